@@ -1,0 +1,96 @@
+package condition
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// All is Met when every member is. Otherwise Failed outranks Pending, which
+// outranks Unknown. The message joins those of the members in that state.
+func All(members ...Condition) Condition {
+	return combine("All", [4]State{Met, Unknown, Pending, Failed}, members)
+}
+
+// Any is Met when a member is. Otherwise Unknown outranks Pending, which
+// outranks Failed. The message joins those of the members in that state.
+func Any(members ...Condition) Condition {
+	return combine("Any", [4]State{Failed, Pending, Unknown, Met}, members)
+}
+
+// Not swaps Met and Pending. Unknown and Failed stay as they are.
+func Not(c Condition) Condition {
+	if err := Validate(c); err != nil {
+		return &broken{fmt.Errorf("condition.Not: %w", err)}
+	}
+	return &negation{c}
+}
+
+type combination struct {
+	name    string
+	ranking [4]State // weakest first
+	members []Condition
+}
+
+func combine(name string, ranking [4]State, members []Condition) Condition {
+	if len(members) == 0 {
+		return &broken{fmt.Errorf("condition.%s has no members: pass at least one condition", name)}
+	}
+	for i, member := range members {
+		if err := Validate(member); err != nil {
+			return &broken{fmt.Errorf("condition.%s, member %d: %w", name, i+1, err)}
+		}
+	}
+	return &combination{name, ranking, slices.Clone(members)}
+}
+
+func (c *combination) Evaluate(obj client.Object) Verdict {
+	var result Verdict
+	best := -1
+	for _, member := range c.members {
+		v := known(member.Evaluate(obj))
+		switch rank := slices.Index(c.ranking[:], v.State); {
+		case rank > best:
+			result, best = v, rank
+		case rank < best, v.Message == "", v.Message == result.Message:
+		case result.Message == "":
+			result.Message = v.Message
+		default:
+			result.Message += "; " + v.Message
+		}
+	}
+	return result
+}
+
+func (c *combination) String() string {
+	names := make([]string, len(c.members))
+	for i, member := range c.members {
+		names[i] = member.String()
+	}
+	return strings.ToLower(c.name) + "(" + strings.Join(names, ", ") + ")"
+}
+
+type negation struct{ inner Condition }
+
+func (n *negation) String() string { return "not(" + n.inner.String() + ")" }
+
+func (n *negation) Evaluate(obj client.Object) Verdict {
+	v := known(n.inner.Evaluate(obj))
+	switch v.State {
+	case Met:
+		return Verdict{Pending, "StillHolds", explain("waiting for this to change", v.Message)}
+	case Pending:
+		v.State = Met
+	}
+	return v
+}
+
+// known reads a State that is none of the four as Unknown.
+func known(v Verdict) Verdict {
+	if v.State < Unknown || v.State > Failed {
+		v.State = Unknown
+	}
+	return v
+}

@@ -1,0 +1,40 @@
+package condition
+
+import (
+	"errors"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
+)
+
+// Condition judges an object. Implementations must be safe for concurrent use.
+type Condition interface {
+	// Evaluate judges obj, which is nil when the object does not exist. It must
+	// not change obj. The conditions of this package take a nil pointer for nil.
+	Evaluate(obj client.Object) Verdict
+	// String describes the condition as it was built, wanted values included.
+	String() string
+}
+
+var errNil = errors.New("the condition is nil: pass one, such as condition.Ready() or condition.Exists()")
+
+// Validate reports a nil condition, or one built from bad input, at any depth
+// of All, Any and Not. The error names the fix. An invalid condition evaluates
+// to Failed with the same text. Validating a valid one allocates nothing.
+func Validate(c Condition) error {
+	if view.IsNil(c) {
+		return errNil
+	}
+	if b, ok := c.(*broken); ok {
+		return b.err
+	}
+	return nil
+}
+
+// broken is what a constructor returns for bad input. A combinator with a
+// broken member is itself broken, so no other member can outvote it.
+type broken struct{ err error }
+
+func (b *broken) Evaluate(client.Object) Verdict { return invalid(b.err) }
+func (b *broken) String() string                 { return "invalid(" + b.err.Error() + ")" }

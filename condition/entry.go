@@ -1,0 +1,44 @@
+package condition
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
+)
+
+// entry is one item of a list of status conditions. The zero entry is absent.
+type entry struct {
+	view.Value
+	kind, status string
+}
+
+func entryOf(v view.Value) entry { return entry{v, v.Str("type"), v.Str("status")} }
+
+// findEntry returns the first entry of a type, in any letter case.
+func findEntry(list view.Value, kind string) entry {
+	for i := range list.Len() {
+		item := list.At(i)
+		if have := item.Str("type"); strings.EqualFold(have, kind) {
+			return entry{item, have, item.Str("status")}
+		}
+	}
+	return entry{}
+}
+
+func (e entry) isTrue() bool   { return strings.EqualFold(e.status, "True") }
+func (e entry) isFalse() bool  { return strings.EqualFold(e.status, "False") }
+func (e entry) reason() string { return e.Str("reason") }
+
+// describe gives the entry in the object's own words.
+func (e entry) describe() string {
+	return explain(e.kind+" is "+cmp.Or(e.status, "set"), e.reason(), e.Str("message"))
+}
+
+func (e entry) verdict(state State) Verdict {
+	return Verdict{state, cmp.Or(e.reason(), "Condition"), e.describe()}
+}
+
+func unreported(kind string) Verdict {
+	return Verdict{Unknown, "NotReported", "condition " + kind + " is not reported yet"}
+}

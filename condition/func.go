@@ -1,0 +1,118 @@
+package condition
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
+)
+
+// Func judges an object with f, which must not change it or quote a Secret's data.
+//
+// An unstructured object is converted to a typed T, and any object to an
+// Unstructured or PartialObjectMetadata T. An object of another kind is Failed.
+// The verdict is Unknown, without a call to f, for a missing object, for a
+// status.observedGeneration that is behind, and for a PartialObjectMetadata
+// unless T is that type. A panic in f is Unknown too.
+func Func[T client.Object](name string, f func(T) Verdict) Condition {
+	if f == nil {
+		return &broken{fmt.Errorf("condition.Func %q has a nil function: pass one that returns a Verdict", name)}
+	}
+	metadata := reflect.TypeFor[T]() == reflect.TypeFor[*metav1.PartialObjectMetadata]()
+	return &function[T]{cmp.Or(name, "func"), f, metadata}
+}
+
+type function[T client.Object] struct {
+	name     string
+	f        func(T) Verdict
+	metadata bool // f sees nothing but metadata
+}
+
+func (c *function[T]) String() string { return c.name }
+
+func (c *function[T]) Evaluate(obj client.Object) (v Verdict) {
+	o, ok := view.Read(obj)
+	switch {
+	case !ok:
+		return notFound
+	case o.MetadataOnly && !c.metadata:
+		return metadataOnly
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			v = Verdict{Unknown, "Panicked", explain(c.name+" panicked", quotable(&o, cause))}
+		}
+	}()
+	arg, ok := obj.(T)
+	if !ok {
+		if arg, v, ok = c.convert(&o, obj); !ok {
+			return v
+		}
+	}
+	if observed, behind := o.Behind(o.Get("status")); behind && !c.metadata {
+		return stale("status", observed, o.Generation)
+	}
+	v = known(c.f(arg))
+	v.Message = cmp.Or(v.Message, c.name)
+	return v
+}
+
+func (c *function[T]) convert(o *view.Object, obj client.Object) (arg T, why Verdict, ok bool) {
+	t := reflect.TypeFor[T]()
+	if t.Kind() != reflect.Pointer {
+		return arg, c.wrongKind(o), false
+	}
+	arg = reflect.New(t.Elem()).Interface().(T)
+	target, toUnstructured := any(arg).(*unstructured.Unstructured)
+	if !toUnstructured && !c.metadata && !holdsKindOf(o, obj, arg) {
+		return arg, c.wrongKind(o), false
+	}
+	content, err := o.Content()
+	switch {
+	case err != nil:
+	case toUnstructured:
+		target.Object = content
+	default:
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(content, arg)
+	}
+	if err != nil {
+		return arg, Verdict{Unknown, "Unreadable", explain(fmt.Sprintf("%s cannot read it as %v", c.name, t), quotable(o, err))}, false
+	}
+	return arg, Verdict{}, true
+}
+
+// holdsKindOf reports whether obj is the unstructured form of target's type, as
+// far as either tells. Versions must agree: their fields need not.
+func holdsKindOf(o *view.Object, obj, target client.Object) bool {
+	if _, ok := obj.(runtime.Unstructured); !ok {
+		return false
+	}
+	want, _ := view.Read(target)
+	if o.GVK.Group == view.UnknownGroup || want.GVK.Group == view.UnknownGroup {
+		return o.GVK.Kind == "" || o.GVK.Kind == want.GVK.Kind
+	}
+	return o.GVK == want.GVK
+}
+
+func (c *function[T]) wrongKind(o *view.Object) Verdict {
+	have := o.GVK.Kind
+	if o.GVK.Group != view.UnknownGroup {
+		have = o.GVK.GroupVersion().String() + " " + have
+	}
+	return Verdict{Failed, "WrongKind", fmt.Sprintf(
+		"%s takes a %v, but the object is of kind %s: change the function's parameter or the object", c.name, reflect.TypeFor[T](), have)}
+}
+
+// quotable prints what may hold values of o, unless those are secret.
+func quotable(o *view.Object, detail any) string {
+	if o.Sensitive() {
+		return ""
+	}
+	return fmt.Sprint(detail)
+}

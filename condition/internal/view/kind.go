@@ -1,0 +1,82 @@
+package view
+
+import (
+	"path"
+	"reflect"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+)
+
+// UnknownGroup is the group of an object that does not tell its own. It is not
+// a valid group name, so it cannot be mistaken for the core group.
+const UnknownGroup = "?"
+
+// groupsByPackage names the groups of API packages that are not linked here.
+var groupsByPackage = map[string]string{
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions": "apiextensions.k8s.io",
+	"k8s.io/kube-aggregator/pkg/apis/apiregistration":       "apiregistration.k8s.io",
+	"sigs.k8s.io/gateway-api/apis":                          "gateway.networking.k8s.io",
+}
+
+// builtIn is private because users add to client-go's scheme, without a lock.
+var builtIn = sync.OnceValue(func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	utilruntime.Must(clientgoscheme.AddToScheme(s))
+	return s
+})
+
+// goType is what an object's Go type says about it.
+type goType struct {
+	gvk   schema.GroupVersionKind
+	shape *shape
+}
+
+var goTypes sync.Map // reflect.Type to *goType
+
+func goTypeOf(obj runtime.Object) *goType {
+	t := reflect.TypeOf(obj)
+	known, ok := goTypes.Load(t)
+	if !ok {
+		known, _ = goTypes.LoadOrStore(t, &goType{gvk: kindOfType(t), shape: shapeOf(t)})
+	}
+	return known.(*goType)
+}
+
+func kindOfType(t reflect.Type) schema.GroupVersionKind {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t == reflect.TypeFor[metav1.PartialObjectMetadata]() {
+		return schema.GroupVersionKind{Group: UnknownGroup}
+	}
+	if obj, ok := reflect.New(t).Interface().(runtime.Object); ok && strings.HasPrefix(t.PkgPath(), "k8s.io/api/") {
+		if kinds, _, err := builtIn().ObjectKinds(obj); err == nil {
+			return kinds[0]
+		}
+	}
+	return kindInPackage(t.PkgPath(), t.Name())
+}
+
+func kindInPackage(pkg, name string) schema.GroupVersionKind {
+	if group, ok := groupsByPackage[path.Dir(pkg)]; ok {
+		return schema.GroupVersionKind{Group: group, Version: path.Base(pkg), Kind: name}
+	}
+	return schema.GroupVersionKind{Group: UnknownGroup, Kind: name}
+}
+
+func kindOfText(apiVersion, kind string) schema.GroupVersionKind {
+	group, version, ok := strings.Cut(apiVersion, "/")
+	switch {
+	case apiVersion == "":
+		group = UnknownGroup
+	case !ok:
+		group, version = "", apiVersion
+	}
+	return schema.GroupVersionKind{Group: group, Version: version, Kind: kind}
+}

@@ -1,0 +1,117 @@
+package view
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Object is a Kubernetes object in any of its Go forms.
+type Object struct {
+	Value
+	// GVK is also known for a typed object without TypeMeta, though the group
+	// of a custom one is then UnknownGroup.
+	GVK         schema.GroupVersionKind
+	Generation  int64
+	Terminating bool
+	// MetadataOnly means that absent fields may well be there on the server.
+	MetadataOnly bool
+
+	source client.Object
+}
+
+// IsNil reports whether x is nil, or a nil pointer or func in an interface.
+func IsNil(x any) bool {
+	v := reflect.ValueOf(x)
+	return x == nil || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
+}
+
+// Read views obj. It returns false if obj is missing.
+func Read(obj client.Object) (Object, bool) {
+	if IsNil(obj) {
+		return Object{}, false
+	}
+	o := Object{source: obj}
+	if u, ok := obj.(runtime.Unstructured); ok {
+		o.Value = Value{raw: u.UnstructuredContent()}
+		o.GVK = kindOfText(o.Str("apiVersion"), o.Str("kind"))
+		metadata := o.Get("metadata")
+		o.Generation = metadata.Int("generation")
+		o.Terminating = metadata.Get("deletionTimestamp").Exists()
+		return o, true
+	}
+	t := goTypeOf(obj)
+	o.Value, o.GVK = ofTyped(reflect.ValueOf(obj), t.shape), t.gvk
+	if o.GVK.Group == UnknownGroup {
+		if kind := o.Str("kind"); kind != "" {
+			o.GVK = kindOfText(o.Str("apiVersion"), kind)
+		}
+	}
+	o.Generation = obj.GetGeneration()
+	o.Terminating = !obj.GetDeletionTimestamp().IsZero()
+	_, o.MetadataOnly = obj.(*metav1.PartialObjectMetadata)
+	return o, true
+}
+
+// Sensitive reports whether the object may be a Secret. No value of such an
+// object may be quoted: even its annotations can hold a copy of its data.
+func (o *Object) Sensitive() bool {
+	return o.GVK.Kind == "Secret" || o.GVK.Kind == "" || o.GVK.Kind == "PartialObjectMetadata" ||
+		o.GVK.Group == UnknownGroup && o.Get("data").Exists()
+}
+
+// Behind reports whether v, a status or a condition, was written for an older
+// generation than the object's, and which.
+func (o *Object) Behind(v Value) (observed int64, behind bool) {
+	observed, ok := v.Get("observedGeneration").Number()
+	return observed, ok && observed < o.Generation
+}
+
+// Content returns the object as decoded JSON, which the caller must not change.
+func (o *Object) Content() (content map[string]any, err error) {
+	if u, ok := o.source.(runtime.Unstructured); ok {
+		return u.UnstructuredContent(), nil
+	}
+	defer func() {
+		if recover() != nil { // the converter panics on unexported fields
+			content, err = nil, fmt.Errorf("%T has a field with no JSON form", o.source)
+		}
+	}()
+	if content, err = runtime.DefaultUnstructuredConverter.ToUnstructured(o.source); err != nil {
+		return nil, err
+	}
+	if o.GVK.Kind != "" {
+		content["kind"] = o.GVK.Kind
+	}
+	if o.GVK.Group != UnknownGroup {
+		content["apiVersion"] = o.GVK.GroupVersion().String()
+	}
+	return content, nil
+}
+
+// WithoutStaleConditions returns a shallow copy of content whose
+// status.conditions lack the entries that are Behind, and the generation that
+// one of those observed. If there are none, some is false.
+func (o *Object) WithoutStaleConditions(content map[string]any) (current map[string]any, observed int64, some bool) {
+	status, _ := content["status"].(map[string]any)
+	list, _ := status["conditions"].([]any)
+	fresh := make([]any, 0, len(list))
+	for _, item := range list {
+		if generation, behind := o.Behind(Of(item)); behind {
+			observed, some = generation, true
+		} else {
+			fresh = append(fresh, item)
+		}
+	}
+	if !some {
+		return content, 0, false
+	}
+	current, status = maps.Clone(content), maps.Clone(status)
+	current["status"], status["conditions"] = status, fresh
+	return current, observed, true
+}

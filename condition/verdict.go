@@ -1,0 +1,72 @@
+package condition
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// State is how far an object is from satisfying a condition.
+type State int
+
+const (
+	// Unknown means that it is not possible to tell yet.
+	Unknown State = iota
+	// Pending means that the condition does not hold yet.
+	Pending
+	// Met means that the condition holds.
+	Met
+	// Failed means that waiting longer will not help.
+	Failed
+)
+
+// String returns the name of the constant.
+func (s State) String() string {
+	switch s {
+	case Unknown:
+		return "Unknown"
+	case Pending:
+		return "Pending"
+	case Met:
+		return "Met"
+	case Failed:
+		return "Failed"
+	}
+	return "State(" + strconv.Itoa(int(s)) + ")"
+}
+
+// Verdict is the judgement of one object.
+type Verdict struct {
+	State State
+	// Reason is a short cause, such as "CrashLoopBackOff". It may be the
+	// object's own text, so check it before storing it in a metav1.Condition.
+	Reason string
+	// Message tells a person what is missing: "1 of 3 replicas ready".
+	Message string
+}
+
+var (
+	notFound     = Verdict{Unknown, "NotFound", "does not exist"}
+	metadataOnly = Verdict{Unknown, "MetadataOnly", "only its metadata was read: pass a typed or unstructured object, not a PartialObjectMetadata"}
+)
+
+func stale(what string, observed, generation int64) Verdict {
+	return Verdict{Unknown, "Stale", fmt.Sprintf("%s is for generation %d, not yet %d", what, observed, generation)}
+}
+
+func invalid(err error) Verdict { return Verdict{Failed, "InvalidCondition", err.Error()} }
+
+// explain joins the parts that are not empty, most general first.
+func explain(parts ...string) string {
+	var b strings.Builder
+	for _, part := range parts {
+		if part == "" {
+			continue
+		}
+		if b.Len() > 0 {
+			b.WriteString(": ")
+		}
+		b.WriteString(part)
+	}
+	return b.String()
+}
