@@ -1,0 +1,109 @@
+package testbed
+
+import (
+	"net/http"
+	"slices"
+	"sync"
+
+	"k8s.io/client-go/rest"
+)
+
+// Recorder lists the API requests of the clients it wraps, and can interfere
+// with them. The zero value is ready, and it is safe for concurrent use.
+type Recorder struct {
+	mu       sync.Mutex
+	requests []*Request
+	hooks    []*hook
+	holds    []*hold
+	streams  map[*stream]struct{}
+}
+
+type hook struct {
+	match Match
+	fault Fault
+}
+
+// Wrap returns a copy of cfg whose requests pass through the recorder.
+func (r *Recorder) Wrap(cfg *rest.Config) *rest.Config {
+	cfg = rest.CopyConfig(cfg)
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return &transport{recorder: r, next: next} })
+	return cfg
+}
+
+// List returns the matching requests since the last Reset, in the order they
+// began. It includes those in flight and those that a fault stopped.
+func (r *Recorder) List(m Match) []Request {
+	r.mu.Lock()
+	all := make([]Request, len(r.requests))
+	for i, req := range r.requests {
+		all[i] = *req
+	}
+	r.mu.Unlock()
+	return slices.DeleteFunc(all, func(req Request) bool { return !m.matches(req) })
+}
+
+// Count is the length of [Recorder.List].
+func (r *Recorder) Count(m Match) int { return len(r.List(m)) }
+
+// Reset forgets the requests so far. Faults and holds stay.
+func (r *Recorder) Reset() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.requests = nil
+}
+
+// Intercept passes matching requests through the fault until remove is called.
+// Where several match, the one added last is outermost.
+func (r *Recorder) Intercept(m Match, fault Fault) (remove func()) {
+	h := &hook{match: m, fault: fault}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.hooks = append(r.hooks, h)
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.hooks = slices.DeleteFunc(r.hooks, func(other *hook) bool { return other == h })
+	}
+}
+
+type transport struct {
+	recorder *Recorder
+	next     http.RoundTripper
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	r, parsed := t.recorder, parseRequest(req)
+	record := parsed
+	r.mu.Lock()
+	r.requests = append(r.requests, &record)
+	hooks := slices.Clone(r.hooks)
+	r.mu.Unlock()
+
+	sent := false
+	send := Send(func() (*http.Response, error) {
+		sent = true
+		return t.next.RoundTrip(req)
+	})
+	for _, h := range hooks {
+		if inner := send; h.match.matches(parsed) {
+			send = func() (*http.Response, error) { return h.fault(req.Context(), parsed, inner) }
+		}
+	}
+	resp, err := send()
+	if !sent && req.Body != nil {
+		_ = req.Body.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if parsed.Verb == "watch" && resp.StatusCode == http.StatusOK {
+		resp.Body = r.newStream(req.Context(), parsed, resp.Body)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	record.Code = resp.StatusCode
+	return resp, nil
+}
+
+// WrappedRoundTripper lets client-go reach the connections underneath.
+func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
