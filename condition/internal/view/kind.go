@@ -80,3 +80,16 @@ func kindOfText(apiVersion, kind string) schema.GroupVersionKind {
 	}
 	return schema.GroupVersionKind{Group: group, Version: version, Kind: kind}
 }
+
+// HasNoStatus reports whether kind is built in and has no status in any version.
+func HasNoStatus(kind schema.GroupKind) bool { return statusless()[kind] }
+
+var statusless = sync.OnceValue(func() map[schema.GroupKind]bool {
+	kinds := map[schema.GroupKind]bool{}
+	for gvk, t := range builtIn().AllKnownTypes() {
+		_, hasStatus := t.FieldByName("Status")
+		soFar, seen := kinds[gvk.GroupKind()]
+		kinds[gvk.GroupKind()] = !hasStatus && (soFar || !seen)
+	}
+	return kinds
+})

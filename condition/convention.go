@@ -1,0 +1,91 @@
+package condition
+
+import (
+	"github.com/kubewait/kubewait/condition/internal/view"
+	"github.com/kubewait/kubewait/condition/internal/vocabulary"
+)
+
+var noEvidence = Verdict{Unknown, "NoStatus",
+	"reports nothing that shows readiness yet; if its kind never does, wait with condition.Exists()"}
+
+// byConvention judges a kind that has no rule. It is Met when something in the
+// status says ready and nothing there says otherwise.
+func byConvention(r resource) Verdict {
+	e := evidence{kind: r.GVK.Kind, generation: r.Generation}
+	e.readConditions(r.status.Get("conditions"))
+	fields := e.readFields(r.status, 0)
+	if fields.counts {
+		e.readCounts(r.Get("spec"), r.status)
+	}
+	if e.support < stated && !e.opposed {
+		e.readReports(r.status)
+	}
+	return e.verdict()
+}
+
+// strength is how much a sign of readiness is worth.
+type strength uint8
+
+const (
+	hinted   strength = iota + 1 // a part is ready
+	stated                       // the whole is, by a phase or a condition such as Available
+	declared                     // Ready is True
+)
+
+// evidence gathers what a status says for and against readiness.
+type evidence struct {
+	kind       string
+	generation int64
+
+	support strength
+	// against is the first objection, or the first that is Failed.
+	against Verdict
+	opposed bool
+	stalled bool // the controller says that it has given up
+	// doubt is the first objection that a sign of doubtBelow or more overrules.
+	doubt      Verdict
+	doubtBelow strength
+}
+
+func (e *evidence) favour(s strength) { e.support = max(e.support, s) }
+
+func (e *evidence) oppose(v Verdict) {
+	if !e.opposed || v.State == Failed && e.against.State == Pending {
+		e.against, e.opposed = v, true
+	}
+}
+
+// doubts reports whether a doubt of this weight would add anything, so that
+// callers build no message that would be thrown away.
+func (e *evidence) doubts(below strength) bool { return e.support < below && e.doubtBelow < below }
+
+func (e *evidence) behind(v view.Value) (observed int64, behind bool) {
+	observed, ok := v.Get("observedGeneration").Number()
+	return observed, ok && observed < e.generation
+}
+
+// settle resolves Live, which depends on the kind.
+func (e *evidence) settle(tone vocabulary.Tone) vocabulary.Tone {
+	switch {
+	case tone != vocabulary.Live:
+		return tone
+	case vocabulary.IsTask(e.kind):
+		return vocabulary.Busy
+	}
+	return vocabulary.Good
+}
+
+func (e *evidence) verdict() Verdict {
+	switch {
+	case e.opposed && e.against.State == Failed && e.support == declared && !e.stalled:
+		// A status that says both ready and failed is not final.
+		return Verdict{Pending, e.against.Reason, e.against.Message}
+	case e.opposed:
+		return e.against
+	case e.support < e.doubtBelow:
+		return e.doubt
+	case e.support > 0:
+		return isReady
+	}
+	return noEvidence
+}

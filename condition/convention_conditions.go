@@ -1,0 +1,143 @@
+package condition
+
+import (
+	"strings"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
+	"github.com/kubewait/kubewait/condition/internal/vocabulary"
+)
+
+func isOneOf(text string, words ...string) bool {
+	for _, word := range words {
+		if len(word) == len(text) && strings.EqualFold(text, word) {
+			return true
+		}
+	}
+	return false
+}
+
+// readConditions reads Ready first: it gives the best message, and settles how
+// much the other entries matter.
+func (e *evidence) readConditions(list view.Value) {
+	var current bool // Ready names the current generation
+	others := 0
+	for item := range list.Items {
+		kind := item.Str("type")
+		if !isOneOf(kind, "Ready") {
+			others++
+			continue
+		}
+		c := entry{item, kind, item.Str("status")}
+		observed, marked := item.Get("observedGeneration").Number()
+		switch {
+		case marked && observed < e.generation:
+			e.oppose(stale("condition "+kind, observed, e.generation))
+		case c.isTrue():
+			e.favour(declared)
+			current = marked
+		case c.status == "" && !item.Get("status").Exists():
+			e.favour(stated)
+		default:
+			e.oppose(c.verdict(Pending))
+		}
+	}
+	if others == 0 {
+		return
+	}
+	for item := range list.Items {
+		if kind := item.Str("type"); !isOneOf(kind, "Ready") {
+			e.readCondition(entry{item, kind, item.Str("status")}, current)
+		}
+	}
+}
+
+func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
+	tone, whole := vocabulary.OfType(c.kind)
+	if tone == vocabulary.Neutral || isOneOf(c.kind, "Warning", "Warnings") {
+		return
+	}
+	if tone >= vocabulary.Busy && c.isFalse() {
+		e.readAbsentFault(c)
+		return
+	}
+	if observed, behind := e.behind(c.Value); behind {
+		// Controllers often leave an entry alone once it has served its purpose.
+		if !readyIsCurrent && (whole || tone >= vocabulary.Busy || e.support != declared) || whole && tracksSpec(c.kind) {
+			e.oppose(stale("condition "+c.kind, observed, e.generation))
+		}
+		return
+	}
+	switch {
+	case tone >= vocabulary.Busy:
+		e.readFault(c, tone, whole)
+	case !c.isTrue():
+		e.readShortfall(c, tone, whole)
+	case tone == vocabulary.Step:
+	case tone == vocabulary.Live:
+		// Ansible operators keep Running True, and tell the outcome by its reason.
+		if reason := vocabulary.OfPhase(c.reason()); reason != vocabulary.Good && e.settle(tone) == vocabulary.Busy {
+			e.oppose(c.verdict(Pending))
+		} else if reason != vocabulary.Live {
+			e.favour(hinted)
+		}
+	case isOneOf(c.kind, "Created"): // the first entry of a task's history
+	case whole:
+		e.favour(stated)
+	default:
+		e.favour(hinted)
+	}
+}
+
+// tracksSpec reports the types that can contradict a True Ready: the old state
+// works, but the current spec is not applied.
+func tracksSpec(kind string) bool {
+	return isOneOf(kind, "Synced", "Reconciled", "UpToDate", "Applied", "Programmed", "Accepted")
+}
+
+// readFault reads an entry, such as Degraded or Reconciling, that is not False.
+func (e *evidence) readFault(c entry, tone vocabulary.Tone, whole bool) {
+	switch {
+	case !c.isTrue():
+	case isOneOf(c.kind, "Progressing") && isSettled(c.reason()):
+	case tone == vocabulary.Fatal && (whole || strings.HasPrefix(c.kind, "Invalid")):
+		e.stalled = e.stalled || isOneOf(c.kind, "Stalled")
+		e.oppose(c.verdict(Failed))
+	case whole || tone != vocabulary.Busy && tone != vocabulary.Held:
+		e.oppose(c.verdict(Pending))
+	case e.doubts(declared):
+		e.doubt, e.doubtBelow = c.verdict(Pending), declared
+	}
+}
+
+// isSettled spots controllers that, like Deployment's, keep Progressing True when done.
+func isSettled(reason string) bool {
+	return vocabulary.OfPhase(reason) == vocabulary.Good && !strings.HasSuffix(reason, "Created") && !strings.HasSuffix(reason, "Updated")
+}
+
+// readAbsentFault reads an entry of negative polarity that is False.
+func (e *evidence) readAbsentFault(c entry) {
+	if isOneOf(c.kind, "Progressing") && c.reason() == "ProgressDeadlineExceeded" {
+		if _, behind := e.behind(c.Value); !behind {
+			e.oppose(c.verdict(Failed))
+		}
+	}
+}
+
+// readShortfall reads an entry of positive polarity that is not True.
+func (e *evidence) readShortfall(c entry, tone vocabulary.Tone, whole bool) {
+	below := stated
+	switch {
+	case isOneOf(c.kind, "Succeeded") && c.isFalse() && vocabulary.OfPhase(c.reason()) >= vocabulary.Bad:
+		e.oppose(c.verdict(Failed))
+		return
+	case whole && (tracksSpec(c.kind) || isOneOf(c.kind, "Available", "Healthy")):
+		e.oppose(c.verdict(Pending))
+		return
+	case tone == vocabulary.Live:
+	case whole && tone == vocabulary.Good, e.support < declared && vocabulary.OfPhase(c.reason()) >= vocabulary.Busy:
+		below = declared
+	}
+	if e.doubts(below) {
+		e.doubt, e.doubtBelow = c.verdict(Pending), below
+	}
+}

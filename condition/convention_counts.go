@@ -1,0 +1,44 @@
+package condition
+
+import "github.com/kubewait/kubewait/condition/internal/view"
+
+func firstNumber(v view.Value, names ...string) (int64, bool) {
+	for _, name := range names {
+		if n, ok := v.Get(name).Number(); ok {
+			return n, true
+		}
+	}
+	return 0, false
+}
+
+// readCounts reads counters modelled on those of the built-in workloads.
+func (e *evidence) readCounts(spec, status view.Value) {
+	want, ok := firstNumber(spec, "replicas", "instances")
+	if !ok {
+		if want, ok = firstNumber(status, "desiredReplicas", "desiredNumberScheduled", "replicas"); !ok || want == 0 {
+			return
+		}
+	}
+	counted := false
+	for _, name := range [...]string{"readyReplicas", "availableReplicas", "readyInstances", "numberReady", "numberAvailable"} {
+		if n, ok := status.Get(name).Number(); ok {
+			counted = true
+			if n < want {
+				e.oppose(short("ReplicasNotReady", n, want, "replicas ready"))
+				return
+			}
+		}
+	}
+	total, totalled := status.Get("replicas").Number()
+	updated, ok := firstNumber(status, "updatedReplicas", "upToDateReplicas", "updatedNumberScheduled")
+	switch {
+	case ok && updated < want:
+		e.oppose(short("RollingOut", updated, want, "replicas updated"))
+	case total > want && e.doubts(declared):
+		e.doubt, e.doubtBelow = surplus(total, want), declared
+	case counted && want > 0, want == 0 && status.Int("observedGeneration") > 0:
+		e.favour(hinted)
+	case totalled && want > 0 && e.doubts(hinted): // a zero counter is usually left out
+		e.doubt, e.doubtBelow = short("ReplicasNotReady", 0, want, "replicas ready"), hinted
+	}
+}

@@ -1,0 +1,144 @@
+package vocabulary
+
+import "strings"
+
+// buffer holds one word or phrase; anything longer is in no list.
+type buffer [24]byte
+
+// fold returns the letters of text in lower case, or nothing if they do not fit.
+func (b *buffer) fold(text string) []byte {
+	n := 0
+	for i := range len(text) {
+		if c := text[i] | 0x20; isLower(c) {
+			if n == len(b) {
+				return nil
+			}
+			b[n] = c
+			n++
+		}
+	}
+	return b[:n]
+}
+
+func isLower(c byte) bool { return 'a' <= c && c <= 'z' }
+func isUpper(c byte) bool { return 'A' <= c && c <= 'Z' }
+
+// nextWord splits at what is not a letter, and at the humps of CamelCase.
+func nextWord(text string) (word, rest string) {
+	start := 0
+	for start < len(text) && !isLower(text[start]|0x20) {
+		start++
+	}
+	end := min(start+1, len(text))
+	for ; end < len(text) && isLower(text[end]|0x20); end++ {
+		if isUpper(text[end]) && (isLower(text[end-1]) || end+1 < len(text) && isLower(text[end+1])) {
+			break
+		}
+	}
+	return text[start:end], text[end:]
+}
+
+func toneOf(text string) Tone {
+	var b buffer
+	word := b.fold(text)
+	if tone, ok := tones[string(word)]; ok {
+		return tone
+	}
+	for _, prefix := range [...]string{"un", "not", "non", "in", "dis", "de"} {
+		if n := len(prefix); len(word) > n && string(word[:n]) == prefix {
+			if tone := tones[string(word[n:])]; tone != Neutral && tone <= Good {
+				return Bad
+			}
+		}
+	}
+	return Neutral
+}
+
+func negates(word string) bool {
+	var b buffer
+	switch string(b.fold(word)) {
+	case "not", "no", "non", "never", "without", "cannot", "unable":
+		return true
+	}
+	return false
+}
+
+// negate never gives Good: "NoErrors" is no proof of readiness.
+func negate(tone Tone) Tone {
+	if tone >= Busy {
+		return Step
+	}
+	return Bad
+}
+
+// OfType returns what a condition of this type says when it is True. The last
+// word decides ("DatabaseReady", "ScalingLimited"), or else a first word that
+// tells of trouble ("FailedCreate"). whole is false if the type has other words
+// too, and so speaks of a part of the object.
+func OfType(text string) (tone Tone, whole bool) {
+	text = text[strings.LastIndexAny(text, "/.")+1:]
+	if tone = toneOf(text); tone != Neutral {
+		return tone, true
+	}
+	first, rest := nextWord(text)
+	before, last, negated := "", first, false
+	for word, rest := nextWord(rest); word != ""; word, rest = nextWord(rest) {
+		negated = negated || negates(last)
+		before, last = last, word
+	}
+	tone = toneOf(last)
+	switch opening := toneOf(first); {
+	case strings.EqualFold(before, "to") && strings.EqualFold(last, "date"):
+		tone = Good
+	case tone == Neutral && opening >= Held:
+		return opening, false
+	}
+	if negated && tone != Neutral {
+		tone = negate(tone)
+	}
+	return tone, false
+}
+
+// OfPhase returns what a phase, state or reason says. Trouble anywhere in it
+// decides ("CompletedWithErrors", "WaitingForReady"), or else its last known
+// word ("ProvisioningComplete"). An unknown word in -ing is taken for work.
+func OfPhase(text string) Tone {
+	result := toneOf(text)
+	if result != Neutral {
+		return result
+	}
+	negated := false
+	for word, rest := nextWord(text); word != ""; word, rest = nextWord(rest) {
+		tone := toneOf(word)
+		switch {
+		case negates(word):
+			negated = true
+			continue
+		case tone == Neutral && len(word) > 5 && strings.EqualFold(word[len(word)-3:], "ing"):
+			tone = Busy
+		case tone == Neutral, result == Busy && strings.EqualFold(word, "up"): // "Setting up"
+			continue
+		}
+		if negated {
+			tone, negated = negate(tone), false
+		}
+		if tone > result || result < Held && tone == Good {
+			result = tone
+		}
+	}
+	if negated {
+		return max(result, Bad)
+	}
+	return result
+}
+
+// IsTask reports whether a kind's name says that it runs to an end, so that
+// running is not yet ready.
+func IsTask(kind string) bool {
+	last := ""
+	for word, rest := nextWord(kind); word != ""; word, rest = nextWord(rest) {
+		last = word
+	}
+	var b buffer
+	return tasks[string(b.fold(last))] == Live
+}

@@ -1,0 +1,60 @@
+package vocabulary
+
+import "strings"
+
+// Tone is what a word says about readiness when it holds.
+type Tone uint8
+
+// The tones. Those from Busy on stand in the way of readiness.
+const (
+	Neutral Tone = iota // says nothing, or is not known
+	Step                // a milestone on the way: Initialized
+	Live                // ready for a service, unfinished for a task: Running
+	Good                // Ready
+	Busy                // Provisioning
+	Held                // waiting for something else: Pending, Paused
+	Bad                 // may yet recover: Degraded
+	Fatal               // Failed
+)
+
+// tones holds single words, and phrases whose words would mislead one by one.
+var tones = index(map[Tone]string{
+	Step: `initialized initialised scheduled launched registered submitted started approved validated resolved
+		verified assigned allocated admissible fetched downloaded pulled built prepared`,
+	Live: `running run`,
+	Good: `ready available healthy succeeded successful successfully success complete completed done finished
+		established reconciled synced synchronized synchronised insync uptodate programmed accepted admitted
+		deployed installed applied provisioned configured created exists active activated enabled bound attached
+		connected online up ok okay green valid stable steady normal operational serving published issued
+		passed pass compliant enforced released ingested loaded mounted imported restored updated upgraded current
+		latest atlatestknown readytouse inuse live alive functional converged promoted executed present reachable
+		satisfied consistent responsive processed advertised propagated generated realized realised`,
+	Busy: `reconciling progressing progress inprogress processing creating provisioning initializing initialising
+		installing deploying updating upgrading configuring starting restarting scaling scalingup scalingdown
+		rollingout rolling rollback rollingback migrating restoring recovering syncing applying issuing building
+		preparing deleting terminating stopping draining remediating resizing importing cloning bootstrapping
+		retrying uninstalling new init`,
+	Held: `pending waiting awaiting wait queued paused suspended stopped hibernated hibernating blocked partially
+		partial held required needed needs`,
+	Bad: `degraded error errors errored err failing failure failures down offline red yellow warn warning warnings
+		critical missing lost broken crash crashloop crashloopbackoff backoff timeout timedout expired conflict
+		conflicted conflicting rejected denied forbidden unschedulable unknown outofsync outdated outofdate
+		notfound deleted terminated misconfigured faulted insufficient exceeded stuck unsupported notok`,
+	Fatal: `failed fail stalled terminal fatal invalid aborted canceled cancelled`,
+})
+
+func index(lists map[Tone]string) map[string]Tone {
+	all := map[string]Tone{}
+	for tone, list := range lists {
+		for word := range strings.FieldsSeq(list) {
+			all[word] = tone
+		}
+	}
+	return all
+}
+
+// tasks are the last words of kinds that run to an end.
+var tasks = index(map[Tone]string{
+	Live: `job run task workflow backup restore migration build analysis experiment evaluation test scan
+		import export snapshot operation request execution upgrade`,
+})

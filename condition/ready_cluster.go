@@ -1,0 +1,99 @@
+package condition
+
+import (
+	"encoding/json"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
+)
+
+func namespaceReady(r resource) Verdict {
+	if r.status.Str("phase") == "Active" {
+		return met("is active")
+	}
+	return phaseVerdict(r, Pending)
+}
+
+func nodeReady(r resource) Verdict {
+	if e := r.entry("NetworkUnavailable"); e.isTrue() {
+		return e.verdict(Pending)
+	}
+	return r.require(r.status.Get("conditions"), "Ready")
+}
+
+// quotaReady waits for the usage, without which admission refuses what the quota covers.
+func quotaReady(r resource) Verdict {
+	hard := r.Get("spec").Get("hard")
+	for name := range hard.Names {
+		if r.status.Get("hard").Str(name) != hard.Str(name) || !r.status.Get("used").Get(name).Exists() {
+			return Verdict{Pending, "NotObserved", "its usage has not been computed for the current limits yet"}
+		}
+	}
+	return met("is enforced")
+}
+
+func definitionReady(r resource) Verdict {
+	if e := r.entry("NamesAccepted"); e.isFalse() {
+		if observed, behind := r.Behind(e.Value); behind {
+			return stale("condition NamesAccepted", observed, r.Generation)
+		}
+		return e.verdict(Failed)
+	}
+	if e := r.entry("Terminating"); e.isTrue() {
+		return e.verdict(Pending)
+	}
+	// Established is set once, so its own observedGeneration may lag for good.
+	switch e := r.entry("Established"); {
+	case e.isTrue():
+		return met("is established")
+	case e.Exists():
+		return e.verdict(Pending)
+	}
+	return unreported("Established")
+}
+
+func apiServiceReady(r resource) Verdict { return r.require(r.status.Get("conditions"), "Available") }
+
+func budgetReady(r resource) Verdict {
+	if e := r.entry("DisruptionAllowed"); e.isFalse() && e.reason() == "SyncFailed" {
+		return e.verdict(Pending)
+	}
+	if r.unobserved() || !r.status.Exists() {
+		return notObserved
+	}
+	return met("is in force")
+}
+
+func autoscalerReady(r resource) Verdict {
+	conditions := r.status.Get("conditions")
+	if conditions.Len() == 0 { // autoscaling/v1 has no such field
+		var list []any
+		text := r.Get("metadata").Get("annotations").Str("autoscaling.alpha.kubernetes.io/conditions")
+		if text == "" || json.Unmarshal([]byte(text), &list) != nil {
+			return notObserved
+		}
+		conditions = view.Of(list)
+	}
+	if v := r.require(conditions, "AbleToScale"); v.State != Met {
+		return v
+	}
+	v := r.require(conditions, "ScalingActive")
+	if v.Reason == "ScalingDisabled" {
+		return met("is idle: its target is scaled to zero")
+	}
+	return v
+}
+
+func signingRequestReady(r resource) Verdict {
+	for _, kind := range [...]string{"Denied", "Failed"} {
+		if e := r.entry(kind); e.isTrue() {
+			return e.verdict(Failed)
+		}
+	}
+	switch {
+	case r.status.Str("certificate") != "":
+		return met("is issued")
+	case r.entry("Approved").isTrue():
+		return Verdict{Pending, "NotIssued", "is approved, but not issued yet"}
+	}
+	return Verdict{Pending, "NotApproved", "is not approved yet"}
+}

@@ -1,0 +1,73 @@
+package condition
+
+import (
+	"cmp"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
+)
+
+// isFinishedPod reports a phase that is final whatever the generation: no
+// kubelet comes back to observe a later one.
+func isFinishedPod(kind schema.GroupKind, r resource) bool {
+	phase := r.status.Str("phase")
+	return kind == schema.GroupKind{Kind: "Pod"} && (phase == "Succeeded" || phase == "Failed")
+}
+
+func podReady(r resource) Verdict {
+	phase := r.status.Str("phase")
+	switch phase {
+	case "Succeeded":
+		return met("has succeeded")
+	case "Failed":
+		reason, message := containerTrouble(r.status)
+		own := r.status.Str("reason")
+		return Verdict{Failed, cmp.Or(own, reason, "PodFailed"), explain("has failed", own, r.status.Str("message"), message)}
+	}
+	conditions := r.status.Get("conditions")
+	v := r.require(conditions, "Ready")
+	if v.State == Met && phase == "Running" || v.Reason == "Stale" {
+		return v
+	}
+	if e := findEntry(conditions, "PodScheduled"); e.isFalse() {
+		return e.verdict(Pending)
+	}
+	if reason, message := containerTrouble(r.status); message != "" {
+		return Verdict{Pending, reason, message}
+	}
+	if v.State == Pending {
+		return v
+	}
+	return phaseVerdict(r, Pending)
+}
+
+// containerTrouble names a container that is waiting or has failed, preferring
+// one with a fault to one that is merely starting.
+func containerTrouble(status view.Value) (reason, message string) {
+	for _, list := range [...]string{"initContainerStatuses", "containerStatuses"} {
+		for container := range status.Get(list).Items {
+			state := container.Get("state")
+			detail, code := state.Get("waiting"), state.Get("terminated").Int("exitCode")
+			if code != 0 {
+				detail = state.Get("terminated")
+			}
+			cause := detail.Str("reason")
+			starting := cause == "ContainerCreating" || cause == "PodInitializing"
+			if !detail.Exists() || starting && message != "" {
+				continue
+			}
+			what := " is waiting"
+			if code != 0 {
+				what = " exited with code " + strconv.FormatInt(code, 10)
+			}
+			reason = cmp.Or(cause, "ContainersNotReady")
+			message = explain("container "+container.Str("name")+what, cause, clip(detail.Str("message")))
+			if !starting {
+				return reason, message
+			}
+		}
+	}
+	return reason, message
+}

@@ -1,0 +1,170 @@
+package condition
+
+import (
+	"cmp"
+	"strconv"
+)
+
+var replicasReady = met("all replicas are ready")
+
+// short reports a count that is below its target: "1 of 3 replicas ready".
+func short(reason string, have, want int64, what string) Verdict {
+	return Verdict{Pending, reason, strconv.FormatInt(have, 10) + " of " + strconv.FormatInt(want, 10) + " " + what}
+}
+
+func surplus(have, want int64) Verdict {
+	return Verdict{Pending, "ScalingDown", strconv.FormatInt(have, 10) + " replicas exist, want " + strconv.FormatInt(want, 10)}
+}
+
+// because adds the cause that an entry gives, if it is True.
+func because(v Verdict, cause entry) Verdict {
+	if cause.isTrue() {
+		v.Message = explain(v.Message, cause.reason(), cause.Str("message"))
+		if v.State == Pending {
+			v.Reason = cmp.Or(cause.reason(), v.Reason)
+		}
+	}
+	return v
+}
+
+// replicaCounts judges the counters that Deployments and ReplicaSets share.
+func (r *resource) replicaCounts(want int64) Verdict {
+	if n := r.status.Int("readyReplicas"); n < want {
+		return short("ReplicasNotReady", n, want, "replicas ready")
+	}
+	if n := r.status.Int("availableReplicas"); n < want {
+		return short("ReplicasNotAvailable", n, want, "replicas available")
+	}
+	if n := r.status.Int("replicas"); n > want {
+		return surplus(n, want)
+	}
+	return replicasReady
+}
+
+func replicaSetReady(r resource) Verdict {
+	if r.unobserved() {
+		return notObserved
+	}
+	v := r.replicaCounts(r.Get("spec").IntOr("replicas", 1))
+	if v.State == Met {
+		return v
+	}
+	return because(v, r.entry("ReplicaFailure"))
+}
+
+// deploymentReady goes by the counters. The Available condition is True in the
+// middle of a rollout, and Progressing keeps its last word through a scale.
+func deploymentReady(r resource) Verdict {
+	if r.unobserved() {
+		return notObserved
+	}
+	spec := r.Get("spec")
+	want := spec.IntOr("replicas", 1)
+	total, updated := r.status.Int("replicas"), r.status.Int("updatedReplicas")
+	var v Verdict
+	switch {
+	case updated < want && total > updated:
+		v = short("RollingOut", updated, want, "replicas updated")
+	case total > updated:
+		v = short("RollingOut", total-updated, total, "replicas are old and still running")
+	default:
+		v = r.replicaCounts(want)
+	}
+	if v.State == Met {
+		if updated >= want {
+			return v
+		}
+		v = short("RollingOut", updated, want, "replicas updated")
+	}
+	if spec.Get("paused").IsTrue() {
+		v = Verdict{Pending, "Paused", explain(v.Message, "the rollout is paused")}
+	} else if e := r.entry("Progressing"); e.isFalse() && e.reason() == "ProgressDeadlineExceeded" {
+		v = Verdict{Failed, e.reason(), explain(v.Message, e.reason(), e.Str("message"))}
+	}
+	return because(v, r.entry("ReplicaFailure"))
+}
+
+const onDeleteHint = "the update strategy is OnDelete, so old Pods stay until they are deleted"
+
+func statefulSetReady(r resource) Verdict {
+	if r.unobserved() {
+		return notObserved
+	}
+	spec := r.Get("spec")
+	want, strategy := spec.IntOr("replicas", 1), spec.Get("updateStrategy")
+	onDelete := strategy.Str("type") == "OnDelete"
+	current, update := r.status.Str("currentRevision"), r.status.Str("updateRevision")
+	partition := strategy.Get("rollingUpdate").Int("partition")
+	// When a partitioned update is reverted, the Pods below the partition count
+	// as updated, and would hide those above it that are not.
+	if onDelete || partition < 0 || current == update && update != "" {
+		partition = 0
+	}
+	total, updated := r.status.Int("replicas"), r.status.Int("updatedReplicas")
+	ready, available := r.status.Int("readyReplicas"), r.status.Int("availableReplicas")
+	switch {
+	case onDelete && updated < min(total, want):
+		return short("OnDelete", updated, want, "replicas updated: "+onDeleteHint)
+	case ready < want:
+		return short("ReplicasNotReady", ready, want, "replicas ready")
+	case total > want:
+		return surplus(total, want)
+	case updated < want-partition:
+		return short("RollingOut", updated, want-partition, "replicas updated")
+	case available < want && (available > 0 || spec.Int("minReadySeconds") > 0):
+		return short("ReplicasNotAvailable", available, want, "replicas available")
+	case !onDelete && partition == 0 && want > 0 && current != update:
+		return Verdict{Pending, "RollingOut", "revision " + update + " is not the current one yet"}
+	}
+	return replicasReady
+}
+
+// daemonSetReady ignores numberMisscheduled: a NoSchedule taint keeps it up for good.
+func daemonSetReady(r resource) Verdict {
+	if r.unobserved() || !r.status.Exists() {
+		return notObserved
+	}
+	want := r.status.Int("desiredNumberScheduled")
+	if n := r.status.Int("currentNumberScheduled"); n < want {
+		return short("PodsNotScheduled", n, want, "Pods scheduled")
+	}
+	if n := r.status.Int("updatedNumberScheduled"); n < want {
+		if r.Get("spec").Get("updateStrategy").Str("type") == "OnDelete" {
+			return short("OnDelete", n, want, "Pods updated: "+onDeleteHint)
+		}
+		return short("RollingOut", n, want, "Pods updated")
+	}
+	if n := r.status.Int("numberReady"); n < want {
+		return short("PodsNotReady", n, want, "Pods ready")
+	}
+	if n := r.status.Int("numberAvailable"); n < want {
+		return short("PodsNotAvailable", n, want, "Pods available")
+	}
+	return met("all Pods are ready")
+}
+
+func jobReady(r resource) Verdict {
+	complete := false
+	for item := range r.status.Get("conditions").Items {
+		switch e := entryOf(item); {
+		case !e.isTrue():
+		case e.kind == "Failed", e.kind == "FailureTarget":
+			return e.verdict(Failed)
+		case e.kind == "Complete":
+			complete = true
+		}
+	}
+	if complete {
+		return met("is complete")
+	}
+	spec := r.Get("spec")
+	v := short("Running", r.status.Int("succeeded"), spec.IntOr("completions", 1), "completions")
+	v.Message += ", " + strconv.FormatInt(r.status.Int("active"), 10) + " Pods active"
+	if failed := r.status.Int("failed"); failed > 0 {
+		v.Message += ", " + strconv.FormatInt(failed, 10) + " failed"
+	}
+	if spec.Get("suspend").IsTrue() {
+		return Verdict{Pending, "Suspended", explain("is suspended", v.Message)}
+	}
+	return v
+}
