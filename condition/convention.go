@@ -13,8 +13,7 @@ var noEvidence = Verdict{Unknown, "NoStatus",
 func byConvention(r resource) Verdict {
 	e := evidence{kind: r.GVK.Kind, generation: r.Generation}
 	e.readConditions(r.status.Get("conditions"))
-	fields := e.readFields(r.status, 0)
-	if fields.counts {
+	if hasCounts := e.readFields(r.status, top); hasCounts {
 		e.readCounts(r.Get("spec"), r.status)
 	}
 	if e.support < stated && !e.opposed {

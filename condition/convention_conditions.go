@@ -35,8 +35,6 @@ func (e *evidence) readConditions(list view.Value) {
 		case c.isTrue():
 			e.favour(declared)
 			current = marked
-		case c.status == "" && !item.Get("status").Exists():
-			e.favour(stated)
 		default:
 			e.oppose(c.verdict(Pending))
 		}
@@ -53,7 +51,11 @@ func (e *evidence) readConditions(list view.Value) {
 
 func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
 	tone, whole := vocabulary.OfType(c.kind)
-	if tone == vocabulary.Neutral || isOneOf(c.kind, "Warning", "Warnings") {
+	if isAdvice(c.kind) {
+		return
+	}
+	if tone == vocabulary.Neutral {
+		e.readReason(c)
 		return
 	}
 	if tone >= vocabulary.Busy && c.isFalse() {
@@ -81,28 +83,51 @@ func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
 			e.favour(hinted)
 		}
 	case isOneOf(c.kind, "Created"): // the first entry of a task's history
-	case whole:
+	case isOneOf(c.kind, "Synced") && c.reason() == "ReconcileSuccess": // Crossplane's, which comes before Ready
+	case whole && !tracksSpec(c.kind) && !isOneOf(c.kind, "Admitted", "Installed", "Deployed", "Configured", "Valid"):
 		e.favour(stated)
 	default:
 		e.favour(hinted)
 	}
 }
 
+// isAdvice reports types such as Warning and NoWarnings, which block nothing.
+func isAdvice(kind string) bool {
+	kind = strings.TrimSuffix(kind, "s")
+	return isOneOf(kind[max(len(kind)-len("warning"), 0):], "warning")
+}
+
+// readReason reads an entry whose type is not known, and so whose polarity is not.
+func (e *evidence) readReason(c entry) {
+	if _, behind := e.behind(c.Value); behind || e.support == declared {
+		return
+	}
+	switch tone := vocabulary.OfPhase(c.reason()); {
+	case tone == vocabulary.Good && c.isTrue():
+		e.favour(hinted)
+	case tone == vocabulary.Fatal && e.doubts(stated):
+		e.doubt, e.doubtBelow = c.verdict(Pending), stated
+	}
+}
+
 // tracksSpec reports the types that can contradict a True Ready: the old state
 // works, but the current spec is not applied.
 func tracksSpec(kind string) bool {
-	return isOneOf(kind, "Synced", "Reconciled", "UpToDate", "Applied", "Programmed", "Accepted")
+	return isOneOf(kind, "Synced", "Reconciled", "UpToDate", "Applied", "Programmed", "Accepted", "ResolvedRefs")
 }
 
 // readFault reads an entry, such as Degraded or Reconciling, that is not False.
 func (e *evidence) readFault(c entry, tone vocabulary.Tone, whole bool) {
 	switch {
 	case !c.isTrue():
-	case isOneOf(c.kind, "Progressing") && isSettled(c.reason()):
+		if isOneOf(c.kind, "Progressing", "Reconciling") && isOneOf(c.status, "Unknown") && e.doubts(declared) {
+			e.doubt, e.doubtBelow = c.verdict(Pending), declared
+		}
+	case isOneOf(c.kind, "Progressing") && e.isSettled(c.reason()):
 	case tone == vocabulary.Fatal && (whole || strings.HasPrefix(c.kind, "Invalid")):
 		e.stalled = e.stalled || isOneOf(c.kind, "Stalled")
 		e.oppose(c.verdict(Failed))
-	case whole || tone != vocabulary.Busy && tone != vocabulary.Held:
+	case whole || tone != vocabulary.Held:
 		e.oppose(c.verdict(Pending))
 	case e.doubts(declared):
 		e.doubt, e.doubtBelow = c.verdict(Pending), declared
@@ -110,16 +135,21 @@ func (e *evidence) readFault(c entry, tone vocabulary.Tone, whole bool) {
 }
 
 // isSettled spots controllers that, like Deployment's, keep Progressing True when done.
-func isSettled(reason string) bool {
-	return vocabulary.OfPhase(reason) == vocabulary.Good && !strings.HasSuffix(reason, "Created") && !strings.HasSuffix(reason, "Updated")
+func (e *evidence) isSettled(reason string) bool {
+	return e.settle(vocabulary.OfPhase(reason)) == vocabulary.Good && !strings.HasSuffix(reason, "Created") && !strings.HasSuffix(reason, "Updated")
 }
 
 // readAbsentFault reads an entry of negative polarity that is False.
 func (e *evidence) readAbsentFault(c entry) {
-	if isOneOf(c.kind, "Progressing") && c.reason() == "ProgressDeadlineExceeded" {
-		if _, behind := e.behind(c.Value); !behind {
-			e.oppose(c.verdict(Failed))
-		}
+	if !isOneOf(c.kind, "Progressing") {
+		return
+	}
+	switch _, behind := e.behind(c.Value); {
+	case behind:
+	case c.reason() == "ProgressDeadlineExceeded":
+		e.oppose(c.verdict(Failed))
+	case vocabulary.OfPhase(c.reason()) == vocabulary.Fatal:
+		e.oppose(c.verdict(Pending))
 	}
 }
 

@@ -11,6 +11,11 @@ func firstNumber(v view.Value, names ...string) (int64, bool) {
 	return 0, false
 }
 
+func isPartitioned(spec view.Value) bool {
+	strategy := spec.Get("updateStrategy")
+	return strategy.Int("partition") > 0 || strategy.Get("rollingUpdate").Int("partition") > 0
+}
+
 // readCounts reads counters modelled on those of the built-in workloads.
 func (e *evidence) readCounts(spec, status view.Value) {
 	want, ok := firstNumber(spec, "replicas", "instances")
@@ -20,7 +25,7 @@ func (e *evidence) readCounts(spec, status view.Value) {
 		}
 	}
 	counted := false
-	for _, name := range [...]string{"readyReplicas", "availableReplicas", "readyInstances", "numberReady", "numberAvailable"} {
+	for _, name := range [...]string{"readyReplicas", "availableReplicas", "readyInstances", "numberReady", "numberAvailable", "updatedReadyReplicas"} {
 		if n, ok := status.Get(name).Number(); ok {
 			counted = true
 			if n < want {
@@ -32,7 +37,7 @@ func (e *evidence) readCounts(spec, status view.Value) {
 	total, totalled := status.Get("replicas").Number()
 	updated, ok := firstNumber(status, "updatedReplicas", "upToDateReplicas", "updatedNumberScheduled")
 	switch {
-	case ok && updated < want:
+	case ok && updated < want && !isPartitioned(spec):
 		e.oppose(short("RollingOut", updated, want, "replicas updated"))
 	case total > want && e.doubts(declared):
 		e.doubt, e.doubtBelow = surplus(total, want), declared

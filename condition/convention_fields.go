@@ -9,63 +9,25 @@ import (
 	"github.com/kubewait/kubewait/condition/internal/vocabulary"
 )
 
-// role is what a field of a status tells, going by its name.
-type role uint8
+// depth keeps the reading of a status to one level of nesting.
+type depth bool
 
-const (
-	noRole    role = iota
-	phaseRole      // phase, state, health
-	partRole       // the same for one aspect: syncStatus
-	flagRole       // ready
-	errorRole      // failureMessage
-	countRole      // readyReplicas
-)
+const top, inner depth = true, false
 
-func roleOf(name string) role {
-	switch name {
-	case "phase", "state", "status", "health", "result", "overallStatus", "printableStatus", "currentState", "currentStatus",
-		"Phase", "State", "Status":
-		return phaseRole
-	case "ready", "readyToUse", "isReady", "available", "healthy", "succeeded", "synced", "reconciled", "provisioned":
-		return flagRole
-	case "error", "errors", "errorMessage", "errorMsg", "errMsg", "failureMessage", "failureReason", "validationErrors":
-		return errorRole
-	case "replicas", "readyReplicas", "availableReplicas", "readyInstances", "numberReady", "desiredNumberScheduled":
-		return countRole
-	case "conditions", "observedGeneration":
-		return noRole
-	}
-	for _, suffix := range [...]string{"Phase", "State", "Status", "Health"} {
-		if strings.HasSuffix(name, suffix) {
-			// These tell of the past or of a wish.
-			for _, prefix := range [...]string{"last", "prev", "desired", "target"} {
-				if strings.HasPrefix(name, prefix) {
-					return noRole
-				}
-			}
-			return partRole
-		}
-	}
-	return noRole
-}
-
-// found says which further signs a status has.
-type found struct{ counts bool }
-
-// readFields reads phase, state, health, ready and error fields, in an order
+// readFields reads the fields of a status other than its conditions, in an order
 // that depends on their names alone, so that the message is stable.
-func (e *evidence) readFields(status view.Value, depth int) (f found) {
+func (e *evidence) readFields(status view.Value, d depth) (hasCounts bool) {
 	type named struct {
-		role role
+		role vocabulary.Role
 		name string
 	}
-	fields := make([]named, 0, 8)
+	fields := make([]named, 0, 16)
 	for name := range status.Names {
-		switch role := roleOf(name); role {
-		case noRole:
-		case countRole:
-			f.counts = true
-		default:
+		switch role := vocabulary.RoleOf(name); {
+		case role == vocabulary.Count:
+			hasCounts = true
+		case role == vocabulary.Other && (d == inner || !isNested(status.Nested(name))):
+		case role != vocabulary.Ignored:
 			fields = append(fields, named{role, name})
 		}
 	}
@@ -73,25 +35,44 @@ func (e *evidence) readFields(status view.Value, depth int) (f found) {
 	for _, field := range fields {
 		switch value := status.Get(field.name); {
 		case !value.Exists():
-		case field.role == errorRole:
+		case field.role == vocabulary.Generation:
+			if observed, ok := value.Number(); ok && observed < e.generation {
+				e.against, e.opposed = stale("status", observed, e.generation), true
+			}
+		case field.role == vocabulary.Error:
 			e.readError(field.name, value)
-		case value.IsObject() && depth == 0 && field.role != flagRole:
-			e.readFields(value, depth+1)
-		case field.role == flagRole:
-			e.readFlag(field.name, value.Text())
+		case field.role == vocabulary.Flag, field.role == vocabulary.AspectFlag:
+			e.readFlag(field.name, value.Text(), field.role == vocabulary.Flag)
+		case !isNested(value):
+			e.readPhase(status, field.name, phaseText(status, value), field.role == vocabulary.Phase)
+		case d == inner:
+		case field.role == vocabulary.Other, !value.IsObject():
+			e.readParts(field.name, value)
 		default:
-			e.readPhase(status, field.name, value.Text(), field.role == phaseRole)
+			e.readFields(value, inner)
 		}
 	}
-	return f
+	return hasCounts
+}
+
+func isNested(v view.Value) bool { return v.IsObject() || v.Len() > 0 }
+
+// phaseText decodes the one widely used phase that is a number: Gloo's.
+func phaseText(status, value view.Value) string {
+	states := [...]string{"Pending", "Accepted", "Rejected", "Warning"}
+	if n, ok := value.Number(); ok && n >= 0 && n < int64(len(states)) && status.Str("reportedBy") != "" {
+		return states[n]
+	}
+	return value.Text()
+}
+
+func phaseIs(state State, status view.Value, name, text string) Verdict {
+	return Verdict{state, clip(text), explain(name+" is "+clip(text), status.Str("reason"), status.Str("message"))}
 }
 
 func (e *evidence) readPhase(status view.Value, name, text string, whole bool) {
 	if text == "" {
 		return
-	}
-	say := func(state State) Verdict {
-		return Verdict{state, clip(text), explain(name+" is "+clip(text), status.Str("reason"), status.Str("message"))}
 	}
 	switch tone := e.settle(vocabulary.OfPhase(text)); {
 	case tone == vocabulary.Good && whole:
@@ -99,24 +80,60 @@ func (e *evidence) readPhase(status view.Value, name, text string, whole bool) {
 	case tone == vocabulary.Good:
 		e.favour(hinted)
 	case tone == vocabulary.Fatal && whole:
-		e.oppose(say(Failed))
-	case tone >= vocabulary.Busy && whole:
-		e.oppose(say(Pending))
+		e.oppose(phaseIs(Failed, status, name, text))
+	case tone >= vocabulary.Busy && whole, tone == vocabulary.Fatal:
+		e.oppose(phaseIs(Pending, status, name, text))
 	case tone >= vocabulary.Busy && e.doubts(declared):
-		e.doubt, e.doubtBelow = say(Pending), declared
+		e.doubt, e.doubtBelow = phaseIs(Pending, status, name, text), declared
 	case tone < vocabulary.Busy && whole && e.doubts(stated):
-		e.doubt, e.doubtBelow = say(Unknown), stated
+		e.doubt, e.doubtBelow = phaseIs(Unknown, status, name, text), stated
 		e.doubt.Message += "; if that means ready, wait with condition.Field"
 	}
 }
 
-func (e *evidence) readFlag(name, text string) {
+// readParts reads a component, or a list of them, that has a phase of its own.
+func (e *evidence) readParts(name string, parts view.Value) {
+	// A task may succeed with steps that failed.
+	if vocabulary.IsRecord(name) || vocabulary.IsTask(e.kind) {
+		return
+	}
+	if parts.IsObject() {
+		e.readPart(name, parts, true)
+	}
+	for part := range parts.Items {
+		e.readPart(name, part, false)
+	}
+}
+
+func (e *evidence) readPart(name string, part view.Value, single bool) {
+	for _, field := range [...]string{"phase", "health", "state", "status"} {
+		text := part.Str(field)
+		if text == "" {
+			continue
+		}
+		switch tone := vocabulary.OfPhase(text); {
+		case tone == vocabulary.Good && single:
+			e.favour(hinted)
+		case tone >= vocabulary.Held && (field == "phase" || field == "health"):
+			e.oppose(phaseIs(Pending, part, name+"."+field, text))
+		case tone >= vocabulary.Busy && e.doubts(stated):
+			e.doubt, e.doubtBelow = phaseIs(Pending, part, name+"."+field, text), stated
+		}
+	}
+}
+
+func (e *evidence) readFlag(name, text string, whole bool) {
 	have, want, isFraction := strings.Cut(text, "/") // "2/3"
 	switch {
 	case isOneOf(text, "true"), isFraction && have == want && have != "0":
-		e.favour(stated)
-	case isOneOf(text, "false"), isFraction:
+		if whole {
+			e.favour(stated)
+		}
+	case !isOneOf(text, "false") && !isFraction:
+	case whole:
 		e.oppose(Verdict{Pending, "NotReady", name + " is " + clip(text)})
+	case e.doubts(stated):
+		e.doubt, e.doubtBelow = Verdict{Pending, "NotReady", name + " is " + clip(text)}, stated
 	}
 }
 

@@ -16,7 +16,6 @@ func (e *evidence) readReports(status view.Value) {
 			}
 		}
 	}
-	// Gloo has a report for each namespace, with a state that may be a number.
 	if reports := status.Get("statuses"); reports.IsObject() {
 		for _, name := range slices.Sorted(reports.Names) {
 			e.readReport(reports.Get(name))
@@ -24,15 +23,10 @@ func (e *evidence) readReports(status view.Value) {
 	}
 }
 
-var glooStates = [...]string{"Pending", "Accepted", "Rejected", "Warning"}
-
 func (e *evidence) readReport(report view.Value) {
 	part := evidence{kind: e.kind, generation: e.generation}
 	part.readConditions(report.Get("conditions"))
-	part.readFields(report, 1)
-	if n, ok := report.Get("state").Number(); ok && report.Str("reportedBy") != "" && n >= 0 && n < int64(len(glooStates)) {
-		part.readPhase(report, "state", glooStates[n], true)
-	}
+	part.readFields(report, inner)
 	if v := part.verdict(); v.State == Met {
 		e.favour(hinted)
 	} else {

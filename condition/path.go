@@ -43,7 +43,7 @@ func parsePath(text string) (p *path, err error) {
 		body = strings.TrimSpace(body[1 : len(body)-1])
 	}
 	body = strings.TrimPrefix(strings.TrimPrefix(body, "$"), ".")
-	if body == "" || strings.ContainsAny(body, "{}") {
+	if body == "" || strings.ContainsAny(body, "{}") || strings.ContainsAny(body[:1], `'"`) {
 		return nil, errors.New("write one path, such as {.status.phase}")
 	}
 	if nesting(body) > maxNesting {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // shape is how a Go type appears in JSON, worked out once per type.
@@ -14,6 +16,7 @@ type shape struct {
 	names  []string          // the keys of fields
 	elem   *shape            // of a pointer, slice, array or map
 	opaque bool              // only its encoder knows how it appears
+	scalar bool              // opaque, but known to be no list or object
 }
 
 type field struct {
@@ -45,7 +48,7 @@ func buildShape(t reflect.Type, seen map[reflect.Type]*shape) *shape {
 	case reflect.PointerTo(t).Implements(marshaler),
 		kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8,
 		kind == reflect.Map && t.Key().Kind() != reflect.String:
-		s.opaque = true
+		s.opaque, s.scalar = true, t == reflect.TypeFor[metav1.Time]() || t == reflect.TypeFor[metav1.MicroTime]()
 	case kind == reflect.Pointer, kind == reflect.Slice, kind == reflect.Array, kind == reflect.Map:
 		s.elem = buildShape(t.Elem(), seen)
 	case kind == reflect.Struct:

@@ -76,6 +76,17 @@ func (v Value) Get(name string) Value {
 	return Value{}
 }
 
+// Nested is Get for a caller that wants only lists and objects. It spares
+// timestamps their encoding.
+func (v Value) Nested(name string) Value {
+	if v.shape != nil {
+		if f := v.shape.fields[name]; f != nil && (f.shape.scalar || f.shape.elem != nil && f.shape.elem.scalar) {
+			return Value{}
+		}
+	}
+	return v.Get(name)
+}
+
 func (v Value) entry(name string) Value {
 	key := reflect.New(v.typed.Type().Key()).Elem()
 	key.SetString(name)

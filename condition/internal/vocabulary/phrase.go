@@ -63,6 +63,16 @@ func negates(word string) bool {
 	return false
 }
 
+// announces reports the words that make "...Available" news and not readiness.
+func announces(word string) bool {
+	var b buffer
+	switch string(b.fold(word)) {
+	case "update", "updates", "upgrade", "upgrades", "new", "newer":
+		return true
+	}
+	return false
+}
+
 // negate never gives Good: "NoErrors" is no proof of readiness.
 func negate(tone Tone) Tone {
 	if tone >= Busy {
@@ -90,6 +100,8 @@ func OfType(text string) (tone Tone, whole bool) {
 	switch opening := toneOf(first); {
 	case strings.EqualFold(before, "to") && strings.EqualFold(last, "date"):
 		tone = Good
+	case strings.EqualFold(last, "available") && announces(first):
+		return Neutral, false
 	case tone == Neutral && opening >= Held:
 		return opening, false
 	}
@@ -113,6 +125,8 @@ func OfPhase(text string) Tone {
 		switch {
 		case negates(word):
 			negated = true
+			continue
+		case strings.EqualFold(word, "exists") && !negated: // "AlreadyExists"
 			continue
 		case tone == Neutral && len(word) > 5 && strings.EqualFold(word[len(word)-3:], "ing"):
 			tone = Busy

@@ -28,7 +28,7 @@ var tones = index(map[Tone]string{
 		connected online up ok okay green valid stable steady normal operational serving published issued
 		passed pass compliant enforced released ingested loaded mounted imported restored updated upgraded current
 		latest atlatestknown readytouse inuse live alive functional converged promoted executed present reachable
-		satisfied consistent responsive processed advertised propagated generated realized realised`,
+		satisfied consistent responsive processed advertised propagated generated realized realised resolvedrefs`,
 	Busy: `reconciling progressing progress inprogress processing creating provisioning initializing initialising
 		installing deploying updating upgrading configuring starting restarting scaling scalingup scalingdown
 		rollingout rolling rollback rollingback migrating restoring recovering syncing applying issuing building
@@ -39,7 +39,8 @@ var tones = index(map[Tone]string{
 	Bad: `degraded error errors errored err failing failure failures down offline red yellow warn warning warnings
 		critical missing lost broken crash crashloop crashloopbackoff backoff timeout timedout expired conflict
 		conflicted conflicting rejected denied forbidden unschedulable unknown outofsync outdated outofdate
-		notfound deleted terminated misconfigured faulted insufficient exceeded stuck unsupported notok`,
+		notfound deleted terminated misconfigured faulted insufficient exceeded stuck unsupported notok
+		pressure fallback recoverable duplicate exception drifted disrupted`,
 	Fatal: `failed fail stalled terminal fatal invalid aborted canceled cancelled`,
 })
 
@@ -57,4 +58,10 @@ func index(lists map[Tone]string) map[string]Tone {
 var tasks = index(map[Tone]string{
 	Live: `job run task workflow backup restore migration build analysis experiment evaluation test scan
 		import export snapshot operation request execution upgrade`,
+})
+
+// records are the words, in the singular, of fields that tell of the past.
+var records = index(map[Tone]string{
+	Step: `history event attempt transition log revision version run job task step stage backup snapshot
+		operation action condition recent latest old`,
 })

@@ -1,0 +1,115 @@
+package condition_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/kubewait/kubewait/condition"
+)
+
+func TestReadyByConditionsInAnyOrder(t *testing.T) {
+	// Each entry is Type=Status[:Reason[:observedGeneration]].
+	for entries, want := range map[string]condition.State{
+		"ready=true":                                                   met,
+		"READY=TRUE DEGRADED=TRUE":                                     pending,
+		"Ready=True Ready=False":                                       pending,
+		"Ready=Unknown":                                                pending,
+		"NotReady=True":                                                pending,
+		"Ready=True Synced=True::1":                                    unknown,
+		"Ready=True::2 Issuing=True::1":                                met,
+		"Ready=False::1 Stalled=True::1":                               unknown,
+		"Ready=True Stalled=True":                                      failed,
+		"Ready=True Failed=True":                                       pending,
+		"Ready=True Active=False":                                      met,
+		"Ready=True Warning=True":                                      met,
+		"Ready=True DatabaseUpgrading=True":                            pending,
+		"Ready=True BackupError=True":                                  pending,
+		"Available=True Progressing=True:NewReplicaSetAvailable":       met,
+		"Available=True Progressing=True:ReplicaSetUpdated":            pending,
+		"Available=True Progressing=False:ProgressDeadlineExceeded":    failed,
+		"Available=True UpdateAvailable=False":                         met,
+		"UpdateAvailable=True":                                         unknown,
+		"Degraded=False":                                               unknown,
+		"Initialized=True":                                             unknown,
+		"Synced=True:ReconcileSuccess":                                 unknown,
+		"Installed=True Healthy=False":                                 pending,
+		"Accepted=True PodsReady=False":                                pending,
+		"AllReplicasReady=True ReconcileSuccess=True NoWarnings=False": met,
+		"ACK.ResourceSynced=True ACK.Terminal=False":                   met,
+		"ACK.ResourceSynced=False ACK.Terminal=True":                   failed,
+		"Succeeded=Unknown:Running":                                    pending,
+		"Succeeded=False:TaskRunTimeout":                               failed,
+		"Created=True Running=False Succeeded=True":                    met,
+	} {
+		t.Run(entries, func(t *testing.T) {
+			var list []string
+			for entry := range strings.FieldsSeq(entries) {
+				kind, rest, _ := strings.Cut(entry, "=")
+				parts := strings.Split(rest+"::", ":")
+				list = append(list, "{type: "+kind+", status: '"+parts[0]+"', reason: '"+parts[1]+"', observedGeneration: "+parts[2]+"}")
+			}
+			for range 2 {
+				v := judge(t, condition.Ready(), object(t, widget, "status: {conditions: ["+strings.Join(list, ", ")+"]}"))
+				assert.Equal(t, want, v.State, v.Message)
+				slices.Reverse(list)
+			}
+		})
+	}
+}
+
+func TestReadyByFields(t *testing.T) {
+	const ready = "conditions: [{type: Ready, status: 'True'}]"
+	for status, want := range map[string]condition.State{
+		"":                                                       unknown,
+		"phase: Running":                                         met,
+		"state: ACTIVE":                                          met,
+		"state: INACTIVE":                                        pending,
+		"state: not_ready":                                       pending,
+		"phase: Cluster in healthy state":                        met,
+		"phase: Setting up primary":                              pending,
+		"phase: Waiting for ready instances":                     pending,
+		"phase: ProvisioningComplete":                            met,
+		"phase: CompletedWithErrors":                             pending,
+		"phase: AlreadyExists":                                   unknown,
+		"phase: Failed":                                          failed,
+		"phase: Purple":                                          unknown,
+		"phase: Purple, " + ready:                                met,
+		"phase: Upgrading, " + ready:                             pending,
+		"phase: Ready, health: red":                              pending,
+		"phase: Ready, lastPhase: Failed":                        met,
+		"phase: Ready, observedGeneration: '1'":                  unknown,
+		"phase: Ready, observedGeneration: 7c9f":                 met,
+		"phase: Ready, reconciledGeneration: 1":                  unknown,
+		"phase: Running, failureMessage: gone":                   pending,
+		"health: {status: Healthy}, sync: {status: Synced}":      met,
+		"health: {status: Progressing}":                          pending,
+		"readyToUse: true":                                       met,
+		"ready: false":                                           pending,
+		"ready: 2/3":                                             pending,
+		"replicas: 3, readyReplicas: 3":                          met,
+		"replicas: 3, readyReplicas: 2":                          pending,
+		"replicas: 3":                                            pending,
+		"readyReplicas: 3, updatedReplicas: 1":                   pending,
+		"shards: [{phase: Failed}], " + ready:                    pending,
+		"history: [{phase: Failed}], " + ready:                   met,
+		"state: 1":                                               unknown,
+		"state: 1, reportedBy: gloo":                             met,
+		"statuses: {a: {state: Accepted}, b: {state: Rejected}}": pending,
+		"ancestors: [{conditions: [{type: Accepted, status: 'True'}]}]": met,
+		"ingress: [{conditions: [{type: Admitted, status: 'False'}]}]":  pending,
+	} {
+		t.Run(status, func(t *testing.T) {
+			v := condition.Ready().Evaluate(object(t, widget, "spec: {replicas: 3}, status: {"+status+"}"))
+			assert.Equal(t, want, v.State, v.Message)
+		})
+	}
+}
+
+func TestRunningIsNotReadyForATask(t *testing.T) {
+	for _, status := range []string{"phase: Running", "conditions: [{type: Created, status: 'True'}, {type: Running, status: 'True'}]"} {
+		assert.Equal(t, pending, judge(t, condition.Ready(), object(t, "vendor.io/v1 TrainingJob", "status: {"+status+"}")).State, status)
+	}
+}

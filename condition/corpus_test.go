@@ -1,0 +1,110 @@
+package condition_test
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+)
+
+type labelled struct {
+	ID     string         `json:"id"`
+	Want   string         `json:"want"`
+	Object map[string]any `json:"object"`
+}
+
+func (c labelled) object() *unstructured.Unstructured {
+	return &unstructured.Unstructured{Object: c.Object}
+}
+
+func readCorpus(t testing.TB, file string) []labelled {
+	t.Helper()
+	data, err := os.ReadFile(file)
+	require.NoError(t, err)
+	var corpus []labelled
+	for line := range bytes.Lines(data) {
+		var c labelled
+		require.NoError(t, json.Unmarshal(line, &c))
+		corpus = append(corpus, c)
+	}
+	return corpus
+}
+
+func TestReadyScoresOnVendorObjects(t *testing.T) {
+	file := cmp.Or(os.Getenv("KUBEWAIT_VENDORS"), "../../shared/readiness/vendors.jsonl")
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) && os.Getenv("KUBEWAIT_VENDORS") == "" {
+		t.Skipf("%s is absent, so the vendor score is not checked: set KUBEWAIT_VENDORS to that file", file)
+	}
+	corpus := readCorpus(t, file)
+	var right, notReady, falseReady int
+	for _, c := range corpus {
+		v := condition.Ready().Evaluate(c.object())
+		got, want := v.State == condition.Met, c.Want == "Ready"
+		if !want {
+			notReady++
+		}
+		if got == want {
+			right++
+			continue
+		}
+		if got {
+			falseReady++
+		}
+		t.Logf("%s: labelled %s, judged %v: %s", c.ID, c.Want, v.State, v.Message)
+	}
+	t.Logf("%d of %d right; %d of %d not-ready objects called ready", right, len(corpus), falseReady, notReady)
+	assert.GreaterOrEqual(t, float64(right)/float64(len(corpus)), 0.88)
+	assert.LessOrEqual(t, float64(falseReady)/float64(notReady), 0.05)
+}
+
+func TestReadyGetsEveryCaseRightInEveryForm(t *testing.T) {
+	states := map[string][]condition.State{"Ready": {met}, "Failed": {failed}, "Pending": {pending, unknown}}
+	corpus := readCorpus(t, "testdata/cases.jsonl")
+	require.Len(t, corpus, 70)
+	for _, c := range corpus {
+		t.Run(c.ID, func(t *testing.T) {
+			v := judge(t, condition.Ready(), c.object())
+			assert.Contains(t, states[c.Want], v.State, v.Message)
+			assert.NotEmpty(t, v.Reason)
+			assert.NotEmpty(t, v.Message)
+		})
+	}
+}
+
+func TestReadyAllocatesNothingWhenMet(t *testing.T) {
+	for _, c := range readCorpus(t, "testdata/cases.jsonl") {
+		if c.Want != "Ready" {
+			continue
+		}
+		for _, obj := range []client.Object{c.object(), typed(t, c.object())} {
+			assert.Zero(t, testing.AllocsPerRun(10, func() { condition.Ready().Evaluate(obj) }), "%s as %T", c.ID, obj)
+		}
+	}
+}
+
+func BenchmarkReady(b *testing.B) {
+	corpus := readCorpus(b, "testdata/cases.jsonl")
+	forms := map[string][]client.Object{}
+	for _, c := range corpus {
+		forms["typed"] = append(forms["typed"], typed(b, c.object()))
+		forms["unstructured"] = append(forms["unstructured"], c.object())
+	}
+	for name, objects := range forms {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i++ {
+				condition.Ready().Evaluate(objects[i%len(objects)])
+			}
+		})
+	}
+}

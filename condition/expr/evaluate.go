@@ -1,0 +1,154 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/interpreter"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/condition/internal/view"
+)
+
+const reasonAbsent = "FieldAbsent"
+
+type expression struct {
+	ready, failed *program // failed may be nil
+}
+
+func (e *expression) String() string {
+	if e.failed == nil {
+		return "cel(" + e.ready.source + ")"
+	}
+	return "cel(" + e.ready.source + ", failure: " + e.failed.source + ")"
+}
+
+func verdict(state condition.State, reason, message string) condition.Verdict {
+	return condition.Verdict{State: state, Reason: reason, Message: message}
+}
+
+func (e *expression) Evaluate(obj client.Object) condition.Verdict {
+	o, ok := view.Read(obj)
+	if !ok {
+		return verdict(condition.Unknown, "NotFound", "does not exist")
+	}
+	content, err := o.Content()
+	if err != nil {
+		return unreadable(&o, err)
+	}
+	if e.failed == nil {
+		return e.ready.judge(&o, content)
+	}
+	failure := e.failed.judge(&o, content)
+	switch {
+	case failure.State == condition.Met:
+		return verdict(condition.Failed, "FailureExpression", "failed: "+failure.Message)
+	case failure.State == condition.Pending, failure.Reason == reasonAbsent:
+		return e.ready.judge(&o, content)
+	}
+	return failure
+}
+
+// judge runs the program, unless what it reads is out of sight or out of date.
+func (p *program) judge(o *view.Object, content map[string]any) condition.Verdict {
+	if o.MetadataOnly {
+		for field := range p.reads {
+			if field != "metadata" {
+				return verdict(condition.Unknown, "MetadataOnly",
+					"only its metadata was read: pass a typed or unstructured object, not a PartialObjectMetadata")
+			}
+		}
+	}
+	if !p.reads["status"] && !p.reads[""] {
+		return p.run(o, content)
+	}
+	if observed, behind := o.Behind(o.Get("status")); behind {
+		return stale("status", observed, o.Generation)
+	}
+	v := p.run(o, content)
+	// A verdict that changes without the stale conditions rests on one of them.
+	if current, observed, some := o.WithoutStaleConditions(content); some && p.run(o, current).State != v.State {
+		return stale("a condition", observed, o.Generation)
+	}
+	return v
+}
+
+func stale(what string, observed, generation int64) condition.Verdict {
+	return verdict(condition.Unknown, "Stale", fmt.Sprintf("%s is for generation %d, not yet %d", what, observed, generation))
+}
+
+func (p *program) run(o *view.Object, content map[string]any) condition.Verdict {
+	// The source may compare a Secret's data with a literal.
+	name := p.source
+	if o.Sensitive() {
+		name = "the expression"
+	}
+	result, _, err := p.Eval(map[string]any{"self": content})
+	var cancelled interpreter.EvalCancelledError
+	switch {
+	case errors.As(err, &cancelled):
+		return verdict(condition.Failed, "CostLimit", fmt.Sprintf("%s exceeds the cost limit of %d: simplify it", name, costLimit))
+	case err != nil:
+		return p.explain(o, content, err)
+	case result == types.True:
+		return verdict(condition.Met, "ExpressionTrue", name+" is true")
+	case result == types.False:
+		return verdict(condition.Pending, "ExpressionFalse", name+" is false")
+	case result == types.NullValue:
+		return verdict(condition.Unknown, reasonAbsent, name+" is not set")
+	}
+	return verdict(condition.Failed, "NotBoolean",
+		fmt.Sprintf("%s gives %s: compare it with something, so that it gives bool", name, result.Type().TypeName()))
+}
+
+// explain names a missing field by the expression's own text where it can. CEL's
+// error quotes the key, which may have been computed from a Secret's data.
+func (p *program) explain(o *view.Object, content map[string]any, err error) condition.Verdict {
+	key, missing := strings.CutPrefix(err.Error(), "no such key: ")
+	var located *types.Err
+	switch {
+	case missing && errors.As(err, &located) && p.paths[located.NodeID()] != "":
+		key = p.paths[located.NodeID()]
+	case missing && o.Sensitive():
+		key = "a field that the expression reads"
+	case missing:
+		key = fmt.Sprintf("field %.200s", key)
+	case strings.HasPrefix(err.Error(), "index out of bounds"):
+		key = "a list item that the expression reads"
+	default:
+		if key = p.nullPath(content); key == "" {
+			return unreadable(o, err)
+		}
+	}
+	return verdict(condition.Unknown, reasonAbsent, key+" is not set")
+}
+
+// nullPath returns a selection from self that has no value. CEL has no one error
+// for a null, which is how typed objects and some servers write an empty list.
+func (p *program) nullPath(content map[string]any) (first string) {
+	for _, path := range p.paths {
+		rest, ok := strings.CutPrefix(path, "self.")
+		if !ok || first != "" && first < path {
+			continue
+		}
+		var value any = content
+		for name := range strings.SplitSeq(rest, ".") {
+			parent, _ := value.(map[string]any)
+			value, ok = parent[name]
+		}
+		if ok && value == nil {
+			first = path
+		}
+	}
+	return first
+}
+
+func unreadable(o *view.Object, err error) condition.Verdict {
+	if o.Sensitive() {
+		return verdict(condition.Unknown, "Unreadable", "cannot evaluate the expression; the cause is withheld, as it may quote secret data")
+	}
+	return verdict(condition.Unknown, "Unreadable", fmt.Sprintf("cannot evaluate the expression: %.200s", err))
+}

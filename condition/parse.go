@@ -1,0 +1,120 @@
+package condition
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Parse reads what follows --for= in kubectl wait, and "ready" for [Ready]:
+//
+//	create
+//	delete
+//	condition=Available
+//	condition=ready=false
+//	jsonpath={.status.phase}=Running
+//	jsonpath='{.status.conditions[?(@.type=="Ready")].status}'=True
+//	jsonpath=.status.loadBalancer.ingress
+//
+// Quotes that a shell would have removed may be left in. As in kubectl, and
+// unlike [Field], a path must select exactly one value, and a path alone is Met
+// by an empty value too.
+//
+// The text may be untrusted. It is refused if it is over 1024 bytes, or its path
+// nests brackets over 4 deep, has over 32 steps, has unions with over 8
+// combinations, uses range, or uses recursive descent twice or with a union.
+func Parse(s string) (Condition, error) {
+	if len(s) > maxTextLength {
+		return nil, fmt.Errorf("the condition is %d bytes long: shorten it to %d", len(s), maxTextLength)
+	}
+	c, err := parse(unquote(s))
+	if err == nil {
+		err = Validate(c)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot parse %q: %w", clip(s), err)
+	}
+	return c, nil
+}
+
+func parse(s string) (Condition, error) {
+	keyword, rest, hasRest := strings.Cut(s, "=")
+	switch keyword = strings.ToLower(keyword); {
+	case !utf8.ValidString(s):
+		return nil, errors.New("write it in UTF-8")
+	case keyword == "ready" && !hasRest:
+		return Ready(), nil
+	case keyword == "create" && !hasRest:
+		return Exists(), nil
+	case keyword == "delete" && !hasRest:
+		return Deleted(), nil
+	case keyword == "condition" && hasRest:
+		kind, want, hasWant := strings.Cut(unquote(rest), "=")
+		if !hasWant {
+			want = "True"
+		}
+		return Status(strings.Trim(kind, ` '"`), metav1.ConditionStatus(strings.Trim(want, ` '"`))), nil
+	case keyword == "jsonpath" && hasRest:
+		return parseField(unquote(rest))
+	}
+	return nil, errors.New("write ready, create, delete, condition=TYPE[=STATUS] or jsonpath={PATH}[=VALUE]")
+}
+
+func parseField(s string) (Condition, error) {
+	text, value, hasValue := cutValue(s)
+	p, err := compilePath(unquote(text))
+	if err != nil {
+		return nil, err
+	}
+	f := &fieldCondition{path: p, kubectl: true}
+	if !hasValue {
+		return f, nil
+	}
+	switch value = strings.TrimSpace(value); {
+	case strings.HasPrefix(value, "="):
+		return nil, errors.New("put a single = between the path and the value")
+	case strings.Trim(value, `'"`) == "":
+		return nil, errors.New("put a value after the =, or remove the = to wait for any value")
+	}
+	f.want = []string{strings.TrimSpace(strings.Trim(value, `'"`))}
+	return f, nil
+}
+
+// cutValue splits at the first = outside brackets, so filters keep theirs.
+func cutValue(s string) (path, value string, found bool) {
+	depth := 0
+	var quote rune
+	for i, r := range s {
+		switch {
+		case quote != 0:
+			if r == quote && s[i-1] != '\\' {
+				quote = 0
+			}
+		case depth > 0 && (r == '"' || r == '\''):
+			quote = r
+		case r == '[':
+			depth++
+		case r == ']':
+			depth--
+		case r == '=' && depth <= 0:
+			return s[:i], s[i+1:], true
+		}
+	}
+	return s, "", false
+}
+
+// unquote removes one pair of quotes around all of s, but not those of 'path'='value'.
+func unquote(s string) string {
+	s = strings.TrimSpace(s)
+	if len(s) < 2 || s[0] != s[len(s)-1] || s[0] != '\'' && s[0] != '"' {
+		return s
+	}
+	inside := s[1 : len(s)-1]
+	if path, _, found := cutValue(inside); found && strings.HasSuffix(path, s[:1]) {
+		return s
+	}
+	return inside
+}
