@@ -32,6 +32,7 @@ func TestReadyByKind(t *testing.T) {
 		{"scaling down", deployment, "status: {updatedReplicas: 3, " + three + "}", pending, "3 replicas exist, want 1"},
 		{"zero replicas unobserved", deployment, "spec: {replicas: 0}", unknown, "not reported"},
 		{"deadline of an older spec", deployment, "status: {observedGeneration: 1, " + deadline + "}", unknown, "generation 1"},
+		{"deadline inherited by a rollback", deployment, "spec: {strategy: {type: Recreate}}, status: {observedGeneration: 2, " + deadline + "}", pending, ""},
 		{"complete after its deadline", deployment, "status: {updatedReplicas: 1, " + one + ", " + deadline + "}", met, ""},
 		{"quota", deployment, quota, pending, "exceeded quota"},
 		{"quota", "v1 ReplicationController", quota, pending, "exceeded quota"},

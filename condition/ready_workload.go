@@ -76,12 +76,16 @@ func deploymentReady(r resource) Verdict {
 		}
 		v = short("RollingOut", updated, want, "replicas updated")
 	}
+	// A rollback inherits the missed deadline until it first makes progress. With
+	// Recreate, that is only after the old Pods have gone, which can take minutes.
+	failure := r.entry("ReplicaFailure")
+	recreating := updated == 0 && !failure.isTrue() && spec.Get("strategy").Str("type") == "Recreate"
 	if spec.Get("paused").IsTrue() {
 		v = Verdict{Pending, "Paused", explain(v.Message, "the rollout is paused")}
-	} else if e := r.entry("Progressing"); e.isFalse() && e.reason() == "ProgressDeadlineExceeded" {
+	} else if e := r.entry("Progressing"); e.isFalse() && e.reason() == "ProgressDeadlineExceeded" && !recreating {
 		v = Verdict{Failed, e.reason(), explain(v.Message, e.reason(), e.Str("message"))}
 	}
-	return because(v, r.entry("ReplicaFailure"))
+	return because(v, failure)
 }
 
 const onDeleteHint = "the update strategy is OnDelete, so old Pods stay until they are deleted"
