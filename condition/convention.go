@@ -13,10 +13,11 @@ var noEvidence = Verdict{Unknown, "NoStatus",
 func byConvention(r resource) Verdict {
 	e := evidence{kind: r.GVK.Kind, generation: r.Generation}
 	e.readConditions(r.status.Get("conditions"))
-	if hasCounts := e.readFields(r.status, top); hasCounts {
+	hasCounts, hasReports := e.readFields(r.status, top)
+	if hasCounts && !e.opposed {
 		e.readCounts(r.Get("spec"), r.status)
 	}
-	if e.support < stated && !e.opposed {
+	if hasReports && e.support < stated && !e.opposed {
 		e.readReports(r.status)
 	}
 	return e.verdict()
@@ -59,7 +60,7 @@ func (e *evidence) oppose(v Verdict) {
 func (e *evidence) doubts(below strength) bool { return e.support < below && e.doubtBelow < below }
 
 func (e *evidence) behind(v view.Value) (observed int64, behind bool) {
-	observed, ok := v.Get("observedGeneration").Number()
+	observed, ok := v.NumberAt("observedGeneration")
 	return observed, ok && observed < e.generation
 }
 

@@ -28,7 +28,7 @@ func (e *evidence) readConditions(list view.Value) {
 			continue
 		}
 		c := entry{item, kind, item.Str("status")}
-		observed, marked := item.Get("observedGeneration").Number()
+		observed, marked := item.NumberAt("observedGeneration")
 		switch {
 		case marked && observed < e.generation:
 			e.oppose(stale("condition "+kind, observed, e.generation))

@@ -4,7 +4,7 @@ import "github.com/kubewait/kubewait/condition/internal/view"
 
 func firstNumber(v view.Value, names ...string) (int64, bool) {
 	for _, name := range names {
-		if n, ok := v.Get(name).Number(); ok {
+		if n, ok := v.NumberAt(name); ok {
 			return n, true
 		}
 	}
@@ -26,7 +26,7 @@ func (e *evidence) readCounts(spec, status view.Value) {
 	}
 	counted := false
 	for _, name := range [...]string{"readyReplicas", "availableReplicas", "readyInstances", "numberReady", "numberAvailable", "updatedReadyReplicas"} {
-		if n, ok := status.Get(name).Number(); ok {
+		if n, ok := status.NumberAt(name); ok {
 			counted = true
 			if n < want {
 				e.oppose(short("ReplicasNotReady", n, want, "replicas ready"))
@@ -34,7 +34,7 @@ func (e *evidence) readCounts(spec, status view.Value) {
 			}
 		}
 	}
-	total, totalled := status.Get("replicas").Number()
+	total, totalled := status.NumberAt("replicas")
 	updated, ok := firstNumber(status, "updatedReplicas", "upToDateReplicas", "updatedNumberScheduled")
 	switch {
 	case ok && updated < want && !isPartitioned(spec):

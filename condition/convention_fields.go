@@ -16,7 +16,7 @@ const top, inner depth = true, false
 
 // readFields reads the fields of a status other than its conditions, in an order
 // that depends on their names alone, so that the message is stable.
-func (e *evidence) readFields(status view.Value, d depth) (hasCounts bool) {
+func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports bool) {
 	type named struct {
 		role vocabulary.Role
 		name string
@@ -26,13 +26,18 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts bool) {
 		switch role := vocabulary.RoleOf(name); {
 		case role == vocabulary.Count:
 			hasCounts = true
-		case role == vocabulary.Other && (d == inner || !isNested(status.Nested(name))):
+		case role == vocabulary.Reports:
+			hasReports = true
+		case role == vocabulary.Other && (d == inner || e.opposed || !isNested(status.Nested(name))):
 		case role != vocabulary.Ignored:
 			fields = append(fields, named{role, name})
 		}
 	}
 	slices.SortFunc(fields, func(a, b named) int { return cmp.Or(cmp.Compare(a.role, b.role), cmp.Compare(a.name, b.name)) })
 	for _, field := range fields {
+		if e.opposed && field.role != vocabulary.Phase && field.role != vocabulary.Aspect && field.role != vocabulary.Generation {
+			continue // it can change neither the state nor the message
+		}
 		switch value := status.Get(field.name); {
 		case !value.Exists():
 		case field.role == vocabulary.Generation:
@@ -52,7 +57,7 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts bool) {
 			e.readFields(value, inner)
 		}
 	}
-	return hasCounts
+	return hasCounts, hasReports
 }
 
 func isNested(v view.Value) bool { return v.IsObject() || v.Len() > 0 }

@@ -31,12 +31,11 @@ func (e entry) isFalse() bool  { return strings.EqualFold(e.status, "False") }
 func (e entry) reason() string { return e.Str("reason") }
 
 // describe gives the entry in the object's own words.
-func (e entry) describe() string {
-	return explain(e.kind+" is "+cmp.Or(e.status, "set"), e.reason(), e.Str("message"))
-}
+func (e entry) describe() string { return e.verdict(Unknown).Message }
 
 func (e entry) verdict(state State) Verdict {
-	return Verdict{state, cmp.Or(e.reason(), "Condition"), e.describe()}
+	reason := e.reason()
+	return Verdict{state, cmp.Or(reason, "Condition"), explain(e.kind+" is "+cmp.Or(e.status, "set"), reason, e.Str("message"))}
 }
 
 func unreported(kind string) Verdict {

@@ -39,26 +39,26 @@ func (ready) Evaluate(obj client.Object) Verdict {
 	case !ok:
 		judge = byConvention
 	}
-	r := resource{o, o.Get("status")}
-	if observed, behind := r.Behind(r.status); behind && !isFinishedPod(kind, r) {
+	status := o.Get("status")
+	observed, behind := o.Behind(status)
+	if behind && !isFinishedPod(kind, status) {
 		return stale("status", observed, o.Generation)
 	}
-	return judge(r)
+	return judge(resource{o, status, observed > 0})
 }
 
 // resource is an object that is not terminating and whose status is not behind.
 type resource struct {
 	view.Object
-	status view.Value
+	status   view.Value
+	observed bool // the status has an observedGeneration
 }
 
 func (r *resource) entry(kind string) entry { return findEntry(r.status.Get("conditions"), kind) }
 
 // unobserved is for kinds whose controller always sets observedGeneration.
 // Until it does, their zero counters are defaults and not findings.
-func (r *resource) unobserved() bool {
-	return r.Generation > 0 && r.status.Int("observedGeneration") == 0
-}
+func (r *resource) unobserved() bool { return r.Generation > 0 && !r.observed }
 
 // require is Met if list has an entry of this type that is current and True.
 func (r *resource) require(list view.Value, kind string) Verdict {

@@ -57,7 +57,7 @@ func budgetReady(r resource) Verdict {
 	if e := r.entry("DisruptionAllowed"); e.isFalse() && e.reason() == "SyncFailed" {
 		return e.verdict(Pending)
 	}
-	if r.unobserved() || !r.status.Exists() {
+	if !r.observed {
 		return notObserved
 	}
 	return met("is in force")

@@ -11,8 +11,8 @@ import (
 
 // isFinishedPod reports a phase that is final whatever the generation: no
 // kubelet comes back to observe a later one.
-func isFinishedPod(kind schema.GroupKind, r resource) bool {
-	phase := r.status.Str("phase")
+func isFinishedPod(kind schema.GroupKind, status view.Value) bool {
+	phase := status.Str("phase")
 	return kind == schema.GroupKind{Kind: "Pod"} && (phase == "Succeeded" || phase == "Failed")
 }
 

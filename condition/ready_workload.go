@@ -125,10 +125,10 @@ func statefulSetReady(r resource) Verdict {
 
 // daemonSetReady ignores numberMisscheduled: a NoSchedule taint keeps it up for good.
 func daemonSetReady(r resource) Verdict {
-	if r.unobserved() || !r.status.Exists() {
+	want := r.status.Int("desiredNumberScheduled")
+	if !r.observed && (r.Generation > 0 || want == 0) {
 		return notObserved
 	}
-	want := r.status.Int("desiredNumberScheduled")
 	if n := r.status.Int("currentNumberScheduled"); n < want {
 		return short("PodsNotScheduled", n, want, "Pods scheduled")
 	}

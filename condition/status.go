@@ -51,7 +51,7 @@ func (s *statusCondition) Evaluate(obj client.Object) Verdict {
 			continue
 		}
 		e, marker := entryOf(item), item
-		if _, own := item.Get("observedGeneration").Number(); !own {
+		if _, own := item.NumberAt("observedGeneration"); !own {
 			marker = status
 		}
 		if observed, behind := o.Behind(marker); behind {

@@ -1,7 +1,6 @@
 package condition
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 )
@@ -51,14 +50,19 @@ var (
 )
 
 func stale(what string, observed, generation int64) Verdict {
-	return Verdict{Unknown, "Stale", fmt.Sprintf("%s is for generation %d, not yet %d", what, observed, generation)}
+	return Verdict{Unknown, "Stale", what + " is for generation " + strconv.FormatInt(observed, 10) + ", not yet " + strconv.FormatInt(generation, 10)}
 }
 
 func invalid(err error) Verdict { return Verdict{Failed, "InvalidCondition", err.Error()} }
 
 // explain joins the parts that are not empty, most general first.
 func explain(parts ...string) string {
+	size := 0
+	for _, part := range parts {
+		size += len(part) + len(": ")
+	}
 	var b strings.Builder
+	b.Grow(size)
 	for _, part := range parts {
 		if part == "" {
 			continue

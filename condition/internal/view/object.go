@@ -68,7 +68,7 @@ func (o *Object) Sensitive() bool {
 // Behind reports whether v, a status or a condition, was written for an older
 // generation than the object's, and which.
 func (o *Object) Behind(v Value) (observed int64, behind bool) {
-	observed, ok := v.Get("observedGeneration").Number()
+	observed, ok := v.NumberAt("observedGeneration")
 	return observed, ok && observed < o.Generation
 }
 

@@ -24,6 +24,10 @@ func Of(x any) Value {
 	case nil, map[string]any, []any, string, int64, bool, float64:
 		return Value{raw: x}
 	}
+	return ofGo(x)
+}
+
+func ofGo(x any) Value {
 	v := reflect.ValueOf(x)
 	return ofTyped(v, shapeOf(v.Type()))
 }
@@ -213,11 +217,41 @@ func (v Value) Int(name string) int64 { return v.IntOr(name, 0) }
 
 // IntOr returns the number in a field, or fallback if there is none.
 func (v Value) IntOr(name string, fallback int64) int64 {
-	if n, ok := v.Get(name).Number(); ok {
+	if n, ok := v.NumberAt(name); ok {
 		return n
 	}
 	return fallback
 }
 
+// NumberAt returns the Number of a field. Like Str, it takes a short cut for
+// decoded JSON: most of a verdict's time goes into these two.
+func (v Value) NumberAt(name string) (int64, bool) {
+	m, ok := v.raw.(map[string]any)
+	if !ok {
+		return v.Get(name).Number()
+	}
+	switch x := m[name].(type) {
+	case nil:
+		return 0, false
+	case int64:
+		return x, true
+	default:
+		return Of(x).Number()
+	}
+}
+
 // Str returns the Text of a field.
-func (v Value) Str(name string) string { return v.Get(name).Text() }
+func (v Value) Str(name string) string {
+	m, ok := v.raw.(map[string]any)
+	if !ok {
+		return v.Get(name).Text()
+	}
+	switch x := m[name].(type) {
+	case nil:
+		return ""
+	case string:
+		return x
+	default:
+		return Of(x).Text()
+	}
+}

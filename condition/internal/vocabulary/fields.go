@@ -14,6 +14,7 @@ const (
 	AspectFlag      // infrastructureReady
 	Error           // failureMessage
 	Other           // perhaps a component with a phase of its own
+	Reports         // one status for each controller or parent
 	Count           // readyReplicas
 	Generation      // observedGeneration under another name
 )
@@ -33,6 +34,8 @@ func RoleOf(name string) Role {
 		return Count
 	case "lastObservedGeneration", "reconciledGeneration", "lastReconciledGeneration":
 		return Generation
+	case "ancestors", "parents", "ingress", "bindings", "statuses":
+		return Reports
 	case "conditions", "observedGeneration":
 		return Ignored
 	}

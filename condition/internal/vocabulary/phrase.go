@@ -86,7 +86,7 @@ func negate(tone Tone) Tone {
 // tells of trouble ("FailedCreate"). whole is false if the type has other words
 // too, and so speaks of a part of the object.
 func OfType(text string) (tone Tone, whole bool) {
-	text = text[strings.LastIndexAny(text, "/.")+1:]
+	text = text[max(strings.LastIndexByte(text, '/'), strings.LastIndexByte(text, '.'))+1:]
 	if tone = toneOf(text); tone != Neutral {
 		return tone, true
 	}
