@@ -1,9 +1,6 @@
 package condition
 
-import (
-	"github.com/kubewait/kubewait/condition/internal/view"
-	"github.com/kubewait/kubewait/condition/internal/vocabulary"
-)
+import "github.com/kubewait/kubewait/condition/internal/vocabulary"
 
 var noEvidence = Verdict{Unknown, "NoStatus",
 	"reports nothing that shows readiness yet; if its kind never does, wait with condition.Exists()"}
@@ -42,8 +39,8 @@ type evidence struct {
 	against Verdict
 	opposed bool
 	stalled bool // the controller says that it has given up
-	// doubt is the first objection that a sign of doubtBelow or more overrules.
-	doubt      Verdict
+	// doubted is the first objection that a sign of doubtBelow or more overrules.
+	doubted    Verdict
 	doubtBelow strength
 }
 
@@ -59,10 +56,7 @@ func (e *evidence) oppose(v Verdict) {
 // callers build no message that would be thrown away.
 func (e *evidence) doubts(below strength) bool { return e.support < below && e.doubtBelow < below }
 
-func (e *evidence) behind(v view.Value) (observed int64, behind bool) {
-	observed, ok := v.NumberAt("observedGeneration")
-	return observed, ok && observed < e.generation
-}
+func (e *evidence) doubt(below strength, v Verdict) { e.doubted, e.doubtBelow = v, below }
 
 // settle resolves Live, which depends on the kind.
 func (e *evidence) settle(tone vocabulary.Tone) vocabulary.Tone {
@@ -83,7 +77,7 @@ func (e *evidence) verdict() Verdict {
 	case e.opposed:
 		return e.against
 	case e.support < e.doubtBelow:
-		return e.doubt
+		return e.doubted
 	case e.support > 0:
 		return isReady
 	}

@@ -62,7 +62,7 @@ func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
 		e.readAbsentFault(c)
 		return
 	}
-	if observed, behind := e.behind(c.Value); behind {
+	if observed, behind := c.Behind(e.generation); behind {
 		// Controllers often leave an entry alone once it has served its purpose.
 		if !readyIsCurrent && (whole || tone >= vocabulary.Busy || e.support != declared) || whole && tracksSpec(c.kind) {
 			e.oppose(stale("condition "+c.kind, observed, e.generation))
@@ -82,11 +82,13 @@ func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
 		} else if reason != vocabulary.Live {
 			e.favour(hinted)
 		}
-	case isOneOf(c.kind, "Created"): // the first entry of a task's history
+	case isOneOf(c.kind, "Complete", "Completed", "Finished") && vocabulary.OfPhase(c.reason()) == vocabulary.Fatal:
+		e.oppose(c.verdict(Failed))
+	case strings.HasSuffix(c.kind, "Created"): // what has been created need not work yet
 	case isOneOf(c.kind, "Synced") && c.reason() == "ReconcileSuccess": // Crossplane's, which comes before Ready
 	case whole && !tracksSpec(c.kind) && !isOneOf(c.kind, "Admitted", "Installed", "Deployed", "Configured", "Valid"):
 		e.favour(stated)
-	default:
+	case whole || !vocabulary.IsTask(e.kind): // a task's parts are ready long before its end
 		e.favour(hinted)
 	}
 }
@@ -99,14 +101,14 @@ func isAdvice(kind string) bool {
 
 // readReason reads an entry whose type is not known, and so whose polarity is not.
 func (e *evidence) readReason(c entry) {
-	if _, behind := e.behind(c.Value); behind || e.support == declared {
+	if _, behind := c.Behind(e.generation); behind || e.support == declared {
 		return
 	}
 	switch tone := vocabulary.OfPhase(c.reason()); {
 	case tone == vocabulary.Good && c.isTrue():
 		e.favour(hinted)
 	case tone == vocabulary.Fatal && e.doubts(stated):
-		e.doubt, e.doubtBelow = c.verdict(Pending), stated
+		e.doubt(stated, c.verdict(Pending))
 	}
 }
 
@@ -119,18 +121,18 @@ func tracksSpec(kind string) bool {
 // readFault reads an entry, such as Degraded or Reconciling, that is not False.
 func (e *evidence) readFault(c entry, tone vocabulary.Tone, whole bool) {
 	switch {
-	case !c.isTrue():
+	case !c.isTrue() && (c.status != "" || tone < vocabulary.Bad): // some list a fault only while it holds
 		if isOneOf(c.kind, "Progressing", "Reconciling") && isOneOf(c.status, "Unknown") && e.doubts(declared) {
-			e.doubt, e.doubtBelow = c.verdict(Pending), declared
+			e.doubt(declared, c.verdict(Pending))
 		}
 	case isOneOf(c.kind, "Progressing") && e.isSettled(c.reason()):
-	case tone == vocabulary.Fatal && (whole || strings.HasPrefix(c.kind, "Invalid")):
+	case tone == vocabulary.Fatal && c.isTrue() && (whole || strings.HasPrefix(c.kind, "Invalid")):
 		e.stalled = e.stalled || isOneOf(c.kind, "Stalled")
 		e.oppose(c.verdict(Failed))
 	case whole || tone != vocabulary.Held:
 		e.oppose(c.verdict(Pending))
 	case e.doubts(declared):
-		e.doubt, e.doubtBelow = c.verdict(Pending), declared
+		e.doubt(declared, c.verdict(Pending))
 	}
 }
 
@@ -144,7 +146,7 @@ func (e *evidence) readAbsentFault(c entry) {
 	if !isOneOf(c.kind, "Progressing") {
 		return
 	}
-	switch _, behind := e.behind(c.Value); {
+	switch _, behind := c.Behind(e.generation); {
 	case behind:
 	case c.reason() == "ProgressDeadlineExceeded":
 		e.oppose(c.verdict(Failed))
@@ -168,6 +170,6 @@ func (e *evidence) readShortfall(c entry, tone vocabulary.Tone, whole bool) {
 		below = declared
 	}
 	if e.doubts(below) {
-		e.doubt, e.doubtBelow = c.verdict(Pending), below
+		e.doubt(below, c.verdict(Pending))
 	}
 }

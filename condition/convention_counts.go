@@ -1,6 +1,10 @@
 package condition
 
-import "github.com/kubewait/kubewait/condition/internal/view"
+import (
+	"strings"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
+)
 
 func firstNumber(v view.Value, names ...string) (int64, bool) {
 	for _, name := range names {
@@ -40,10 +44,26 @@ func (e *evidence) readCounts(spec, status view.Value) {
 	case ok && updated < want && !isPartitioned(spec):
 		e.oppose(short("RollingOut", updated, want, "replicas updated"))
 	case total > want && e.doubts(declared):
-		e.doubt, e.doubtBelow = surplus(total, want), declared
+		e.doubt(declared, surplus(total, want))
 	case counted && want > 0, want == 0 && status.Int("observedGeneration") > 0:
 		e.favour(hinted)
 	case totalled && want > 0 && e.doubts(hinted): // a zero counter is usually left out
-		e.doubt, e.doubtBelow = short("ReplicasNotReady", 0, want, "replicas ready"), hinted
+		e.doubt(hinted, short("ReplicasNotReady", 0, want, "replicas ready"))
+	}
+}
+
+// readTally compares a counter such as readyMembers with desiredMembers or members.
+func (e *evidence) readTally(status view.Value, name string) {
+	ready, ok := status.NumberAt(name)
+	if !ok {
+		return
+	}
+	suffix := strings.TrimPrefix(name, "ready")
+	unit := strings.ToLower(suffix[:1]) + suffix[1:]
+	switch want, _ := firstNumber(status, "desired"+suffix, "total"+suffix, unit); {
+	case ready < want && e.doubts(declared):
+		e.doubt(declared, short("NotReady", ready, want, unit+" ready"))
+	case ready >= want && want > 0:
+		e.favour(hinted)
 	}
 }

@@ -48,11 +48,19 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 			e.readError(field.name, value)
 		case field.role == vocabulary.Flag, field.role == vocabulary.AspectFlag:
 			e.readFlag(field.name, value.Text(), field.role == vocabulary.Flag)
+		case field.role == vocabulary.FaultFlag:
+			if value.IsTrue() && e.doubts(declared) {
+				e.doubt(declared, Verdict{Pending, "NotReady", field.name + " is true"})
+			}
+		case field.role == vocabulary.Tally:
+			e.readTally(status, field.name)
 		case !isNested(value):
 			e.readPhase(status, field.name, phaseText(status, value), field.role == vocabulary.Phase)
 		case d == inner:
 		case field.role == vocabulary.Other, !value.IsObject():
 			e.readParts(field.name, value)
+		case field.name == "operationState" && isOneOf(value.Str("phase"), "Running"): // a task within a service
+			e.oppose(phaseIs(Pending, value, "operationState.phase", "Running"))
 		default:
 			e.readFields(value, inner)
 		}
@@ -89,10 +97,10 @@ func (e *evidence) readPhase(status view.Value, name, text string, whole bool) {
 	case tone >= vocabulary.Busy && whole, tone == vocabulary.Fatal:
 		e.oppose(phaseIs(Pending, status, name, text))
 	case tone >= vocabulary.Busy && e.doubts(declared):
-		e.doubt, e.doubtBelow = phaseIs(Pending, status, name, text), declared
+		e.doubt(declared, phaseIs(Pending, status, name, text))
 	case tone < vocabulary.Busy && whole && e.doubts(stated):
-		e.doubt, e.doubtBelow = phaseIs(Unknown, status, name, text), stated
-		e.doubt.Message += "; if that means ready, wait with condition.Field"
+		e.doubt(stated, phaseIs(Unknown, status, name, text))
+		e.doubted.Message += "; if that means ready, wait with condition.Field"
 	}
 }
 
@@ -111,6 +119,14 @@ func (e *evidence) readParts(name string, parts view.Value) {
 }
 
 func (e *evidence) readPart(name string, part view.Value, single bool) {
+	if ready, ok := part.NumberAt("readyReplicas"); ok && e.doubts(declared) {
+		if want, _ := firstNumber(part, "desiredReplicas", "replicas"); ready < want {
+			e.doubt(declared, short("ReplicasNotReady", ready, want, "replicas ready in "+name))
+		}
+	}
+	if name == "scale" { // OpenTelemetry's operator reports nothing else
+		e.readFlag("scale.statusReplicas", part.Str("statusReplicas"), true)
+	}
 	for _, field := range [...]string{"phase", "health", "state", "status"} {
 		text := part.Str(field)
 		if text == "" {
@@ -121,8 +137,10 @@ func (e *evidence) readPart(name string, part view.Value, single bool) {
 			e.favour(hinted)
 		case tone >= vocabulary.Held && (field == "phase" || field == "health"):
 			e.oppose(phaseIs(Pending, part, name+"."+field, text))
+		case tone >= vocabulary.Held && single && e.doubts(declared):
+			e.doubt(declared, phaseIs(Pending, part, name+"."+field, text))
 		case tone >= vocabulary.Busy && e.doubts(stated):
-			e.doubt, e.doubtBelow = phaseIs(Pending, part, name+"."+field, text), stated
+			e.doubt(stated, phaseIs(Pending, part, name+"."+field, text))
 		}
 	}
 }
@@ -138,7 +156,7 @@ func (e *evidence) readFlag(name, text string, whole bool) {
 	case whole:
 		e.oppose(Verdict{Pending, "NotReady", name + " is " + clip(text)})
 	case e.doubts(stated):
-		e.doubt, e.doubtBelow = Verdict{Pending, "NotReady", name + " is " + clip(text)}, stated
+		e.doubt(stated, Verdict{Pending, "NotReady", name + " is " + clip(text)})
 	}
 }
 
@@ -147,6 +165,6 @@ func (e *evidence) readError(name string, value view.Value) {
 		value = value.At(0)
 	}
 	if text := cmp.Or(value.Text(), value.Str("message")); text != "" && text != "false" && e.doubts(declared) {
-		e.doubt, e.doubtBelow = Verdict{Pending, "Error", explain(name, text)}, declared
+		e.doubt(declared, Verdict{Pending, "Error", explain(name, text)})
 	}
 }

@@ -10,8 +10,17 @@ import (
 	"github.com/kubewait/kubewait/condition"
 )
 
+// conditionsOf gives the YAML of entries written Type=Status[:Reason[:observedGeneration]].
+func conditionsOf(entries string) (list []string) {
+	for entry := range strings.FieldsSeq(entries) {
+		kind, rest, _ := strings.Cut(entry, "=")
+		parts := strings.Split(rest+"::", ":")
+		list = append(list, "{type: "+kind+", status: '"+parts[0]+"', reason: '"+parts[1]+"', observedGeneration: "+parts[2]+"}")
+	}
+	return list
+}
+
 func TestReadyByConditionsInAnyOrder(t *testing.T) {
-	// Each entry is Type=Status[:Reason[:observedGeneration]].
 	for entries, want := range map[string]condition.State{
 		"ready=true":                                                   met,
 		"READY=TRUE DEGRADED=TRUE":                                     pending,
@@ -42,15 +51,16 @@ func TestReadyByConditionsInAnyOrder(t *testing.T) {
 		"ACK.ResourceSynced=False ACK.Terminal=True":                   failed,
 		"Succeeded=Unknown:Running":                                    pending,
 		"Succeeded=False:TaskRunTimeout":                               failed,
+		"Finished=True:Failed":                                         failed,
+		"JobCreated=True":                                              unknown,
+		"Available=True SyncError=":                                    pending,
+		"Available=True Failed=":                                       pending,
+		"Ready=True ReplacingNodes=True":                               pending,
+		"Ready=True ScalingLimited=True":                               met,
 		"Created=True Running=False Succeeded=True":                    met,
 	} {
 		t.Run(entries, func(t *testing.T) {
-			var list []string
-			for entry := range strings.FieldsSeq(entries) {
-				kind, rest, _ := strings.Cut(entry, "=")
-				parts := strings.Split(rest+"::", ":")
-				list = append(list, "{type: "+kind+", status: '"+parts[0]+"', reason: '"+parts[1]+"', observedGeneration: "+parts[2]+"}")
-			}
+			list := conditionsOf(entries)
 			for range 2 {
 				v := judge(t, condition.Ready(), object(t, widget, "status: {conditions: ["+strings.Join(list, ", ")+"]}"))
 				assert.Equal(t, want, v.State, v.Message)
@@ -63,41 +73,53 @@ func TestReadyByConditionsInAnyOrder(t *testing.T) {
 func TestReadyByFields(t *testing.T) {
 	const ready = "conditions: [{type: Ready, status: 'True'}]"
 	for status, want := range map[string]condition.State{
-		"":                                                       unknown,
-		"phase: Running":                                         met,
-		"state: ACTIVE":                                          met,
-		"state: INACTIVE":                                        pending,
-		"state: not_ready":                                       pending,
-		"phase: Cluster in healthy state":                        met,
-		"phase: Setting up primary":                              pending,
-		"phase: Waiting for ready instances":                     pending,
-		"phase: ProvisioningComplete":                            met,
-		"phase: CompletedWithErrors":                             pending,
-		"phase: AlreadyExists":                                   unknown,
-		"phase: Failed":                                          failed,
-		"phase: Purple":                                          unknown,
-		"phase: Purple, " + ready:                                met,
-		"phase: Upgrading, " + ready:                             pending,
-		"phase: Ready, health: red":                              pending,
-		"phase: Ready, lastPhase: Failed":                        met,
-		"phase: Ready, observedGeneration: '1'":                  unknown,
-		"phase: Ready, observedGeneration: 7c9f":                 met,
-		"phase: Ready, reconciledGeneration: 1":                  unknown,
-		"phase: Running, failureMessage: gone":                   pending,
-		"health: {status: Healthy}, sync: {status: Synced}":      met,
-		"health: {status: Progressing}":                          pending,
-		"readyToUse: true":                                       met,
-		"ready: false":                                           pending,
-		"ready: 2/3":                                             pending,
-		"replicas: 3, readyReplicas: 3":                          met,
-		"replicas: 3, readyReplicas: 2":                          pending,
-		"replicas: 3":                                            pending,
-		"readyReplicas: 3, updatedReplicas: 1":                   pending,
-		"shards: [{phase: Failed}], " + ready:                    pending,
-		"history: [{phase: Failed}], " + ready:                   met,
-		"state: 1":                                               unknown,
-		"state: 1, reportedBy: gloo":                             met,
-		"statuses: {a: {state: Accepted}, b: {state: Rejected}}": pending,
+		"":                                                              unknown,
+		"phase: Running":                                                met,
+		"state: ACTIVE":                                                 met,
+		"state: INACTIVE":                                               pending,
+		"state: not_ready":                                              pending,
+		"phase: Cluster in healthy state":                               met,
+		"phase: Setting up primary":                                     pending,
+		"phase: Waiting for ready instances":                            pending,
+		"phase: ProvisioningComplete":                                   met,
+		"phase: CompletedWithErrors":                                    pending,
+		"phase: AlreadyExists":                                          unknown,
+		"phase: Failed":                                                 failed,
+		"phase: Purple":                                                 unknown,
+		"phase: Purple, " + ready:                                       met,
+		"phase: Upgrading, " + ready:                                    pending,
+		"phase: Ready, health: red":                                     pending,
+		"phase: Ready, lastPhase: Failed":                               met,
+		"phase: Ready, observedGeneration: '1'":                         unknown,
+		"phase: Ready, observedGeneration: 7c9f":                        met,
+		"phase: Ready, reconciledGeneration: 1":                         unknown,
+		"phase: Running, failureMessage: gone":                          pending,
+		"health: {status: Healthy}, sync: {status: Synced}":             met,
+		"health: {status: Progressing}":                                 pending,
+		"health: {status: Healthy}, sync: {status: OutOfSync}":          pending,
+		"health: {status: Healthy}, operationState: {phase: Running}":   pending,
+		"phase: RunningMigrations":                                      pending,
+		"phase: ROLLED_BACK":                                            pending,
+		"phase: Ready, upgrading: true":                                 pending,
+		"phase: Ready, failed: 0, paused: false":                        met,
+		"members: 3, readyMembers: 3":                                   met,
+		"phase: Ready, desiredWorkers: 3, readyWorkers: 2":              pending,
+		"phase: Ready, pools: [{replicas: 2, readyReplicas: 1}]":        pending,
+		"scale: {statusReplicas: 3/3}":                                  met,
+		"scale: {statusReplicas: 1/3}":                                  pending,
+		"applied: false":                                                pending,
+		"readyToUse: true":                                              met,
+		"ready: false":                                                  pending,
+		"ready: 2/3":                                                    pending,
+		"replicas: 3, readyReplicas: 3":                                 met,
+		"replicas: 3, readyReplicas: 2":                                 pending,
+		"replicas: 3":                                                   pending,
+		"readyReplicas: 3, updatedReplicas: 1":                          pending,
+		"shards: [{phase: Failed}], " + ready:                           pending,
+		"history: [{phase: Failed}], " + ready:                          met,
+		"state: 1":                                                      unknown,
+		"state: 1, reportedBy: gloo":                                    met,
+		"statuses: {a: {state: Accepted}, b: {state: Rejected}}":        pending,
 		"ancestors: [{conditions: [{type: Accepted, status: 'True'}]}]": met,
 		"ingress: [{conditions: [{type: Admitted, status: 'False'}]}]":  pending,
 	} {
@@ -112,4 +134,10 @@ func TestRunningIsNotReadyForATask(t *testing.T) {
 	for _, status := range []string{"phase: Running", "conditions: [{type: Created, status: 'True'}, {type: Running, status: 'True'}]"} {
 		assert.Equal(t, pending, judge(t, condition.Ready(), object(t, "vendor.io/v1 TrainingJob", "status: {"+status+"}")).State, status)
 	}
+}
+
+func TestAReadyPartDoesNotMakeATaskReady(t *testing.T) {
+	const status = "status: {conditions: [{type: PodsReady, status: 'True'}]}"
+	assert.Equal(t, unknown, judge(t, condition.Ready(), object(t, "vendor.io/v1 JobSet", status)).State)
+	assert.Equal(t, met, judge(t, condition.Ready(), object(t, "vendor.io/v1 Cluster", status)).State)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -45,7 +46,39 @@ func TestReadyScoresOnVendorObjects(t *testing.T) {
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) && os.Getenv("KUBEWAIT_VENDORS") == "" {
 		t.Skipf("%s is absent, so the vendor score is not checked: set KUBEWAIT_VENDORS to that file", file)
 	}
-	corpus := readCorpus(t, file)
+	right, falseReady := score(t, readCorpus(t, file))
+	assert.GreaterOrEqual(t, right, 0.88)
+	assert.LessOrEqual(t, falseReady, 0.05)
+}
+
+func TestReadyScoresOnOtherProjects(t *testing.T) {
+	data, err := os.ReadFile("testdata/projects.txt")
+	require.NoError(t, err)
+	var corpus []labelled
+	for line := range strings.Lines(string(data)) {
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
+		columns := strings.Split(line, "|")
+		require.Len(t, columns, 4, line)
+		u := object(t, strings.TrimSpace(columns[1]), columns[3])
+		if list := conditionsOf(columns[2]); list != nil {
+			conditions := object(t, widget, "list: ["+strings.Join(list, ", ")+"]").Object["list"]
+			require.NoError(t, unstructured.SetNestedField(u.Object, conditions, "status", "conditions"))
+		}
+		want := map[string]string{"yes ": "Ready", "no  ": "Pending"}[columns[0]]
+		require.NotEmpty(t, want, line)
+		corpus = append(corpus, labelled{strings.TrimSpace(line), want, u.Object})
+	}
+	right, falseReady := score(t, corpus)
+	assert.GreaterOrEqual(t, right, 0.85)
+	assert.LessOrEqual(t, falseReady, 0.08)
+}
+
+// score returns the share of objects judged right on ready or not, and the share
+// of the not-ready that are called ready. It logs every miss.
+func score(t *testing.T, corpus []labelled) (rightShare, falseReadyShare float64) {
+	t.Helper()
 	var right, notReady, falseReady int
 	for _, c := range corpus {
 		v := condition.Ready().Evaluate(c.object())
@@ -63,8 +96,7 @@ func TestReadyScoresOnVendorObjects(t *testing.T) {
 		t.Logf("%s: labelled %s, judged %v: %s", c.ID, c.Want, v.State, v.Message)
 	}
 	t.Logf("%d of %d right; %d of %d not-ready objects called ready", right, len(corpus), falseReady, notReady)
-	assert.GreaterOrEqual(t, float64(right)/float64(len(corpus)), 0.88)
-	assert.LessOrEqual(t, float64(falseReady)/float64(notReady), 0.05)
+	return float64(right) / float64(len(corpus)), float64(falseReady) / float64(notReady)
 }
 
 func TestReadyGetsEveryCaseRightInEveryForm(t *testing.T) {

@@ -51,7 +51,7 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 		return metadataOnly
 	}
 	readsStatus := f.path.root == "status" || f.path.root == ""
-	if observed, behind := o.Behind(o.Get("status")); behind && readsStatus {
+	if observed, behind := o.Get("status").Behind(o.Generation); behind && readsStatus {
 		return stale("status", observed, o.Generation)
 	}
 	content, err := o.Content()

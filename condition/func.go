@@ -55,7 +55,7 @@ func (c *function[T]) Evaluate(obj client.Object) (v Verdict) {
 			return v
 		}
 	}
-	if observed, behind := o.Behind(o.Get("status")); behind && !c.metadata {
+	if observed, behind := o.Get("status").Behind(o.Generation); behind && !c.metadata {
 		return stale("status", observed, o.Generation)
 	}
 	v = known(c.f(arg))

@@ -40,7 +40,7 @@ func (ready) Evaluate(obj client.Object) Verdict {
 		judge = byConvention
 	}
 	status := o.Get("status")
-	observed, behind := o.Behind(status)
+	observed, behind := status.Behind(o.Generation)
 	if behind && !isFinishedPod(kind, status) {
 		return stale("status", observed, o.Generation)
 	}
@@ -66,7 +66,7 @@ func (r *resource) require(list view.Value, kind string) Verdict {
 	if !e.Exists() {
 		return unreported(kind)
 	}
-	if observed, behind := r.Behind(e.Value); behind {
+	if observed, behind := e.Behind(r.Generation); behind {
 		return stale("condition "+kind, observed, r.Generation)
 	}
 	if !e.isTrue() {

@@ -33,7 +33,7 @@ func quotaReady(r resource) Verdict {
 
 func definitionReady(r resource) Verdict {
 	if e := r.entry("NamesAccepted"); e.isFalse() {
-		if observed, behind := r.Behind(e.Value); behind {
+		if observed, behind := e.Behind(r.Generation); behind {
 			return stale("condition NamesAccepted", observed, r.Generation)
 		}
 		return e.verdict(Failed)

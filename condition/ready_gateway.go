@@ -30,7 +30,7 @@ func (r *resource) gatewayFaults(conditions view.Value) Verdict {
 		default:
 			continue
 		}
-		if observed, behind := r.Behind(item); behind {
+		if observed, behind := item.Behind(r.Generation); behind {
 			return stale("condition "+e.kind, observed, r.Generation)
 		}
 		if !healthy {

@@ -54,7 +54,7 @@ func (s *statusCondition) Evaluate(obj client.Object) Verdict {
 		if _, own := item.NumberAt("observedGeneration"); !own {
 			marker = status
 		}
-		if observed, behind := o.Behind(marker); behind {
+		if observed, behind := marker.Behind(o.Generation); behind {
 			return stale("condition "+e.kind, observed, o.Generation)
 		}
 		if found.Exists() && !strings.EqualFold(found.status, e.status) {

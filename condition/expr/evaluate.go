@@ -65,7 +65,7 @@ func (p *program) judge(o *view.Object, content map[string]any) condition.Verdic
 	if !p.reads["status"] && !p.reads[""] {
 		return p.run(o, content)
 	}
-	if observed, behind := o.Behind(o.Get("status")); behind {
+	if observed, behind := o.Get("status").Behind(o.Generation); behind {
 		return stale("status", observed, o.Generation)
 	}
 	v := p.run(o, content)

@@ -66,10 +66,10 @@ func (o *Object) Sensitive() bool {
 }
 
 // Behind reports whether v, a status or a condition, was written for an older
-// generation than the object's, and which.
-func (o *Object) Behind(v Value) (observed int64, behind bool) {
+// generation than this one, and which.
+func (v Value) Behind(generation int64) (observed int64, behind bool) {
 	observed, ok := v.NumberAt("observedGeneration")
-	return observed, ok && observed < o.Generation
+	return observed, ok && observed < generation
 }
 
 // Content returns the object as decoded JSON, which the caller must not change.
@@ -102,7 +102,7 @@ func (o *Object) WithoutStaleConditions(content map[string]any) (current map[str
 	list, _ := status["conditions"].([]any)
 	fresh := make([]any, 0, len(list))
 	for _, item := range list {
-		if generation, behind := o.Behind(Of(item)); behind {
+		if generation, behind := Of(item).Behind(o.Generation); behind {
 			observed, some = generation, true
 		} else {
 			fresh = append(fresh, item)

@@ -12,7 +12,9 @@ const (
 	Aspect          // a phase for one side of the object: syncStatus
 	Flag            // ready
 	AspectFlag      // infrastructureReady
+	FaultFlag       // paused
 	Error           // failureMessage
+	Tally           // readyMembers, to be compared with members
 	Other           // perhaps a component with a phase of its own
 	Reports         // one status for each controller or parent
 	Count           // readyReplicas
@@ -23,11 +25,15 @@ const (
 func RoleOf(name string) Role {
 	switch name {
 	case "phase", "state", "status", "health", "result", "compliant", "overallStatus", "printableStatus",
-		"currentState", "currentStatus", "currentPhase", "Phase", "State", "Status":
+		"currentState", "currentStatus", "currentPhase", "lastObservedState", "Phase", "State", "Status":
 		return Phase
 	case "ready", "readyToUse", "isReady", "available", "healthy", "succeeded", "success", "pass", "passed",
-		"synced", "reconciled", "provisioned":
+		"synced", "reconciled", "provisioned", "applied", "valid", "deployed", "installed", "accepted":
 		return Flag
+	case "failed", "degraded", "stalled", "paused", "suspended", "progressing", "reconciling", "updating", "upgrading":
+		return FaultFlag
+	case "stage":
+		return Aspect
 	case "error", "errors", "errorMessage", "errorMsg", "errMsg", "failureMessage", "failureReason", "validationErrors":
 		return Error
 	case "replicas", "readyReplicas", "availableReplicas", "readyInstances", "numberReady", "desiredNumberScheduled":
@@ -54,6 +60,9 @@ func RoleOf(name string) Role {
 	}
 	if strings.HasSuffix(name, "Ready") {
 		return AspectFlag
+	}
+	if unit, ok := strings.CutPrefix(name, "ready"); ok && isUpper(unit[0]) {
+		return Tally
 	}
 	return Other
 }

@@ -38,6 +38,15 @@ func nextWord(text string) (word, rest string) {
 	return text[start:end], text[end:]
 }
 
+func hasWord(text string) bool {
+	word, _ := nextWord(text)
+	return word != ""
+}
+
+func isGerund(word string) bool {
+	return len(word) > 5 && strings.EqualFold(word[len(word)-3:], "ing")
+}
+
 func toneOf(text string) Tone {
 	var b buffer
 	word := b.fold(text)
@@ -82,9 +91,9 @@ func negate(tone Tone) Tone {
 }
 
 // OfType returns what a condition of this type says when it is True. The last
-// word decides ("DatabaseReady", "ScalingLimited"), or else a first word that
-// tells of trouble ("FailedCreate"). whole is false if the type has other words
-// too, and so speaks of a part of the object.
+// word decides ("DatabaseReady"), or else a first word that tells of trouble or
+// work ("FailedCreate", "ReplacingNodes"). whole is false if the type has other
+// words too, and so speaks of a part of the object.
 func OfType(text string) (tone Tone, whole bool) {
 	text = text[max(strings.LastIndexByte(text, '/'), strings.LastIndexByte(text, '.'))+1:]
 	if tone = toneOf(text); tone != Neutral {
@@ -102,7 +111,7 @@ func OfType(text string) (tone Tone, whole bool) {
 		tone = Good
 	case strings.EqualFold(last, "available") && announces(first):
 		return Neutral, false
-	case tone == Neutral && opening >= Held:
+	case tone == Neutral && (opening >= Held || opening == Busy && isGerund(first)):
 		return opening, false
 	}
 	if negated && tone != Neutral {
@@ -128,7 +137,7 @@ func OfPhase(text string) Tone {
 			continue
 		case strings.EqualFold(word, "exists") && !negated: // "AlreadyExists"
 			continue
-		case tone == Neutral && len(word) > 5 && strings.EqualFold(word[len(word)-3:], "ing"):
+		case tone == Neutral && isGerund(word), tone == Live && isGerund(word) && hasWord(rest): // "RunningMigrations"
 			tone = Busy
 		case tone == Neutral, result == Busy && strings.EqualFold(word, "up"): // "Setting up"
 			continue
@@ -149,7 +158,7 @@ func OfPhase(text string) Tone {
 // IsTask reports whether a kind's name says that it runs to an end, so that
 // running is not yet ready.
 func IsTask(kind string) bool {
-	last := ""
+	kind, last := strings.TrimSuffix(kind, "Set"), ""
 	for word, rest := nextWord(kind); word != ""; word, rest = nextWord(rest) {
 		last = word
 	}

@@ -20,7 +20,7 @@ const (
 // tones holds single words, and phrases whose words would mislead one by one.
 var tones = index(map[Tone]string{
 	Step: `initialized initialised scheduled launched registered submitted started approved validated resolved
-		verified assigned allocated admissible fetched downloaded pulled built prepared`,
+		verified assigned allocated admissible fetched downloaded pulled built prepared limited`,
 	Live: `running run`,
 	Good: `ready available healthy succeeded successful successfully success complete completed done finished
 		established reconciled synced synchronized synchronised insync uptodate programmed accepted admitted
@@ -28,19 +28,23 @@ var tones = index(map[Tone]string{
 		connected online up ok okay green valid stable steady normal operational serving published issued
 		passed pass compliant enforced released ingested loaded mounted imported restored updated upgraded current
 		latest atlatestknown readytouse inuse live alive functional converged promoted executed present reachable
-		satisfied consistent responsive processed advertised propagated generated realized realised resolvedrefs`,
+		satisfied consistent responsive processed advertised propagated generated realized realised resolvedrefs
+		provided normally wellformed balanced fulfilled`,
 	Busy: `reconciling progressing progress inprogress processing creating provisioning initializing initialising
 		installing deploying updating upgrading configuring starting restarting scaling scalingup scalingdown
 		rollingout rolling rollback rollingback migrating restoring recovering syncing applying issuing building
 		preparing deleting terminating stopping draining remediating resizing importing cloning bootstrapping
-		retrying uninstalling new init`,
+		retrying uninstalling new init replacing resuming finalizing finalising decommissioning rebalancing rotating
+		pausing suspending joining promoting reconfiguring repairing expanding synchronizing
+		synchronising verifying validating evicting rebooting installready requestready`,
 	Held: `pending waiting awaiting wait queued paused suspended stopped hibernated hibernating blocked partially
-		partial held required needed needs`,
+		partial held required needed needs delayed cordoned`,
 	Bad: `degraded error errors errored err failing failure failures down offline red yellow warn warning warnings
 		critical missing lost broken crash crashloop crashloopbackoff backoff timeout timedout expired conflict
 		conflicted conflicting rejected denied forbidden unschedulable unknown outofsync outdated outofdate
 		notfound deleted terminated misconfigured faulted insufficient exceeded stuck unsupported notok
-		pressure fallback recoverable duplicate exception drifted disrupted`,
+		pressure fallback recoverable duplicate exception drifted disrupted rolledback abnormal unrecoverable
+		orphan orphaned corrupt corrupted revoked`,
 	Fatal: `failed fail stalled terminal fatal invalid aborted canceled cancelled`,
 })
 
@@ -57,7 +61,7 @@ func index(lists map[Tone]string) map[string]Tone {
 // tasks are the last words of kinds that run to an end.
 var tasks = index(map[Tone]string{
 	Live: `job run task workflow backup restore migration build analysis experiment evaluation test scan
-		import export snapshot operation request execution upgrade`,
+		import export snapshot operation request execution upgrade promotion rollback upload download dump benchmark`,
 })
 
 // records are the words, in the singular, of fields that tell of the past.
