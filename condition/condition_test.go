@@ -2,6 +2,7 @@ package condition_test
 
 import (
 	"encoding/base64"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -135,4 +136,26 @@ func TestMessagesHoldNoSecretData(t *testing.T) {
 		assert.NotContains(t, v.Reason+v.Message, encoded)
 		assert.NotContains(t, v.Reason+v.Message, "hunter2")
 	}
+}
+
+func TestStringDescribesWhatWasBuilt(t *testing.T) {
+	c := condition.All(
+		condition.Any(condition.Ready(), condition.Deleted()), condition.Not(condition.Exists()),
+		condition.Status("Up", "false"), condition.Field("a", "b", "c"), condition.Field(".d"), kindIs[*corev1.Pod](),
+	)
+	assert.Equal(t, "all(any(ready, deleted), not(exists), condition=Up=False, jsonpath={.a}=b|c, jsonpath={.d}, named)", c.String())
+}
+
+func TestAConditionIsSafeToShare(t *testing.T) {
+	c := condition.All(condition.Ready(), condition.Field(`.status.conditions[?(@.type=="Ready")].status`, "True"))
+	pod := typed(t, object(t, "v1 Pod", parsedPod))
+	var group sync.WaitGroup
+	for range 8 {
+		group.Go(func() {
+			for range 50 {
+				assert.Equal(t, met, c.Evaluate(pod).State)
+			}
+		})
+	}
+	group.Wait()
 }

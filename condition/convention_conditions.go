@@ -28,13 +28,12 @@ func (e *evidence) readConditions(list view.Value) {
 			continue
 		}
 		c := entry{item, kind, item.Str("status")}
-		observed, marked := item.NumberAt("observedGeneration")
-		switch {
-		case marked && observed < e.generation:
+		switch observed, behind := c.Behind(e.generation); {
+		case behind:
 			e.oppose(stale("condition "+kind, observed, e.generation))
 		case c.isTrue():
 			e.favour(declared)
-			current = marked
+			current = observed > 0
 		default:
 			e.oppose(c.verdict(Pending))
 		}

@@ -51,7 +51,8 @@ func TestReadyScoresOnVendorObjects(t *testing.T) {
 	assert.LessOrEqual(t, falseReady, 0.05)
 }
 
-func TestReadyScoresOnOtherProjects(t *testing.T) {
+func readProjects(t *testing.T) []labelled {
+	t.Helper()
 	data, err := os.ReadFile("testdata/projects.txt")
 	require.NoError(t, err)
 	var corpus []labelled
@@ -70,7 +71,11 @@ func TestReadyScoresOnOtherProjects(t *testing.T) {
 		require.NotEmpty(t, want, line)
 		corpus = append(corpus, labelled{strings.TrimSpace(line), want, u.Object})
 	}
-	right, falseReady := score(t, corpus)
+	return corpus
+}
+
+func TestReadyScoresOnOtherProjects(t *testing.T) {
+	right, falseReady := score(t, readProjects(t))
 	assert.GreaterOrEqual(t, right, 0.85)
 	assert.LessOrEqual(t, falseReady, 0.08)
 }

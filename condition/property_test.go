@@ -4,12 +4,15 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/condition/expr"
@@ -85,7 +88,7 @@ func TestNoMalformedObjectCausesAPanic(t *testing.T) {
 		condition.Field(".status.conditions[-1:]"), kindIs[*corev1.Pod](), kindIs[*Widget](),
 	}
 	r := rand.New(rand.NewPCG(3, 4))
-	for _, c := range readCorpus(t, "testdata/cases.jsonl") {
+	for _, c := range slices.Concat(readCorpus(t, "testdata/cases.jsonl"), readProjects(t)) {
 		for i := range 40 {
 			content, _ := damage(r, c.Object).(map[string]any)
 			obj := &unstructured.Unstructured{Object: content}
@@ -97,4 +100,21 @@ func TestNoMalformedObjectCausesAPanic(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAnEmptyObjectOfEveryBuiltInKindHasOneVerdictInEveryForm(t *testing.T) {
+	judged := 0
+	for gvk, goType := range scheme.AllKnownTypes() {
+		obj, ok := reflect.New(goType).Interface().(client.Object)
+		if !ok || gvk.Version == runtime.APIVersionInternal {
+			continue
+		}
+		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+		require.NoError(t, err)
+		u := &unstructured.Unstructured{Object: content}
+		u.SetGroupVersionKind(gvk)
+		t.Run(gvk.String(), func(t *testing.T) { judge(t, condition.Ready(), u) })
+		judged++
+	}
+	require.Greater(t, judged, 100)
 }

@@ -3,6 +3,8 @@ package condition
 import (
 	"strconv"
 	"strings"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
 )
 
 // State is how far an object is from satisfying a condition.
@@ -45,12 +47,12 @@ type Verdict struct {
 }
 
 var (
-	notFound     = Verdict{Unknown, "NotFound", "does not exist"}
-	metadataOnly = Verdict{Unknown, "MetadataOnly", "only its metadata was read: pass a typed or unstructured object, not a PartialObjectMetadata"}
+	notFound     = Verdict{Unknown, "NotFound", view.NotFoundMessage}
+	metadataOnly = Verdict{Unknown, "MetadataOnly", view.MetadataOnlyMessage}
 )
 
 func stale(what string, observed, generation int64) Verdict {
-	return Verdict{Unknown, "Stale", what + " is for generation " + strconv.FormatInt(observed, 10) + ", not yet " + strconv.FormatInt(generation, 10)}
+	return Verdict{Unknown, "Stale", view.StaleMessage(what, observed, generation)}
 }
 
 func invalid(err error) Verdict { return Verdict{Failed, "InvalidCondition", err.Error()} }

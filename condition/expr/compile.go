@@ -30,6 +30,9 @@ const (
 // which the message names, or a status that is for an older generation. It is
 // Failed if the evaluation exceeds 100,000 units of CEL cost or gives no
 // boolean. An expression may be 4096 bytes long and nest 32 deep.
+//
+// Cost is counted after each operation, and a single one can build a very large
+// string. For text from users you do not trust, use [condition.Parse].
 func Compile(cel string) (condition.Condition, error) {
 	ready, err := compile(cel)
 	if err != nil {

@@ -33,7 +33,7 @@ func verdict(state condition.State, reason, message string) condition.Verdict {
 func (e *expression) Evaluate(obj client.Object) condition.Verdict {
 	o, ok := view.Read(obj)
 	if !ok {
-		return verdict(condition.Unknown, "NotFound", "does not exist")
+		return verdict(condition.Unknown, "NotFound", view.NotFoundMessage)
 	}
 	content, err := o.Content()
 	if err != nil {
@@ -57,8 +57,7 @@ func (p *program) judge(o *view.Object, content map[string]any) condition.Verdic
 	if o.MetadataOnly {
 		for field := range p.reads {
 			if field != "metadata" {
-				return verdict(condition.Unknown, "MetadataOnly",
-					"only its metadata was read: pass a typed or unstructured object, not a PartialObjectMetadata")
+				return verdict(condition.Unknown, "MetadataOnly", view.MetadataOnlyMessage)
 			}
 		}
 	}
@@ -77,7 +76,7 @@ func (p *program) judge(o *view.Object, content map[string]any) condition.Verdic
 }
 
 func stale(what string, observed, generation int64) condition.Verdict {
-	return verdict(condition.Unknown, "Stale", fmt.Sprintf("%s is for generation %d, not yet %d", what, observed, generation))
+	return verdict(condition.Unknown, "Stale", view.StaleMessage(what, observed, generation))
 }
 
 func (p *program) run(o *view.Object, content map[string]any) condition.Verdict {
