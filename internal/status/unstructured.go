@@ -1,0 +1,63 @@
+package status
+
+import (
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// unstructuredConditions is lenient about each entry, because other
+// controllers' conditions may have any shape.
+func unstructuredConditions(obj runtime.Unstructured) ([]metav1.Condition, error) {
+	value, _, err := unstructured.NestedFieldNoCopy(obj.UnstructuredContent(), "status", "conditions")
+	entries, isList := value.([]any)
+	if err != nil || value != nil && !isList {
+		return nil, fmt.Errorf("status.conditions of %s is not a list: make it a list of metav1.Condition, "+
+			"or use waitfor.WithStore(waitfor.StoreMemory)", obj.GetObjectKind().GroupVersionKind().Kind)
+	}
+	list := make([]metav1.Condition, len(entries))
+	for i, entry := range entries {
+		fields, _ := entry.(map[string]any)
+		generation, _ := fields["observedGeneration"].(int64)
+		changed, _ := time.Parse(time.RFC3339, stringField(entry, "lastTransitionTime"))
+		list[i] = metav1.Condition{
+			Type:               stringField(entry, "type"),
+			Status:             metav1.ConditionStatus(stringField(entry, "status")),
+			Reason:             stringField(entry, "reason"),
+			Message:            stringField(entry, "message"),
+			ObservedGeneration: generation,
+			LastTransitionTime: metav1.NewTime(changed),
+		}
+	}
+	return list, nil
+}
+
+// applyUnstructured keeps untouched entries whole, fields unknown to us included.
+func applyUnstructured(obj runtime.Unstructured, changes []Change) {
+	status, _ := obj.UnstructuredContent()["status"].(map[string]any)
+	entries, _ := status["conditions"].([]any)
+	setStatusField(obj, "conditions", merge(entries, changes, func(e any) string { return stringField(e, "type") }, toEntry))
+}
+
+func toEntry(c metav1.Condition) any {
+	entry := map[string]any{
+		"type":               c.Type,
+		"status":             string(c.Status),
+		"reason":             c.Reason,
+		"message":            c.Message,
+		"lastTransitionTime": c.LastTransitionTime.ToUnstructured(),
+	}
+	if c.ObservedGeneration != 0 {
+		entry["observedGeneration"] = c.ObservedGeneration
+	}
+	return entry
+}
+
+func stringField(entry any, name string) string {
+	fields, _ := entry.(map[string]any)
+	value, _ := fields[name].(string)
+	return value
+}

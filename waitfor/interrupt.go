@@ -1,0 +1,104 @@
+package waitfor
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/internal/watch"
+)
+
+var (
+	errOwnerGone     = errors.New("the owner is gone")
+	errOwnerDeleting = errors.New("the owner is being deleted")
+	errSpecChanged   = errors.New("the owner's spec changed")
+	errMarksChanged  = errors.New("the owner's labels or annotations changed")
+)
+
+// interrupter ends a Poll when its owner changes. The queue cannot do that: it
+// withholds an owner's events until the reconcile returns.
+type interrupter struct {
+	// version is that of the owner that the reconcile has. Events up to it are no news.
+	version string
+	cancel  context.CancelCauseFunc
+}
+
+func (i *interrupter) see(old, current client.Object) {
+	if old == nil || watch.AtLeast(i.version, current.GetResourceVersion()) {
+		return
+	}
+	if cause := interruption(old, current); cause != nil {
+		i.cancel(cause)
+	}
+}
+
+// interruptible returns a context that ends when the owner changes.
+func (p *Pass) interruptible(parent context.Context) (ctx context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	m, i := p.memory, &interrupter{p.owner.GetResourceVersion(), cancel}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.gone {
+		cancel(errOwnerGone)
+	}
+	m.polls = append(m.polls, i)
+	return ctx, func() {
+		cancel(nil)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.polls = slices.DeleteFunc(m.polls, func(other *interrupter) bool { return other == i })
+	}
+}
+
+// ownerChanged looks for a change that no event will tell of: one from before the
+// Poll began, or any at all under NewForClient.
+func (p *Pass) ownerChanged(ctx context.Context) error {
+	var current client.Object
+	if p.waiter.cluster != nil {
+		current, _ = p.waiter.owners.cached(ctx, p.memory)
+	} else if p.owner.GetResourceVersion() != "" {
+		current = watch.Blank(p.owner)
+		if err := p.waiter.live.Get(ctx, p.memory.subscriber.Key, current); apierrors.IsNotFound(err) {
+			return errOwnerGone
+		}
+	}
+	p.mu.Lock()
+	version := p.version()
+	p.mu.Unlock()
+	if current == nil || !watch.Older(version, current.GetResourceVersion()) {
+		return nil
+	}
+	return interruption(p.owner, current)
+}
+
+// interruption says how an owner has changed, if in more than its status.
+func interruption(old, current client.Object) error {
+	switch {
+	case old.GetUID() != current.GetUID():
+		return errOwnerGone
+	case old.GetDeletionTimestamp() == nil && current.GetDeletionTimestamp() != nil:
+		return errOwnerDeleting
+	case old.GetGeneration() != current.GetGeneration(),
+		old.GetGeneration() == 0 && !reflect.DeepEqual(contentOf(old), contentOf(current)):
+		return errSpecChanged
+	case !maps.Equal(old.GetLabels(), current.GetLabels()), !maps.Equal(old.GetAnnotations(), current.GetAnnotations()):
+		return errMarksChanged
+	}
+	return nil
+}
+
+// contentOf stands in for the generation of kinds that count none, such as ConfigMap.
+func contentOf(obj client.Object) map[string]any {
+	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	content = maps.Clone(content)
+	for _, field := range []string{"apiVersion", "kind", "metadata", "status"} {
+		delete(content, field)
+	}
+	return content
+}

@@ -1,0 +1,108 @@
+package waitfor
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+)
+
+// shortRequeue gives a cache time to catch up.
+const shortRequeue = 200 * time.Millisecond
+
+// Outcome is where one or more waits stand. The zero value does not proceed.
+type Outcome struct {
+	proceed, met, timedOut, checked bool
+	// outdated is set when the owner has changed since it was read. Whatever was
+	// decided is void, and the only thing to do is to come back.
+	outdated bool
+	requeue  time.Duration
+	// The two kinds of error stay apart: one terminal error in a chain would stop
+	// the controller from retrying the others.
+	ordinary, terminal []error
+	conditions         []metav1.Condition
+}
+
+// Proceed reports whether every wait is met, or released by the Proceed policy.
+func (o Outcome) Proceed() bool { return o.proceed }
+
+// Met reports whether every wait is met.
+func (o Outcome) Met() bool { return o.met }
+
+// TimedOut reports whether some wait has reached its deadline or spent its attempts.
+func (o Outcome) TimedOut() bool { return o.timedOut && !o.outdated }
+
+// Checked reports whether some subject was checked. None is when a reconcile
+// comes before the next attempt is due, or while a Probe is remembered.
+func (o Outcome) Checked() bool { return o.checked }
+
+// Condition returns the named condition as it was just decided. Its text can be
+// newer than the stored one, which changes at most every 30 seconds.
+func (o Outcome) Condition(name string) (metav1.Condition, bool) {
+	for i := range o.conditions {
+		if o.conditions[i].Type == name {
+			return o.conditions[i], true
+		}
+	}
+	return metav1.Condition{}, false
+}
+
+// Result is what Reconcile should return: the ordinary errors if there are any,
+// else the terminal errors, else the shortest requeue. The waiter has put its
+// timers on the queue too, so returning something else loses no deadline.
+func (o Outcome) Result() (reconcile.Result, error) {
+	switch {
+	case o.outdated:
+	case len(o.ordinary) > 0:
+		return reconcile.Result{}, errors.Join(o.ordinary...)
+	case len(o.terminal) > 0:
+		return reconcile.Result{}, errors.Join(o.terminal...)
+	}
+	return reconcile.Result{RequeueAfter: o.requeue}, nil
+}
+
+// allClear is the outcome of no waits, which merging starts from.
+func allClear() Outcome { return Outcome{proceed: true, met: true} }
+
+func outdated() Outcome { return Outcome{outdated: true, requeue: shortRequeue} }
+
+func failure(err error) Outcome {
+	if isTerminal(err) {
+		return Outcome{terminal: []error{err}}
+	}
+	return Outcome{ordinary: []error{err}}
+}
+
+// misuse is the outcome of a mistake that no retry will mend.
+func misuse(err error) Outcome { return failure(reconcile.TerminalError(err)) }
+
+func isTerminal(err error) bool { return errors.Is(err, reconcile.TerminalError(nil)) }
+
+// merge adds all but the conditions of other.
+func (o *Outcome) merge(other *Outcome) {
+	o.proceed = o.proceed && other.proceed
+	o.met = o.met && other.met
+	o.timedOut = o.timedOut || other.timedOut
+	o.checked = o.checked || other.checked
+	o.outdated = o.outdated || other.outdated
+	o.requeue = sooner(o.requeue, other.requeue)
+	o.ordinary = append(o.ordinary, other.ordinary...)
+	o.terminal = append(o.terminal, other.terminal...)
+}
+
+// snapshot returns a copy that later merges into o leave alone.
+func (o *Outcome) snapshot() Outcome {
+	c := *o
+	c.ordinary, c.terminal = slices.Clip(c.ordinary), slices.Clip(c.terminal)
+	return c
+}
+
+// sooner returns the shorter of two delays, of which zero means never.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
