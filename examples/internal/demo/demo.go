@@ -98,6 +98,5 @@ func (e Example) Run(ctx context.Context, out io.Writer, kubeconfig string) (err
 
 	playing, cancel := context.WithTimeout(ctx, playLimit)
 	defer cancel()
-	s.timeline.begin()
 	return e.Play(playing, s)
 }

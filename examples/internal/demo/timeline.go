@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// timeline prints lines with the time since the story began, and remembers the
+// timeline prints lines with the time since its first line, and remembers the
 // state of each object that it last described.
 type timeline struct {
 	mu      sync.Mutex
@@ -26,11 +26,6 @@ func newTimeline(out io.Writer) *timeline {
 // note prints a line about the set-up, before the story begins.
 func (t *timeline) note(line string) { fmt.Fprintln(t.out, line) }
 
-func (t *timeline) begin() {
-	t.note("")
-	t.began = time.Now()
-}
-
 // end keeps the cleaning up out of the story.
 func (t *timeline) end() {
 	t.mu.Lock()
@@ -41,6 +36,10 @@ func (t *timeline) end() {
 func (t *timeline) print(line string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.began.IsZero() {
+		t.began = time.Now()
+		fmt.Fprintln(t.out)
+	}
 	fmt.Fprintf(t.out, "%5.1fs  %s\n", time.Since(t.began).Seconds(), line)
 }
 
