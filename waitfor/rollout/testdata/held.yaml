@@ -1,0 +1,9 @@
+metadata:
+  annotations:
+    kubewait/turn: '{"apiVersion":"testbed.kubewait.example/v1","kind":"Owner","namespace":"shop","name":"a","uid":"uid-a","revision":"fb04dcb6970e4c3d"}'
+  name: rollout
+  namespace: ops
+spec:
+  acquireTime: "2000-01-01T00:00:00.000000Z"
+  holderIdentity: shop/a
+  leaseDurationSeconds: 300
