@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Regenerates deep copies, CRDs and RBAC roles from their markers.
 #
-# Each of internal/testbed and examples/NAME is one unit: the markers of all
-# packages below it give NAME/config/GROUP_PLURAL.yaml, NAME/config/role.yaml
+# Each of internal/testbed, hack/adopt and examples/NAME is a unit: the markers of
+# its packages give NAME/config/GROUP_PLURAL.yaml, NAME/config/role.yaml
 # (a ClusterRole called NAME), and zz_generated.deepcopy.go beside the types.
 #
 # Usage: hack/generate.sh [DIR...]    (relative to the repository; default: all)
@@ -11,7 +11,7 @@ cd "$(dirname "$0")/.."
 
 controller_gen=$(go -C hack/tools tool -n controller-gen)
 
-(($#)) || set -- internal/testbed examples/*/
+(($#)) || set -- internal/testbed hack/adopt examples/*/
 for dir in "$@"; do
 	dir=${dir%/}
 	[[ $dir != examples/internal ]] || continue
