@@ -1,0 +1,111 @@
+package dependent_test
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/kubewait/kubewait/dependent"
+)
+
+func migration(name string) *dependent.Step[*App, *batchv1.Job] {
+	return dependent.Object(name, &batchv1.Job{}, returning(&batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{Name: strings.ToLower(name)},
+		Spec: batchv1.JobSpec{TTLSecondsAfterFinished: new(int32(60)), Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+			RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "run", Image: "migrate:1", Args: []string{"<&>"}}},
+		}}},
+	}))
+}
+
+func TestStoredFormats(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		seed := migration("Seed")
+		f := newFixture(t)
+		f.app.ResourceVersion = ""
+		f.client = fake.NewClientBuilder().WithScheme(scheme).WithObjects(f.app).WithStatusSubresource(f.app).WithReturnManagedFields().Build()
+		f.restart(migration("Migration"), seed, external("Later", resource{}).After(seed),
+			dependent.Object("Backup", &corev1.Secret{}, returning(&corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "vault", Name: "backup"}, StringData: map[string]string{"key": "value"},
+			})).Cleanup(dependent.Retain))
+
+		var got strings.Builder
+		show := func(title string, obj client.Object) {
+			fmt.Fprintf(&got, "# %s\nfinalizers %v\n", title, obj.GetFinalizers())
+			for _, marks := range []struct {
+				kind   string
+				values map[string]string
+			}{{"label", obj.GetLabels()}, {"annotation", obj.GetAnnotations()}} {
+				for _, key := range slices.Sorted(maps.Keys(marks.values)) {
+					fmt.Fprintln(&got, marks.kind, key, marks.values[key])
+				}
+			}
+			for _, ref := range obj.GetOwnerReferences() {
+				fmt.Fprintln(&got, "owner reference", ref.APIVersion, ref.Kind, ref.Name, ref.UID, *ref.Controller, *ref.BlockOwnerDeletion)
+			}
+			for _, entry := range obj.GetManagedFields() {
+				if entry.Operation == metav1.ManagedFieldsOperationApply {
+					fmt.Fprintln(&got, "field manager", entry.Manager)
+				}
+			}
+			if app, ok := obj.(*App); ok {
+				for _, c := range slices.SortedFunc(slices.Values(app.Status.Conditions), func(a, b metav1.Condition) int { return strings.Compare(a.Type, b.Type) }) {
+					// The text before a suffix is free to change.
+					suffix := ""
+					if i := strings.LastIndex(c.Message, " ["); i >= 0 {
+						suffix = c.Message[i:]
+					}
+					if before, _, found := strings.Cut(c.Message, ": held by step "); found {
+						suffix = " held for " + before // An owner's other workflows read this much.
+					}
+					fmt.Fprintf(&got, "condition %s %s %s%s\n", c.Type, c.Status, c.Reason, suffix)
+				}
+			}
+		}
+
+		f.reconcile()
+		job, secret := &batchv1.Job{}, &corev1.Secret{}
+		require.True(t, f.has(job, "migration"))
+		require.NoError(t, f.client.Get(t.Context(), client.ObjectKey{Namespace: "vault", Name: "backup"}, secret))
+		show("a running Job with a TTL", job)
+		show("a retained object in another namespace", secret)
+		show("their owner", f.app)
+
+		for name, end := range map[string]batchv1.JobConditionType{"migration": batchv1.JobComplete, "seed": batchv1.JobFailed} {
+			require.True(t, f.has(job, name))
+			job.Status.Conditions = []batchv1.JobCondition{{Type: end, Status: corev1.ConditionTrue}}
+			require.NoError(t, f.client.Status().Update(t.Context(), job))
+		}
+		f.reconcile()
+		show("the owner when one Job has completed and one has failed", f.app)
+
+		f.edit(func(app *App) { app.Finalizers = append(app.Finalizers, "example.com/other") })
+		f.deleteOwner()
+		f.reconcile()
+		show("the owner after teardown", f.app)
+
+		want, err := os.ReadFile("testdata/formats.golden")
+		require.NoError(t, err, "%s", &got)
+		assert.Equal(t, string(want), got.String())
+	})
+}
+
+func TestGarbledRecordIsWrittenAfresh(t *testing.T) {
+	for _, garbage := range []string{"", "null", "[1]", "{", `{"Config":7}`} {
+		f := newFixture(t, dependent.Object("Config", &corev1.ConfigMap{}, returning(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "far", Name: "a"}})))
+		f.edit(func(app *App) { app.Annotations = map[string]string{flowName + ".record": garbage} })
+		assert.True(t, f.reconcile().Proceed())
+		assert.JSONEq(t, `{"Config":{"namespaces":["far"]}}`, f.app.Annotations[flowName+".record"])
+	}
+}

@@ -1,0 +1,90 @@
+package dependent
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	green = "fill:#d4edda,stroke:#28a745,color:#000"
+	amber = "fill:#fff3cd,stroke:#d39e00,color:#000"
+	red   = "fill:#f8d7da,stroke:#dc3545,color:#000"
+	grey  = "fill:#e9ecef,stroke:#6c757d,color:#000"
+)
+
+func colourOf(state StepState) string {
+	switch state {
+	case StepReady:
+		return green
+	case StepWaiting, StepReleased, StepDeleting:
+		return amber
+	case StepErrored, StepTimedOut, StepFailed:
+		return red
+	default:
+		return grey
+	}
+}
+
+// Mermaid draws the steps as a Mermaid flowchart, with an arrow from each step to
+// those after it. Objects are boxes, External steps cylinders and Wait steps
+// hexagons. A step with IncludeWhen or ActiveWhen has a dashed border.
+func (w *Workflow[O]) Mermaid() string { return draw(w.flow.nodes, nil) }
+
+// Mermaid draws the workflow as [Workflow.Mermaid] does, with each step's state.
+func (r Report) Mermaid() string {
+	if r.flow == nil {
+		return draw(nil, nil)
+	}
+	return draw(r.flow.nodes, r.Steps())
+}
+
+func draw(nodes []*node, results []StepResult) string {
+	var chart strings.Builder
+	chart.WriteString("flowchart TD\n")
+	for _, n := range nodes {
+		// A step's name may be a keyword, such as "end", so it is only ever a label.
+		lines, shape := []string{n.name}, `{{"%s"}}`
+		switch action := n.action.(type) {
+		case *objectSet:
+			lines, shape = append(lines, action.kind.gvk.Kind), `["%s"]`
+		case remover:
+			shape = `[("%s")]`
+		}
+		var style []string
+		if results != nil {
+			lines = append(lines, string(results[n.index].State))
+			style = append(style, colourOf(results[n.index].State))
+		}
+		if n.includeWhen != nil || n.activeWhen != nil {
+			style = append(style, "stroke-dasharray:4")
+		}
+		for i := range lines {
+			lines[i] = escapeLabel(lines[i])
+		}
+		fmt.Fprintf(&chart, "    s%d"+shape+"\n", n.index, strings.Join(slices.Compact(lines), "<br>"))
+		if style != nil {
+			fmt.Fprintf(&chart, "    style s%d %s\n", n.index, strings.Join(style, ","))
+		}
+	}
+	for _, n := range nodes {
+		for _, parent := range n.parents {
+			fmt.Fprintf(&chart, "    s%d --> s%d\n", parent.index, n.index)
+		}
+	}
+	return chart.String()
+}
+
+// escapeLabel writes all but letters and digits as entities, since Mermaid reads
+// both HTML and Markdown in a label.
+func escapeLabel(text string) string {
+	var escaped strings.Builder
+	for _, r := range text {
+		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
+			escaped.WriteRune(r)
+		} else {
+			fmt.Fprintf(&escaped, "#%d;", r)
+		}
+	}
+	return escaped.String()
+}

@@ -1,0 +1,66 @@
+package dependent
+
+import "encoding/json"
+
+// A record is what teardown and restarts need to know, and cannot learn from the
+// dependents themselves. It is kept in an annotation on the owner, which most
+// owners never need.
+type record struct {
+	steps map[string]stepRecord
+	// encoded is the annotation's value; empty for no annotation.
+	encoded string
+}
+
+type stepRecord struct {
+	// Namespaces are those, besides the owner's, in which the step may have objects.
+	Namespaces []string `json:"namespaces,omitempty"`
+	// Succeeded and Failed have the state of each finished Job, by namespace/name.
+	Succeeded map[string]string `json:"succeeded,omitempty"`
+	Failed    map[string]string `json:"failed,omitempty"`
+}
+
+// parseRecord reads garbage as an empty record, which the steps then fill again.
+func parseRecord(annotation string) record {
+	var r record
+	if json.Unmarshal([]byte(annotation), &r.steps) != nil {
+		return record{}
+	}
+	r.encode()
+	return r
+}
+
+func (r *record) update(step string, change func(*stepRecord)) {
+	s := r.steps[step]
+	change(&s)
+	if len(s.Namespaces)+len(s.Succeeded)+len(s.Failed) == 0 {
+		delete(r.steps, step)
+	} else {
+		if r.steps == nil {
+			r.steps = map[string]stepRecord{}
+		}
+		r.steps[step] = s
+	}
+	r.encode()
+}
+
+func (r *record) encode() {
+	r.encoded = ""
+	if len(r.steps) > 0 {
+		data, _ := json.Marshal(r.steps) // Strings always encode.
+		r.encoded = string(data)
+	}
+}
+
+// recorded returns the step's part of the record. Only the step itself changes that.
+func (t *turn) recorded() stepRecord {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.ownerMemory.record.steps[t.name]
+}
+
+// amend changes the step's part of the record in memory. The next save stores it.
+func (t *turn) amend(change func(*stepRecord)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.ownerMemory.record.update(t.name, change)
+}

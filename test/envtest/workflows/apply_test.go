@@ -1,0 +1,230 @@
+package workflows
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/reschedule"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+// everyForm has seven objects: typed, unstructured and apply configurations.
+func everyForm() []node {
+	quota := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "LimitRange", "metadata": map[string]any{"name": "limits"},
+		"spec": map[string]any{"limits": []any{map[string]any{"type": "Container", "max": map[string]any{"cpu": "2000m"}}}},
+	}}
+	return []node{
+		webStep(),
+		shardsStep("Shards"),
+		dependent.Object("Service", &corev1.Service{}, from(func(*App) *corev1.Service {
+			return &corev1.Service{ObjectMeta: named("", "web"), Spec: corev1.ServiceSpec{Selector: map[string]string{"app": "web"}, Ports: []corev1.ServicePort{{Port: 80}}}}
+		})),
+		dependent.Object("Secret", &corev1.Secret{}, from(func(app *App) *corev1.Secret {
+			return &corev1.Secret{ObjectMeta: named("", "web"), StringData: app.Spec.Data}
+		})),
+		dependent.Object("Account", &corev1.ServiceAccount{}, from(func(app *App) *corev1ac.ServiceAccountApplyConfiguration {
+			return corev1ac.ServiceAccount("web", app.Namespace).WithAutomountServiceAccountToken(false)
+		})),
+		dependent.Object("Limits", quota, from(func(*App) *unstructured.Unstructured { return quota })),
+		configStep("Off", configMapAt("", "off")).IncludeWhen(from(func(*App) bool { return false })),
+	}
+}
+
+var everyFormSpec = ownerv1.OwnerSpec{Count: 2, Data: map[string]string{"user": "u", "password": "p"}}
+
+func TestSettledWorkflowMakesNoRequest(t *testing.T) {
+	testbed.RequireWorkloads(t)
+	o := newOperator(t).start(everyForm()...)
+	app := o.create(everyFormSpec)
+	awaitReady(t, app)
+	o.settle(app)
+
+	web := get(t, &appsv1.Deployment{ObjectMeta: named(o.ns, "web")})
+	for _, obj := range []client.Object{web, get(t, &corev1.Service{ObjectMeta: named(o.ns, "web")})} {
+		for _, entry := range obj.GetManagedFields() {
+			if entry.Manager == flowName {
+				assert.EqualValues(t, "Apply", entry.Operation)
+				assert.NotRegexp(t, "f:replicas|f:strategy|f:status|f:targetPort", entry.FieldsV1.String())
+			}
+		}
+	}
+
+	t.Log("Others scale the Deployment and add fields of their own.")
+	scale := &autoscalingv1.Scale{Spec: autoscalingv1.ScaleSpec{Replicas: 3}}
+	require.NoError(t, testbed.Client().SubResource("scale").Update(t.Context(), web, client.WithSubResourceBody(scale), client.FieldOwner("autoscaler")))
+	o.sees(patch(t, configMapAt(o.ns, "shard-0"), `{"metadata":{"labels":{"theirs":"x"}},"data":{"theirs":"x"}}`))
+	o.sees(await(t, web, func(c *assert.CollectT, web *appsv1.Deployment) {
+		assert.EqualValues(c, 3, web.Status.AvailableReplicas)
+	}))
+	o.poke(app)
+	assert.Empty(t, o.Requests.List(applies))
+
+	t.Log("A restart applies each object at most once, and changes nothing.")
+	awaitReady(t, app)
+	o.start(everyForm()...).poke(app)
+	applied := map[string]int{}
+	for _, r := range o.Requests.List(applies) {
+		applied[r.Resource+"/"+r.Name]++
+		assert.Equal(t, 1, applied[r.Resource+"/"+r.Name], "%v", r)
+	}
+	assert.Len(t, applied, 7)
+	assert.Empty(t, o.Requests.List(testbed.Match{Verb: testbed.Write, Resource: "owners"}))
+	o.settle(app)
+	assert.EqualValues(t, 3, *get(t, web).Spec.Replicas)
+	assert.Equal(t, "x", get(t, configMapAt(o.ns, "shard-0")).Data["theirs"])
+}
+
+func TestDriftAndDeletionAreRepaired(t *testing.T) {
+	testbed.RequireWorkloads(t)
+	for name, adjust := range map[string]func(*manager.Options){
+		"with managedFields":    func(*manager.Options) {},
+		"without managedFields": func(o *manager.Options) { o.Cache.DefaultTransform = cache.TransformStripManagedFields() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOperator(t)
+			o.adjust = append(o.adjust, adjust)
+			app := o.start(everyForm()...).create(everyFormSpec)
+			awaitReady(t, app)
+			secret, service := &corev1.Secret{ObjectMeta: named(o.ns, "web")}, &corev1.Service{ObjectMeta: named(o.ns, "web")}
+			want := map[string][]byte{"user": []byte("u"), "password": []byte("p")}
+
+			for _, drift := range []string{`{"data":{"user":"eA=="}}`, `{"data":{"user":null}}`, `{"metadata":{"labels":null,"annotations":null,"ownerReferences":null}}`} {
+				o.settle(app)
+				patch(t, get(t, secret), drift)
+				await(t, secret, func(c *assert.CollectT, s *corev1.Secret) {
+					assert.Equal(c, want, s.Data)
+					assert.Len(c, s.Labels, 2)
+					assert.Len(c, s.OwnerReferences, 1)
+				})
+			}
+			patch(t, service, `{"spec":{"selector":{"extra":"x"}}}`) // The selector is one field.
+			await(t, service, func(c *assert.CollectT, s *corev1.Service) { assert.Len(c, s.Spec.Selector, 1) })
+
+			o.settle(app)
+			require.NoError(t, testbed.Client().Status().Patch(t.Context(), service, client.RawPatch(types.MergePatchType, []byte(
+				`{"status":{"conditions":[{"type":"Seen","status":"True","reason":"Seen","message":"","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`))))
+			o.sees(service)
+			o.poke(app)
+			assert.Empty(t, o.Requests.List(anyRequest), "a change of status")
+
+			remove(t, secret)
+			await(t, secret, func(c *assert.CollectT, s *corev1.Secret) { assert.Equal(c, want, s.Data) })
+			patch(t, app, `{"spec":{"data":{"user":null}}}`)
+			await(t, secret, func(c *assert.CollectT, s *corev1.Secret) { assert.NotContains(c, s.Data, "user") })
+		})
+	}
+}
+
+func TestCacheWithASelectorThatHidesTheDependent(t *testing.T) {
+	o := newOperator(t)
+	o.adjust = append(o.adjust, func(m *manager.Options) {
+		m.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: labels.SelectorFromSet(labels.Set{"cached": "yes"})}}
+	})
+	config := configMapAt(o.ns, "config")
+	app := o.start(configStep("Config", config)).create(ownerv1.OwnerSpec{Value: "1"})
+	awaitReady(t, app)
+	o.poke(app)
+	assert.Equal(t, 1, o.Requests.Count(applies))
+
+	patch(t, config, `{"data":{"value":"drift"}}`)
+	await(t, config, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.Equal(c, "1", cm.Data["value"]) })
+	patch(t, app, turnOff)
+	remove(t, app)
+	awaitGone(t, app)
+	absent(t, config)
+}
+
+func TestStaleCacheIsNeverJudgedAndCausesNoSecondCreate(t *testing.T) {
+	o := newOperator(t)
+	config, later := configMapAt(o.ns, "config"), &corev1.Secret{ObjectMeta: named(o.ns, "later")}
+	first := configStep("Config", config).IncludeWhen(isOn).ReadyWhen(condition.Field(".data.value", "good"))
+	app := o.start(first, dependent.Object("Later", &corev1.Secret{}, from(func(app *App) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: named("", "later"), StringData: map[string]string{"value": app.Spec.Value}}
+	})).After(first)).create(ownerv1.OwnerSpec{Value: "good"})
+	awaitReady(t, app)
+	o.settle(app)
+	defer o.Requests.HoldWatches(testbed.Match{Resource: "configmaps"})()
+
+	t.Log("The cache goes on showing the ready object.")
+	patch(t, app, `{"spec":{"value":"bad"}}`)
+	awaitReason(t, app, "Config", "Waiting")
+	o.poke(app)
+	assert.Equal(t, "good", string(get(t, later).Data["value"]))
+	assert.Equal(t, 1, o.Requests.Count(applies))
+
+	t.Log("It goes on showing it after it has been deleted.")
+	patch(t, app, `{"spec":{"value":"good","target":"off"}}`)
+	awaitGone(t, config)
+	awaitReady(t, app)
+	patch(t, app, turnOn)
+	awaitReady(t, app)
+	intact(t, config)
+	o.poke(app)
+	assert.Equal(t, 1, o.Requests.Count(testbed.Match{Resource: "configmaps", Code: 201}))
+}
+
+func TestLostReplyIsNotTakenForAForeignObject(t *testing.T) {
+	o := newOperator(t)
+	o.start(configStep("Config", configMapAt("", "config")))
+	o.Requests.Intercept(applies, testbed.Times(1, testbed.LoseReply()))
+	app := o.create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.settle(app)
+}
+
+func TestKindWithNoStatusSubresourceIsReadyWhenItExists(t *testing.T) {
+	o := newOperator(t)
+	plain, reporting := testbed.NewKind("Plain"), testbed.NewKind("Reporting")
+	reporting.Status = true
+	testbed.InstallCRD(t, reporting.CRD())
+	app := o.start(customStep("Plain", plain), customStep("Reporting", reporting)).create(ownerv1.OwnerSpec{})
+
+	awaitReason(t, app, "Reporting", "Waiting")
+	assert.Contains(t, awaitReason(t, app, "Plain", "Waiting"), "its kind is not installed")
+	testbed.InstallCRD(t, plain.CRD())
+	awaitReason(t, app, "Plain", "Met")
+	o.settle(app)
+	awaitReason(t, app, "Reporting", "Waiting")
+
+	require.NoError(t, testbed.Client().Status().Patch(t.Context(), reporting.Object(o.ns, "custom"),
+		client.RawPatch(types.MergePatchType, []byte(`{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`))))
+	awaitReady(t, app)
+}
+
+func TestOtherModesWatchNothing(t *testing.T) {
+	o := newOperator(t)
+	paced, polled := configMapAt(o.ns, "paced"), configMapAt(o.ns, "polled")
+	done := condition.Field(".data.done")
+	first := configStep("Paced", paced).ReadyWhen(done).Mode(waitfor.Reschedule(reschedule.Every(100*time.Millisecond))).Timeout(time.Hour, waitfor.Fail())
+	second := configStep("Polled", polled).After(first).ReadyWhen(done).Mode(waitfor.Poll(100*time.Millisecond)).Timeout(time.Hour, waitfor.Fail())
+	app := o.start(first, second).create(ownerv1.OwnerSpec{})
+
+	awaitReason(t, app, "Paced", "Waiting")
+	patch(t, paced, `{"data":{"done":"yes"}}`)
+	awaitReason(t, app, "Polled", "Waiting")
+	patch(t, polled, `{"data":{"done":"yes"}}`)
+	awaitReady(t, app)
+	assert.Equal(t, 2, o.Requests.Count(applies))
+	remove(t, app)
+	awaitGone(t, app)
+	absent(t, paced)
+	assert.Empty(t, o.Requests.List(testbed.Match{Verb: "watch", Resource: "configmaps"}))
+}

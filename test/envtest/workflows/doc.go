@@ -1,0 +1,2 @@
+// Package workflows tests package dependent against a real control plane.
+package workflows

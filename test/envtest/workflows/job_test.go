@@ -1,0 +1,159 @@
+package workflows
+
+import (
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/test/envtest"
+)
+
+var jobCreations = testbed.Match{Resource: "jobs", Code: 201}
+
+func jobStep(ttl *int32) *dependent.Step[*App, *batchv1.Job] {
+	return dependent.Object("Migration", &batchv1.Job{}, from(func(app *App) *batchv1.Job {
+		return &batchv1.Job{ObjectMeta: named("", "migration"), Spec: batchv1.JobSpec{
+			TTLSecondsAfterFinished: ttl,
+			BackoffLimit:            new(int32(0)),
+			Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+				RestartPolicy: corev1.RestartPolicyNever,
+				Containers:    []corev1.Container{{Name: "run", Image: app.Spec.Value}},
+			}},
+		}}
+	}))
+}
+
+// jobOperator also returns the Job's name, and a way to decide what becomes of Pods.
+func jobOperator(t *testing.T, first envtest.Fate) (*operator, *batchv1.Job, func(envtest.Fate)) {
+	o := newOperator(t)
+	var fate atomic.Int64
+	fate.Store(int64(first))
+	testbed.SetPodFate(t, o.ns, func(*corev1.Pod) envtest.Fate { return envtest.Fate(fate.Load()) })
+	return o, &batchv1.Job{ObjectMeta: named(o.ns, "migration")}, func(f envtest.Fate) { fate.Store(int64(f)) }
+}
+
+func awaitPodImages(t *testing.T, ns string, want ...string) {
+	t.Helper()
+	testbed.Eventually(t, func(c *assert.CollectT) {
+		var pods corev1.PodList
+		require.NoError(c, testbed.Client().List(t.Context(), &pods, client.InNamespace(ns)))
+		var images []string
+		for _, pod := range pods.Items {
+			images = append(images, pod.Spec.Containers[0].Image)
+		}
+		assert.Equal(c, want, images)
+	})
+}
+
+func TestImmutableChangeFailsUnlessReplaced(t *testing.T) {
+	o, job, _ := jobOperator(t, envtest.PodSucceeded)
+	app := o.start(jobStep(nil)).create(ownerv1.OwnerSpec{Value: "v1"})
+	awaitReady(t, app)
+	first := get(t, job).UID
+
+	message := awaitReason(t, patch(t, app, `{"spec":{"value":"v2"}}`), "Migration", "Failed")
+	assert.Contains(t, message, "spec.template is immutable")
+	assert.Less(t, len(message), 250, message)
+	assert.Equal(t, first, get(t, job).UID)
+
+	o.start(jobStep(nil).Replace().IncludeWhen(isOn))
+	awaitReady(t, app)
+	second := get(t, job).UID
+	assert.NotEqual(t, first, second)
+	awaitPodImages(t, o.ns, "v2")
+
+	t.Log("What could not be created again is not deleted.")
+	assert.Contains(t, awaitReason(t, patch(t, app, `{"spec":{"value":""}}`), "Migration", "Failed"), "image: Required value")
+	assert.Equal(t, second, get(t, job).UID)
+
+	patch(t, app, turnOff)
+	awaitPodImages(t, o.ns)
+}
+
+func TestImmutableSecretFailsWithoutShowingItsData(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(dependent.Object("Login", &corev1.Secret{}, from(func(app *App) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: named("", "login"), Immutable: new(true), StringData: map[string]string{"password": app.Spec.Value}}
+	}))).create(ownerv1.OwnerSpec{Value: "first"})
+	awaitReady(t, app)
+	message := awaitReason(t, patch(t, app, `{"spec":{"value":"hunter2"}}`), "Login", "Failed")
+	assert.Contains(t, message, "data is immutable")
+	assert.NotRegexp(t, "hunter2|aHVudGVyMg", message)
+}
+
+func TestJobRemovedByItsTTLRunsOnceForEachDesiredState(t *testing.T) {
+	o, job, _ := jobOperator(t, envtest.PodSucceeded)
+	step := jobStep(new(int32(0)))
+	app := o.start(step).create(ownerv1.OwnerSpec{Value: "v1"})
+	awaitReady(t, app)
+	awaitGone(t, job)
+	o.poke(app)
+	assert.Equal(t, 1, o.Requests.Count(jobCreations))
+	o.settle(app)
+
+	o.start(step).poke(app)
+	awaitReady(t, patch(t, app, `{"spec":{"count":1}}`))
+	assert.Empty(t, o.Requests.List(applies))
+	value, err := step.From(*o.report.Load())
+	require.NoError(t, err)
+	assert.Equal(t, "migration", value.Name)
+
+	awaitReady(t, patch(t, app, `{"spec":{"value":"v2"}}`))
+	assert.Equal(t, 1, o.Requests.Count(jobCreations))
+}
+
+func TestJobThatEndsAndExpiresWhileTheOperatorIsDown(t *testing.T) {
+	for reason, fate := range map[string]envtest.Fate{"Met": envtest.PodSucceeded, "Failed": envtest.PodFailed} {
+		t.Run(reason, func(t *testing.T) {
+			o, job, setFate := jobOperator(t, envtest.PodPending)
+			app := o.start(jobStep(new(int32(0)))).create(ownerv1.OwnerSpec{Value: "v1"})
+			awaitReason(t, app, "Migration", "Waiting")
+			o.Stop()
+			setFate(fate)
+			await(t, job, func(c *assert.CollectT, job *batchv1.Job) { assert.NotNil(c, job.DeletionTimestamp) })
+
+			o.start(jobStep(new(int32(0))))
+			awaitGone(t, job)
+			o.poke(app)
+			awaitReason(t, app, "Migration", reason)
+			assert.Empty(t, o.Requests.List(applies))
+		})
+	}
+}
+
+func TestJobDeletedBeforeItFinishedRunsAgain(t *testing.T) {
+	for name, ttl := range map[string]*int32{"with a TTL": new(int32(3600)), "without": nil} {
+		t.Run(name, func(t *testing.T) {
+			o, job, _ := jobOperator(t, envtest.PodPending)
+			app := o.start(jobStep(ttl).Cleanup(dependent.GarbageCollect)).create(ownerv1.OwnerSpec{Value: "v1"})
+			awaitReason(t, app, "Migration", "Waiting")
+			first := get(t, job).UID
+			remove(t, job, client.PropagationPolicy("Background"))
+			await(t, job, func(c *assert.CollectT, job *batchv1.Job) { assert.NotEqual(c, first, job.UID) })
+
+			t.Log("No finalizer keeps an unfinished Job beyond its owner.")
+			remove(t, app)
+			awaitGone(t, app, job)
+		})
+	}
+}
+
+func TestDeletingAFailedJobTriesItAgain(t *testing.T) {
+	o, job, setFate := jobOperator(t, envtest.PodFailed)
+	app := o.start(jobStep(nil)).create(ownerv1.OwnerSpec{Value: "v1"})
+	awaitReason(t, app, "Migration", "Failed")
+	await(t, job, func(c *assert.CollectT, job *batchv1.Job) {
+		assert.Len(c, job.Status.Conditions, 2, "FailureTarget, then Failed")
+	})
+	setFate(envtest.PodSucceeded)
+	remove(t, job, client.PropagationPolicy("Background"))
+	awaitReady(t, app)
+}

@@ -1,0 +1,193 @@
+package workflows
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+)
+
+func TestTeardownResumesAfterARestartWithItsInputsGone(t *testing.T) {
+	o := newOperator(t)
+	secret := create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")})
+	first, middle, last := configMapAt(o.ns, "first"), configMapAt(o.ns, "middle"), configMapAt(o.ns, "last")
+	db, login := &database{}, secretStep("Login")
+	dbStep := db.step().After(login)
+	firstStep := dependent.Object("First", &corev1.ConfigMap{}, func(ctx context.Context, app *App) (*corev1.ConfigMap, error) {
+		assert.Nil(t, app.DeletionTimestamp, "desired is called in teardown")
+		_, err := login.Value(ctx)
+		return configMapAt("", "first"), err
+	}).After(dbStep)
+	middleStep := configStep("Middle", middle).After(firstStep)
+	steps := []node{login, dbStep, firstStep, middleStep, configStep("Last", last).After(middleStep)}
+	app := o.start(steps...).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+
+	patch(t, middle, holdOn)
+	remove(t, secret)
+	awaitReason(t, app, "Login", "Waiting")
+	remove(t, app)
+	message := awaitReason(t, app, "Ready", "Deleting")
+	assert.Contains(t, message, "held by step Middle")
+	assert.Contains(t, message, "example.com/hold")
+	assert.Contains(t, awaitReason(t, app, "First", "Blocked"), "deletion of Middle")
+	awaitReason(t, app, "Last", "Deleted")
+	absent(t, last)
+
+	o.start(steps...).poke(app)
+	intact(t, first)
+	assert.True(t, db.exists.Load())
+	patch(t, middle, letGo)
+	awaitGone(t, app)
+	absent(t, first)
+	assert.False(t, db.exists.Load())
+}
+
+func TestTeardownWhenACRDIsGone(t *testing.T) {
+	for name, restart := range map[string]bool{"known to the operator": false, "after a restart": true} {
+		t.Run(name, func(t *testing.T) {
+			o := newOperator(t)
+			kind := testbed.NewKind("Widget")
+			testbed.InstallCRD(t, kind.CRD())
+			db := &database{}
+			dbStep := db.step()
+			steps := []node{dbStep, customStep("Widget", kind).After(dbStep)}
+			app := o.start(steps...).create(ownerv1.OwnerSpec{})
+			awaitReady(t, app)
+
+			remove(t, kind.CRD())
+			awaitGone(t, kind.CRD())
+			if restart {
+				o.start(steps...)
+			}
+			remove(t, app)
+			awaitGone(t, app)
+			assert.False(t, db.exists.Load())
+		})
+	}
+}
+
+func TestInactiveStepIsNeverTouched(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(configStep("Config", configMapAt("", "config")).ActiveWhen(isOn)).create(ownerv1.OwnerSpec{Target: "off"})
+	awaitReady(t, app)
+	remove(t, app)
+	awaitGone(t, app)
+	assert.Empty(t, o.Requests.List(testbed.Match{Resource: "configmaps"}))
+}
+
+func TestDeletedWhenLetsATerminatingObjectCount(t *testing.T) {
+	o := newOperator(t)
+	config := configMapAt(o.ns, "config")
+	app := o.start(configStep("Config", config).DeletedWhen(condition.Field(".data.drained"))).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	patch(t, config, holdOn)
+	remove(t, app)
+	awaitReason(t, app, "Ready", "Deleting")
+	patch(t, config, `{"data":{"drained":"yes"}}`)
+	awaitGone(t, app)
+	assert.NotNil(t, get(t, config).DeletionTimestamp)
+}
+
+func TestDeleteInForegroundWaitsForPods(t *testing.T) {
+	testbed.RequireWorkloads(t)
+	o := newOperator(t)
+	db := &database{}
+	dbStep := db.step()
+	app := o.start(dbStep, webStep().After(dbStep).DeleteInForeground()).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	var pods corev1.PodList
+	require.NoError(t, testbed.Client().List(t.Context(), &pods, client.InNamespace(o.ns)))
+	pod := patch(t, &pods.Items[0], holdOn)
+
+	remove(t, app)
+	await(t, pod, func(c *assert.CollectT, pod *corev1.Pod) { assert.NotNil(c, pod.DeletionTimestamp) })
+	o.poke(app)
+	assert.True(t, db.exists.Load())
+	patch(t, pod, letGo)
+	awaitGone(t, app)
+}
+
+func TestOrphanDeletionLeavesEverything(t *testing.T) {
+	testbed.RequireWorkloads(t)
+	for _, operator := range []string{"running", "down", "behind on the owner"} {
+		t.Run(operator, func(t *testing.T) {
+			o := newOperator(t)
+			db, near, far := &database{}, configMapAt(o.ns, "near"), configMapAt(testbed.Namespace(t), "far")
+			steps := []node{db.step(), configStep("Near", near), configStep("Far", far)}
+			app := o.start(steps...).create(ownerv1.OwnerSpec{})
+			awaitReady(t, app)
+			o.poke(app)
+
+			resume := func() {}
+			switch operator {
+			case "down":
+				o.Stop()
+				resume = func() { o.start(steps...) }
+			case "behind on the owner":
+				release := o.Requests.HoldWatches(testbed.Match{Resource: "owners"})
+				resume = func() {
+					o.sees(get(t, near))
+					o.poke(app)
+					release()
+				}
+			}
+			remove(t, app, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+			if operator != "running" {
+				await(t, app, func(c *assert.CollectT, app *App) { assert.Equal(c, []string{flowName}, app.Finalizers) })
+			}
+			resume()
+			awaitGone(t, app)
+			intact(t, near, far)
+			assert.Empty(t, get(t, near).OwnerReferences)
+			assert.True(t, db.exists.Load())
+		})
+	}
+}
+
+func TestOrphanDeletionIsSeenByABusyOperatorWithNoOwnedObject(t *testing.T) {
+	testbed.RequireWorkloads(t)
+	o := newOperator(t)
+	db, busy, free := &database{}, make(chan struct{}, 1), make(chan struct{})
+	app := o.start(db.step().IncludeWhen(func(ctx context.Context, app *App) (bool, error) {
+		if app.Spec.Value == "slow" {
+			busy <- struct{}{}
+			select {
+			case <-free:
+			case <-ctx.Done():
+			}
+		}
+		return true, nil
+	})).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	patch(t, app, `{"spec":{"value":"slow"}}`)
+	<-busy
+
+	remove(t, app, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+	o.sees(await(t, app, func(c *assert.CollectT, app *App) { assert.Equal(c, []string{flowName}, app.Finalizers) }))
+	close(free)
+	awaitGone(t, app)
+	assert.True(t, db.exists.Load())
+}
+
+func TestRecreatedOwnerStartsAfresh(t *testing.T) {
+	testbed.RequireWorkloads(t)
+	o := newOperator(t)
+	config := configMapAt(o.ns, "config")
+	app := o.start(configStep("Config", config).Cleanup(dependent.GarbageCollect)).create(ownerv1.OwnerSpec{})
+	for range 3 {
+		awaitReady(t, app)
+		assert.True(t, metav1.IsControlledBy(get(t, config), app))
+		remove(t, app)
+		app = o.create(ownerv1.OwnerSpec{})
+	}
+}
