@@ -1,0 +1,2 @@
+// Package waits tests package waitfor against a real API server.
+package waits

@@ -1,0 +1,198 @@
+package waits
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/reschedule"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+var hourly = waitfor.Reschedule(reschedule.Every(time.Hour))
+
+func TestRescheduleMakesOneCallAndOneWritePerAttempt(t *testing.T) {
+	s := newSpace(t)
+	var svc service
+	backoff := reschedule.Backoff{Initial: 200 * time.Millisecond, Max: 800 * time.Millisecond, Factor: 2, MaxAttempts: 5}
+	op := s.start(setup{wait: always(waitfor.Wait{For: svc.subject(), Mode: waitfor.Reschedule(backoff), OnTimeout: waitfor.GiveUp()})})
+	s.createOwner("a")
+
+	final := s.awaitReason("a", waitfor.ReasonTimedOut)
+	op.settle()
+	assert.Equal(t, 5, progressOf(t, final).Attempt)
+	assert.Equal(t, 5, op.writes())
+	calls := svc.called()
+	require.Contains(t, []int{5, 6}, len(calls), "the last status event may cause one more check")
+	for i, least := range []time.Duration{200, 400, 800, 800} {
+		assert.GreaterOrEqual(t, calls[i+1].Sub(calls[i]), least*time.Millisecond, "pause %d", i+1)
+	}
+	for _, r := range op.results("a") {
+		assert.NoError(t, r.err)
+		assert.LessOrEqual(t, r.RequeueAfter, backoff.Max+time.Millisecond)
+	}
+}
+
+func TestUnrelatedEventsNeitherSpendNorMoveAttempts(t *testing.T) {
+	s := newSpace(t)
+	var svc service
+	op := s.start(setup{wait: always(waitfor.Wait{For: svc.subject(), Mode: hourly, Timeout: 9 * time.Hour})})
+	owner := s.createOwner("a")
+	first := s.awaitReason("a", waitfor.ReasonWaiting)
+
+	for range 10 {
+		before := len(op.results("a"))
+		s.touch(owner)
+		testbed.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, len(op.results("a")), before) })
+	}
+	op.settle()
+	assert.Len(t, svc.called(), 1)
+	assert.Equal(t, 1, op.writes())
+	assert.Equal(t, first, s.stored(t, "a", name))
+	results := op.results("a")
+	remaining := results[len(results)-1].RequeueAfter
+	assert.Less(t, remaining, time.Hour)
+	assert.GreaterOrEqual(t, remaining, time.Until(progressOf(t, first).Next))
+}
+
+func TestAttemptsGoOnThroughAStormOfEvents(t *testing.T) {
+	s := newSpace(t)
+	var svc service
+	const every = 400 * time.Millisecond
+	s.start(setup{wait: always(waitfor.Wait{For: svc.subject(), Mode: waitfor.Reschedule(reschedule.Every(every)), Timeout: time.Hour})})
+	owner := s.createOwner("a")
+	testbed.Eventually(t, func(c *assert.CollectT) {
+		s.touch(owner)
+		assert.GreaterOrEqual(c, len(svc.called()), 5)
+	})
+	s.awaitProgress("a", attempts(5))
+	calls := svc.called()
+	for i := 1; i < len(calls); i++ {
+		assert.GreaterOrEqual(t, calls[i].Sub(calls[i-1]), every, "conflicts repeat no attempt")
+	}
+}
+
+func TestANewManagerKeepsTheDeadlineAndTheCount(t *testing.T) {
+	s := newSpace(t)
+	var before, after service
+	wait := func(svc *service, timeout time.Duration) setup {
+		return setup{wait: always(waitfor.Wait{For: svc.subject(), Mode: waitfor.Reschedule(reschedule.Every(time.Second)), Timeout: timeout})}
+	}
+	first := s.start(wait(&before, time.Hour))
+	s.createOwner("a")
+	s.awaitProgress("a", attempts(2))
+	first.Stop()
+	left := s.awaitProgress("a", anyProgress)
+
+	second := s.start(wait(&after, time.Hour))
+	s.awaitProgress("a", attempts(left.Attempt+1))
+	second.Stop()
+	resumed := s.awaitProgress("a", anyProgress)
+	assert.Equal(t, left.Since, resumed.Since)
+	assert.Equal(t, left.Attempt+second.writes(), resumed.Attempt)
+	assert.False(t, after.called()[0].Before(left.Next), "the schedule holds across the restart")
+
+	// This deadline passed while no manager ran.
+	third := s.start(wait(&service{}, time.Second))
+	assert.Equal(t, left.Since, progressOf(t, s.awaitReason("a", waitfor.ReasonTimedOut)).Since)
+	third.settle()
+	assert.Equal(t, 1, third.writes())
+}
+
+func TestANewKeyOrGenerationStartsAfresh(t *testing.T) {
+	t.Parallel()
+	const newSpec, newKey = `{"spec":{"value":"new"}}`, `{"metadata":{"labels":{"key":"two"}}}`
+	for title, tc := range map[string]struct {
+		key, change string
+		afresh      bool
+	}{
+		"generation":               {"", newSpec, true},
+		"key":                      {"one", newKey, true},
+		"a first key":              {"", newKey, true},
+		"generation under one key": {"one", newSpec, false},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			var svc service
+			op := s.start(setup{wait: func(o *ownerv1.Owner) waitfor.Wait {
+				return waitfor.Wait{Name: name, For: svc.subject(), Mode: hourly, Timeout: 9 * time.Hour, Key: o.Labels["key"]}
+			}})
+			owner := &ownerv1.Owner{ObjectMeta: s.meta("a")}
+			owner.Labels = map[string]string{"key": tc.key}
+			s.create(owner)
+			old := s.awaitProgress("a", anyProgress)
+			op.settle()
+
+			s.patch(owner, "%s", tc.change)
+			testbed.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, op.writes()) })
+			stored := s.stored(t, "a", name)
+			assert.Equal(t, owner.Generation, stored.ObservedGeneration)
+			assert.Equal(t, tc.afresh, progressOf(t, stored).Since.After(old.Since))
+			assert.Equal(t, tc.afresh, len(svc.called()) == 2)
+			assert.Equal(t, 1, progressOf(t, stored).Attempt)
+		})
+	}
+}
+
+func TestRescheduleReadsUncachedAndWatchesNothing(t *testing.T) {
+	s := newSpace(t)
+	op := s.start(setup{wait: onObject(s.configMap("subject"), condition.Exists(),
+		waitfor.Wait{Mode: waitfor.Reschedule(reschedule.Every(200 * time.Millisecond)), Timeout: time.Hour})})
+	s.createOwner("a")
+	s.awaitProgress("a", attempts(2))
+	s.create(s.configMap("subject"))
+	s.awaitReason("a", waitfor.ReasonMet)
+	op.settle()
+	assert.Equal(t, op.Requests.Count(testbed.Match{Resource: "configmaps"}), op.Requests.Count(testbed.Match{Verb: "get", Resource: "configmaps"}))
+}
+
+func TestRememberSkipsEarlierChecksWhileALaterOneIsRescheduled(t *testing.T) {
+	s := newSpace(t)
+	services := map[string]*service{"Network": {state: condition.Met}, "Bucket": {state: condition.Met}, name: {}}
+	var finished atomic.Bool
+	s.start(setup{reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+		for _, step := range []string{"Network", "Bucket", name} {
+			out := w.Until(ctx, o, waitfor.Wait{
+				Name: step, For: services[step].subject(), Remember: time.Hour,
+				Mode: waitfor.Reschedule(reschedule.Every(150 * time.Millisecond)), Timeout: time.Hour,
+			})
+			if !out.Proceed() {
+				return out.Result()
+			}
+		}
+		finished.Store(true)
+		return reconcile.Result{}, nil
+	}})
+	s.createOwner("a")
+	s.awaitProgress("a", attempts(5))
+	services[name].set(condition.Met)
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.True(c, finished.Load()) })
+
+	assert.Len(t, services["Network"].called(), 1)
+	assert.Len(t, services["Bucket"].called(), 1)
+	assert.Greater(t, len(services[name].called()), 5)
+}
+
+func TestRememberChecksAgainWhenItRunsOut(t *testing.T) {
+	s := newSpace(t)
+	svc := service{state: condition.Met}
+	wait := always(waitfor.Wait{For: svc.subject(), Remember: 2 * time.Second})
+	s.start(setup{reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+		w.Until(ctx, o, wait(o))
+		return reconcile.Result{}, nil // A caller that proceeds has no use for the result.
+	}})
+	s.createOwner("a")
+	s.awaitReason("a", waitfor.ReasonMet)
+	svc.set(condition.Pending)
+	s.awaitReason("a", waitfor.ReasonWaiting)
+	calls := svc.called()
+	assert.GreaterOrEqual(t, calls[1].Sub(calls[0]), 2*time.Second)
+}

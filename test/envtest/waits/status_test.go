@@ -1,0 +1,328 @@
+package waits
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/reschedule"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+var statusPatch = testbed.Match{Verb: "patch", Subresource: "status"}
+
+func theirs(conditionType string) metav1.Condition {
+	return metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "Theirs"}
+}
+
+func TestAnotherControllersConditionSurvivesARace(t *testing.T) {
+	s := newSpace(t)
+	svc := service{state: condition.Met}
+	var proceededUnsaved atomic.Bool
+	op := s.prepare(setup{reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+		out := w.Until(ctx, o, waitfor.Wait{Name: name, For: svc.subject()})
+		if out.Proceed() && s.stored(t, "a", name).Reason != waitfor.ReasonMet {
+			proceededUnsaved.Store(true)
+		}
+		return out.Result()
+	}})
+	op.Requests.Intercept(statusPatch, testbed.Times(1, func(ctx context.Context, _ testbed.Request, send testbed.Send) (*http.Response, error) {
+		owner := s.owner(t, "a")
+		meta.SetStatusCondition(&owner.Status.Conditions, theirs("Foreign"))
+		assert.NoError(t, testbed.Client().Status().Update(ctx, owner))
+		return send()
+	}))
+	op.Run()
+	s.createOwner("a")
+
+	s.awaitReason("a", waitfor.ReasonMet)
+	assert.Equal(t, "Theirs", s.stored(t, "a", "Foreign").Reason)
+	first := op.results("a")[0]
+	assert.NoError(t, first.err)
+	assert.Positive(t, first.RequeueAfter)
+	assert.False(t, proceededUnsaved.Load())
+	assert.Equal(t, 1, op.Requests.Count(testbed.Match{Subresource: "status", Code: http.StatusConflict}))
+}
+
+func TestUnsavedEditsSurviveAndAreNotSavedForTheCaller(t *testing.T) {
+	s := newSpace(t)
+	svc := service{state: condition.Met}
+	op := s.start(setup{filtered: true, reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+		o.Status.Note, o.Spec.Value = "unsaved", "unsaved"
+		meta.SetStatusCondition(&o.Status.Conditions, theirs("Mine"))
+		for _, wait := range []string{name, "Second"} {
+			assert.True(t, w.Until(ctx, o, waitfor.Wait{Name: wait, For: svc.subject()}).Met())
+		}
+		saved := s.owner(t, "a")
+		assert.Empty(t, saved.Status.Note)
+		assert.Len(t, saved.Status.Conditions, 2)
+		assert.Equal(t, "unsaved", o.Spec.Value)
+		return reconcile.Result{}, w.Client().Status().Update(ctx, o)
+	}})
+	s.createOwner("a")
+	s.awaitReason("a", waitfor.ReasonMet)
+	op.settle()
+
+	assert.Equal(t, []returned{{}}, op.results("a"))
+	saved := s.owner(t, "a")
+	assert.Equal(t, "unsaved", saved.Status.Note)
+	assert.Len(t, saved.Status.Conditions, 3)
+	assert.Zero(t, op.Requests.Count(testbed.Match{Verb: "get", Resource: "owners"}))
+}
+
+func TestAStaleOwnerRepeatsNoAttemptAndRestartsNoClock(t *testing.T) {
+	t.Parallel()
+	for title, fault := range map[string]testbed.Fault{"reply received": testbed.Delay(0), "reply lost": testbed.LoseReply()} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			var svc service
+			owner := s.createOwner("a")
+			op := s.prepare(setup{wait: always(waitfor.Wait{For: svc.subject(), Mode: hourly, Timeout: 9 * time.Hour})})
+			held := make(chan func(), 1)
+			op.Requests.Intercept(statusPatch, testbed.Times(1, func(ctx context.Context, r testbed.Request, send testbed.Send) (*http.Response, error) {
+				held <- op.Requests.HoldWatches(testbed.Match{Resource: "owners"})
+				return fault(ctx, r, send)
+			}))
+			op.Run()
+			first := s.awaitReason("a", waitfor.ReasonWaiting)
+			testbed.Eventually(t, func(c *assert.CollectT) {
+				op.waiter.Notify(client.ObjectKeyFromObject(owner), 0)
+				assert.Greater(c, len(op.results("a")), 5)
+			})
+			(<-held)()
+			op.settle()
+
+			assert.Len(t, svc.called(), 1)
+			assert.Equal(t, first, s.stored(t, "a", name))
+		})
+	}
+}
+
+func TestADeploymentJustUpdatedIsNotJudgedOnTheCachesCopy(t *testing.T) {
+	s := newSpace(t)
+	labels := map[string]string{"app": "web"}
+	web := &appsv1.Deployment{ObjectMeta: s.meta("web"), Spec: appsv1.DeploymentSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: labels},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web:1"}}},
+		},
+	}}
+	s.create(web)
+	rollOut := func(generation int) {
+		body := fmt.Sprintf(`{"status":{"observedGeneration":%d,"replicas":1,"updatedReplicas":1,"readyReplicas":1,"availableReplicas":1}}`, generation)
+		require.NoError(t, testbed.Client().Status().Patch(t.Context(), web, client.RawPatch(types.MergePatchType, []byte(body))))
+	}
+	rollOut(1)
+	op := s.start(setup{reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+		d := &appsv1.Deployment{ObjectMeta: s.meta("web")}
+		body := fmt.Sprintf(`{"spec":{"minReadySeconds":%d}}`, o.Spec.Count)
+		if err := w.Client().Patch(ctx, d, client.RawPatch(types.MergePatchType, []byte(body))); err != nil {
+			return reconcile.Result{}, err
+		}
+		return w.Until(ctx, o, waitfor.Wait{Name: name, For: waitfor.Object(d, condition.Ready())}).Result()
+	}})
+	owner := s.createOwner("a")
+	s.awaitReason("a", waitfor.ReasonMet)
+	op.settle()
+
+	release := op.Requests.HoldWatches(testbed.Match{Resource: "deployments"})
+	s.patch(owner, `{"spec":{"count":5}}`)
+	assert.EqualValues(t, 2, s.awaitReason("a", waitfor.ReasonWaiting).ObservedGeneration)
+	op.settle()
+	assert.Equal(t, 2, op.writes(), "it was never met for the new generation")
+	release()
+	rollOut(2)
+	s.awaitReason("a", waitfor.ReasonMet)
+}
+
+func TestMessagesThatAlwaysChangeCauseNoLoop(t *testing.T) {
+	t.Parallel()
+	for title, tc := range map[string]struct {
+		state condition.State
+		wait  waitfor.Wait
+		store waitfor.Store
+	}{
+		"waiting":             {state: condition.Pending},
+		"met":                 {state: condition.Met},
+		"failed":              {state: condition.Failed},
+		"out of attempts":     {state: condition.Pending, wait: waitfor.Wait{Mode: waitfor.Reschedule(reschedule.Backoff{Initial: time.Second, MaxAttempts: 1})}},
+		"saved by the caller": {state: condition.Pending, store: waitfor.StoreCaller},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			var calls atomic.Int32
+			tc.wait.For = waitfor.Probe("counter", func(context.Context) (condition.Verdict, error) {
+				return condition.Verdict{State: tc.state, Message: fmt.Sprint("call ", calls.Add(1))}, nil
+			})
+			op := s.start(setup{
+				options: []waitfor.Option{waitfor.WithStore(tc.store)},
+				reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+					out := w.Until(ctx, o, always(tc.wait)(o))
+					if tc.store == waitfor.StoreCaller {
+						assert.NoError(t, w.Client().Status().Update(ctx, o))
+					}
+					return out.Result()
+				},
+			})
+			s.createOwner("a")
+			testbed.Eventually(t, func(c *assert.CollectT) { assert.EqualValues(c, 2, calls.Load()) })
+			op.settle()
+			assert.EqualValues(t, 2, calls.Load())
+			assert.Equal(t, "counter: call 1", reschedule.TextOf(s.stored(t, "a", name)))
+		})
+	}
+}
+
+func TestTextThatWasHeldBackIsStoredInTheEnd(t *testing.T) {
+	s := newSpace(t)
+	op := s.start(setup{wait: onObject(s.configMap("subject"), labelledReady, waitfor.Wait{})})
+	s.createOwner("a")
+	first := s.awaitReason("a", waitfor.ReasonWaiting)
+	s.create(s.configMap("subject"))
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.NotEqual(c, first.Message, s.stored(c, "a", name).Message) })
+
+	writes := op.Requests.List(statusPatch)
+	require.Len(t, writes, 2)
+	assert.GreaterOrEqual(t, writes[1].Time.Sub(writes[0].Time), 30*time.Second)
+	assert.Equal(t, progressOf(t, first), s.awaitProgress("a", anyProgress))
+}
+
+func TestAwkwardMessagesAreStored(t *testing.T) {
+	s := newSpace(t)
+	messages := map[string]string{
+		"long":      strings.Repeat("é", 50_000),
+		"binary":    "bad \xff\xfe\x00 bytes",
+		"format":    "100%s %d %!",
+		"lookalike": "old [since=2001-01-01T00:00:00.000Z attempt=99 released=true]",
+	}
+	op := s.start(setup{wait: func(o *ownerv1.Owner) waitfor.Wait {
+		return waitfor.Wait{Name: name, Mode: hourly, Timeout: 9 * time.Hour, For: waitfor.Probe("p", func(context.Context) (condition.Verdict, error) {
+			return condition.Verdict{State: condition.Pending, Reason: "not a valid reason!", Message: messages[o.Name]}, nil
+		})}
+	}})
+	for owner, message := range messages {
+		s.createOwner(owner)
+		stored := s.awaitReason(owner, waitfor.ReasonWaiting)
+		assert.True(t, utf8.ValidString(stored.Message))
+		assert.Equal(t, 1, progressOf(t, stored).Attempt)
+		text := strings.TrimSuffix(reschedule.TextOf(stored), "…")
+		assert.True(t, strings.HasPrefix("p: "+strings.ToValidUTF8(message, "\uFFFD"), text), owner)
+		assert.GreaterOrEqual(t, len(text), min(len(message), 32_000))
+	}
+	testbed.Eventually(t, func(c *assert.CollectT) {
+		for owner := range messages {
+			assert.Len(c, s.events(c, owner), 1, owner)
+		}
+		assert.Contains(c, s.events(c, "format"), "Normal Waiting SubjectReady: p: 100%s %d %!")
+	})
+	op.settle()
+	assert.Equal(t, len(messages), op.writes())
+}
+
+func TestAPassMakesOneWrite(t *testing.T) {
+	s := newSpace(t)
+	svc := service{state: condition.Met}
+	owner := s.createOwner("a")
+	meta.SetStatusCondition(&owner.Status.Conditions, theirs("Retired"))
+	require.NoError(t, testbed.Client().Status().Update(t.Context(), owner))
+	op := s.start(setup{reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+		pass := w.Begin(o)
+		pass.Until(ctx, waitfor.Wait{Name: name, For: svc.subject()})
+		pass.Until(ctx, waitfor.Wait{Name: "example.com/Second", For: svc.subject()})
+		pass.Set(theirs("Ready"))
+		pass.Remove("Retired")
+		pass.Observe()
+		return pass.Commit(ctx).Result()
+	}})
+	s.awaitReason("a", waitfor.ReasonMet)
+	op.settle()
+
+	assert.Equal(t, 1, op.Requests.Count(statusPatch))
+	saved := s.owner(t, "a").Status
+	assert.EqualValues(t, 1, saved.ObservedGeneration)
+	assert.Len(t, saved.Conditions, 3)
+	assert.Nil(t, meta.FindStatusCondition(saved.Conditions, "Retired"))
+}
+
+func TestAnUnstructuredOwnerKeepsForeignFields(t *testing.T) {
+	s := newSpace(t)
+	kind := testbed.NewKind("Widget")
+	kind.Status = true
+	testbed.InstallCRD(t, kind.CRD())
+	widget := kind.Object(s.ns, "a")
+	s.create(widget)
+	foreign := map[string]any{"type": "Foreign", "status": "True", "severity": "Info"}
+	widget.Object["status"] = map[string]any{"conditions": []any{foreign}}
+	require.NoError(t, testbed.Client().Status().Update(t.Context(), widget))
+
+	var svc service
+	op := s.start(setup{owner: kind.Object("", ""), reconcileAny: func(ctx context.Context, w *waitfor.Waiter, o client.Object) (reconcile.Result, error) {
+		return w.Until(ctx, o, waitfor.Wait{Name: name, For: svc.subject(), Mode: hourly, Timeout: 9 * time.Hour}).Result()
+	}})
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.Len(c, op.results("a"), 2) })
+	op.settle()
+	require.NoError(t, testbed.Client().Get(t.Context(), client.ObjectKeyFromObject(widget), widget))
+	conditions, _, err := unstructured.NestedSlice(widget.Object, "status", "conditions")
+	require.NoError(t, err)
+	require.Len(t, conditions, 2)
+	assert.Equal(t, foreign, conditions[0])
+	assert.Len(t, svc.called(), 1)
+	assert.Equal(t, 1, op.writes())
+}
+
+func TestABuiltInOwnerWaitsInMemory(t *testing.T) {
+	s := newSpace(t)
+	var outcome atomic.Pointer[waitfor.Outcome]
+	gone := make(chan types.UID, 100)
+	op := s.start(setup{
+		owner:   &corev1.Secret{},
+		options: []waitfor.Option{waitfor.WithStore(waitfor.StoreMemory)},
+		reconcileAny: func(ctx context.Context, w *waitfor.Waiter, o client.Object) (reconcile.Result, error) {
+			w.OnGone(o, func() { gone <- o.GetUID() })
+			out := w.Until(ctx, o, waitfor.Wait{Name: name, For: waitfor.Object(s.configMap("subject"), condition.Exists()), Timeout: 500 * time.Millisecond})
+			outcome.Store(&out)
+			return out.Result()
+		},
+	})
+	timedOut := func(after time.Time) (p reschedule.Progress) {
+		testbed.Eventually(t, func(c *assert.CollectT) {
+			require.NotNil(c, outcome.Load())
+			decided, _ := outcome.Load().Condition(name)
+			p, _ = reschedule.ProgressOf(decided)
+			assert.True(c, outcome.Load().TimedOut() && p.Since.After(after))
+		})
+		return p
+	}
+	secret := &corev1.Secret{ObjectMeta: s.meta("a")}
+	s.create(secret)
+	first := timedOut(time.Time{})
+
+	s.remove(secret)
+	assert.Equal(t, secret.UID, <-gone)
+	s.create(&corev1.Secret{ObjectMeta: s.meta("a")})
+	timedOut(first.Since) // A namesake has a clock of its own.
+
+	s.create(s.configMap("subject"))
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.True(c, outcome.Load().Met()) })
+	assert.Zero(t, op.Requests.Count(testbed.Match{Verb: testbed.Write, Resource: "secrets"}))
+}
