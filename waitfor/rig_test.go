@@ -1,0 +1,126 @@
+package waitfor_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/reschedule"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+// App is a custom resource as kubebuilder scaffolds one.
+type App = ownerv1.Owner
+
+var scheme = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	utilruntime.Must(corev1.AddToScheme(s))
+	utilruntime.Must(ownerv1.AddToScheme(s))
+	return s
+}()
+
+func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "shop", Name: name} }
+
+func clientFor(objects ...client.Object) *fake.ClientBuilder {
+	return fake.NewClientBuilder().WithScheme(scheme).WithObjects(objects...).WithStatusSubresource(&App{})
+}
+
+// rig is one owner on the fake client. Its tests run under synctest.
+type rig struct {
+	t      *testing.T
+	client client.Client
+	waiter *waitfor.Waiter
+	writes int
+	// refuse fails the status writes while it is set.
+	refuse error
+}
+
+func newRig(t *testing.T, opts ...waitfor.Option) *rig {
+	r := &rig{t: t}
+	owner := &App{ObjectMeta: named("app")}
+	owner.Generation = 1
+	r.client = clientFor(owner).WithInterceptorFuncs(interceptor.Funcs{
+		SubResourcePatch: func(ctx context.Context, c client.Client, _ string, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
+			if r.refuse != nil {
+				return r.refuse
+			}
+			r.writes++
+			return c.Status().Patch(ctx, obj, patch, opts...)
+		},
+	}).Build()
+	r.waiter = waitfor.NewForClient(r.client, "test", opts...)
+	return r
+}
+
+func (r *rig) owner() *App {
+	owner := &App{ObjectMeta: named("app")}
+	require.NoError(r.t, r.client.Get(r.t.Context(), client.ObjectKeyFromObject(owner), owner))
+	return owner
+}
+
+func (r *rig) until(waits ...waitfor.Wait) waitfor.Outcome {
+	return r.waiter.Until(r.t.Context(), r.owner(), waits...)
+}
+
+func (r *rig) stored(name string) metav1.Condition {
+	if c := meta.FindStatusCondition(r.owner().Status.Conditions, name); c != nil {
+		return *c
+	}
+	return metav1.Condition{}
+}
+
+func (r *rig) store(c metav1.Condition) {
+	owner := r.owner()
+	meta.SetStatusCondition(&owner.Status.Conditions, c)
+	require.NoError(r.t, r.client.Status().Update(r.t.Context(), owner))
+}
+
+func (r *rig) progress(name string) reschedule.Progress {
+	r.t.Helper()
+	p, ok := reschedule.ProgressOf(r.stored(name))
+	require.True(r.t, ok, r.stored(name).Message)
+	return p
+}
+
+// requeue returns the delay of an outcome that must have no error.
+func (r *rig) requeue(out waitfor.Outcome) time.Duration {
+	r.t.Helper()
+	result, err := out.Result()
+	require.NoError(r.t, err)
+	return result.RequeueAfter
+}
+
+func errorOf(out waitfor.Outcome) error {
+	_, err := out.Result()
+	return err
+}
+
+// dial is a Probe whose answer the test sets.
+type dial struct {
+	state condition.State
+	err   error
+	calls int
+}
+
+func (d *dial) subject() waitfor.Subject {
+	return waitfor.Probe("dial", func(context.Context) (condition.Verdict, error) {
+		d.calls++
+		return condition.Verdict{State: d.state}, d.err
+	})
+}
+
+func fixed(state condition.State) waitfor.Subject { return (&dial{state: state}).subject() }
+
+func every(d time.Duration) waitfor.Mode { return waitfor.Reschedule(reschedule.Every(d)) }
