@@ -17,6 +17,7 @@ import (
 // owners keeps a memory for each owner, and follows the owners' informers to drop it.
 type owners struct {
 	cache cache.Cache // nil under NewForClient
+	alarm *alarm
 
 	mu       sync.RWMutex
 	lifetime context.Context
@@ -128,6 +129,11 @@ func (o *owners) changed(old, current client.Object) {
 	if old != nil && (current == nil || old.GetUID() != current.GetUID()) {
 		if m := o.find(old.GetUID()); m != nil {
 			o.drop(m)
+			// An owner can leave a shard and be back, and reconciled, before this handler
+			// hears that it left. What that reconcile registered has just been dropped.
+			if back, _ := o.cached(o.lifetime, m); back != nil && back.GetUID() == m.id {
+				o.alarm.set(m.subscriber.Key, 0)
+			}
 		}
 		old = nil
 	}

@@ -57,7 +57,8 @@ func New(c cluster.Cluster, name string, opts ...Option) (*Waiter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("waitfor: %w", err)
 	}
-	w.cluster, w.events, w.owners.cache = c, events, c.GetCache()
+	w.cluster, w.events = c, events
+	w.owners.cache, w.owners.alarm = c.GetCache(), &w.alarm
 	return w, nil
 }
 

@@ -125,7 +125,11 @@ func (g *Gate) forget(m *member) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.members, m.ownerID)
-	g.queue.leave(m)
+	if m.ticket != 0 {
+		g.queue.leave(m)
+		// It may be back already, and have asked before this news came.
+		g.waiter.Notify(m.ObjectKey, 0)
+	}
 	if g.view.held && g.view.owner() == m.ownerID {
 		g.queue.wakeHead(0)
 	}
