@@ -1,0 +1,315 @@
+package fleet
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/reschedule"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+const fifty = 50
+
+func (o *operator) awaitQueueLength(want int) {
+	o.fleet.t.Helper()
+	testbed.Eventually(o.fleet.t, func(c *assert.CollectT) {
+		assert.EqualValues(c, want, metric(c, "kubewait_rollout_queue_length", o.waiter.Name()))
+	})
+}
+
+// awaitLooks waits until the head of the operator's queue has found the holder alive n more times.
+func (o *operator) awaitLooks(holder string, n int) {
+	o.fleet.t.Helper()
+	looks := testbed.Match{Verb: "get", Resource: "owners", Name: holder, Code: http.StatusOK}
+	want := o.Requests.Count(looks) + n
+	testbed.Eventually(o.fleet.t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, o.Requests.Count(looks), want) })
+}
+
+// awaitCached waits until the operator's cache holds the owner as it is stored.
+func (o *operator) awaitCached(name string) {
+	o.fleet.t.Helper()
+	testbed.Eventually(o.fleet.t, func(c *assert.CollectT) {
+		stored, cached := o.fleet.owner(c, name), &ownerv1.Owner{}
+		assert.NoError(c, o.GetClient().Get(o.fleet.t.Context(), client.ObjectKeyFromObject(stored), cached))
+		assert.Equal(c, stored.ResourceVersion, cached.ResourceVersion)
+	})
+}
+
+func TestFiftyOwnersTakeTurns(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, fifty)
+	for i, fate := range []string{slow, slow, flaky, flaky, broken} {
+		f.label(nameOf(7*i+3), "fate", fate)
+	}
+	o := f.start()
+	f.awaitReasons(map[string]int{waitfor.ReasonMet: fifty})
+
+	// All are marked pending while the first is still rolling out.
+	holder := f.jam(fifty)
+	o.awaitQueueLength(fifty - 1)
+
+	// A first run and a spec change go past the queue.
+	f.patch(otherThan(holder), `{"spec":{"value":"new"}}`)
+	f.create("newcomer", "0", ownerv1.OwnerSpec{})
+	f.awaitRevision("v2", 2)
+	o.awaitQueueLength(fifty - 2)
+	o.awaitLooks(holder, 3)
+	require.Len(t, f.journal.list(), 1)
+
+	f.unjam()
+	f.awaitRevision("v2", fifty) // the newcomer, but not the broken one
+	f.assertPaced(fifty-1, false)
+	assert.Len(t, f.awaitTurns(fifty-1), fifty-1, "neither a retry nor a failure takes a second turn")
+	o.awaitQueueLength(0)
+}
+
+func TestTheGateHoldsAcrossRestarts(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, fifty)
+	o := f.start()
+	holder := f.jam(fifty)
+
+	o.Stop()
+	o.awaitQueueLength(0)
+	o = f.start()
+	o.awaitQueueLength(fifty - 1)
+	o.awaitLooks(holder, 3)
+	require.Len(t, f.journal.list(), 1)
+	assert.Equal(t, waitfor.ReasonMet, conditionOf(f.owner(t, holder), turnWait).Reason)
+
+	f.unjam()
+	for _, begun := range []int{10, 20, 30} {
+		f.awaitRuns(begun)
+		o.Stop()
+		o = f.start()
+	}
+	f.awaitRevision("v2", fifty)
+	f.assertPaced(fifty, false)
+}
+
+func TestTheCooldownOutlastsARestart(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 2)
+	f.config.Cooldown = 5 * time.Second
+	o := f.start()
+	f.release("v2")
+	f.awaitRuns(1)
+	o.Stop()
+
+	f.start()
+	f.awaitRevision("v2", 2)
+	f.assertPaced(2, false)
+}
+
+func TestTheGateHoldsAcrossTwoManagers(t *testing.T) {
+	t.Parallel()
+	everything := func(*manager.Options) {}
+	for name, caches := range map[string][2]func(*manager.Options){
+		"overlapping leaders": {everything, everything},
+		"shards":              {shard("0"), shard("1")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, fifty)
+			one, two := f.start(caches[0]), f.start(caches[1])
+			holder := f.jam(fifty)
+			one.awaitLooks(holder, 3)
+			two.awaitLooks(holder, 3)
+			require.Len(t, f.journal.list(), 1)
+
+			f.unjam()
+			f.awaitRevision("v2", fifty)
+			f.assertPaced(fifty, false)
+		})
+	}
+}
+
+func TestATurnFollowsItsHolderToAnotherShard(t *testing.T) {
+	t.Parallel()
+	const size = 6
+	f := newFleet(t, size)
+	operators := map[string]*operator{"0": f.start(shard("0")), "1": f.start(shard("1"))}
+	holder := f.jam(size)
+
+	from := f.owner(t, holder).Labels["shard"]
+	f.label(holder, "shard", map[string]string{"0": "1", "1": "0"}[from])
+	operators[from].awaitLooks(holder, 5)
+	require.Len(t, f.journal.list(), 1, "leaving a cache is not deletion")
+
+	f.unjam()
+	f.awaitRevision("v2", size)
+	f.assertPaced(size, false)
+	assert.Len(t, f.awaitTurns(size), size)
+}
+
+func TestADeletedHolderFreesTheGate(t *testing.T) {
+	t.Parallel()
+	tests := map[string]struct {
+		size   int
+		remove func(f *fleet, o *operator, holder string)
+	}{
+		"deleted": {fifty, func(f *fleet, _ *operator, holder string) { f.remove(holder) }},
+		"held back by a finalizer": {4, func(f *fleet, _ *operator, holder string) {
+			f.patch(holder, `{"metadata":{"finalizers":["example.com/keep"]}}`)
+			f.remove(holder)
+		}},
+		"re-created": {4, func(f *fleet, _ *operator, holder string) {
+			f.remove(holder)
+			f.create(holder, "0", ownerv1.OwnerSpec{})
+		}},
+		"re-created while the operator is down": {4, func(f *fleet, o *operator, holder string) {
+			o.Stop()
+			f.remove(holder)
+			f.create(holder, "0", ownerv1.OwnerSpec{})
+			f.start()
+		}},
+		"deleted out of sight": {4, func(f *fleet, o *operator, holder string) {
+			o.Stop()
+			for i := range 4 {
+				f.label(nameOf(i), "shard", "0")
+			}
+			f.label(holder, "shard", "1")
+			f.start(shard("0")).awaitLooks(holder, 3)
+			require.Len(f.t, f.journal.list(), 1)
+			f.remove(holder)
+		}},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, tt.size)
+			o := f.start()
+			tt.remove(f, o, f.jam(tt.size))
+			f.assertPaced(tt.size, true)
+		})
+	}
+}
+
+func TestAHolderThatNeverFinishesLosesItsTurn(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, fifty)
+	f.config.MaxHold = 8 * time.Second
+	f.jammed.Store(true)
+	f.start()
+	f.release("v2")
+
+	f.awaitRuns(2)
+	f.label(f.journal.list()[0].name, "asks", "again")
+	f.awaitRevision("v2", fifty-1)
+	f.assertPaced(fifty, true)
+	turns := f.awaitTurns(fifty)
+	assert.GreaterOrEqual(t, turns[1].began.Sub(turns[0].began), f.config.MaxHold)
+	for _, turn := range turns[1:fifty] {
+		assert.NotEqual(t, turns[0].holder, turn.holder, "it goes to the back")
+	}
+}
+
+func TestDeletedAndSilentWaitersHoldUpNobody(t *testing.T) {
+	t.Parallel()
+	const size = 8
+	f := newFleet(t, size)
+	o := f.start()
+	holder := f.jam(size)
+
+	// The latecomer is behind every owner that then goes or falls silent.
+	late := f.create("late", "none", ownerv1.OwnerSpec{})
+	f.awaitRevision("v2", 1)
+	testbed.Eventually(t, func(c *assert.CollectT) {
+		late = f.owner(c, late.Name)
+		late.Status.Revision = "v1"
+		assert.NoError(c, testbed.Client().Status().Update(t.Context(), late))
+	})
+	o.awaitQueueLength(size)
+	for i := range size {
+		switch name := nameOf(i); {
+		case name == holder:
+		case i%3 == 0:
+			f.label(name, "fate", paused)
+		default:
+			f.remove(name)
+		}
+	}
+	o.awaitQueueLength(1)
+
+	f.unjam()
+	f.awaitRevision("v2", 2)
+	f.assertPaced(2, false)
+	o.awaitQueueLength(0)
+}
+
+func TestEveryModeTakesTurns(t *testing.T) {
+	t.Parallel()
+	for name, mode := range map[string]waitfor.Mode{
+		"Reschedule": waitfor.Reschedule(reschedule.Every(300 * time.Millisecond)),
+		"Poll":       waitfor.Poll(300 * time.Millisecond),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const size = 6
+			f := newFleet(t, size)
+			f.mode = mode
+			f.start()
+			f.jam(size)
+			f.unjam()
+			f.awaitRevision("v2", size)
+			f.assertPaced(size, false)
+		})
+	}
+}
+
+func TestALaggingCacheTakesNoSecondTurn(t *testing.T) {
+	t.Parallel()
+	const size = 4
+	f := newFleet(t, size)
+	o := f.start()
+	holder := f.jam(size)
+	o.awaitCached(holder)
+
+	catchUp := o.Requests.HoldWatches(testbed.Match{Resource: "owners"})
+	f.jammed.Store(false)
+	testbed.Eventually(t, func(c *assert.CollectT) {
+		o.waiter.Notify(client.ObjectKey{Namespace: f.ns, Name: holder}, 0)
+		assert.GreaterOrEqual(c, f.journal.list()[0].tries, 20, "reconciles of the holder as it was before Done")
+	})
+	catchUp()
+	f.awaitRevision("v2", size)
+	f.assertPaced(size, false)
+	assert.Len(t, f.awaitTurns(size), size)
+}
+
+func TestRequestsGrowLinearly(t *testing.T) {
+	t.Parallel()
+	perOwner := func(size int) float64 {
+		f := newFleet(t, size)
+		o := f.start()
+		f.awaitReasons(map[string]int{waitfor.ReasonMet: size})
+		assert.Zero(t, o.Requests.Count(leaseWrites))
+
+		o.Requests.Reset()
+		f.release("v2")
+		f.awaitRevision("v2", size)
+		f.assertPaced(size, false)
+		o.Stop()
+
+		count := func(m testbed.Match) float64 { return float64(o.Requests.Count(m)) / float64(size) }
+		reads, writes := count(testbed.Match{Verb: "get", Resource: "leases"}), count(leaseWrites)
+		status, all := count(testbed.Match{Subresource: "status"}), count(testbed.Match{})
+		t.Logf("%d owners, requests for each: %.1f in all, %.1f Lease reads, %.1f Lease writes, %.1f status writes, %.1f Events",
+			size, all, reads, writes, status, count(testbed.Match{Resource: "events"}))
+		assert.LessOrEqual(t, writes, 2.0)
+		assert.LessOrEqual(t, status, 4.0)
+		assert.Zero(t, count(testbed.Match{Verb: "list", Resource: "leases"})+count(testbed.Match{Verb: "watch", Resource: "leases"}))
+		return all
+	}
+	// Quadratic growth would multiply the figure by five.
+	small, large := perOwner(20), perOwner(100)
+	assert.Less(t, large, 2*small)
+}
