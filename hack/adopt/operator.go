@@ -33,9 +33,14 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	content := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: site.Namespace, Name: site.Name}}
-	return r.waiter.Until(ctx, site, waitfor.Wait{
+	out := r.waiter.Until(ctx, site, waitfor.Wait{
 		Name:    "ContentReady",
 		For:     waitfor.Object(content, condition.Exists()),
 		Timeout: 10 * time.Minute,
-	}).Result()
+	})
+	if !out.Proceed() {
+		return out.Result()
+	}
+	ctrl.LoggerFrom(ctx).Info("The content is there", "pages", len(content.Data))
+	return ctrl.Result{}, nil
 }
