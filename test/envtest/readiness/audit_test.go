@@ -1,6 +1,7 @@
 package readiness
 
 import (
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -79,13 +80,15 @@ func (a *audit[T]) until(want condition.State) condition.Verdict {
 	a.t.Helper()
 	deadline := time.After(testbed.Patience)
 	var v condition.Verdict
+	var last T
 	for {
 		select {
 		case <-deadline:
-			require.FailNow(a.t, "no event was "+want.String(), "the last was %+v", v)
+			require.FailNow(a.t, "no event was "+want.String(), "the last was %+v, of %v", v, last)
 		case event := <-a.events:
 			obj, ok := event.Object.(T)
 			require.True(a.t, ok, "the watch ended: %v", event)
+			last = obj
 			if v = a.judge(obj); obj.GetGeneration() != a.obj.GetGeneration() {
 				continue
 			}
@@ -103,6 +106,19 @@ func (a *audit[T]) settle() {
 	a.until(condition.Pending)
 	a.let(envtest.PodDefault)
 	a.until(condition.Met)
+}
+
+// stall lets new Pods run but fail their probes, until one does.
+func (a *audit[T]) stall() {
+	a.t.Helper()
+	a.let(envtest.PodUnready)
+	testbed.Eventually(a.t, func(c *assert.CollectT) {
+		var pods corev1.PodList
+		require.NoError(c, testbed.Client().List(a.t.Context(), &pods, client.InNamespace(a.obj.GetNamespace())))
+		assert.True(c, slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+			return pod.Status.Phase == corev1.PodRunning && !isReady(pod)
+		}), "no Pod runs with failing probes")
+	})
 }
 
 func (a *audit[T]) judge(obj T) condition.Verdict {

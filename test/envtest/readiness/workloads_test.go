@@ -74,10 +74,11 @@ func TestADeploymentIsNeverMetEarly(t *testing.T) {
 	a.change(`"paused":false,"strategy":{"type":"Recreate","rollingUpdate":null}`)
 	a.settle()
 
-	a.change(image("broken") + `,"progressDeadlineSeconds":1`)
+	// Under Recreate, the controller sometimes never starts the deadline's clock.
+	a.change(image("broken") + `,"progressDeadlineSeconds":1,"strategy":{"type":"RollingUpdate"}`)
 	a.let(envtest.PodUnready)
 	assert.Equal(t, "ProgressDeadlineExceeded", a.until(condition.Failed).Reason)
-	a.change(image("3") + `,"progressDeadlineSeconds":600`)
+	a.change(image("4") + `,"progressDeadlineSeconds":600,"strategy":{"type":"Recreate","rollingUpdate":null}`)
 	a.settle()
 	a.change(`"replicas":0`)
 	a.until(condition.Met)
@@ -108,7 +109,7 @@ func TestAStatefulSetIsNeverMetEarly(t *testing.T) {
 	a.change(image("3") + "," + partition("1"))
 	a.settle()
 	a.change(partition("0"))
-	a.let(envtest.PodUnready)
+	a.stall()
 	a.settle()
 
 	a.change(image("4") + `,"updateStrategy":{"type":"OnDelete","rollingUpdate":null}`)
@@ -123,12 +124,23 @@ func TestADaemonSetIsNeverMetEarly(t *testing.T) {
 	t.Parallel()
 	a := start(t, &appsv1.DaemonSet{Spec: appsv1.DaemonSetSpec{Selector: selector(), Template: template()}},
 		&appsv1.DaemonSetList{},
-		func(d *appsv1.DaemonSet, pods []corev1.Pod) { assertRunning(t, pods, 1, 0, d.Spec.Template) })
+		func(d *appsv1.DaemonSet, pods []corev1.Pod) {
+			if len(d.Spec.Template.Spec.NodeSelector) == 0 {
+				assertRunning(t, pods, 1, 0, d.Spec.Template)
+			} else {
+				assertRunning(t, pods, 0, 0, d.Spec.Template)
+			}
+		})
 	a.settle()
 	a.change(image("2"))
 	a.settle()
 	a.change(image("3") + `,"updateStrategy":{"rollingUpdate":{"maxSurge":1,"maxUnavailable":0}}`)
-	a.let(envtest.PodUnready)
+	a.stall()
+	a.settle()
+	a.change(`"template":{"spec":{"nodeSelector":{"no":"node"}}}`)
+	a.until(condition.Met)
+	// The image is new, as the controller counts a terminating Pod of the same revision as ready.
+	a.change(`"template":{"spec":{"nodeSelector":null,"containers":[{"name":"app","image":"app:back"}]}}`)
 	a.settle()
 
 	a.change(image("4") + `,"updateStrategy":{"type":"OnDelete","rollingUpdate":null}`)
