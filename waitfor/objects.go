@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/watch"
 )
 
 // Objects is met when the options select at least atLeast objects, and all of them
@@ -82,7 +83,11 @@ func (o *objects) check(ctx context.Context, r reader) (finding, error) {
 		found.message = "none exist"
 	}
 	if r.mustConfirm(found.state, t.total == 0) {
-		return o.check(ctx, r.uncached())
+		confirmed, err := o.check(ctx, r.uncached())
+		if confirmed.state != found.state { // The cache may never hear of what it has missed.
+			confirmed.recheck = sooner(confirmed.recheck, watch.UnseenRecheck)
+		}
+		return confirmed, err
 	}
 	found.message = o.describe(kind) + ": " + found.message
 	return found, nil

@@ -26,6 +26,8 @@ type reader struct {
 	skipCache bool
 	// last is set for the check that decides a timeout.
 	last bool
+	// wasMet is set if the check before was met, which may have asked the API server.
+	wasMet bool
 }
 
 // Get implements client.Reader.
@@ -52,12 +54,12 @@ func (r reader) uncached() reader {
 }
 
 // mustConfirm reports whether a verdict is too weighty for the cache: it times the
-// wait out, or it rests on an absence, which is also what a lagging cache shows.
+// wait out, undoes a met wait, or rests on an absence. A lagging cache shows all three.
 func (r reader) mustConfirm(verdict condition.State, absent bool) bool {
 	if verdict == condition.Met {
 		return r.cached() && absent
 	}
-	return r.cached() && r.last
+	return r.cached() && (r.last || r.wasMet)
 }
 
 // kindOf names the kind of an object, or of a list's items.

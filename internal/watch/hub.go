@@ -16,9 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 )
 
-// unseenRecheck stands in for the events of an object that exists but is not in
+// UnseenRecheck stands in for the events of an object that exists but is not in
 // the cache, as happens when the cache has a selector.
-const unseenRecheck = 10 * time.Second
+const UnseenRecheck = 10 * time.Second
 
 // Hub reads from a cluster's cache on behalf of owners, and wakes each when
 // what it has read changes.
@@ -88,7 +88,7 @@ func (h *Hub) Get(ctx context.Context, s *Subscriber, key client.ObjectKey, obj 
 	case err == nil:
 		h.SetFloor(s, kind, key, obj.GetResourceVersion())
 		if unseen {
-			h.wake(s.Key, unseenRecheck)
+			h.wake(s.Key, UnseenRecheck)
 		}
 	case apierrors.IsNotFound(err) && unseen:
 		h.SetFloor(s, kind, key, "")

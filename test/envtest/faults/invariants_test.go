@@ -1,0 +1,128 @@
+package faults
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/internal/watch"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+// These invariants hold at every moment. None of them needs the machine to be fast.
+const (
+	notMetFalsely     = "no wait is met falsely"
+	staysMet          = "a wait stays met while its subject does"
+	notEarly          = "no deadline is early"
+	notExtended       = "no deadline is extended"
+	attemptsGoOn      = "attempts never go back"
+	attemptsArePaced  = "attempts keep to the backoff"
+	foreignConditions = "no foreign condition is lost"
+	orderHolds        = "workflow order holds"
+)
+
+// foreignPrefix starts the types of another controller's conditions.
+const foreignPrefix = "Rival"
+
+// checkOutcome judges what a reconcile was told, saved or not.
+func (w *world) checkOutcome(a *actor, began time.Time, out waitfor.Outcome) {
+	c, _ := out.Condition(waitName)
+	s := standingIn(c)
+	w.checkStanding(a, s)
+	if s.Reason == waitfor.ReasonMet {
+		a.foundMet.Store(true)
+	}
+	if out.Proceed() && !a.released.Load() && (a.policy != waitfor.Proceed() || !out.TimedOut()) {
+		w.violate(notMetFalsely, "%s proceeds at %v", a.name, s)
+	}
+	if !s.inProgress() || a.timeout == 0 {
+		return
+	}
+	left := s.Since.Add(a.timeout).Sub(began)
+	if left < 0 && out.Checked() {
+		w.violate(notExtended, "%s is still %v, %v after its deadline", a.name, s, -left)
+	}
+	// Up to a second is for the short requeue after a conflict.
+	if result, _ := out.Result(); result.RequeueAfter > max(left, time.Second) {
+		w.violate(notExtended, "%s sleeps for %v with %v left", a.name, result.RequeueAfter, left)
+	}
+}
+
+func (w *world) checkStanding(a *actor, s standing) {
+	spent := a.attempts > 0 && s.Attempt >= a.attempts
+	switch {
+	case s.Reason == waitfor.ReasonMet && !a.released.Load():
+		w.violate(notMetFalsely, "%s is %v", a.name, s)
+	case s.Reason == waitfor.ReasonTimedOut && !spent && (a.timeout == 0 || time.Since(s.Since) < a.timeout):
+		w.violate(notEarly, "%s is %v", a.name, s)
+	case a.attempts > 0 && s.Attempt > a.attempts:
+		w.violate(attemptsArePaced, "%s may make %d attempts, and is %v", a.name, a.attempts, s)
+	}
+}
+
+// checkVersion judges a stored version of an owner against the one before.
+func (w *world) checkVersion(old, current *ownerv1.Owner) {
+	a, was, is := w.actorOf(current), standingOf(old), standingOf(current)
+	for _, c := range old.Status.Conditions {
+		if strings.HasPrefix(c.Type, foreignPrefix) && meta.FindStatusCondition(current.Status.Conditions, c.Type) == nil {
+			w.violate(foreignConditions, "%s has lost %s", a.name, c.Type)
+		}
+	}
+	w.checkStanding(a, is)
+	if a.workflow || a.unruly.Load() {
+		return
+	}
+	if was.Reason == waitfor.ReasonMet && is.Reason == waitfor.ReasonWaiting {
+		w.violate(staysMet, "%s went from %v to %v", a.name, was, is)
+	}
+	if !is.Since.IsZero() && is.Since.Before(a.born) {
+		w.violate(notEarly, "%s was created at %v, and is %v", a.name, a.born, is)
+	}
+	if !is.Next.IsZero() && is.Next.Sub(is.Since) < time.Duration(is.Attempt)*a.every {
+		w.violate(attemptsArePaced, "%s checks every %v, and is %v", a.name, a.every, is)
+	}
+	// After a check that was met, saved or not, one that fails starts a new wait.
+	if was.Since.IsZero() || is.Reason == waitfor.ReasonMet || a.foundMet.Load() {
+		return
+	}
+	if !is.Since.Equal(was.Since) || was.Reason == waitfor.ReasonTimedOut && is.inProgress() {
+		w.violate(notExtended, "%s went from %v to %v", a.name, was, is)
+	}
+	if is.Attempt < was.Attempt {
+		w.violate(attemptsGoOn, "%s went from %v to %v", a.name, was, is)
+	}
+}
+
+// followHistory checks every version of every owner, on a watch that has no faults.
+func (w *world) followHistory() {
+	history, err := cache.New(testbed.Config(), cache.Options{Scheme: testbed.Scheme, DefaultNamespaces: map[string]cache.Config{w.namespace: {}}})
+	require.NoError(w.t, err)
+	informer, err := history.GetInformer(w.t.Context(), &ownerv1.Owner{})
+	require.NoError(w.t, err)
+	_, err = informer.AddEventHandler(watch.Handler(func(old, current client.Object) {
+		if current == nil {
+			return
+		}
+		if old == nil || old.GetUID() != current.GetUID() {
+			old = &ownerv1.Owner{}
+		}
+		w.checkVersion(old.(*ownerv1.Owner), current.(*ownerv1.Owner))
+	}))
+	require.NoError(w.t, err)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error)
+	go func() { stopped <- history.Start(ctx) }()
+	w.t.Cleanup(func() {
+		cancel()
+		require.NoError(w.t, <-stopped)
+	})
+	require.True(w.t, history.WaitForCacheSync(ctx))
+}

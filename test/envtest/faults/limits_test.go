@@ -1,0 +1,157 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+// Each test here shows a limit that docs/reliability.md states.
+
+func TestLimitSubjectOutsideTheCacheIsSeenAtTheDeadline(t *testing.T) {
+	t.Parallel()
+	for _, r := range []role{awaitObject, awaitList} {
+		t.Run(r.name, func(t *testing.T) {
+			w := newWorld(t, setup{adjust: func(opts *manager.Options) {
+				opts.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: labels.SelectorFromSet(labels.Set{"cached": "true"})}}
+			}})
+			w.syncSubjects()
+			r.timeout = never
+			w.create(r)
+			w.awaitEnds()
+			w.release(r.name)
+			w.awaitSilence(time.Second)
+			assert.Equal(t, waitfor.ReasonWaiting, standingOf(w.mustGet(r.name)).Reason)
+
+			w.jump(r.name, never)
+			w.awaitLog("Wait met")
+			w.operators[0].kill()
+			w.awaitReconciles(1)
+			w.awaitSilence(time.Second)
+			assert.Equal(t, waitfor.ReasonMet, standingOf(w.mustGet(r.name)).Reason, "it stays met, also for the next process")
+		})
+	}
+}
+
+func TestLimitOnlyStoreStatusSavesBeforeAPollBlocks(t *testing.T) {
+	t.Parallel()
+	for store, want := range map[waitfor.Store]string{waitfor.StoreStatus: waitfor.ReasonWaiting, waitfor.StoreCaller: ""} {
+		w := newWorld(t, setup{store: store})
+		w.create(polled)
+		w.awaitLog("Polling")
+		assert.Equal(t, want, standingOf(w.mustGet(polled.name)).Reason)
+	}
+}
+
+func TestLimitStoreMemoryStartsAgainWithTheProcess(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{store: waitfor.StoreMemory})
+	w.create(expiring)
+	w.awaitLog("Wait timed out")
+	w.operators[0].kill()
+	restarted := time.Now()
+	w.awaitLog("Wait timed out")
+	assert.GreaterOrEqual(t, time.Since(restarted), expiring.timeout)
+	assert.Len(t, w.operators[0].Log.Lines("Wait started"), 1)
+	assert.Zero(t, w.api.Count(writes))
+}
+
+func TestLimitProbeThatIgnoresItsContextBlocksItsWorker(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{workers: 1})
+	expired, letGo := make(chan struct{}), make(chan struct{})
+	w.inProbes.Store(new(func(ctx context.Context) error {
+		w.inProbes.Store(nil)
+		<-ctx.Done()
+		close(expired)
+		select {
+		case <-letGo:
+		case <-t.Context().Done():
+		}
+		return nil
+	}))
+	deaf := role{name: "deaf", subject: aProbe, timeout: interval}
+	w.create(deaf)
+	w.await("the Probe's context ends", func() error { return closed(expired) })
+	w.create(awaitObject)
+	w.awaitSilence(time.Second)
+	assert.Zero(t, w.api.Count(writes), "neither the timeout nor the other owner's wait is saved")
+
+	close(letGo)
+	w.awaitEnds()
+}
+
+func TestLimitEventsAreBestEffort(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{})
+	events := testbed.Match{Resource: "events"}
+	w.api.Intercept(events, testbed.Times(1, testbed.Fail(http.StatusInternalServerError)))
+	w.create(awaitObject)
+	w.awaitEnds()
+	w.release(awaitObject.name)
+	w.awaitEnds()
+
+	var sent eventsv1.EventList
+	w.await("an Event is sent", func() error {
+		require.NoError(t, testbed.Client().List(t.Context(), &sent, client.InNamespace(w.namespace)))
+		return unless(len(sent.Items) > 0)
+	})
+	require.Len(t, sent.Items, 1, "the first is not sent again")
+	assert.Equal(t, waitfor.ReasonMet, sent.Items[0].Reason)
+}
+
+func TestLimitTimeoutIsSavedOnlyOnceTheOwnersCacheCatchesUp(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{})
+	held := make(chan func(), 1)
+	w.api.Intercept(statusWrites, testbed.Times(1, func(_ context.Context, _ testbed.Request, send testbed.Send) (*http.Response, error) {
+		held <- w.api.HoldWatches(testbed.Match{Resource: "owners"})
+		return send()
+	}))
+	r := role{name: "late", subject: aProbe, timeout: soon}
+	w.create(r)
+	first := w.awaitReason(r.name, waitfor.ReasonWaiting)
+	w.await("the deadline passes", func() error { return unless(time.Since(first.Since) > r.timeout) })
+	w.awaitReconciles(2)
+	assert.Equal(t, 1, w.api.Count(writes))
+
+	(<-held)()
+	assert.Equal(t, first.Since, w.awaitReason(r.name, waitfor.ReasonTimedOut).Since)
+}
+
+func TestLimitDeadlineRunsWhileChecksFail(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{})
+	w.inProbes.Store(new(func(context.Context) error { return errors.New("no answer") }))
+	r := role{name: "unlucky", subject: aProbe, every: interval, timeout: soon}
+	w.create(r)
+	w.release(r.name)
+	w.awaitReason(r.name, waitfor.ReasonTimedOut)
+	w.awaitSilence(time.Second)
+	w.inProbes.Store(nil)
+	w.awaitSilence(time.Second)
+	assert.Equal(t, waitfor.ReasonTimedOut, standingOf(w.mustGet(r.name)).Reason, "under Fail, nothing checks a Reschedule again")
+
+	w.operators[0].waiter.Notify(w.key(r.name), 0)
+	w.awaitEnds()
+}
+
+// awaitLog waits for a line of the operator that is running.
+func (w *world) awaitLog(text string) {
+	w.t.Helper()
+	w.await("the log says "+text, func() error { return unless(len(w.operators[0].Log.Lines(text)) > 0) })
+}

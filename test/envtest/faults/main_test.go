@@ -1,0 +1,45 @@
+package faults
+
+import (
+	"flag"
+	"sync"
+	"testing"
+
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/test/envtest"
+)
+
+var (
+	long = flag.Bool("long", false, "run the long form: more seeds, longer silences and 10,000 owners")
+	seed = flag.Uint64("seed", 1, "the first seed of the storms")
+)
+
+// There is no garbage collector, so what a workflow leaves behind stays to be found.
+func TestMain(m *testing.M) { testbed.Main(m, envtest.Options{}) }
+
+// sized picks the value for the form that is running.
+func sized[T any](inShort, inLong T) T {
+	if *long {
+		return inLong
+	}
+	return inShort
+}
+
+// crowd runs subtests side by side. They mostly sleep, so t.Parallel's limit of
+// one for each core would waste the time.
+type crowd struct {
+	t       *testing.T
+	running sync.WaitGroup
+}
+
+var seats = make(chan struct{}, 12)
+
+func (c *crowd) run(name string, f func(*testing.T)) {
+	seats <- struct{}{}
+	c.running.Go(func() {
+		defer func() { <-seats }()
+		c.t.Run(name, f)
+	})
+}
+
+func (c *crowd) wait() { c.running.Wait() }

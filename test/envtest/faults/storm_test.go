@@ -1,0 +1,183 @@
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+const (
+	buildRounds    = 4
+	teardownRounds = 2
+)
+
+// A storm takes an owner of each role through its life, in rounds of faults. The
+// seed fixes the dice, but not the order in which goroutines come to throw them.
+type storm struct {
+	*world
+	roles []role
+	round int
+	hits  atomic.Int64
+
+	diceLock sync.Mutex
+	dice     *rand.Rand
+}
+
+func (s *storm) intN(n int) int {
+	s.diceLock.Lock()
+	defer s.diceLock.Unlock()
+	return s.dice.IntN(n)
+}
+
+// strikes tosses a coin for a fault. The first toss always wins.
+func (s *storm) strikes() bool {
+	if s.hits.Load() > 0 && s.intN(2) == 0 {
+		return false
+	}
+	s.hits.Add(1)
+	return true
+}
+
+// weather is a kind of storm.
+type weather struct {
+	name string
+	setup
+	// roles is allRoles if nil.
+	roles []role
+	// Each round has all of always, and two of sometimes.
+	always, sometimes []fault
+}
+
+var mixed = []fault{conflicts, throttling, serverErrors, lostReplies, rival, lag, cuts, expiry, newOwners, newSubjects, hangs, panics, crash}
+
+func TestStorms(t *testing.T) {
+	t.Parallel()
+	storms := crowd{t: t}
+	defer storms.wait()
+	for i := range sized[uint64](1, 4) {
+		seed := *seed + i
+		for _, kind := range []weather{
+			{name: "failover", setup: setup{replicas: 2, elected: true}, always: []fault{failover}},
+			{name: "cut watches", always: []fault{cuts}},
+			{name: "expired watches", always: []fault{newOwners, newSubjects, expiry}},
+			{name: "mixed", sometimes: mixed},
+			{name: "mixed with StoreCaller", setup: setup{store: waitfor.StoreCaller}, roles: waitRoles, sometimes: mixed},
+			{name: "mixed with a generation predicate", setup: setup{specOnly: true}, roles: waitRoles, sometimes: mixed},
+			{name: "409", always: []fault{conflicts}},
+			{name: "429", always: []fault{throttling}},
+			{name: "500", always: []fault{serverErrors}},
+			{name: "lost replies", always: []fault{lostReplies}},
+			{name: "rival controller", always: []fault{rival}},
+			{name: "lagging watches", always: []fault{lag}},
+			{name: "re-created objects", always: []fault{newOwners, newSubjects}},
+			{name: "hanging Probes", always: []fault{hangs}},
+			{name: "panicking Probes", always: []fault{panics}},
+			{name: "two leaders at once", setup: setup{replicas: 2}, roles: waitRoles},
+		} {
+			storms.run(fmt.Sprintf("%s/seed %d", kind.name, seed), func(t *testing.T) { kind.blow(t, seed) })
+		}
+	}
+}
+
+// The API server is shared, so no other test runs beside this one.
+func TestAPIServerRestart(t *testing.T) {
+	weather{always: []fault{serverRestart}}.blow(t, *seed)
+}
+
+func (k weather) blow(t *testing.T, seed uint64) {
+	s := &storm{world: newWorld(t, k.setup), roles: k.roles, dice: rand.New(rand.NewPCG(seed, 0))}
+	if s.roles == nil {
+		s.roles = allRoles
+	}
+	// The operator is at work before the first fault, but has watched no subject yet.
+	s.create(counted)
+	s.awaitStanding(counted.name, "the operator starts", func(s standing) bool { return s.Attempt > 0 })
+
+	// Each owner is created in the first half, and released then or later.
+	script := make([][]func(), buildRounds)
+	for _, r := range s.roles {
+		created := s.intN(buildRounds / 2)
+		script[created] = append(script[created], func() { s.create(r) })
+		if released := created + s.intN(buildRounds-created); !r.runsOut() {
+			script[released] = append(script[released], func() { s.release(r.name) })
+		}
+	}
+	s.play(k, script)
+	s.replaceDeleted()
+	s.awaitEnds()
+
+	// Workflows are torn down, and a late subject still ends an Await that has timed out.
+	script = make([][]func(), teardownRounds)
+	for _, r := range s.roles {
+		switch at := s.intN(teardownRounds); {
+		case r.workflow:
+			script[at] = append(script[at], func() { s.delete(r.name) })
+		case r.runsOut() && r.every == 0:
+			script[at] = append(script[at], func() { s.release(r.name) })
+		}
+	}
+	s.play(k, script)
+	s.releasePatient()
+	s.awaitEnds()
+	s.awaitSilence(sized(time.Second, 11*time.Second))
+	s.assertNoOrphans()
+	if k.always != nil {
+		assert.Positive(t, s.hits.Load(), "the fault never took effect")
+	}
+}
+
+// play makes each round's changes under faults.
+func (s *storm) play(k weather, script [][]func()) {
+	for _, changes := range script {
+		s.round++
+		faults := slices.Clone(k.always)
+		for range min(len(k.sometimes), 2) {
+			faults = append(faults, k.sometimes[s.intN(len(k.sometimes))])
+		}
+		var ends []func()
+		for _, begin := range faults {
+			ends = append(ends, begin(s))
+		}
+		for _, change := range changes {
+			change()
+		}
+		time.Sleep(interval + time.Duration(s.intN(int(interval))))
+		for _, end := range slices.Backward(ends) {
+			end()
+		}
+	}
+}
+
+// replaceDeleted gives a successor to each owner that a fault has left deleted.
+func (s *storm) replaceDeleted() {
+	for _, r := range s.roles {
+		s.await("a deleted owner goes", func() error {
+			if s.cast[r.name].deleted {
+				s.create(r)
+			}
+			if s.cast[r.name].deleted {
+				return errors.New(r.name + " is still there")
+			}
+			return nil
+		})
+	}
+	s.releasePatient()
+}
+
+// releasePatient releases the owners that have no deadline to meet.
+func (w *world) releasePatient() {
+	for name, a := range w.cast {
+		if !a.runsOut() {
+			w.release(name)
+		}
+	}
+}
