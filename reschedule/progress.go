@@ -10,11 +10,7 @@ import (
 	"github.com/kubewait/kubewait/internal/text"
 )
 
-const (
-	timeLayout = "2006-01-02T15:04:05.000Z07:00"
-	// maxMessage is the API server's limit on a condition's message.
-	maxMessage = 32768
-)
+const timeLayout = "2006-01-02T15:04:05.000Z07:00"
 
 // Progress is the state of a wait. It is stored as a suffix of the wait's
 // condition message, with only the fields in use:
@@ -60,10 +56,10 @@ func TextOf(c metav1.Condition) string {
 func (p Progress) Message(body string) string {
 	suffix := p.suffix()
 	if suffix != "" {
-		return text.Clip(body, maxMessage-len(suffix)) + suffix
+		return text.Clip(body, text.MaxMessage-len(suffix)) + suffix
 	}
 	const empty = " []"
-	body = text.Clip(body, maxMessage-len(empty))
+	body = text.Clip(body, text.MaxMessage-len(empty))
 	if TextOf(metav1.Condition{Message: body}) != body {
 		return body + empty
 	}

@@ -51,12 +51,11 @@ func (p *Pass) Commit(ctx context.Context) Outcome {
 func (p *Pass) save(ctx context.Context) *Outcome {
 	if p.waiter.store != StoreMemory {
 		if changes, observe := p.unsavedChanges(); len(changes) > 0 || observe {
-			onlyText := !observe && p.onlyText(changes)
-			if !onlyText || !p.deferText() {
+			if weight := p.weigh(changes, observe); !p.postpone(weight) {
 				if err := p.write(ctx, changes, observe); err != nil {
 					return p.writeFailed(ctx, err)
 				}
-				p.noteWrite(onlyText)
+				p.noteWrite(weight)
 			}
 		}
 	}

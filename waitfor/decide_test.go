@@ -22,21 +22,22 @@ func TestRescheduleFollowsItsBackoffAndChecksOnceMoreAtTheDeadline(t *testing.T)
 	synctest.Test(t, func(t *testing.T) {
 		r, d := newRig(t), &dial{}
 		wait := waitfor.Wait{Name: "A", For: d.subject(), Mode: waitfor.Reschedule(reschedule.Exponential(time.Second, 5*time.Second)), Timeout: 15 * time.Second}
-		for _, want := range []time.Duration{1, 2, 4, 5, 3} {
-			assert.Equal(t, want*time.Second, r.requeue(r.until(wait)))
-			time.Sleep(want * time.Second / 2)
+		for _, seconds := range []int{1, 2, 4, 5, 3} {
+			want := time.Duration(seconds) * time.Second
+			assert.Equal(t, want, r.requeue(r.until(wait)))
+			time.Sleep(want / 2)
 			early := r.until(wait)
-			assert.Equal(t, want*time.Second/2, r.requeue(early))
+			assert.Equal(t, want/2, r.requeue(early))
 			assert.False(t, early.Checked())
-			time.Sleep(want * time.Second / 2)
+			time.Sleep(want / 2)
 		}
 		out := r.until(wait)
 		assert.True(t, out.TimedOut())
 		assert.EqualError(t, errorOf(out), `terminal error: wait "A" timed out after 15s: dial: Unknown`)
-		assert.Equal(t, [3]int{6, 6, 6}, [3]int{d.calls, r.writes, r.progress("A").Attempt})
+		assert.Equal(t, [3]int{6, 6, 6}, [3]int{d.calls, r.writes, r.progress().Attempt})
 
 		r.until(wait)
-		assert.Equal(t, [3]int{7, 6, 6}, [3]int{d.calls, r.writes, r.progress("A").Attempt}, "a wait that is over still checks, and counts nothing")
+		assert.Equal(t, [3]int{7, 6, 6}, [3]int{d.calls, r.writes, r.progress().Attempt}, "a wait that is over still checks, and counts nothing")
 	})
 }
 
@@ -48,7 +49,7 @@ func TestAFailedCheckIsAnErrorOnlyUnderAwait(t *testing.T) {
 			wait := waitfor.Wait{Name: "A", For: (&dial{err: cause}).subject(), Mode: mode, Timeout: time.Minute}
 			err := errorOf(r.until(wait))
 			assert.Equal(t, mode == waitfor.Await(), errors.Is(err, cause), mode)
-			assert.Equal(t, mode == waitfor.Await(), r.progress("A").Attempt == 0, mode)
+			assert.Equal(t, mode == waitfor.Await(), r.progress().Attempt == 0, mode)
 			assert.NotErrorIs(t, err, reconcile.TerminalError(nil))
 			assert.Equal(t, metav1.ConditionUnknown, r.stored("A").Status)
 

@@ -108,7 +108,7 @@ func (p *Pass) Set(c metav1.Condition) {
 	if p.memory == nil {
 		return
 	}
-	c.Message = text.Clip(c.Message, status.MaxMessage)
+	c.Message = text.Clip(c.Message, text.MaxMessage)
 	if c.ObservedGeneration == 0 {
 		c.ObservedGeneration = p.generation
 	}

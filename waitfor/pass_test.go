@@ -167,9 +167,9 @@ func TestTheOtherStoresWriteNothingAndKeepTheClock(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r, d := newRig(t, waitfor.WithStore(store)), &dial{}
 			wait := waitfor.Wait{Name: "A", For: d.subject(), Mode: every(time.Minute), Timeout: 90 * time.Second}
-			for _, want := range []time.Duration{60, 30, 30} {
+			for _, want := range []time.Duration{time.Minute, 30 * time.Second, 30 * time.Second} {
 				owner := r.owner() // It never shows what the caller was to save.
-				assert.Equal(t, want*time.Second, r.requeue(r.waiter.Until(t.Context(), owner, wait)))
+				assert.Equal(t, want, r.requeue(r.waiter.Until(t.Context(), owner, wait)))
 				assert.Len(t, owner.Status.Conditions, edits)
 				time.Sleep(30 * time.Second)
 			}

@@ -129,7 +129,7 @@ func TestAPollStopsInTimeToSaveBeforeTheContextExpires(t *testing.T) {
 		out, took := timed(func() waitfor.Outcome { return r.waiter.Until(ctx, r.owner(), metAfter("A", time.Hour)) })
 		assert.Equal(t, 8*time.Second, took)
 		assert.Positive(t, r.requeue(out))
-		assert.Equal(t, 9, r.progress("A").Attempt)
+		assert.Equal(t, 9, r.progress().Attempt)
 	})
 }
 

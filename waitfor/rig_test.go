@@ -87,10 +87,11 @@ func (r *rig) store(c metav1.Condition) {
 	require.NoError(r.t, r.client.Status().Update(r.t.Context(), owner))
 }
 
-func (r *rig) progress(name string) reschedule.Progress {
+// progress is that of wait A.
+func (r *rig) progress() reschedule.Progress {
 	r.t.Helper()
-	p, ok := reschedule.ProgressOf(r.stored(name))
-	require.True(r.t, ok, r.stored(name).Message)
+	p, ok := reschedule.ProgressOf(r.stored("A"))
+	require.True(r.t, ok, r.stored("A").Message)
 	return p
 }
 

@@ -10,9 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// MaxMessage is the API server's limit on a condition's message, in bytes.
-const MaxMessage = 32768
-
 // Validate reports what the API server would refuse in c.
 func Validate(c metav1.Condition) error {
 	return metavalidation.ValidateCondition(c, field.NewPath("condition")).ToAggregate()

@@ -6,6 +6,9 @@ import (
 	"unicode/utf8"
 )
 
+// MaxMessage is the API server's limit on a condition's message, in bytes.
+const MaxMessage = 32768
+
 // Clip returns s as valid UTF-8 of at most limit bytes. An ellipsis marks a cut.
 func Clip(s string, limit int) string {
 	const ellipsis = "…"

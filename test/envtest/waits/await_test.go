@@ -179,7 +179,7 @@ func TestTheDeadlineFiresWithNoEvent(t *testing.T) {
 				},
 			})
 			owner := s.createOwner("a")
-			s.awaitProgress("a", anyProgress)
+			s.awaitProgress(anyProgress)
 			s.touch(owner) // This consumes the queue's timer.
 
 			s.awaitReason("a", waitfor.ReasonTimedOut)

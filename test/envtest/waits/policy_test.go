@@ -143,7 +143,7 @@ func TestAReleasedWaitStaysReleasedAcrossARestart(t *testing.T) {
 	assert.Zero(t, held.Load())
 
 	s.patch(owner, `{"spec":{"value":"new"}}`)
-	s.awaitProgress("a", func(p reschedule.Progress) bool { return !p.Released })
+	s.awaitProgress(func(p reschedule.Progress) bool { return !p.Released })
 	second.settle()
 	assert.Positive(t, held.Load())
 }

@@ -81,7 +81,7 @@ func TestPollEndsAtOnce(t *testing.T) {
 			owner := &ownerv1.Owner{ObjectMeta: s.meta("a")}
 			owner.Finalizers = tc.finalizers
 			s.create(owner)
-			began := s.awaitProgress("a", anyProgress)
+			began := s.awaitProgress(anyProgress)
 			testbed.Eventually(t, func(c *assert.CollectT) { assert.NotEmpty(c, op.Log.Lines(`"Polling"`)) })
 
 			tc.do(s, op, owner)
@@ -90,7 +90,7 @@ func TestPollEndsAtOnce(t *testing.T) {
 			assert.Positive(t, op.results("a")[0].RequeueAfter)
 			assert.NotEmpty(t, op.Log.Lines("Poll interrupted", tc.cause, `"intended"="9h0m0s"`, `"remaining"="8h5`))
 			if title != "deleted" {
-				assert.Equal(t, began.Since, s.awaitProgress("a", anyProgress).Since, "the next reconcile goes on with the remainder")
+				assert.Equal(t, began.Since, s.awaitProgress(anyProgress).Since, "the next reconcile goes on with the remainder")
 			}
 		})
 	}
@@ -177,7 +177,7 @@ func TestAPollOutlastsTheReconciliationTimeout(t *testing.T) {
 		wait:       always(waitfor.Wait{For: svc.subject(), Mode: waitfor.Poll(100 * time.Millisecond), Timeout: 5 * time.Second, OnTimeout: waitfor.GiveUp()}),
 	})
 	s.createOwner("a")
-	began := s.awaitProgress("a", anyProgress)
+	began := s.awaitProgress(anyProgress)
 	assert.Equal(t, began.Since, progressOf(t, s.awaitReason("a", waitfor.ReasonTimedOut)).Since)
 	op.settle()
 	assert.Greater(t, len(op.results("a")), 1)

@@ -32,8 +32,8 @@ func TestRescheduleMakesOneCallAndOneWritePerAttempt(t *testing.T) {
 	assert.Equal(t, 5, op.writes())
 	calls := svc.called()
 	require.Contains(t, []int{5, 6}, len(calls), "the last status event may cause one more check")
-	for i, least := range []time.Duration{200, 400, 800, 800} {
-		assert.GreaterOrEqual(t, calls[i+1].Sub(calls[i]), least*time.Millisecond, "pause %d", i+1)
+	for i, least := range []time.Duration{backoff.Initial, 2 * backoff.Initial, backoff.Max, backoff.Max} {
+		assert.GreaterOrEqual(t, calls[i+1].Sub(calls[i]), least, "pause %d", i+1)
 	}
 	for _, r := range op.results("a") {
 		assert.NoError(t, r.err)
@@ -73,7 +73,7 @@ func TestAttemptsGoOnThroughAStormOfEvents(t *testing.T) {
 		s.touch(owner)
 		assert.GreaterOrEqual(c, len(svc.called()), 5)
 	})
-	s.awaitProgress("a", attempts(5))
+	s.awaitProgress(attempts(5))
 	calls := svc.called()
 	for i := 1; i < len(calls); i++ {
 		assert.GreaterOrEqual(t, calls[i].Sub(calls[i-1]), every, "conflicts repeat no attempt")
@@ -88,14 +88,14 @@ func TestANewManagerKeepsTheDeadlineAndTheCount(t *testing.T) {
 	}
 	first := s.start(wait(&before, time.Hour))
 	s.createOwner("a")
-	s.awaitProgress("a", attempts(2))
+	s.awaitProgress(attempts(2))
 	first.Stop()
-	left := s.awaitProgress("a", anyProgress)
+	left := s.awaitProgress(anyProgress)
 
 	second := s.start(wait(&after, time.Hour))
-	s.awaitProgress("a", attempts(left.Attempt+1))
+	s.awaitProgress(attempts(left.Attempt+1))
 	second.Stop()
-	resumed := s.awaitProgress("a", anyProgress)
+	resumed := s.awaitProgress(anyProgress)
 	assert.Equal(t, left.Since, resumed.Since)
 	assert.Equal(t, left.Attempt+second.writes(), resumed.Attempt)
 	assert.False(t, after.called()[0].Before(left.Next), "the schedule holds across the restart")
@@ -128,7 +128,7 @@ func TestANewKeyOrGenerationStartsAfresh(t *testing.T) {
 			owner := &ownerv1.Owner{ObjectMeta: s.meta("a")}
 			owner.Labels = map[string]string{"key": tc.key}
 			s.create(owner)
-			old := s.awaitProgress("a", anyProgress)
+			old := s.awaitProgress(anyProgress)
 			op.settle()
 
 			s.patch(owner, "%s", tc.change)
@@ -147,7 +147,7 @@ func TestRescheduleReadsUncachedAndWatchesNothing(t *testing.T) {
 	op := s.start(setup{wait: onObject(s.configMap("subject"), condition.Exists(),
 		waitfor.Wait{Mode: waitfor.Reschedule(reschedule.Every(200 * time.Millisecond)), Timeout: time.Hour})})
 	s.createOwner("a")
-	s.awaitProgress("a", attempts(2))
+	s.awaitProgress(attempts(2))
 	s.create(s.configMap("subject"))
 	s.awaitReason("a", waitfor.ReasonMet)
 	op.settle()
@@ -172,7 +172,7 @@ func TestRememberSkipsEarlierChecksWhileALaterOneIsRescheduled(t *testing.T) {
 		return reconcile.Result{}, nil
 	}})
 	s.createOwner("a")
-	s.awaitProgress("a", attempts(5))
+	s.awaitProgress(attempts(5))
 	services[name].set(condition.Met)
 	testbed.Eventually(t, func(c *assert.CollectT) { assert.True(c, finished.Load()) })
 

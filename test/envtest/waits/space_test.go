@@ -95,11 +95,11 @@ func (s space) awaitReason(owner, reason string) (found metav1.Condition) {
 	return found
 }
 
-// awaitProgress returns the progress of the owner's usual wait once ok accepts it.
-func (s space) awaitProgress(owner string, ok func(reschedule.Progress) bool) (p reschedule.Progress) {
+// awaitProgress returns the progress of owner a's usual wait once ok accepts it.
+func (s space) awaitProgress(ok func(reschedule.Progress) bool) (p reschedule.Progress) {
 	s.t.Helper()
 	testbed.Eventually(s.t, func(c *assert.CollectT) {
-		stored, has := s.stored(c, owner, name), false
+		stored, has := s.stored(c, "a", name), false
 		p, has = reschedule.ProgressOf(stored)
 		assert.True(c, has && ok(p), stored.Message)
 	})

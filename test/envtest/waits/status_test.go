@@ -2,6 +2,7 @@ package waits
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -204,7 +205,7 @@ func TestTextThatWasHeldBackIsStoredInTheEnd(t *testing.T) {
 	writes := op.Requests.List(statusPatch)
 	require.Len(t, writes, 2)
 	assert.GreaterOrEqual(t, writes[1].Time.Sub(writes[0].Time), 30*time.Second)
-	assert.Equal(t, progressOf(t, first), s.awaitProgress("a", anyProgress))
+	assert.Equal(t, progressOf(t, first), s.awaitProgress(anyProgress))
 }
 
 func TestAwkwardMessagesAreStored(t *testing.T) {
@@ -325,4 +326,20 @@ func TestABuiltInOwnerWaitsInMemory(t *testing.T) {
 	s.create(s.configMap("subject"))
 	testbed.Eventually(t, func(c *assert.CollectT) { assert.True(c, outcome.Load().Met()) })
 	assert.Zero(t, op.Requests.Count(testbed.Match{Verb: testbed.Write, Resource: "secrets"}))
+}
+
+func TestACheckThatFailsEveryOtherTimeCausesNoLoop(t *testing.T) {
+	s := newSpace(t)
+	var calls atomic.Int32
+	flaky := waitfor.Probe("flaky", func(context.Context) (condition.Verdict, error) {
+		if calls.Add(1)%2 == 0 {
+			return condition.Verdict{}, errors.New("one backend is down")
+		}
+		return condition.Verdict{State: condition.Pending}, nil
+	})
+	op := s.start(setup{wait: always(waitfor.Wait{For: flaky})})
+	s.createOwner("a")
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, op.writes(), 2, "the first failure is reported") })
+	op.settle()
+	assert.LessOrEqual(t, op.writes(), 4)
 }
