@@ -47,7 +47,7 @@ func (m *member) stampJob(body *unstructured.Unstructured, live client.Object) {
 	if !m.kind.isJob() {
 		return
 	}
-	body.SetAnnotations(with(body.GetAnnotations(), m.flow.marks.state, m.entry.state))
+	body.SetAnnotations(with(body.GetAnnotations(), m.flow.marks.state, m.hash))
 	if jobStateOf(body).expires && (live == nil || m.holds(m.kind, live) || !jobStateOf(live).finished()) {
 		body.SetFinalizers(append(body.GetFinalizers(), m.flow.marks.finalizer))
 	}
@@ -58,7 +58,7 @@ func (m *member) pastRun() *condition.Verdict {
 	if !m.kind.isJob() {
 		return nil
 	}
-	switch runs := m.recorded(); m.entry.state {
+	switch runs := m.recorded(); m.hash {
 	case runs.Succeeded[m.key.String()]:
 		return new(met("it has finished, and been removed"))
 	case runs.Failed[m.key.String()]:
@@ -86,10 +86,10 @@ func (m *member) noteJob(obj client.Object, verdict condition.Verdict) {
 	}
 	m.amend(func(s *stepRecord) {
 		if succeeded {
-			s.Succeeded = with(s.Succeeded, name, m.entry.state)
+			s.Succeeded = with(s.Succeeded, name, m.hash)
 			delete(s.Failed, name)
 		} else {
-			s.Failed = with(s.Failed, name, m.entry.state)
+			s.Failed = with(s.Failed, name, m.hash)
 			delete(s.Succeeded, name)
 		}
 	})
@@ -102,7 +102,7 @@ func (m *member) noteTerminatingJob(obj client.Object) {
 		return
 	}
 	owned := m.owns(obj)
-	if owned && jobStateOf(obj).finished() && obj.GetAnnotations()[m.flow.marks.state] == m.entry.state {
+	if owned && jobStateOf(obj).finished() && obj.GetAnnotations()[m.flow.marks.state] == m.hash {
 		// Being deleted makes nothing ready, but is no part of how the Job ended.
 		ended := obj.DeepCopyObject().(client.Object)
 		ended.SetDeletionTimestamp(nil)
@@ -119,7 +119,7 @@ func (m *member) noteTerminatingJob(obj client.Object) {
 func (t *turn) forgetOtherRuns(p *plan) {
 	wanted := make(map[string]string, len(p.entries))
 	for _, e := range p.entries {
-		wanted[e.key.String()] = e.state
+		wanted[e.key.String()] = e.hash
 	}
 	outdated := func(name, state string) bool { return wanted[name] != state }
 	t.amend(func(s *stepRecord) {

@@ -23,8 +23,8 @@ type plan struct {
 type entry struct {
 	key    client.ObjectKey
 	digest digest
-	// state is the stored hash of the object.
-	state string
+	// hash is the stored form of the object's desired state.
+	hash string
 }
 
 func (s *objectSet) planFor(t *turn, values []any) (*plan, error) {
@@ -69,7 +69,7 @@ func (s *objectSet) planFor(t *turn, values []any) (*plan, error) {
 		if states[i], err = stateOf(body, t.ownerMemory.identity.UID); err != nil {
 			return nil, err
 		}
-		p.entries[i], p.wants[key] = entry{key: key, digest: digests[i], state: states[i]}, states[i]
+		p.entries[i], p.wants[key] = entry{key: key, digest: digests[i], hash: states[i]}, states[i]
 	}
 	if p.subject = s.kind.gvk.Kind; len(values) == 1 {
 		p.subject = describe(s.kind, p.entries[0].key)

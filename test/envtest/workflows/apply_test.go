@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -9,6 +10,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -33,7 +38,7 @@ func everyForm() []node {
 	}}
 	return []node{
 		webStep(),
-		shardsStep("Shards"),
+		shardsStep(),
 		dependent.Object("Service", &corev1.Service{}, from(func(*App) *corev1.Service {
 			return &corev1.Service{ObjectMeta: named("", "web"), Spec: corev1.ServiceSpec{Selector: map[string]string{"app": "web"}, Ports: []corev1.ServicePort{{Port: 80}}}}
 		})),
@@ -227,4 +232,89 @@ func TestOtherModesWatchNothing(t *testing.T) {
 	awaitGone(t, app)
 	absent(t, paced)
 	assert.Empty(t, o.Requests.List(testbed.Match{Verb: "watch", Resource: "configmaps"}))
+}
+
+// A StatefulSet's claim templates are one immutable field that the server defaults,
+// and Go gives each an empty status.
+func TestRestartLeavesAStatefulSetAsItIs(t *testing.T) {
+	o := newOperator(t)
+	step := dependent.Object("Store", &appsv1.StatefulSet{}, from(func(*App) *appsv1.StatefulSet {
+		labels := map[string]string{"app": "store"}
+		return &appsv1.StatefulSet{ObjectMeta: named("", "store"), Spec: appsv1.StatefulSetSpec{
+			Replicas: new(int32(0)),
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "store", Image: "store:1", Ports: []corev1.ContainerPort{{ContainerPort: 80}}}}}},
+			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{ObjectMeta: named("", "data"), Spec: corev1.PersistentVolumeClaimSpec{
+				AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+				Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{"storage": resource.MustParse("1024Mi")}},
+			}}},
+		}}
+	})).ReadyWhen(condition.Exists())
+	app := o.start(step).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.settle(app)
+
+	o.start(step).poke(app)
+	awaitReady(t, app)
+	o.settle(app)
+	store := get(t, &appsv1.StatefulSet{ObjectMeta: named(o.ns, "store")})
+	assert.EqualValues(t, 1, store.Generation)
+	assert.Zero(t, *store.Spec.Replicas)
+}
+
+func TestWorkflowInstallsAKindAndThenUsesIt(t *testing.T) {
+	o := newOperator(t)
+	kind := testbed.NewKind("Gadget")
+	crd := dependent.Object("Definition", &apiextensionsv1.CustomResourceDefinition{}, from(func(*App) *apiextensionsv1.CustomResourceDefinition {
+		return kind.CRD()
+	}))
+	app := o.start(crd, customStep("Gadget", kind).After(crd)).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.settle(app)
+	remove(t, app)
+	awaitGone(t, app)
+	absent(t, kind.CRD())
+}
+
+func TestRequestsGrowWithWhatChanges(t *testing.T) {
+	const count = 60
+	o := newOperator(t)
+	app := o.start(shardsStep()).create(ownerv1.OwnerSpec{Count: count})
+	assert.Contains(t, awaitReason(t, app, "Shards", "Met"), "60 of 60 ready")
+	o.poke(app)
+	assert.Equal(t, count, o.Requests.Count(applies))
+	o.settle(app)
+
+	shard := patch(t, configMapAt(o.ns, "shard-7"), `{"metadata":{"labels":null}}`)
+	await(t, shard, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.Len(c, cm.Labels, 2) })
+	awaitReady(t, patch(t, app, `{"spec":{"count":61}}`))
+	o.poke(app)
+	assert.Equal(t, 2, o.Requests.Count(applies))
+	assert.Zero(t, o.Requests.Count(testbed.Match{Verb: "list"}))
+}
+
+func TestMissingPermissionIsNamedAndMended(t *testing.T) {
+	o := newOperator(t)
+	all := []string{"*"}
+	onConfigMaps := func(verbs ...string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: verbs}
+	}
+	user := testbed.NewUser(t, rbacv1.PolicyRule{APIGroups: []string{ownerv1.GroupVersion.Group}, Resources: all, Verbs: all})
+	o.config = user.Config
+	app := o.start(configStep("Config", configMapAt("", "config"))).create(ownerv1.OwnerSpec{})
+	says := func(want string) {
+		t.Helper()
+		testbed.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, fmt.Sprint(o.report.Load()), want) })
+	}
+
+	assert.Contains(t, awaitReason(t, app, "Config", "CheckFailed"), "get, list and watch on ConfigMap")
+	user.Grant(t, onConfigMaps("get", "list", "watch"))
+	says(`cannot patch resource "configmaps"`)
+	user.Grant(t, onConfigMaps("create", "patch"))
+	awaitReady(t, app)
+	remove(t, app)
+	says(`cannot delete resource "configmaps"`)
+	user.Grant(t, onConfigMaps("delete"))
+	awaitGone(t, app)
 }

@@ -39,10 +39,6 @@ var (
 	deletes    = testbed.Match{Verb: "delete"}
 )
 
-func appliesTo(resource string) testbed.Match {
-	return testbed.Match{Resource: resource, Where: applies.Where}
-}
-
 // An operator runs workflows for the owners of one namespace, with no Owns line.
 type operator struct {
 	*testbed.Manager

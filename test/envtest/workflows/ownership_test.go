@@ -226,10 +226,10 @@ func TestTwoWorkflowsOnOneOwner(t *testing.T) {
 	for name, summary := range map[string]string{"with a summary each": "BackupReady", "sharing Ready": ""} {
 		t.Run(name, func(t *testing.T) {
 			o := newOperator(t)
-			backup, login := configMapAt(o.ns, "backup"), secretStep("Login")
+			backup, login := configMapAt(o.ns, "backup"), secretStep()
 			o.second = []node{login, configStep("Backup", backup).After(login)}
 			o.secondConfig = dependent.Config{Name: "shop.example.com/backup", Condition: summary}
-			app := o.start(shardsStep("Shards")).create(ownerv1.OwnerSpec{Count: 1})
+			app := o.start(shardsStep()).create(ownerv1.OwnerSpec{Count: 1})
 
 			awaitReason(t, app, "Login", "Waiting")
 			o.settle(app)

@@ -25,7 +25,7 @@ func versionedStep() *dependent.Step[*App, *corev1.ConfigMap] {
 
 func TestObjectsThatLeaveAStepArePruned(t *testing.T) {
 	o := newOperator(t)
-	app := o.start(shardsStep("Shards")).create(ownerv1.OwnerSpec{Count: 4})
+	app := o.start(shardsStep()).create(ownerv1.OwnerSpec{Count: 4})
 	awaitReady(t, app)
 	neighbour := create(t, configMapAt(o.ns, "shard-9"))
 
@@ -34,7 +34,7 @@ func TestObjectsThatLeaveAStepArePruned(t *testing.T) {
 
 	o.Stop()
 	patch(t, app, `{"spec":{"count":1}}`)
-	o.start(shardsStep("Shards"))
+	o.start(shardsStep())
 	awaitReady(t, app)
 	absent(t, configMapAt(o.ns, "shard-2"))
 	absent(t, configMapAt(o.ns, "shard-1"))
@@ -94,7 +94,7 @@ func TestHoldingAtAGateDeletesNothing(t *testing.T) {
 
 func TestStepIsRetiredByExcludingIt(t *testing.T) {
 	o := newOperator(t)
-	app := o.start(shardsStep("Shards")).create(ownerv1.OwnerSpec{Count: 2})
+	app := o.start(shardsStep()).create(ownerv1.OwnerSpec{Count: 2})
 	awaitReady(t, app)
 
 	o.start(dependent.Objects("Shards", &corev1.ConfigMap{}, func(context.Context, *App) ([]*corev1.ConfigMap, error) { return nil, nil }).
@@ -120,6 +120,24 @@ func TestObjectMovesBetweenStepsWithoutBeingDeleted(t *testing.T) {
 		awaitReady(t, patch(t, app, change))
 		assert.Equal(t, uid, get(t, data).UID)
 	}
+}
+
+func TestRenamedStepKeepsItsObjectWhileItsSuccessorWaits(t *testing.T) {
+	o := newOperator(t)
+	data := configMapAt(o.ns, "data")
+	app := o.start(configStep("Old", data)).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	uid := get(t, data).UID
+
+	login := secretStep()
+	successor := configStep("New", data).After(login)
+	o.start(login, successor, configStep("Old", data).After(successor).IncludeWhen(from(func(*App) bool { return false })))
+	awaitReason(t, app, "Old", "Blocked")
+	create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")})
+	awaitReady(t, app)
+	assert.Nil(t, meta.FindStatusCondition(get(t, app).Status.Conditions, "Old"))
+	assert.Equal(t, uid, get(t, data).UID)
+	assert.Equal(t, "New", get(t, data).Labels[flowName+".step"])
 }
 
 func TestTwoStepsDoNotFightOverAnObject(t *testing.T) {

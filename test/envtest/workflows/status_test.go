@@ -24,7 +24,7 @@ import (
 
 func TestKubectlWaitReturnsOnlyWhenTheWholeWorkflowIsReady(t *testing.T) {
 	o := newOperator(t)
-	login, config := secretStep("Login"), configMapAt(o.ns, "config")
+	login, config := secretStep(), configMapAt(o.ns, "config")
 	approved := condition.Func("approved", func(cm *corev1.ConfigMap) condition.Verdict {
 		if cm.Data["approved"] == cm.Data["value"] {
 			return met

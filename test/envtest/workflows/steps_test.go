@@ -38,8 +38,8 @@ func configStep(name string, at *corev1.ConfigMap) *dependent.Step[*App, *corev1
 }
 
 // shardsStep has as many ConfigMaps as the owner's count.
-func shardsStep(name string) *dependent.Step[*App, []*corev1.ConfigMap] {
-	return dependent.Objects(name, &corev1.ConfigMap{}, from(func(app *App) (shards []*corev1.ConfigMap) {
+func shardsStep() *dependent.Step[*App, []*corev1.ConfigMap] {
+	return dependent.Objects("Shards", &corev1.ConfigMap{}, from(func(app *App) (shards []*corev1.ConfigMap) {
 		for i := range app.Spec.Count {
 			shards = append(shards, configMapAt("", fmt.Sprint("shard-", i)))
 		}
@@ -70,8 +70,8 @@ func customStep(name string, kind testbed.Kind) *dependent.Step[*App, *unstructu
 }
 
 // secretStep waits for a Secret that the test provides.
-func secretStep(name string) *dependent.Step[*App, *corev1.Secret] {
-	return dependent.Wait(name, func(_ context.Context, app *App) (*corev1.Secret, waitfor.Subject, error) {
+func secretStep() *dependent.Step[*App, *corev1.Secret] {
+	return dependent.Wait("Login", func(_ context.Context, app *App) (*corev1.Secret, waitfor.Subject, error) {
 		secret := &corev1.Secret{ObjectMeta: named(app.Namespace, "login")}
 		return secret, waitfor.Object(secret, condition.Exists()), nil
 	})

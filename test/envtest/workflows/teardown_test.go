@@ -14,13 +14,14 @@ import (
 	"github.com/kubewait/kubewait/dependent"
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/test/envtest"
 )
 
 func TestTeardownResumesAfterARestartWithItsInputsGone(t *testing.T) {
 	o := newOperator(t)
 	secret := create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")})
 	first, middle, last := configMapAt(o.ns, "first"), configMapAt(o.ns, "middle"), configMapAt(o.ns, "last")
-	db, login := &database{}, secretStep("Login")
+	db, login := &database{}, secretStep()
 	dbStep := db.step().After(login)
 	firstStep := dependent.Object("First", &corev1.ConfigMap{}, func(ctx context.Context, app *App) (*corev1.ConfigMap, error) {
 		assert.Nil(t, app.DeletionTimestamp, "desired is called in teardown")
@@ -190,4 +191,16 @@ func TestRecreatedOwnerStartsAfresh(t *testing.T) {
 		remove(t, app)
 		app = o.create(ownerv1.OwnerSpec{})
 	}
+}
+
+func TestForegroundDeletionOfTheOwnerEnds(t *testing.T) {
+	o, job, _ := jobOperator(t, envtest.PodPending)
+	db, far := &database{}, configMapAt(testbed.Namespace(t), "far")
+	dbStep := db.step()
+	app := o.start(dbStep, configStep("Far", far), jobStep(new(int32(3600))).After(dbStep)).create(ownerv1.OwnerSpec{Value: "v1"})
+	awaitReason(t, app, "Migration", "Waiting")
+	remove(t, app, client.PropagationPolicy(metav1.DeletePropagationForeground))
+	awaitGone(t, app, job)
+	absent(t, far)
+	assert.False(t, db.exists.Load())
 }
