@@ -1,0 +1,57 @@
+package main
+
+import (
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/test/envtest"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m, envtest.Options{}) }
+
+// A row fails by itself if either side gets a wrong result, so running it is a check too.
+func TestEveryRowRunsAndCountsRight(t *testing.T) {
+	s, err := parseSettings(strings.Fields(
+		"-repeats 1 -sample 1ms -registered 10,30 -step 1ms -items 2,4 -owners 3 -waits 2,4 -wakes 2 -idle 200ms -period 200ms"), io.Discard)
+	require.NoError(t, err)
+	wantLines := map[string]int{"ready": 4, "event": 4, "until": 2, "workflow": 4, "external": 1, "linear": 3, "requests": 3, "waits": 23}
+	ours := map[string]float64{}
+	for _, r := range s.rows {
+		var measured table
+		require.NoError(t, r.measure(t.Context(), s, &measured), r.name)
+		assert.Len(t, measured.lines, wantLines[r.name], r.name)
+		for _, l := range measured.lines {
+			ours[l.work] = l.ours[0]
+		}
+	}
+	for work, want := range map[string]float64{
+		"settled workflow, 20 objects in a chain: requests":   0,
+		"settled workflow, 20 objects side by side: requests": 0,
+		"requests per owner, creation to met":                 2,
+		"4 waits: idle, requests a minute":                    0,
+	} {
+		require.Contains(t, ours, work)
+		assert.InDelta(t, want, ours[work], 0, work)
+	}
+}
+
+func TestSettingsRefuseMistakes(t *testing.T) {
+	for args, want := range map[string]string{
+		"-rows wake":   "choose from ready,event",
+		"-waits 10,0":  "positive numbers",
+		"-items ten":   "positive numbers",
+		"-repeats 0":   "not positive",
+		"-sample -1s":  "not positive",
+		"until linear": "choose rows with -rows",
+	} {
+		var usage strings.Builder
+		_, err := parseSettings(strings.Fields(args), &usage)
+		require.Error(t, err, args)
+		assert.Contains(t, usage.String(), want, args)
+	}
+}

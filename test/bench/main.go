@@ -1,0 +1,89 @@
+// Command bench measures kubewait beside what one would write by hand, and prints
+// a Markdown table. docs/performance.md describes the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"time"
+
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/test/envtest"
+)
+
+// A row is one experiment, which fills some lines of the table.
+type row struct {
+	name    string
+	server  bool
+	measure func(context.Context, *settings, *table) error
+}
+
+// rows run in this order. Those that cache the whole cluster come before those that fill it.
+var rows = []row{
+	{"ready", false, measureReady},
+	{"event", false, measureEvent},
+	{"until", true, measureUntil},
+	{"workflow", true, measureWorkflow},
+	{"external", true, measureExternal},
+	{"linear", true, measureLinear},
+	{"requests", true, measureRequests},
+	{"waits", true, measureWaits},
+}
+
+func main() {
+	s, err := parseSettings(os.Args[1:], os.Stderr)
+	if errors.Is(err, flag.ErrHelp) {
+		return
+	} else if err != nil {
+		os.Exit(2)
+	}
+	if err := report(s, os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// report prints the table, or as much of it as was measured before an error.
+func report(s *settings, out io.Writer) (err error) {
+	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer cancel()
+	if slices.ContainsFunc(s.rows, func(r row) bool { return r.server }) {
+		stop, startErr := testbed.Start(ctx, envtest.Options{})
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, stop()) }()
+	}
+	if s.cpuProfile != "" {
+		file, err := os.Create(s.cpuProfile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+
+	var t table
+	began := time.Now()
+	for _, r := range s.rows {
+		log.Printf("measuring %s", r.name)
+		if err = r.measure(ctx, s, &t); err != nil {
+			err = fmt.Errorf("row %s: %w", r.name, err)
+			break
+		}
+	}
+	fmt.Fprintf(out, "%s\n%s %s/%s, %d CPUs, %v\n", &t, runtime.Version(), runtime.GOOS, runtime.GOARCH,
+		runtime.GOMAXPROCS(0), time.Since(began).Round(time.Second))
+	return err
+}

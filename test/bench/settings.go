@@ -1,0 +1,95 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// settings are the command's flags. Their defaults give the table in the docs.
+type settings struct {
+	rows                       []row
+	repeats, wakes, owners     int
+	waits, registered, items   sizes
+	sample, step, idle, period time.Duration
+	cpuProfile, heapProfile    string
+}
+
+// parseSettings reports a mistake to usage, as well as returning it.
+func parseSettings(args []string, usage io.Writer) (*settings, error) {
+	s := &settings{rows: rows, waits: sizes{2000, 20000}, registered: sizes{1000, 1000000}, items: sizes{100, 1000}}
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	flags.Func("rows", "the `names` to measure (default "+rowNames()+")", s.choose)
+	flags.IntVar(&s.repeats, "repeats", 5, "how often each figure is measured")
+	flags.DurationVar(&s.sample, "sample", 300*time.Millisecond, "how long one side runs in one repeat, where CPU time is measured")
+	flags.Var(&s.registered, "registered", "row event: the `sizes` of the index")
+	flags.DurationVar(&s.step, "step", 200*time.Millisecond, "row external: how long a step takes")
+	flags.Var(&s.items, "items", "row linear: the `sizes` of a pass")
+	flags.IntVar(&s.owners, "owners", 100, "row requests: the owners in one repeat")
+	flags.Var(&s.waits, "waits", "row waits: the `sizes` of the fleet")
+	flags.IntVar(&s.wakes, "wakes", 500, "row waits: the updates in one repeat")
+	flags.DurationVar(&s.idle, "idle", 35*time.Second, "row waits: how long the fleet is watched at rest")
+	flags.DurationVar(&s.period, "period", 5*time.Second, "row waits: the RequeueAfter of the polling peer")
+	flags.StringVar(&s.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole run to this `file`")
+	flags.StringVar(&s.heapProfile, "heapprofile", "", "row waits: write a heap profile of the last fleet, as created, to this `file`")
+	if err := flags.Parse(args); err != nil {
+		return nil, err
+	}
+	var err error
+	switch {
+	case flags.NArg() > 0:
+		err = fmt.Errorf("unexpected argument %q: choose rows with -rows", flags.Arg(0))
+	case min(s.repeats, s.wakes, s.owners) < 1 || min(s.sample, s.step, s.idle, s.period) <= 0:
+		err = errors.New("a count or a duration is not positive: see -help for the defaults")
+	default:
+		return s, nil
+	}
+	fmt.Fprintln(usage, err)
+	return nil, err
+}
+
+func (s *settings) choose(list string) error {
+	names := strings.Split(list, ",")
+	for _, name := range names {
+		if !slices.ContainsFunc(rows, func(r row) bool { return r.name == name }) {
+			return fmt.Errorf("there is no row %q: choose from %s", name, rowNames())
+		}
+	}
+	s.rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !slices.Contains(names, r.name) })
+	return nil
+}
+
+func rowNames() string {
+	var names []string
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	return strings.Join(names, ",")
+}
+
+// sizes is a flag of positive numbers, smallest first.
+type sizes []int
+
+func (s *sizes) String() string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint([]int(*s)), "[]"), " ", ",")
+}
+
+func (s *sizes) Set(list string) error {
+	*s = nil
+	for text := range strings.SplitSeq(list, ",") {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < 1 {
+			return errors.New("give positive numbers, separated by commas")
+		}
+		*s = append(*s, n)
+	}
+	slices.Sort(*s)
+	*s = slices.Compact(*s)
+	return nil
+}
