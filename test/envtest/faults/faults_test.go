@@ -25,6 +25,8 @@ type fault func(s *storm) (end func())
 // seconds, and the election.
 var targets = testbed.Match{Where: func(r testbed.Request) bool { return r.Resource != "" && r.Resource != "leases" }}
 
+var watches = testbed.Match{Verb: "watch"}
+
 // onRequests applies f to about half of the matching requests.
 func onRequests(match testbed.Match, f testbed.Fault) fault {
 	return func(s *storm) func() {
@@ -81,11 +83,14 @@ func cuts(s *storm) func() {
 // expiry cuts the watches and refuses to resume them, so that the caches list
 // again and never hear of what came and went.
 func expiry(s *storm) func() {
-	cut := cuts(s)
+	release := s.api.HoldWatches(targets)
 	return func() {
 		resumed := testbed.Match{Verb: "watch", Where: func(r testbed.Request) bool { return !streamsList(r) }}
 		defer s.api.Intercept(resumed, testbed.Fail(http.StatusGone))()
-		cut()
+		before, cut := s.api.Count(watches), s.api.CutWatches(targets)
+		release()
+		s.hits.Add(int64(cut))
+		s.await("a watch is opened again", func() error { return unless(cut == 0 || s.api.Count(watches) > before) })
 		time.Sleep(interval)
 	}
 }
@@ -175,15 +180,25 @@ func (w *world) awaitLeader() (leader *operator) {
 	return leader
 }
 
-// serverRestart kills the API server in the second round, when waits are under
-// way. The round's changes then come before the operator's watches are back.
+// serverRestart kills the API server. The round's changes then come before the
+// operator's watches are back.
 func serverRestart(s *storm) func() {
-	if s.round == 2 || *long && s.round == buildRounds+1 {
-		s.hits.Add(1)
-		require.NoError(s.t, testbed.Plane().RestartAPIServer(s.t.Context()))
-		s.await("the API server serves owners again", func() error {
-			return testbed.Client().List(s.t.Context(), &ownerv1.OwnerList{}, client.InNamespace(s.namespace))
-		})
-	}
+	s.hits.Add(1)
+	require.NoError(s.t, testbed.Plane().RestartAPIServer(s.t.Context()))
+	s.await("the API server serves owners again", func() error {
+		return testbed.Client().List(s.t.Context(), &ownerv1.OwnerList{}, client.InNamespace(s.namespace))
+	})
 	return func() {}
+}
+
+// rarely limits f to the second round, when waits are under way, and in the long
+// form to the first of the teardown too. Each broken watch doubles the pause that
+// an informer takes, up to a minute.
+func rarely(f fault) fault {
+	return func(s *storm) func() {
+		if s.round == 2 || *long && s.round == buildRounds+1 {
+			return f(s)
+		}
+		return func() {}
+	}
 }

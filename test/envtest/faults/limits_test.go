@@ -150,6 +150,46 @@ func TestLimitDeadlineRunsWhileChecksFail(t *testing.T) {
 	w.awaitEnds()
 }
 
+func TestLimitFailedCheckEndsAMetWait(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{})
+	w.create(awaitProbe)
+	first := w.awaitReason(awaitProbe.name, waitfor.ReasonWaiting)
+	w.release(awaitProbe.name)
+	w.awaitEnds()
+
+	w.inProbes.Store(new(func(context.Context) error { return errors.New("no answer") }))
+	w.operators[0].waiter.Notify(w.key(awaitProbe.name), 0)
+	assert.True(t, w.awaitReason(awaitProbe.name, waitfor.ReasonCheckFailed).Since.After(first.Since))
+	w.inProbes.Store(nil)
+	w.awaitEnds()
+}
+
+func TestLimitCachedReadinessCanBeStale(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{})
+	w.syncSubjects()
+	w.create(awaitObject)
+	w.awaitEnds()
+	w.release(awaitObject.name)
+	w.awaitEnds()
+	w.await("the cache has the ready subject", func() error {
+		var subject corev1.ConfigMap
+		err := w.operators[0].GetCache().Get(t.Context(), w.key(awaitObject.name), &subject)
+		return errors.Join(err, unless(len(subject.Data) > 0))
+	})
+	w.awaitSilence(interval)
+
+	w.cast[awaitObject.name].unruly.Store(true)
+	release := w.api.HoldWatches(testbed.Match{Resource: "configmaps"})
+	w.deleteSubject(awaitObject.name)
+	w.operators[0].waiter.Notify(w.key(awaitObject.name), 0)
+	w.awaitSilence(time.Second)
+	assert.Equal(t, waitfor.ReasonMet, standingOf(w.mustGet(awaitObject.name)).Reason)
+	release()
+	w.awaitReason(awaitObject.name, waitfor.ReasonWaiting)
+}
+
 // awaitLog waits for a line of the operator that is running.
 func (w *world) awaitLog(text string) {
 	w.t.Helper()

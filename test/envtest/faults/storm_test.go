@@ -68,7 +68,7 @@ func TestStorms(t *testing.T) {
 		for _, kind := range []weather{
 			{name: "failover", setup: setup{replicas: 2, elected: true}, always: []fault{failover}},
 			{name: "cut watches", always: []fault{cuts}},
-			{name: "expired watches", always: []fault{newOwners, newSubjects, expiry}},
+			{name: "expired watches", always: []fault{newOwners, newSubjects, rarely(expiry)}},
 			{name: "mixed", sometimes: mixed},
 			{name: "mixed with StoreCaller", setup: setup{store: waitfor.StoreCaller}, roles: waitRoles, sometimes: mixed},
 			{name: "mixed with a generation predicate", setup: setup{specOnly: true}, roles: waitRoles, sometimes: mixed},
@@ -90,7 +90,7 @@ func TestStorms(t *testing.T) {
 
 // The API server is shared, so no other test runs beside this one.
 func TestAPIServerRestart(t *testing.T) {
-	weather{always: []fault{serverRestart}}.blow(t, *seed)
+	weather{always: []fault{rarely(serverRestart)}}.blow(t, *seed)
 }
 
 func (k weather) blow(t *testing.T, seed uint64) {
