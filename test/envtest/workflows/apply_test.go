@@ -144,10 +144,15 @@ func TestCacheWithASelectorThatHidesTheDependent(t *testing.T) {
 		m.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: labels.SelectorFromSet(labels.Set{"cached": "yes"})}}
 	})
 	config := configMapAt(o.ns, "config")
-	app := o.start(configStep("Config", config)).create(ownerv1.OwnerSpec{Value: "1"})
-	awaitReady(t, app)
+	theirs := create(t, usersData(o.ns, "theirs"))
+	steps := []node{configStep("Config", config), configStep("Theirs", theirs)}
+	app := o.start(steps...).create(ownerv1.OwnerSpec{Value: "1"})
+	awaitReason(t, app, "Config", "Met")
+	assert.Contains(t, awaitReason(t, app, "Theirs", "Failed"), "did not create it")
 	o.poke(app)
 	assert.Equal(t, 1, o.Requests.Count(applies))
+	o.start(steps...).poke(app)
+	assert.Equal(t, 1, o.Requests.Count(applies), "after a restart")
 
 	patch(t, config, `{"data":{"value":"drift"}}`)
 	await(t, config, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.Equal(c, "1", cm.Data["value"]) })
@@ -155,6 +160,45 @@ func TestCacheWithASelectorThatHidesTheDependent(t *testing.T) {
 	remove(t, app)
 	awaitGone(t, app)
 	absent(t, config)
+	assert.Equal(t, theirs, get(t, theirs))
+}
+
+func TestTerminatingDependentIsNotReadyAndComesBack(t *testing.T) {
+	o := newOperator(t)
+	config := configMapAt(o.ns, "config")
+	app := o.start(configStep("Config", config)).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	first := patch(t, config, holdOn).UID
+	remove(t, config)
+	assert.Contains(t, awaitReason(t, app, "Config", "Waiting"), "will be created again")
+	patch(t, config, letGo)
+	awaitReady(t, app)
+	assert.NotEqual(t, first, get(t, config).UID)
+}
+
+func TestObjectsReportsItsGravestMemberAndAppliesTheRest(t *testing.T) {
+	o := newOperator(t)
+	create(t, usersData(o.ns, "shard-2"))
+	o.start(shardsStep().ReadyWhen(condition.Field(".data.done")))
+	mend := o.Requests.Intercept(testbed.Match{Where: func(r testbed.Request) bool { return r.Apply && r.Name < "shard-2" }}, testbed.Fail(500))
+	app := o.create(ownerv1.OwnerSpec{Count: 4})
+	assert.Regexp(t, `shard-0: applying: .*\(and 1 more\)`, awaitReason(t, app, "Shards", "CheckFailed"))
+
+	patch(t, configMapAt(o.ns, "shard-3"), `{"data":{"done":"yes"}}`)
+	o.sees(get(t, configMapAt(o.ns, "shard-3")))
+	o.poke(app)
+	mend()
+	assert.Regexp(t, `1 of 4 ready: ConfigMap \S+/shard-2: it already exists`, awaitReason(t, app, "Shards", "Failed"))
+}
+
+func TestInvalidObjectFailsUntilItIsMended(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(versionedStep(), dependent.Object("Login", &corev1.Secret{}, from(func(app *App) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: named("", "login"), StringData: map[string]string{app.Spec.Value: "hunter2"}}
+	}))).create(ownerv1.OwnerSpec{Value: "not valid"})
+	assert.Contains(t, awaitReason(t, app, "Config", "Failed"), "metadata.name: Invalid value")
+	assert.Contains(t, awaitReason(t, app, "Login", "Failed"), "finds data[not valid] invalid")
+	awaitReady(t, patch(t, app, `{"spec":{"value":"valid"}}`))
 }
 
 func TestStaleCacheIsNeverJudgedAndCausesNoSecondCreate(t *testing.T) {

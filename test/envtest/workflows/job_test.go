@@ -64,7 +64,14 @@ func TestImmutableChangeFailsUnlessReplaced(t *testing.T) {
 	assert.Less(t, len(message), 250, message)
 	assert.Equal(t, first, get(t, job).UID)
 
-	o.start(jobStep(nil).Replace().IncludeWhen(isOn))
+	t.Log("Nothing is deleted while the dry run fails.")
+	o.prepare(jobStep(nil).Replace().IncludeWhen(isOn))
+	mend := o.Requests.Intercept(testbed.Match{Verb: "create", Resource: "jobs"}, testbed.Fail(403))
+	o.Run()
+	awaitReason(t, app, "Migration", "CheckFailed")
+	assert.Equal(t, first, get(t, job).UID)
+
+	mend()
 	awaitReady(t, app)
 	second := get(t, job).UID
 	assert.NotEqual(t, first, second)

@@ -152,6 +152,10 @@ func TestTwoOwnersNeverShareAnObject(t *testing.T) {
 	assert.Contains(t, awaitReason(t, second, "Shared", "Failed"), "belongs to workflow "+flowName+" of Owner "+o.ns+"/web")
 	assert.Equal(t, "first", get(t, shared).Data["value"])
 
+	neighbour := &operator{t: t, ns: testbed.Namespace(t), config: testbed.Config()}
+	third := neighbour.start(configStep("Shared", shared)).create(ownerv1.OwnerSpec{Value: "third"})
+	assert.Contains(t, awaitReason(t, third, "Shared", "Failed"), "belongs to Owner "+o.ns+"/web")
+
 	remove(t, first)
 	awaitGone(t, first)
 	o.poke(second)

@@ -29,7 +29,10 @@ func TestObjectsThatLeaveAStepArePruned(t *testing.T) {
 	awaitReady(t, app)
 	neighbour := create(t, configMapAt(o.ns, "shard-9"))
 
-	awaitReady(t, patch(t, app, `{"spec":{"count":3}}`))
+	mend := o.Requests.Intercept(deletes, testbed.Fail(500))
+	assert.Contains(t, awaitReason(t, patch(t, app, `{"spec":{"count":3}}`), "Ready", "CheckFailed"), "held by step Shards: pruning")
+	mend()
+	awaitReady(t, app)
 	absent(t, configMapAt(o.ns, "shard-3"))
 
 	o.Stop()
@@ -96,6 +99,10 @@ func TestStepIsRetiredByExcludingIt(t *testing.T) {
 	o := newOperator(t)
 	app := o.start(shardsStep()).create(ownerv1.OwnerSpec{Count: 2})
 	awaitReady(t, app)
+
+	o.start(configStep("Other", configMapAt("", "other")))
+	awaitReason(t, app, "Other", "Met")
+	intact(t, configMapAt(o.ns, "shard-0"), configMapAt(o.ns, "shard-1"))
 
 	o.start(dependent.Objects("Shards", &corev1.ConfigMap{}, func(context.Context, *App) ([]*corev1.ConfigMap, error) { return nil, nil }).
 		IncludeWhen(func(context.Context, *App) (bool, error) { return false, nil }))

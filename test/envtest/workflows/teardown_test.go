@@ -2,6 +2,8 @@ package workflows
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -84,6 +86,26 @@ func TestInactiveStepIsNeverTouched(t *testing.T) {
 	remove(t, app)
 	awaitGone(t, app)
 	assert.Empty(t, o.Requests.List(testbed.Match{Resource: "configmaps"}))
+}
+
+func TestErrorFromActiveWhenHoldsTeardown(t *testing.T) {
+	o := newOperator(t)
+	var broken atomic.Bool
+	config := configMapAt(o.ns, "config")
+	app := o.start(configStep("Config", config).ActiveWhen(func(context.Context, *App) (bool, error) {
+		if broken.Load() {
+			return false, errors.New("cannot tell")
+		}
+		return true, nil
+	})).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	broken.Store(true)
+	remove(t, app)
+	assert.Contains(t, awaitReason(t, app, "Ready", "CheckFailed"), "held by step Config: ActiveWhen: cannot tell")
+	intact(t, config)
+	broken.Store(false)
+	awaitGone(t, app)
+	absent(t, config)
 }
 
 func TestDeletedWhenLetsATerminatingObjectCount(t *testing.T) {
