@@ -15,9 +15,9 @@ const freshFor = time.Second
 // Done ends the owner's turn. Call it when the rollout has succeeded, is about
 // to be retried for the first time, or has failed for good.
 //
-// It never ends another owner's turn, and for an owner without one it makes no
-// request once the gate has read the Lease. So call it on every reconcile of a
-// settled owner, which also ends a turn taken before a restart.
+// It is idempotent and never ends another owner's turn. For an owner without one
+// it costs at most one read of the Lease per revision. So call it on every
+// reconcile of a settled owner, which also ends a turn taken before a restart.
 func (g *Gate) Done(ctx context.Context, owner client.Object) error {
 	if err := g.usableFor(owner); err != nil {
 		return err

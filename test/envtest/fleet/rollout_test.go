@@ -71,6 +71,22 @@ func TestFiftyOwnersTakeTurns(t *testing.T) {
 	o.awaitQueueLength(0)
 }
 
+func TestTheHolderKeepsItsTurnForANewerRevision(t *testing.T) {
+	t.Parallel()
+	const size = 4
+	f := newFleet(t, size)
+	f.start()
+	holder := f.jam(size)
+
+	f.release("v3")
+	f.awaitRevision("v3", size)
+
+	runs := f.journal.list()
+	require.Len(t, runs, size+1, "those in line skip v2")
+	assert.Equal(t, holder, runs[1].name)
+	assert.Len(t, f.awaitTurns(size), size)
+}
+
 func TestTheGateHoldsAcrossRestarts(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, fifty)
