@@ -17,7 +17,9 @@ type Index struct {
 
 	mu        sync.Mutex
 	interests map[interestKey]*interest
-	slots     map[slot][]*link
+	// slots has two levels. Most of an event's look-ups end in the first, which is
+	// small enough to stay in the CPU's cache.
+	slots map[aspect]map[place][]*link
 }
 
 // Subscriber is one owner's side of an Index, which guards its fields.
@@ -51,12 +53,19 @@ type interest struct {
 
 // A slot is something that an event can be looked up by.
 type slot struct {
-	kind      *Kind
-	namespace string
-	label     string
-	value     string
-	by        match
+	aspect
+	place
 }
+
+// An aspect is what is looked at in objects of a kind, such as one label's value.
+type aspect struct {
+	kind  *Kind
+	by    match
+	label string
+}
+
+// A place is what is found there: a name or a label's value, if the aspect has one.
+type place struct{ namespace, value string }
 
 type match uint8
 
@@ -68,14 +77,14 @@ const (
 )
 
 type link struct {
-	slot     slot
+	slot
 	interest *interest
 	position int
 }
 
 // NewIndex returns an Index that calls wake, which must not block.
 func NewIndex(wake func(client.ObjectKey)) *Index {
-	return &Index{wake: wake, interests: map[interestKey]*interest{}, slots: map[slot][]*link{}}
+	return &Index{wake: wake, interests: map[interestKey]*interest{}, slots: map[aspect]map[place][]*link{}}
 }
 
 // WatchName arms s for the next change to one object. It raises the object's
@@ -89,7 +98,7 @@ func (x *Index) WatchName(s *Subscriber, kind *Kind, key client.ObjectKey, floor
 	id := interestKey{s, kind, key.Namespace, key.Name}
 	in := x.interests[id]
 	if in == nil {
-		in = x.add(id, nil, slot{kind: kind, namespace: key.Namespace, value: key.Name})
+		in = x.add(id, nil, slot{aspect{kind: kind}, place{key.Namespace, key.Name}})
 	}
 	in.armed = true
 	if in.floor == "" || Older(in.floor, floor) {
@@ -127,22 +136,22 @@ func (x *Index) WatchSelector(s *Subscriber, kind *Kind, namespace string, selec
 // emptiestSlots picks the requirement whose slots hold the fewest interests, so
 // that a label which every selector shares does not make one long list.
 func (x *Index) emptiestSlots(kind *Kind, namespace string, requirements labels.Requirements) []slot {
-	best, fewest := []slot{{kind: kind, namespace: namespace, by: byNamespace}}, -1
+	best, fewest := []slot{{aspect{kind: kind, by: byNamespace}, place{namespace: namespace}}}, -1
 	for _, r := range requirements {
 		var slots []slot
 		switch r.Operator() {
 		case selection.Equals, selection.DoubleEquals, selection.In:
 			for value := range r.Values() {
-				slots = append(slots, slot{kind, namespace, r.Key(), value, byLabelValue})
+				slots = append(slots, slot{aspect{kind, byLabelValue, r.Key()}, place{namespace, value}})
 			}
 		case selection.Exists, selection.GreaterThan, selection.LessThan:
-			slots = []slot{{kind, namespace, r.Key(), "", byLabel}}
+			slots = []slot{{aspect{kind, byLabel, r.Key()}, place{namespace: namespace}}}
 		default:
 			continue
 		}
 		held := 0
 		for _, s := range slots {
-			held += len(x.slots[s])
+			held += len(x.slots[s.aspect][s.place])
 		}
 		if fewest < 0 || held < fewest {
 			best, fewest = slots, held
@@ -165,8 +174,13 @@ func (x *Index) add(id interestKey, selector labels.Selector, slots ...slot) *in
 	}
 	in := &interest{interestKey: id, selector: selector, links: make([]link, len(slots))}
 	for i, slot := range slots {
-		in.links[i] = link{slot, in, len(x.slots[slot])}
-		x.slots[slot] = append(x.slots[slot], &in.links[i])
+		places := x.slots[slot.aspect]
+		if places == nil {
+			places = map[place][]*link{}
+			x.slots[slot.aspect] = places
+		}
+		in.links[i] = link{slot, in, len(places[slot.place])}
+		places[slot.place] = append(places[slot.place], &in.links[i])
 	}
 	x.interests[id] = in
 	s.interests = append(s.interests, in)
@@ -177,14 +191,15 @@ func (x *Index) remove(in *interest) {
 	delete(x.interests, in.interestKey)
 	for i := range in.links {
 		l := &in.links[i]
-		list := x.slots[l.slot]
+		places := x.slots[l.aspect]
+		list := places[l.place]
 		last := len(list) - 1
 		list[l.position], list[last].position = list[last], l.position
 		list[last] = nil
-		if last == 0 {
-			delete(x.slots, l.slot)
-		} else {
-			x.slots[l.slot] = list[:last]
+		if last > 0 {
+			places[l.place] = list[:last]
+		} else if delete(places, l.place); len(places) == 0 {
+			delete(x.slots, l.aspect)
 		}
 	}
 }
@@ -223,23 +238,25 @@ func (x *Index) Changed(kind *Kind, obj client.Object) {
 	namespace, set := obj.GetNamespace(), labels.Set(obj.GetLabels())
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.fire(slot{kind: kind, namespace: namespace, value: obj.GetName()}, set)
-	x.fireSelectors(kind, namespace, set)
-	if namespace != "" {
-		x.fireSelectors(kind, "", set)
-	}
-}
-
-func (x *Index) fireSelectors(kind *Kind, namespace string, set labels.Set) {
-	x.fire(slot{kind: kind, namespace: namespace, by: byNamespace}, set)
+	x.fire(x.slots[aspect{kind: kind}][place{namespace, obj.GetName()}], set)
+	x.fireSelectors(aspect{kind: kind, by: byNamespace}, place{namespace: namespace}, set)
 	for label, value := range set {
-		x.fire(slot{kind, namespace, label, value, byLabelValue}, set)
-		x.fire(slot{kind, namespace, label, "", byLabel}, set)
+		x.fireSelectors(aspect{kind, byLabelValue, label}, place{namespace, value}, set)
+		x.fireSelectors(aspect{kind, byLabel, label}, place{namespace: namespace}, set)
 	}
 }
 
-func (x *Index) fire(s slot, set labels.Set) {
-	for _, l := range x.slots[s] {
+// fireSelectors also fires the selectors that span all namespaces.
+func (x *Index) fireSelectors(a aspect, p place, set labels.Set) {
+	places := x.slots[a]
+	x.fire(places[p], set)
+	if p.namespace != "" {
+		x.fire(places[place{value: p.value}], set)
+	}
+}
+
+func (x *Index) fire(links []*link, set labels.Set) {
+	for _, l := range links {
 		if in := l.interest; in.armed && (in.selector == nil || in.selector.Matches(set)) {
 			in.armed = false
 			in.subscriber.woken = true
