@@ -47,9 +47,20 @@ type evidence struct {
 func (e *evidence) favour(s strength) { e.support = max(e.support, s) }
 
 func (e *evidence) oppose(v Verdict) {
-	if !e.opposed || v.State == Failed && e.against.State == Pending {
+	if e.heeds(v.State) {
 		e.against, e.opposed = v, true
 	}
+}
+
+// opposeBy is oppose in the words of an entry, which it puts together only if they count.
+func (e *evidence) opposeBy(c entry, state State) {
+	if e.heeds(state) {
+		e.oppose(c.verdict(state))
+	}
+}
+
+func (e *evidence) heeds(objection State) bool {
+	return !e.opposed || objection == Failed && e.against.State == Pending
 }
 
 // doubts reports whether a doubt of this weight would add anything, so that

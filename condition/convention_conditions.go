@@ -35,7 +35,7 @@ func (e *evidence) readConditions(list view.Value) {
 			e.favour(declared)
 			current = observed > 0
 		default:
-			e.oppose(c.verdict(Pending))
+			e.opposeBy(c, Pending)
 		}
 	}
 	if others == 0 {
@@ -77,12 +77,12 @@ func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
 	case tone == vocabulary.Live:
 		// Ansible operators keep Running True, and tell the outcome by its reason.
 		if reason := vocabulary.OfPhase(c.reason()); reason != vocabulary.Good && e.settle(tone) == vocabulary.Busy {
-			e.oppose(c.verdict(Pending))
+			e.opposeBy(c, Pending)
 		} else if reason != vocabulary.Live {
 			e.favour(hinted)
 		}
 	case isOneOf(c.kind, "Complete", "Completed", "Finished") && vocabulary.OfPhase(c.reason()) == vocabulary.Fatal:
-		e.oppose(c.verdict(Failed))
+		e.opposeBy(c, Failed)
 	case strings.HasSuffix(c.kind, "Created"): // what has been created need not work yet
 	case isOneOf(c.kind, "Synced") && c.reason() == "ReconcileSuccess": // Crossplane's, which comes before Ready
 	case whole && !tracksSpec(c.kind) && !isOneOf(c.kind, "Admitted", "Installed", "Deployed", "Configured", "Valid"):
@@ -127,9 +127,9 @@ func (e *evidence) readFault(c entry, tone vocabulary.Tone, whole bool) {
 	case isOneOf(c.kind, "Progressing") && e.isSettled(c.reason()):
 	case tone == vocabulary.Fatal && c.isTrue() && (whole || strings.HasPrefix(c.kind, "Invalid")):
 		e.stalled = e.stalled || isOneOf(c.kind, "Stalled")
-		e.oppose(c.verdict(Failed))
+		e.opposeBy(c, Failed)
 	case whole || tone != vocabulary.Held:
-		e.oppose(c.verdict(Pending))
+		e.opposeBy(c, Pending)
 	case e.doubts(declared):
 		e.doubt(declared, c.verdict(Pending))
 	}
@@ -148,9 +148,9 @@ func (e *evidence) readAbsentFault(c entry) {
 	switch _, behind := c.Behind(e.generation); {
 	case behind:
 	case c.reason() == "ProgressDeadlineExceeded":
-		e.oppose(c.verdict(Failed))
+		e.opposeBy(c, Failed)
 	case vocabulary.OfPhase(c.reason()) == vocabulary.Fatal:
-		e.oppose(c.verdict(Pending))
+		e.opposeBy(c, Pending)
 	}
 }
 
@@ -159,10 +159,10 @@ func (e *evidence) readShortfall(c entry, tone vocabulary.Tone, whole bool) {
 	below := stated
 	switch {
 	case isOneOf(c.kind, "Succeeded") && c.isFalse() && vocabulary.OfPhase(c.reason()) >= vocabulary.Bad:
-		e.oppose(c.verdict(Failed))
+		e.opposeBy(c, Failed)
 		return
 	case whole && (tracksSpec(c.kind) || isOneOf(c.kind, "Available", "Healthy")):
-		e.oppose(c.verdict(Pending))
+		e.opposeBy(c, Pending)
 		return
 	case tone == vocabulary.Live:
 	case whole && tone == vocabulary.Good, e.support < declared && vocabulary.OfPhase(c.reason()) >= vocabulary.Busy:
