@@ -46,7 +46,7 @@ var holding = []struct {
 func (r *run) summarize() bool {
 	for _, hold := range holding {
 		for i := range r.turns {
-			if t := &r.turns[i]; t.state == hold.state {
+			if t := &r.turns[i]; t.summaryState() == hold.state {
 				r.setSummary(hold.reason, prefixed(heldBy+t.name, t.text()), hold.stalled)
 				return false
 			}
@@ -58,6 +58,15 @@ func (r *run) summarize() bool {
 		r.setSummary(waitfor.ReasonMet, "every step is ready", false)
 	}
 	return true
+}
+
+// summaryState counts a deletion that is being retried as under way. The waiter spaces
+// out flips between Waiting and CheckFailed, but would write each one from Deleting.
+func (t *turn) summaryState() StepState {
+	if t.doomed && t.state == StepErrored {
+		return StepDeleting
+	}
+	return t.state
 }
 
 func (r *run) setSummary(reason, message string, stalled bool) {

@@ -189,6 +189,32 @@ func TestDeletionHasItsOwnDeadlineAndIsNeverSkipped(t *testing.T) {
 	}
 }
 
+// Each write wakes the owner, so one in every pass would never end.
+func TestFlakyResourceDoesNotRewriteTheStatusInEveryPass(t *testing.T) {
+	for _, included := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			calls := 0
+			flaky := func(context.Context) (condition.Verdict, error) {
+				if calls++; calls%2 == 0 {
+					return pending, errors.New("down")
+				}
+				return pending, nil
+			}
+			f := newFixture(t, external("Flaky", resource{delete: flaky, ensure: func(ctx context.Context) (string, condition.Verdict, error) {
+				verdict, err := flaky(ctx)
+				return "", verdict, err
+			}}).IncludeWhen(always(included)))
+			versions := map[string]bool{}
+			for range 40 {
+				f.reconcile()
+				versions[f.app.ResourceVersion] = true
+			}
+			assert.Equal(t, 40, calls)
+			assert.Less(t, len(versions), 10, "included: %t", included)
+		})
+	}
+}
+
 func TestExcludedResourceIsDeletedOnceAndComesBack(t *testing.T) {
 	var deletes atomic.Int32
 	r := counting(met)

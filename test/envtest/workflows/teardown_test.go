@@ -101,7 +101,7 @@ func TestErrorFromActiveWhenHoldsTeardown(t *testing.T) {
 	awaitReady(t, app)
 	broken.Store(true)
 	remove(t, app)
-	assert.Contains(t, awaitReason(t, app, "Ready", "CheckFailed"), "held by step Config: ActiveWhen: cannot tell")
+	assert.Contains(t, awaitReason(t, app, "Ready", "Deleting"), "held by step Config: ActiveWhen: cannot tell")
 	intact(t, config)
 	broken.Store(false)
 	awaitGone(t, app)
