@@ -15,7 +15,7 @@ import (
 
 // run is one wait in one call of Until.
 type run struct {
-	*Wait
+	Wait
 	state      state
 	condition  metav1.Condition
 	remembered *remembered
@@ -37,7 +37,7 @@ func (p *Pass) run(ctx context.Context, waits []Wait, out *Outcome) {
 		runs = make([]run, len(waits))
 	}
 	for i := range waits {
-		runs[i].Wait = &waits[i]
+		runs[i].Wait = waits[i]
 	}
 
 	merged := allClear()
