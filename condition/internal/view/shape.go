@@ -23,6 +23,7 @@ type field struct {
 	index               []int
 	shape               *shape
 	omitEmpty, omitZero bool
+	text                bool // a plain string, right in its struct
 }
 
 var (
@@ -88,11 +89,13 @@ func (s *shape) addFields(t reflect.Type, prefix []int, seen map[reflect.Type]*s
 		} else if len(rival.index) <= len(index) {
 			continue
 		}
+		fieldShape := buildShape(f.Type, seen)
 		s.fields[name] = &field{
 			index:     index,
-			shape:     buildShape(f.Type, seen),
+			shape:     fieldShape,
 			omitEmpty: slices.Contains(options[1:], "omitempty"),
 			omitZero:  slices.Contains(options[1:], "omitzero"),
+			text:      len(index) == 1 && f.Type.Kind() == reflect.String && !fieldShape.opaque,
 		}
 	}
 }

@@ -242,6 +242,11 @@ func (v Value) NumberAt(name string) (int64, bool) {
 
 // Str returns the Text of a field.
 func (v Value) Str(name string) string {
+	if v.shape != nil {
+		if f := v.shape.fields[name]; f != nil && f.text {
+			return v.typed.Field(f.index[0]).String()
+		}
+	}
 	m, ok := v.raw.(map[string]any)
 	if !ok {
 		return v.Get(name).Text()
