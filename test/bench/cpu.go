@@ -16,7 +16,7 @@ type workload struct {
 	run func() error
 	// per is how many operations one run stands for. Zero means one.
 	per int
-	// reset, if set, comes before each run and is not timed.
+	// reset, if set, comes before each run and is not timed. Its garbage is the caller's to deal with.
 	reset func()
 }
 
@@ -44,7 +44,9 @@ func compareCPU(ctx context.Context, s *settings, t *table, h heading, ours, the
 
 // cost runs the workload for about the duration, and returns the nanoseconds of one operation.
 func (w workload) cost(d time.Duration) (float64, error) {
-	runtime.GC() // Neither side pays for the other's garbage.
+	if w.reset == nil {
+		runtime.GC() // Neither side pays for the other's garbage.
+	}
 	var spent time.Duration
 	runs, batch := 0, 1
 	for began := time.Now(); runs == 0 || time.Since(began) < d; runs += batch {

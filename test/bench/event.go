@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
+	"runtime/debug"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,8 +16,13 @@ import (
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// burst is how many events are timed at once.
-const burst = 1000
+const (
+	// burst is how many events are timed at once.
+	burst = 1000
+	// busy objects are few enough for their entries to stay in the CPU's caches,
+	// which leaves the work that an event takes without its waits for memory.
+	busy = 100
+)
 
 // A registration arms an owner for changes to obj.
 type registration func(*watch.Index, *watch.Subscriber, *watch.Kind, client.Object)
@@ -30,6 +37,8 @@ func bySelector(index *watch.Index, owner *watch.Subscriber, kind *watch.Kind, o
 
 // measureEvent times the index alone: from an informer's event to the call that would enqueue the owner.
 func measureEvent(ctx context.Context, s *settings, t *table) error {
+	// An event allocates nothing, so any collection would be of the set-up's garbage.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	for _, way := range []struct {
 		name     string
 		register registration
@@ -37,17 +46,18 @@ func measureEvent(ctx context.Context, s *settings, t *table) error {
 		base := s.registered[0]
 		small := newRegistry(base, way.register)
 		for _, size := range s.registered[1:] {
+			runtime.GC()
 			large := newRegistry(size, way.register)
 			for _, spread := range []struct {
 				name  string
 				among int
-			}{{"any object", size}, {"one of " + grouped(base) + " busy objects", base}} {
+			}{{"any object", size}, {fmt.Sprintf("one of %d busy objects", busy), busy}} {
 				h := heading{
 					work:   fmt.Sprintf("event on %s, %s waits by %s", spread.name, grouped(size), way.name),
 					peer:   "itself at " + grouped(base),
 					target: atMost(2),
 				}
-				if err := compareCPU(ctx, s, t, h, large.events(spread.among), small.events(base)); err != nil {
+				if err := compareCPU(ctx, s, t, h, large.events(spread.among), small.events(spread.among)); err != nil {
 					return err
 				}
 			}
@@ -70,26 +80,33 @@ type registry struct {
 func newRegistry(size int, register registration) *registry {
 	r := &registry{register: register, owners: make([]watch.Subscriber, size), fired: map[int]client.Object{}}
 	r.index = watch.NewIndex(func(client.ObjectKey) { r.woken++ })
+	pod := newPod()
 	for i := range r.owners {
-		r.owners[i].Key = client.ObjectKey{Namespace: "shop", Name: ownerName(i)}
-		register(r.index, &r.owners[i], &r.kind, podOf(i))
+		r.owners[i].Key = client.ObjectKey{Namespace: pod.Namespace, Name: ownerName(i)}
+		register(r.index, &r.owners[i], &r.kind, assignTo(pod, i))
 	}
 	return r
 }
 
-// podOf has one label that all Pods share, as selectors usually do.
-func podOf(owner int) client.Object {
-	name := "db-" + strconv.Itoa(owner)
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, Labels: map[string]string{
-		"app.kubernetes.io/name": "postgres", "app.kubernetes.io/instance": name,
-	}}}
+// newPod has one label that all Pods share, as selectors usually do.
+func newPod() *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Labels: map[string]string{"app.kubernetes.io/name": "postgres"}}}
+}
+
+func assignTo(pod *corev1.Pod, owner int) *corev1.Pod {
+	pod.Name = "db-" + strconv.Itoa(owner)
+	pod.Labels["app.kubernetes.io/instance"] = pod.Name
+	return pod
 }
 
 // events changes Pods in random order, drawn from the given number of them. Each
 // owner is renewed after its event, so that only its reuse can bring it into the CPU's cache.
 func (r *registry) events(among int) workload {
-	order := rand.New(rand.NewPCG(1, 2)).Perm(len(r.owners))[:among]
-	pods := make([]client.Object, min(burst, among))
+	order := rand.New(rand.NewPCG(1, 2)).Perm(len(r.owners))[:min(among, len(r.owners))]
+	pods := make([]*corev1.Pod, min(burst, len(order)))
+	for i := range pods {
+		pods[i] = newPod()
+	}
 	next := 0
 	return workload{
 		per: len(pods),
@@ -102,8 +119,7 @@ func (r *registry) events(among int) workload {
 				next = 0
 			}
 			for i, owner := range order[next : next+len(pods)] {
-				pods[i] = podOf(owner)
-				r.fired[owner] = pods[i]
+				r.fired[owner] = assignTo(pods[i], owner)
 			}
 			next += len(pods)
 		},
