@@ -53,6 +53,9 @@ func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
 	if isAdvice(c.kind) {
 		return
 	}
+	if !isOneOf(c.status, "True", "False", "Unknown") && vocabulary.OfPhase(c.status) >= vocabulary.Busy && e.doubts(declared) {
+		e.doubt(declared, c.verdict(Pending)) // some write a phase, such as InProgress, for the status
+	}
 	if tone == vocabulary.Neutral {
 		e.readReason(c)
 		return
@@ -106,9 +109,14 @@ func (e *evidence) readReason(c entry) {
 	switch tone := vocabulary.OfPhase(c.reason()); {
 	case tone == vocabulary.Good && c.isTrue():
 		e.favour(hinted)
-	case tone == vocabulary.Fatal && e.doubts(stated):
+	case (tone == vocabulary.Fatal || tone == vocabulary.Busy && !c.isTrue() || blamesError(c.reason())) && e.doubts(stated):
 		e.doubt(stated, c.verdict(Pending))
 	}
+}
+
+// blamesError reports reasons such as ReconcileError, but not NoError.
+func blamesError(reason string) bool {
+	return strings.Contains(reason, "Error") && vocabulary.OfPhase(reason) >= vocabulary.Bad
 }
 
 // tracksSpec reports the types that can contradict a True Ready: the old state
@@ -117,11 +125,21 @@ func tracksSpec(kind string) bool {
 	return isOneOf(kind, "Synced", "Reconciled", "UpToDate", "Applied", "Programmed", "Accepted", "ResolvedRefs")
 }
 
+// partTracksSpec is tracksSpec for a part: ConfigApplied, MachinesUpToDate.
+func partTracksSpec(kind string) bool {
+	for _, suffix := range [...]string{"Synced", "Reconciled", "UpToDate", "Applied"} {
+		if strings.HasSuffix(kind, suffix) {
+			return !vocabulary.IsRecord(kind)
+		}
+	}
+	return false
+}
+
 // readFault reads an entry, such as Degraded or Reconciling, that is not False.
 func (e *evidence) readFault(c entry, tone vocabulary.Tone, whole bool) {
 	switch {
 	case !c.isTrue() && (c.status != "" || tone < vocabulary.Bad): // some list a fault only while it holds
-		if isOneOf(c.kind, "Progressing", "Reconciling") && isOneOf(c.status, "Unknown") && e.doubts(declared) {
+		if (whole && tone >= vocabulary.Bad || isOneOf(c.kind, "Progressing", "Reconciling")) && isOneOf(c.status, "Unknown") && e.doubts(declared) {
 			e.doubt(declared, c.verdict(Pending))
 		}
 	case isOneOf(c.kind, "Progressing") && e.isSettled(c.reason()):
@@ -154,18 +172,33 @@ func (e *evidence) readAbsentFault(c entry) {
 	}
 }
 
+// isOptedOut reports the reasons that say that a part is not wanted.
+func isOptedOut(reason string) bool {
+	for _, suffix := range [...]string{"Disabled", "NotEnabled", "NotRequired", "NotApplicable", "Skipped"} {
+		if strings.HasSuffix(reason, suffix) {
+			return true
+		}
+	}
+	return false
+}
+
 // readShortfall reads an entry of positive polarity that is not True.
 func (e *evidence) readShortfall(c entry, tone vocabulary.Tone, whole bool) {
-	below := stated
+	below, reason := stated, vocabulary.OfPhase(c.reason())
 	switch {
-	case isOneOf(c.kind, "Succeeded") && c.isFalse() && vocabulary.OfPhase(c.reason()) >= vocabulary.Bad:
+	case isOneOf(c.kind, "Succeeded") && c.isFalse() && reason >= vocabulary.Bad:
 		e.opposeBy(c, Failed)
 		return
-	case whole && (tracksSpec(c.kind) || isOneOf(c.kind, "Available", "Healthy")):
+	case !whole && isOptedOut(c.reason()):
+		return
+	case whole && (tracksSpec(c.kind) || isOneOf(c.kind, "Available", "Healthy")),
+		c.isFalse() && partTracksSpec(c.kind),
+		// Ready often tells of the old spec while the new one is in the works, or has failed.
+		whole && tone == vocabulary.Good && reason >= vocabulary.Busy && (reason != vocabulary.Bad || blamesError(c.reason())):
 		e.opposeBy(c, Pending)
 		return
 	case tone == vocabulary.Live:
-	case whole && tone == vocabulary.Good, e.support < declared && vocabulary.OfPhase(c.reason()) >= vocabulary.Busy:
+	case whole && tone == vocabulary.Good, e.support < declared && reason >= vocabulary.Busy:
 		below = declared
 	}
 	if e.doubts(below) {

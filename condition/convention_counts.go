@@ -1,9 +1,10 @@
 package condition
 
 import (
-	"strings"
+	"strconv"
 
 	"github.com/kubewait/kubewait/condition/internal/view"
+	"github.com/kubewait/kubewait/condition/internal/vocabulary"
 )
 
 func firstNumber(v view.Value, names ...string) (int64, bool) {
@@ -22,7 +23,7 @@ func isPartitioned(spec view.Value) bool {
 
 // readCounts reads counters modelled on those of the built-in workloads.
 func (e *evidence) readCounts(spec, status view.Value) {
-	want, ok := firstNumber(spec, "replicas", "instances")
+	want, ok := firstNumber(spec, "replicas", "instances", "size")
 	if !ok {
 		if want, ok = firstNumber(status, "desiredReplicas", "desiredNumberScheduled", "replicas"); !ok || want == 0 {
 			return
@@ -52,18 +53,42 @@ func (e *evidence) readCounts(spec, status view.Value) {
 	}
 }
 
-// readTally compares a counter such as readyMembers with desiredMembers or members.
+// totalOf returns how many of a unit a status says there should be, or zero.
+func totalOf(status view.Value, unit string) (want int64) {
+	for name := range status.Names {
+		if vocabulary.IsTotal(name, unit) {
+			want = max(want, status.Int(name))
+		}
+	}
+	if want == 0 && (unit == "" || vocabulary.IsReplica(unit)) {
+		want, _ = firstNumber(status, "replicas", "size")
+	}
+	return want
+}
+
+// readTally compares a counter such as healthyMembers with desiredMembers or members.
 func (e *evidence) readTally(status view.Value, name string) {
-	ready, ok := status.NumberAt(name)
-	if !ok {
+	have, ok := status.NumberAt(name)
+	measure, unit := vocabulary.OfCounter(name)
+	if !ok || measure == vocabulary.Uncounted {
 		return
 	}
-	suffix := strings.TrimPrefix(name, "ready")
-	unit := strings.ToLower(suffix[:1]) + suffix[1:]
-	switch want, _ := firstNumber(status, "desired"+suffix, "total"+suffix, unit); {
-	case ready < want && e.doubts(declared):
-		e.doubt(declared, short("NotReady", ready, want, unit+" ready"))
-	case ready >= want && want > 0:
+	if measure == vocabulary.Lacking {
+		if have > 0 && e.doubts(declared) {
+			e.doubt(declared, Verdict{Pending, "NotReady", name + " is " + strconv.FormatInt(have, 10)})
+		}
+		return
+	}
+	switch want := totalOf(status, unit); {
+	case have < want && measure == vocabulary.Updated:
+		e.oppose(tallyIs("RollingOut", name, have, want))
+	case have < want && e.doubts(declared):
+		e.doubt(declared, tallyIs("NotReady", name, have, want))
+	case have >= want && want > 0 && measure == vocabulary.Working:
 		e.favour(hinted)
 	}
+}
+
+func tallyIs(reason, name string, have, want int64) Verdict {
+	return Verdict{Pending, reason, name + " is " + strconv.FormatInt(have, 10) + " of " + strconv.FormatInt(want, 10)}
 }

@@ -23,12 +23,15 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 	}
 	fields := make([]named, 0, 16)
 	for name := range status.Names {
-		switch role := vocabulary.RoleOf(name); {
+		role := vocabulary.RoleOf(name)
+		if role == vocabulary.Other {
+			role = e.roleByValue(status, name, d)
+		}
+		switch {
 		case role == vocabulary.Count:
 			hasCounts = true
 		case role == vocabulary.Reports:
 			hasReports = true
-		case role == vocabulary.Other && (d == inner || e.opposed || !isNested(status.Nested(name))):
 		case role != vocabulary.Ignored:
 			fields = append(fields, named{role, name})
 		}
@@ -48,8 +51,13 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 			e.readError(field.name, value)
 		case field.role == vocabulary.Flag, field.role == vocabulary.AspectFlag:
 			e.readFlag(field.name, value.Text(), field.role == vocabulary.Flag)
+			if field.name == "ready" { // may be a number
+				e.readTally(status, field.name)
+			}
+		case field.role == vocabulary.Goal:
+			e.readGoal(status, field.name, value.Text())
 		case field.role == vocabulary.FaultFlag:
-			if value.IsTrue() && e.doubts(declared) {
+			if isOneOf(value.Text(), "true") && e.doubts(declared) {
 				e.doubt(declared, Verdict{Pending, "NotReady", field.name + " is true"})
 			}
 		case field.role == vocabulary.Tally:
@@ -66,6 +74,20 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 		}
 	}
 	return hasCounts, hasReports
+}
+
+// roleByValue settles the role of a field whose name alone does not give one.
+func (e *evidence) roleByValue(status view.Value, name string, d depth) vocabulary.Role {
+	if e.opposed || d == inner && e.support == declared {
+		return vocabulary.Ignored
+	}
+	switch value := status.Nested(name); {
+	case d == top && isNested(value):
+		return vocabulary.Other
+	case e.support < declared && isOneOf(value.Text(), "true", "false") && !isAdvice(name):
+		return vocabulary.RoleOfFlag(name)
+	}
+	return vocabulary.Ignored
 }
 
 func isNested(v view.Value) bool { return v.IsObject() || v.Len() > 0 }
@@ -104,53 +126,14 @@ func (e *evidence) readPhase(status view.Value, name, text string, whole bool) {
 	}
 }
 
-// readParts reads a component, or a list of them, that has a phase of its own.
-func (e *evidence) readParts(name string, parts view.Value) {
-	// A task may succeed with steps that failed.
-	if vocabulary.IsRecord(name) || vocabulary.IsTask(e.kind) {
-		return
-	}
-	if parts.IsObject() {
-		e.readPart(name, parts, true)
-	}
-	for part := range parts.Items {
-		e.readPart(name, part, false)
-	}
-}
-
-func (e *evidence) readPart(name string, part view.Value, single bool) {
-	if ready, ok := part.NumberAt("readyReplicas"); ok && e.doubts(declared) {
-		if want, _ := firstNumber(part, "desiredReplicas", "replicas"); ready < want {
-			e.doubt(declared, short("ReplicasNotReady", ready, want, "replicas ready in "+name))
-		}
-	}
-	if name == "scale" { // OpenTelemetry's operator reports nothing else
-		e.readFlag("scale.statusReplicas", part.Str("statusReplicas"), true)
-	}
-	for _, field := range [...]string{"phase", "health", "state", "status"} {
-		text := part.Str(field)
-		if text == "" {
-			continue
-		}
-		switch tone := vocabulary.OfPhase(text); {
-		case tone == vocabulary.Good && single:
-			e.favour(hinted)
-		case tone >= vocabulary.Held && (field == "phase" || field == "health"):
-			e.oppose(phaseIs(Pending, part, name+"."+field, text))
-		case tone >= vocabulary.Held && single && e.doubts(declared):
-			e.doubt(declared, phaseIs(Pending, part, name+"."+field, text))
-		case tone >= vocabulary.Busy && e.doubts(stated):
-			e.doubt(stated, phaseIs(Pending, part, name+"."+field, text))
-		}
-	}
-}
-
 func (e *evidence) readFlag(name, text string, whole bool) {
 	have, want, isFraction := strings.Cut(text, "/") // "2/3"
 	switch {
 	case isOneOf(text, "true"), isFraction && have == want && have != "0":
 		if whole {
 			e.favour(stated)
+		} else if isOneOf(name, "active", "connected", "online", "established") {
+			e.favour(hinted)
 		}
 	case !isOneOf(text, "false") && !isFraction:
 	case whole:
@@ -164,7 +147,18 @@ func (e *evidence) readError(name string, value view.Value) {
 	if value.Len() > 0 {
 		value = value.At(0)
 	}
-	if text := cmp.Or(value.Text(), value.Str("message")); text != "" && text != "false" && e.doubts(declared) {
+	if text := cmp.Or(value.Text(), value.Str("message")); !isOneOf(text, "", "false", "none", "0") && e.doubts(declared) {
 		e.doubt(declared, Verdict{Pending, "Error", explain(name, text)})
+	}
+}
+
+// readGoal spots an upgrade under way. A goal of 8.0 is met by 8.0.32.
+func (e *evidence) readGoal(status view.Value, name, goal string) {
+	have := cmp.Or(status.Str("currentVersion"), status.Str("version"))
+	if want := strings.TrimPrefix(goal, "v"); have != "" && want != "" && '0' <= want[0] && want[0] <= '9' {
+		rest, ok := strings.CutPrefix(strings.TrimPrefix(have, "v"), want)
+		if !ok || rest != "" && '0' <= rest[0] && rest[0] <= '9' {
+			e.oppose(Verdict{Pending, "Upgrading", name + " is " + clip(goal) + ", but it is at " + clip(have)})
+		}
 	}
 }

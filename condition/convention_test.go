@@ -1,6 +1,7 @@
 package condition_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -57,6 +58,19 @@ func TestReadyByConditionsInAnyOrder(t *testing.T) {
 		"Available=True Failed=":                                       pending,
 		"Ready=True ReplacingNodes=True":                               pending,
 		"Ready=True ScalingLimited=True":                               met,
+		"Ready=True Updated=Unknown:Waiting":                           pending,
+		"Ready=True Deployed=False:InstallError":                       pending,
+		"Ready=True Active=False:ScalerNotActive":                      met,
+		"Ready=True MachinesUpToDate=False":                            pending,
+		"Ready=True ConfigSynced=False:SyncDisabled":                   met,
+		"Ready=True BackupSynced=False":                                met,
+		"Ready=True Executing=True":                                    pending,
+		"Available=True Degraded=Unknown":                              pending,
+		"Available=True Update=InProgress":                             pending,
+		"Available=True Update=Completed":                              met,
+		"PodsReady=True Storage=False:MountError":                      pending,
+		"PodsReady=True Storage=False:Mounting":                        pending,
+		"PodsReady=True Storage=True:NoError":                          met,
 		"Created=True Running=False Succeeded=True":                    met,
 	} {
 		t.Run(entries, func(t *testing.T) {
@@ -126,6 +140,39 @@ func TestReadyByFields(t *testing.T) {
 		t.Run(status, func(t *testing.T) {
 			v := condition.Ready().Evaluate(object(t, widget, "spec: {replicas: 3}, status: {"+status+"}"))
 			assert.Equal(t, want, v.State, v.Message)
+		})
+	}
+}
+
+// Each status is Met without allocating, and stops being so after one change.
+func TestReadyNoticesOneSignAgainst(t *testing.T) {
+	for _, c := range []struct{ status, good, bad, message string }{
+		{"phase: Ready, lastAppliedGeneration: %s, templateGeneration: 1", "2", "1", "status is for generation 1, not yet 2"},
+		{"expectedNodes: 3, healthyNodes: %s", "3", "2", "healthyNodes is 2 of 3"},
+		{"pods: 3, readyPods: 3, currentPods: %s", "3", "1", "currentPods is 1 of 3"},
+		{"ready: true, size: 3, upToDateMembers: %s", "3", "1", "upToDateMembers is 1 of 3"},
+		{"desired: 3, ready: %s", "3", "1", "ready is 1 of 3"},
+		{"phase: Ready, totalAddresses: 9, availableAddresses: 1, unavailableReplicas: %s", "0", "1", "unavailableReplicas is 1"},
+		{"phase: Ready, targetVersion: '8.1', currentVersion: %s", "v8.1.3", "8.10.0", "targetVersion is 8.1, but it is at 8.10.0"},
+		{"phase: Ready, tlsEnabled: false, warning: true, restartRequired: %s", "false", "true", "restartRequired is true"},
+		{"phase: Ready, isRollingUpdate: %s", "false", "true", "isRollingUpdate is true"},
+		{"active: %s", "true", "false", "active is false"},
+		{"validation: %s", "Success", "Failed", "validation is Failed"},
+		{"phase: Ready, backupError: full, syncError: %s", "None", "denied", "syncError: denied"},
+		{"phase: Ready, problems: [%s]", "", "dangling", "problems: dangling"},
+		{"phase: Ready, store: {phase: %s}", "Normal", "Upgrade", "store.phase is Upgrade"},
+		{"phase: Ready, proxy: {size: 2, ready: %s}", "2", "1", "1 of 2 replicas ready in proxy"},
+		{"phase: Ready, nodes: [{ready: %s}]", "true", "false", "nodes.ready is false"},
+		{"phase: Ready, nodes: [{conditions: [{type: Ready, status: '%s'}]}]", "True", "False", "nodes: Ready is False"},
+		{"syncStatus: Synced, zones: {a: {phase: Ready}, b: {phase: %s}}", "Ready", "Failed", "zones.phase is Failed"},
+	} {
+		t.Run(c.status, func(t *testing.T) {
+			good := object(t, widget, "status: {"+fmt.Sprintf(c.status, c.good)+"}")
+			assert.Equal(t, met, condition.Ready().Evaluate(good).State)
+			assert.Zero(t, testing.AllocsPerRun(10, func() { condition.Ready().Evaluate(good) }))
+			v := condition.Ready().Evaluate(object(t, widget, "status: {"+fmt.Sprintf(c.status, c.bad)+"}"))
+			assert.NotEqual(t, met, v.State)
+			assert.Equal(t, c.message, v.Message)
 		})
 	}
 }

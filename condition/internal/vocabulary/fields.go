@@ -12,9 +12,10 @@ const (
 	Aspect          // a phase for one side of the object: syncStatus
 	Flag            // ready
 	AspectFlag      // infrastructureReady
-	FaultFlag       // paused
+	FaultFlag       // paused, restartRequired
 	Error           // failureMessage
 	Tally           // readyMembers, to be compared with members
+	Goal            // targetVersion, to be compared with currentVersion
 	Other           // perhaps a component with a phase of its own
 	Reports         // one status for each controller or parent
 	Count           // readyReplicas
@@ -30,20 +31,23 @@ func RoleOf(name string) Role {
 	case "ready", "readyToUse", "isReady", "available", "healthy", "succeeded", "success", "pass", "passed",
 		"synced", "reconciled", "provisioned", "applied", "valid", "deployed", "installed", "accepted":
 		return Flag
-	case "failed", "degraded", "stalled", "paused", "suspended", "progressing", "reconciling", "updating", "upgrading":
-		return FaultFlag
-	case "stage":
+	case "stage", "validation", "readiness", "availability":
 		return Aspect
-	case "error", "errors", "errorMessage", "errorMsg", "errMsg", "failureMessage", "failureReason", "validationErrors":
+	case "error", "errors", "errorMessage", "errorMsg", "errMsg", "errorReason", "failure", "failureMessage", "failureReason", "problems":
 		return Error
 	case "replicas", "readyReplicas", "availableReplicas", "readyInstances", "numberReady", "desiredNumberScheduled":
 		return Count
-	case "lastObservedGeneration", "reconciledGeneration", "lastReconciledGeneration":
-		return Generation
+	case "updatedReplicas", "upToDateReplicas", "currentReplicas": // they mean little without the spec's partition
+		return Ignored
+	case "desiredVersion", "targetVersion":
+		return Goal
 	case "ancestors", "parents", "ingress", "bindings", "statuses":
 		return Reports
 	case "conditions", "observedGeneration":
 		return Ignored
+	}
+	if verb, ok := strings.CutSuffix(name, "Generation"); ok && tellsOfProgress(strings.TrimPrefix(verb, "last")) {
+		return Generation
 	}
 	for _, prefix := range [...]string{"last", "prev", "desired", "target"} { // the past, or a wish
 		if strings.HasPrefix(name, prefix) {
@@ -61,10 +65,38 @@ func RoleOf(name string) Role {
 	if strings.HasSuffix(name, "Ready") {
 		return AspectFlag
 	}
-	if unit, ok := strings.CutPrefix(name, "ready"); ok && isUpper(unit[0]) {
+	if (strings.HasSuffix(name, "Error") || strings.HasSuffix(name, "Errors")) && !IsRecord(name) {
+		return Error
+	}
+	if measure, _ := OfCounter(name); measure != Uncounted {
 		return Tally
 	}
 	return Other
+}
+
+// tellsOfProgress reports the words that put a generation down to the object's own
+// controller. Others, as in templateGeneration, may count for another object.
+func tellsOfProgress(verb string) bool {
+	var b buffer
+	switch string(b.fold(verb)) {
+	case "observed", "reconciled", "evaluated", "applied", "synced", "processed", "handled", "successful", "deployed":
+		return true
+	}
+	return false
+}
+
+// RoleOfFlag returns the role of an Other field that holds true or false.
+func RoleOfFlag(name string) Role {
+	if first, rest := nextWord(name); first == "is" || first == "has" {
+		name = rest
+	}
+	switch tone, whole := OfType(name); {
+	case tone >= Busy && (whole || !IsRecord(name)):
+		return FaultFlag
+	case tone == Good && !strings.HasSuffix(name, "nabled"): // a setting, and not a finding
+		return AspectFlag
+	}
+	return Ignored
 }
 
 // IsRecord reports whether a field's name says that it tells of past events or

@@ -82,6 +82,17 @@ func announces(word string) bool {
 	return false
 }
 
+// namesWork reports the nouns that mean work under way when they are a whole phase.
+// Among other words, as in UpgradeAvailable, they say nothing.
+func namesWork(text string) bool {
+	var b buffer
+	switch string(b.fold(text)) {
+	case "upgrade", "update", "install", "restart", "scale", "scaleup", "scaledown", "rollout", "failover", "switchover", "maintenance":
+		return true
+	}
+	return false
+}
+
 // negate never gives Good: "NoErrors" is no proof of readiness.
 func negate(tone Tone) Tone {
 	if tone >= Busy {
@@ -127,6 +138,9 @@ func OfPhase(text string) Tone {
 	result := toneOf(text)
 	if result != Neutral {
 		return result
+	}
+	if namesWork(text) {
+		return Busy
 	}
 	negated := false
 	for word, rest := nextWord(text); word != ""; word, rest = nextWord(rest) {

@@ -36,7 +36,7 @@ var tones = index(map[Tone]string{
 		preparing deleting terminating stopping draining remediating resizing importing cloning bootstrapping
 		retrying uninstalling new init replacing resuming finalizing finalising decommissioning rebalancing rotating
 		pausing suspending joining promoting reconfiguring repairing expanding synchronizing
-		synchronising verifying validating evicting rebooting installready requestready`,
+		synchronising verifying validating evicting rebooting executing installready requestready`,
 	Held: `pending waiting awaiting wait queued paused suspended stopped hibernated hibernating blocked partially
 		partial held required needed needs delayed cordoned`,
 	Bad: `degraded error errors errored err failing failure failures down offline red yellow warn warning warnings

@@ -1,0 +1,76 @@
+package condition
+
+import (
+	"slices"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
+	"github.com/kubewait/kubewait/condition/internal/vocabulary"
+)
+
+// readParts reads a component, or a list or map of them, that has a phase of its own.
+func (e *evidence) readParts(name string, parts view.Value) {
+	// A task may succeed with steps that failed.
+	if vocabulary.IsRecord(name) || vocabulary.IsTask(e.kind) {
+		return
+	}
+	if parts.IsObject() {
+		e.readPart(name, parts, true)
+		if e.support < stated { // listing a typed map's keys allocates
+			e.readKeyedParts(name, parts)
+		}
+	}
+	for part := range parts.Items {
+		e.readPart(name, part, false)
+	}
+}
+
+func (e *evidence) readKeyedParts(name string, parts view.Value) {
+	keys := make([]string, 0, 16)
+	for key := range parts.Names {
+		if parts.Nested(key).IsObject() && !vocabulary.IsRecord(key) && vocabulary.RoleOf(key) != vocabulary.Ignored {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	for _, key := range keys {
+		e.readPart(name, parts.Get(key), false)
+	}
+}
+
+// readPartReadiness reads what a part says in the manner of a whole object.
+func (e *evidence) readPartReadiness(name string, part view.Value) {
+	if ready, ok := firstNumber(part, "readyReplicas", "ready"); ok {
+		if want, _ := firstNumber(part, "desiredReplicas", "replicas", "desired", "size", "total"); ready < want {
+			e.doubt(declared, short("ReplicasNotReady", ready, want, "replicas ready in "+name))
+		}
+	} else if isOneOf(part.Str("ready"), "false") {
+		e.doubt(declared, Verdict{Pending, "NotReady", name + ".ready is false"})
+	} else if c := findEntry(part.Get("conditions"), "Ready"); c.Exists() && !c.isTrue() {
+		e.doubt(declared, Verdict{Pending, "NotReady", explain(name, c.describe())})
+	}
+}
+
+func (e *evidence) readPart(name string, part view.Value, single bool) {
+	if e.doubts(declared) {
+		e.readPartReadiness(name, part)
+	}
+	if name == "scale" { // OpenTelemetry's operator reports nothing else
+		e.readFlag("scale.statusReplicas", part.Str("statusReplicas"), true)
+	}
+	for _, field := range [...]string{"phase", "health", "state", "status"} {
+		text := part.Str(field)
+		if text == "" {
+			continue
+		}
+		switch tone := vocabulary.OfPhase(text); {
+		case tone == vocabulary.Good && single:
+			e.favour(hinted)
+		case tone >= vocabulary.Busy && (field == "phase" || field == "health"):
+			e.oppose(phaseIs(Pending, part, name+"."+field, text))
+		case tone >= vocabulary.Busy && single && e.doubts(declared):
+			e.doubt(declared, phaseIs(Pending, part, name+"."+field, text))
+		case tone >= vocabulary.Busy && e.doubts(stated):
+			e.doubt(stated, phaseIs(Pending, part, name+"."+field, text))
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package vocabulary
+
+import "strings"
+
+// Measure is what a counter in a status counts.
+type Measure uint8
+
+// The measures.
+const (
+	Uncounted Measure = iota
+	Working           // readyMembers, healthyInstances
+	Updated           // upToDateNodes
+	Present           // currentPods
+	Lacking           // unavailableReplicas
+)
+
+var measures = [...]struct {
+	prefix  string
+	measure Measure
+}{
+	{"ready", Working}, {"available", Working}, {"healthy", Working}, {"online", Working},
+	{"updated", Updated}, {"upToDate", Updated},
+	{"current", Present}, {"running", Present},
+	{"unavailable", Lacking}, {"unready", Lacking}, {"notReady", Lacking}, {"unhealthy", Lacking},
+}
+
+// OfCounter splits a name such as healthyNodes into its measure and its unit.
+// Only "ready" may count anything: availableAddresses tells of room, not of health.
+func OfCounter(name string) (Measure, string) {
+	for _, m := range &measures {
+		unit, ok := strings.CutPrefix(name, m.prefix)
+		if ok && (IsReplica(unit) || m.prefix == "ready" && (unit == "" || isUpper(unit[0]))) {
+			return m.measure, unit
+		}
+	}
+	return Uncounted, ""
+}
+
+// IsReplica reports the units that are another word for replicas.
+func IsReplica(unit string) bool {
+	switch unit {
+	case "Replicas", "Pods", "Nodes", "Members", "Instances", "Machines", "Workers", "Brokers", "Servers", "Agents":
+		return true
+	}
+	return false
+}
+
+// IsTotal reports whether a field says how many of a unit there should be.
+func IsTotal(name, unit string) bool {
+	if len(name) < len(unit) || !strings.EqualFold(name[len(name)-len(unit):], unit) {
+		return false
+	}
+	switch name[:len(name)-len(unit)] {
+	case "", "desired", "expected", "total":
+		return true
+	}
+	return false
+}
