@@ -135,6 +135,10 @@ func (o *owners) changed(old, current client.Object) {
 				o.alarm.set(m.subscriber.Key, 0)
 			}
 		}
+		if current != nil {
+			// A cache that lists again reports a successor as an update, which predicates may drop.
+			o.alarm.set(client.ObjectKeyFromObject(current), 0)
+		}
 		old = nil
 	}
 	if current != nil {

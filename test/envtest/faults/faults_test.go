@@ -84,15 +84,18 @@ func cuts(s *storm) func() {
 // again and never hear of what came and went.
 func expiry(s *storm) func() {
 	release := s.api.HoldWatches(targets)
-	return func() {
-		resumed := testbed.Match{Verb: "watch", Where: func(r testbed.Request) bool { return !streamsList(r) }}
-		defer s.api.Intercept(resumed, testbed.Fail(http.StatusGone))()
-		before, cut := s.api.Count(watches), s.api.CutWatches(targets)
-		release()
-		s.hits.Add(int64(cut))
-		s.await("a watch is opened again", func() error { return unless(cut == 0 || s.api.Count(watches) > before) })
-		time.Sleep(interval)
-	}
+	return func() { s.hits.Add(int64(s.expireWatches(release))) }
+}
+
+// expireWatches ends a hold by losing its events, and returns how many watches it cut.
+func (w *world) expireWatches(release func()) int {
+	resumed := testbed.Match{Verb: "watch", Where: func(r testbed.Request) bool { return !streamsList(r) }}
+	defer w.api.Intercept(resumed, testbed.Fail(http.StatusGone))()
+	before, cut := w.api.Count(watches), w.api.CutWatches(targets)
+	release()
+	w.await("a watch is opened again", func() error { return unless(cut == 0 || w.api.Count(watches) > before) })
+	time.Sleep(interval)
+	return cut
 }
 
 // newOwners deletes some owners, and makes them again if they are gone at once.
@@ -119,7 +122,7 @@ func newSubjects(s *storm) func() {
 
 func hangs(s *storm) func() {
 	ended := make(chan struct{})
-	s.inProbes.Store(new(func(ctx context.Context) error {
+	s.spoilProbes(func(ctx context.Context) error {
 		if !s.strikes() {
 			return nil
 		}
@@ -129,21 +132,21 @@ func hangs(s *storm) func() {
 		case <-ended:
 			return errors.New("no answer")
 		}
-	}))
+	})
 	return func() {
-		s.inProbes.Store(nil)
+		s.mendProbes()
 		close(ended)
 	}
 }
 
 func panics(s *storm) func() {
-	s.inProbes.Store(new(func(context.Context) error {
+	s.spoilProbes(func(context.Context) error {
 		if s.strikes() {
 			panic("injected")
 		}
 		return nil
-	}))
-	return func() { s.inProbes.Store(nil) }
+	})
+	return func() { s.mendProbes() }
 }
 
 // crash kills the operator at the end of the round.

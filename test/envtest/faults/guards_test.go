@@ -191,6 +191,22 @@ func TestAbsenceIsNoticedThoughTheCacheNeverSawTheObject(t *testing.T) {
 	}
 }
 
+// A cache that lists again reports a re-created owner as an update, from
+// generation 1 to generation 1, which the controller's predicate drops.
+func TestOwnerReplacedBetweenTwoListsIsReconciled(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{specOnly: true})
+	w.create(awaitProbe)
+	w.awaitEnds()
+	w.awaitSilence(interval)
+
+	release := w.api.HoldWatches(targets)
+	w.delete(awaitProbe.name)
+	w.create(awaitProbe)
+	require.Positive(t, w.expireWatches(release))
+	w.awaitEnds()
+}
+
 // syncSubjects waits until the operator's cache of ConfigMaps is full.
 func (w *world) syncSubjects() {
 	w.await("the cache syncs", func() error {
@@ -237,7 +253,7 @@ func TestProbeThatAlwaysHangsOrPanicsTimesOut(t *testing.T) {
 	} {
 		probes.run(name, func(t *testing.T) {
 			w := newWorld(t, setup{workers: 1})
-			w.inProbes.Store(&misbehave)
+			w.spoilProbes(misbehave)
 			w.create(role{name: "await", subject: aProbe, timeout: 2 * interval})
 			w.create(role{name: "reschedule", subject: aProbe, every: interval, timeout: 2 * interval})
 			w.create(role{name: "poll", subject: aProbe, every: interval, polls: true, timeout: 2 * interval})

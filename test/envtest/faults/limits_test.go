@@ -74,8 +74,8 @@ func TestLimitProbeThatIgnoresItsContextBlocksItsWorker(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{workers: 1})
 	expired, letGo := make(chan struct{}), make(chan struct{})
-	w.inProbes.Store(new(func(ctx context.Context) error {
-		w.inProbes.Store(nil)
+	w.spoilProbes(func(ctx context.Context) error {
+		w.mendProbes()
 		<-ctx.Done()
 		close(expired)
 		select {
@@ -83,7 +83,7 @@ func TestLimitProbeThatIgnoresItsContextBlocksItsWorker(t *testing.T) {
 		case <-t.Context().Done():
 		}
 		return nil
-	}))
+	})
 	deaf := role{name: "deaf", subject: aProbe, timeout: interval}
 	w.create(deaf)
 	w.await("the Probe's context ends", func() error { return closed(expired) })
@@ -136,13 +136,13 @@ func TestLimitTimeoutIsSavedOnlyOnceTheOwnersCacheCatchesUp(t *testing.T) {
 func TestLimitDeadlineRunsWhileChecksFail(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{})
-	w.inProbes.Store(new(func(context.Context) error { return errors.New("no answer") }))
+	w.spoilProbes(func(context.Context) error { return errors.New("no answer") })
 	r := role{name: "unlucky", subject: aProbe, every: interval, timeout: soon}
 	w.create(r)
 	w.release(r.name)
 	w.awaitReason(r.name, waitfor.ReasonTimedOut)
 	w.awaitSilence(time.Second)
-	w.inProbes.Store(nil)
+	w.mendProbes()
 	w.awaitSilence(time.Second)
 	assert.Equal(t, waitfor.ReasonTimedOut, standingOf(w.mustGet(r.name)).Reason, "under Fail, nothing checks a Reschedule again")
 
@@ -158,10 +158,10 @@ func TestLimitFailedCheckEndsAMetWait(t *testing.T) {
 	w.release(awaitProbe.name)
 	w.awaitEnds()
 
-	w.inProbes.Store(new(func(context.Context) error { return errors.New("no answer") }))
+	w.spoilProbes(func(context.Context) error { return errors.New("no answer") })
 	w.operators[0].waiter.Notify(w.key(awaitProbe.name), 0)
 	assert.True(t, w.awaitReason(awaitProbe.name, waitfor.ReasonCheckFailed).Since.After(first.Since))
-	w.inProbes.Store(nil)
+	w.mendProbes()
 	w.awaitEnds()
 }
 

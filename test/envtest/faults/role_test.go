@@ -111,6 +111,10 @@ func (w *world) subjectOf(owner *ownerv1.Owner) waitfor.Subject {
 	})
 }
 
+func (w *world) spoilProbes(f func(context.Context) error) { w.inProbes.Store(&f) }
+
+func (w *world) mendProbes() { w.inProbes.Store(nil) }
+
 // misbehave starts every Probe and every call to the cloud.
 func (w *world) misbehave(ctx context.Context) error {
 	if f := w.inProbes.Load(); f != nil {
