@@ -18,6 +18,7 @@ type settings struct {
 	waits, registered, items   sizes
 	sample, step, idle, period time.Duration
 	cpuProfile, heapProfile    string
+	corpora                    []string
 }
 
 // parseSettings reports a mistake to usage, as well as returning it.
@@ -28,6 +29,10 @@ func parseSettings(args []string, usage io.Writer) (*settings, error) {
 	flags.Func("rows", "the `names` to measure (default "+rowNames()+")", s.choose)
 	flags.IntVar(&s.repeats, "repeats", 5, "how often each figure is measured")
 	flags.DurationVar(&s.sample, "sample", 300*time.Millisecond, "how long one side runs in one repeat, where CPU time is measured")
+	flags.Func("corpus", "row ready: also judge the objects in this `file` of {\"object\": ...} lines; may be repeated", func(path string) error {
+		s.corpora = append(s.corpora, path)
+		return nil
+	})
 	flags.Var(&s.registered, "registered", "row event: the `sizes` of the index")
 	flags.DurationVar(&s.step, "step", 200*time.Millisecond, "row external: how long a step takes")
 	flags.Var(&s.items, "items", "row linear: the `sizes` of a pass")
