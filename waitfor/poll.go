@@ -36,6 +36,9 @@ func (p *Pass) poll(parent context.Context, runs []run) {
 		return
 	}
 	logPolls(parent, runs, "Poll interrupted", cause)
+	if errors.Is(cause, errOutOfTime) {
+		return // Before its next check is due, another reconcile would end the same way.
+	}
 	for i := range runs {
 		if r := &runs[i]; r.blocks() {
 			r.outcome.requeue = sooner(r.outcome.requeue, shortRequeue)

@@ -133,6 +133,16 @@ func TestAPollStopsInTimeToSaveBeforeTheContextExpires(t *testing.T) {
 	})
 }
 
+func TestAPollWhoseIntervalOutlastsTheContextComesBackWhenItIsDue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		wait := waitfor.Wait{Name: "A", For: fixed(condition.Pending), Mode: waitfor.Poll(time.Minute), Timeout: time.Hour}
+		assert.Equal(t, time.Minute, r.requeue(r.waiter.Until(ctx, r.owner(), wait)))
+	})
+}
+
 func TestThePollsOfOnePassShareOneWorker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)

@@ -114,7 +114,8 @@ func (p *Pass) prior(name string) (metav1.Condition, note) {
 	if n.unsaved == nil {
 		return stored, n
 	}
-	if status.Same(stored, n.unsaved.over) {
+	// A schema that prunes the other fields must not restart the clock with each write.
+	if status.Same(stored, n.unsaved.over) || stored.Message == n.unsaved.decided.Message && stored.Message != "" {
 		return n.unsaved.decided, n
 	}
 	have, _ := reschedule.ProgressOf(stored)

@@ -107,6 +107,7 @@ func TestACRDThatCannotHoldConditionsIsNamed(t *testing.T) {
 			err := op.awaitError("a")
 			assert.ErrorContains(t, err, tc.fix)
 			assert.Error(t, client.IgnoreNotFound(err))
+			op.settle() // A clock that restarted with each write would cause the next.
 		})
 	}
 }

@@ -93,7 +93,7 @@ func TestANewManagerKeepsTheDeadlineAndTheCount(t *testing.T) {
 	left := s.awaitProgress(anyProgress)
 
 	second := s.start(wait(&after, time.Hour))
-	s.awaitProgress(attempts(left.Attempt+1))
+	s.awaitProgress(attempts(left.Attempt + 1))
 	second.Stop()
 	resumed := s.awaitProgress(anyProgress)
 	assert.Equal(t, left.Since, resumed.Since)
