@@ -1,6 +1,7 @@
 package dependent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,9 @@ func (m *member) ensure(ctx context.Context) (client.Object, condition.Verdict, 
 			// The cache is behind, or has a selector and will never report a change.
 			m.wake(soon)
 		}
+	}
+	if err == nil && m.timingOut() {
+		live, err = m.readLive(ctx, m.kind, m.key)
 	}
 	for try := 1; err == nil; try++ {
 		obj, verdict, failure := m.converge(ctx, live)
@@ -154,6 +158,11 @@ func (m *member) apply(ctx context.Context, live client.Object) (client.Object, 
 		return nil, verdict, err
 	case err != nil:
 		return nil, none, fmt.Errorf("applying: %w", m.redact(err))
+	}
+	if m.cleanup == Retain && m.isReferencedBy(body) {
+		// An earlier writer set the reference, so no apply removes it.
+		_, err := m.release(ctx, body, true)
+		return nil, none, cmp.Or(err, errReadAgain)
 	}
 	obj, err := m.kind.convert(body)
 	if err != nil {

@@ -85,9 +85,8 @@ func (m *member) stamp(body *unstructured.Unstructured) {
 	if m.cleanup == Retain {
 		annotations[marks.retained] = "true"
 	}
-	// Authors often set the reference from habit, or copy the owner's annotations.
-	delete(annotations, marks.record)
 	body.SetAnnotations(annotations)
+	// Authors often set the reference from habit.
 	references := slices.DeleteFunc(body.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 		return m.refersToOwner(ref) || ref.UID == m.owner.GetUID()
 	})

@@ -34,7 +34,7 @@ func (e external[O, T]) bind(_ *waitfor.Waiter, d *declaration) (action, error) 
 
 func (e external[O, T]) prepare(_ context.Context, t *turn) (waitfor.Subject, string, error) {
 	return t.probe(t.name, func(ctx context.Context) (condition.Verdict, error) {
-		value, verdict, err := e.resource.Ensure(ctx, t.owner.(O))
+		value, verdict, err := e.resource.Ensure(ctx, t.shown.(O))
 		if err == nil {
 			t.yield(value)
 		}
@@ -46,5 +46,5 @@ func (e external[O, T]) remove(ctx context.Context, t *turn) (condition.Verdict,
 	if t.keeps() || t.collected() {
 		return met("left in place"), nil
 	}
-	return e.resource.Delete(ctx, t.owner.(O))
+	return e.resource.Delete(ctx, t.shown.(O))
 }

@@ -29,7 +29,12 @@ func colourOf(state StepState) string {
 // Mermaid draws the steps as a Mermaid flowchart, with an arrow from each step to
 // those after it. Objects are boxes, External steps cylinders and Wait steps
 // hexagons. A step with IncludeWhen or ActiveWhen has a dashed border.
-func (w *Workflow[O]) Mermaid() string { return draw(w.flow.nodes, nil) }
+func (w *Workflow[O]) Mermaid() string {
+	if w == nil || w.flow == nil {
+		return draw(nil, nil)
+	}
+	return draw(w.flow.nodes, nil)
+}
 
 // Mermaid draws the workflow as [Workflow.Mermaid] does, with each step's state.
 func (r Report) Mermaid() string {

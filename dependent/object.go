@@ -70,7 +70,7 @@ func (s *objectSet) bind(waiter *waitfor.Waiter, d *declaration) (action, error)
 }
 
 func (s *objectSet) prepare(ctx context.Context, t *turn) (waitfor.Subject, string, error) {
-	values, err := s.desired(ctx, t.owner)
+	values, err := s.desired(ctx, t.shown)
 	if err != nil {
 		return waitfor.Subject{}, "", err
 	}

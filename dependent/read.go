@@ -3,12 +3,16 @@ package dependent
 import (
 	"context"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/reschedule"
+	"github.com/kubewait/kubewait/waitfor"
 )
 
 var noCopy = []client.GetOption{client.UnsafeDisableDeepCopy}
@@ -33,6 +37,20 @@ func (t *turn) read(ctx context.Context, k *kind, key client.ObjectKey, floor st
 	// The cache may be limited to some namespaces, and the operator's role not.
 	t.wake(recheckAfter)
 	return t.readLive(ctx, k, key)
+}
+
+// timingOut reports whether this check of a watched step decides its timeout, which
+// a lagging cache must not.
+func (t *turn) timingOut() bool {
+	if t.timeout == 0 || !t.watches() {
+		return false
+	}
+	c, _ := t.pass.Condition(t.name)
+	if c.Reason != waitfor.ReasonWaiting && c.Reason != waitfor.ReasonCheckFailed {
+		return false
+	}
+	progress, ok := reschedule.ProgressOf(c)
+	return ok && time.Since(progress.Since) >= t.timeout
 }
 
 // readLive asks the API server. It returns nil if there is no such object.

@@ -24,6 +24,8 @@ type run struct {
 	pass        *waitfor.Pass
 	ownerMemory *ownerMemory
 	turns       []turn // by node
+	// shown is the owner as the author's functions are given it.
+	shown client.Object
 	// teardown is set when the owner is being deleted.
 	teardown bool
 	// orphaned reports whether that deletion is to leave everything in place.
@@ -69,6 +71,7 @@ func (r *run) execute(ctx context.Context) bool {
 		r.failOnOwner(err)
 		return false
 	}
+	r.shown = r.withoutRecord()
 	if r.teardown {
 		return r.tearDown(ctx)
 	}

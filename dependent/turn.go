@@ -93,7 +93,7 @@ func (t *turn) excluded(ctx context.Context) (bool, error) {
 	if t.includeWhen == nil {
 		return false, nil
 	}
-	included, err := t.includeWhen(ctx, t.owner)
+	included, err := t.includeWhen(ctx, t.shown)
 	if err != nil {
 		return false, fmt.Errorf("IncludeWhen: %w", err)
 	}
@@ -104,7 +104,7 @@ func (t *turn) askActive(ctx context.Context) error {
 	if t.activeWhen == nil {
 		return nil
 	}
-	active, err := t.activeWhen(ctx, t.owner)
+	active, err := t.activeWhen(ctx, t.shown)
 	if err != nil {
 		return fmt.Errorf("ActiveWhen: %w", err)
 	}
@@ -138,8 +138,9 @@ func (t *turn) reportFailure(ctx context.Context, key string, err error) {
 func (t *turn) conclude(out waitfor.Outcome) {
 	c, _ := out.Condition(t.name)
 	t.message, t.proceeds = reschedule.TextOf(c), out.Proceed()
+	_, returned := out.Result()
 	if t.err == nil {
-		_, t.err = out.Result()
+		t.err = returned
 	}
 	switch {
 	case out.Met():
@@ -148,7 +149,7 @@ func (t *turn) conclude(out waitfor.Outcome) {
 		t.state = StepReleased
 	case c.Reason == waitfor.ReasonTimedOut:
 		t.state = StepTimedOut
-	case c.Reason == waitfor.ReasonFailed || errors.Is(t.err, reconcile.TerminalError(nil)):
+	case c.Reason == waitfor.ReasonFailed || errors.Is(returned, reconcile.TerminalError(nil)):
 		t.state = StepFailed
 	case c.Reason == waitfor.ReasonCheckFailed:
 		t.state = StepErrored
@@ -162,6 +163,11 @@ func (t *turn) text() string { return strings.TrimPrefix(t.message, t.name+": ")
 
 func (t *turn) block(message string) {
 	t.state, t.message = StepBlocked, message
+	// A release lasts as long as its key, which is the generation unless one is stored.
+	last, _ := t.pass.Condition(t.name)
+	if p, _ := reschedule.ProgressOf(last); p.Released && (p.KeyHash != "" || last.ObservedGeneration == t.owner.GetGeneration()) {
+		message = p.Message(message)
+	}
 	t.pass.Set(metav1.Condition{Type: t.name, Status: metav1.ConditionFalse, Reason: ReasonBlocked, Message: message})
 }
 

@@ -23,7 +23,7 @@ func (h hold[O, T]) bind(_ *waitfor.Waiter, d *declaration) (action, error) {
 }
 
 func (h hold[O, T]) prepare(ctx context.Context, t *turn) (waitfor.Subject, string, error) {
-	value, subject, err := h(ctx, t.owner.(O))
+	value, subject, err := h(ctx, t.shown.(O))
 	if err != nil {
 		return subject, "", err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/waitfor"
 )
@@ -107,5 +108,10 @@ func newFlow(waiter *waitfor.Waiter, config Config, declarations []*declaration)
 // to what it saved. Steps run side by side and share the owner, so their functions
 // must not change it.
 func (w *Workflow[O]) Reconcile(ctx context.Context, owner O) Report {
+	if w == nil || w.flow == nil {
+		var pass waitfor.Pass
+		pass.Fail(reconcile.TerminalError(errors.New("there is no workflow: make one with dependent.NewWorkflow and keep it in the reconciler")))
+		return Report{Outcome: pass.Commit(ctx)}
+	}
 	return w.flow.reconcile(ctx, owner)
 }

@@ -129,6 +129,30 @@ func TestTerminalErrorStallsTheOwner(t *testing.T) {
 	assert.Equal(t, "True/Failed", f.says("Stalled"))
 }
 
+func TestTerminalErrorThatTheModeRetriesDoesNotStallTheOwner(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		refusing := resource{ensure: func(context.Context) (string, condition.Verdict, error) {
+			return "", pending, reconcile.TerminalError(errors.New("bad spec"))
+		}}
+		f := newFixture(t, external("Database", refusing).Mode(waitfor.Reschedule(reschedule.Every(time.Minute))).Timeout(time.Hour, waitfor.Fail()))
+		f.reconcile()
+		attempted := f.app.ResourceVersion
+		assert.Empty(t, f.says("Stalled"))
+		f.reconcile()
+		assert.Equal(t, attempted, f.app.ResourceVersion, "an early pass writes nothing")
+	})
+}
+
+func TestWorkflowThatWasNeverBuiltSaysSo(t *testing.T) {
+	for _, flow := range []*dependent.Workflow[*App]{nil, {}} {
+		report := flow.Reconcile(t.Context(), newFixture(t).app)
+		_, err := report.Result()
+		assert.ErrorContains(t, err, "NewWorkflow")
+		assert.False(t, report.Proceed())
+		assert.Equal(t, "flowchart TD\n", flow.Mermaid())
+	}
+}
+
 func TestDeadlineRunsOnWhileDesiredFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var failure error
@@ -141,6 +165,28 @@ func TestDeadlineRunsOnWhileDesiredFails(t *testing.T) {
 		assert.Equal(t, dependent.StepErrored, states(f.reconcile())["Config"])
 		time.Sleep(20 * time.Second)
 		assert.Equal(t, dependent.StepTimedOut, states(f.reconcile())["Config"])
+	})
+}
+
+func TestReleaseOutlastsBeingBlockedButNotItsKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		verdict := met
+		first := gate("First", &verdict)
+		f := newFixture(t, first, gate("Optional", &pending).After(first).Timeout(time.Minute, waitfor.Proceed()))
+		optionalAfter := func(v condition.Verdict) dependent.StepState {
+			verdict = v
+			return states(f.reconcile())["Optional"]
+		}
+		f.reconcile()
+		time.Sleep(time.Minute)
+		require.Equal(t, dependent.StepReleased, optionalAfter(met))
+		require.Equal(t, dependent.StepBlocked, optionalAfter(pending))
+		require.Equal(t, dependent.StepBlocked, optionalAfter(pending))
+		assert.Equal(t, dependent.StepReleased, optionalAfter(met))
+
+		f.edit(func(app *App) { app.Spec.Value = "new" })
+		require.Equal(t, dependent.StepBlocked, optionalAfter(pending))
+		assert.Equal(t, dependent.StepWaiting, optionalAfter(met))
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -228,6 +229,28 @@ func TestStaleCacheIsNeverJudgedAndCausesNoSecondCreate(t *testing.T) {
 	intact(t, config)
 	o.poke(app)
 	assert.Equal(t, 1, o.Requests.Count(testbed.Match{Resource: "configmaps", Code: 201}))
+}
+
+func TestLaggingCacheTimesNoStepOut(t *testing.T) {
+	o := newOperator(t)
+	config := configMapAt(o.ns, "config")
+	step := configStep("Config", config).ReadyWhen(condition.Field(".data.approved"))
+	app := o.start(step.Timeout(time.Hour, waitfor.Fail())).create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Config", "Waiting")
+	o.settle(app)
+	defer o.Requests.HoldWatches(testbed.Match{Resource: "configmaps"})()
+	patch(t, config, `{"data":{"approved":"yes"}}`)
+
+	t.Log("The deadline passes while the cache still shows the object unapproved.")
+	app = get(t, app)
+	stored := meta.FindStatusCondition(app.Status.Conditions, "Config")
+	progress, _ := reschedule.ProgressOf(*stored)
+	progress.Since = progress.Since.Add(-time.Hour)
+	stored.Message = progress.Message(reschedule.TextOf(*stored))
+	require.NoError(t, testbed.Client().Status().Update(t.Context(), app))
+	o.sees(app)
+	o.poke(app)
+	assert.Equal(t, waitfor.ReasonMet, meta.FindStatusCondition(get(t, app).Status.Conditions, "Config").Reason)
 }
 
 func TestLostReplyIsNotTakenForAForeignObject(t *testing.T) {

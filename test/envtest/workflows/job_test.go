@@ -117,6 +117,20 @@ func TestJobRemovedByItsTTLRunsOnceForEachDesiredState(t *testing.T) {
 	assert.Equal(t, 1, o.Requests.Count(jobCreations))
 }
 
+func TestJobThatCopiesTheOwnersAnnotationsRunsOnce(t *testing.T) {
+	o, _, _ := jobOperator(t, envtest.PodSucceeded)
+	app := o.start(dependent.Object("Migration", &batchv1.Job{}, from(func(app *App) *batchv1.Job {
+		job := &batchv1.Job{ObjectMeta: named("", "migration")}
+		job.Annotations, job.Spec.Template.Annotations = app.Annotations, app.Annotations
+		job.Spec.Template.Spec = corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "run", Image: "v1"}}}
+		return job
+	})).Replace()).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.poke(app)
+	assert.Equal(t, 1, o.Requests.Count(jobCreations))
+	o.settle(app)
+}
+
 func TestJobThatEndsAndExpiresWhileTheOperatorIsDown(t *testing.T) {
 	for reason, fate := range map[string]envtest.Fate{"Met": envtest.PodSucceeded, "Failed": envtest.PodFailed} {
 		t.Run(reason, func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/kubewait/kubewait/dependent"
@@ -196,6 +197,20 @@ func TestStepThatBecomesRetainedLosesItsReferenceAtTeardown(t *testing.T) {
 	o.start(configStep("Data", data).Cleanup(dependent.Retain))
 	awaitGone(t, app)
 	assert.Empty(t, get(t, data).OwnerReferences)
+}
+
+func TestRetainedObjectFromAHandWrittenOperatorOutlivesItsOwner(t *testing.T) {
+	o := newOperator(t)
+	app, data := o.create(ownerv1.OwnerSpec{}), usersData(o.ns, "data")
+	require.NoError(t, controllerutil.SetControllerReference(app, data, testbed.Scheme))
+	create(t, data)
+	o.start(configStep("Data", data).Cleanup(dependent.Retain))
+	awaitReady(t, app)
+	assert.Empty(t, get(t, data).OwnerReferences)
+	o.settle(app)
+	remove(t, app, client.PropagationPolicy(metav1.DeletePropagationForeground))
+	awaitGone(t, app)
+	intact(t, data)
 }
 
 func TestErrorDeletesNothing(t *testing.T) {
