@@ -33,6 +33,7 @@ func TestEveryRowRunsAndCountsRight(t *testing.T) {
 		"settled workflow, 20 objects in a chain: requests":   0,
 		"settled workflow, 20 objects side by side: requests": 0,
 		"requests per owner, creation to met":                 2,
+		"4 waits: idle, reconciles a minute":                  0,
 		"4 waits: idle, requests a minute":                    0,
 	} {
 		require.Contains(t, ours, work)

@@ -34,17 +34,21 @@ const (
 // A process stands for one operator: a manager with a cache and a connection of its own.
 type process struct {
 	manager.Manager
-	// Requests are counted, not recorded, so that they leave nothing on the heap.
-	requests, events atomic.Int64
-	stop             func() error
+	*traffic
+	stop func() error
 }
+
+// traffic is counted, not recorded, so that it leaves nothing on the heap. Events are not among the requests.
+type traffic struct{ requests, events, unanswered atomic.Int64 }
+
+func (t *traffic) sent() int64 { return t.requests.Load() + t.events.Load() }
 
 // startProcess caches the namespace, or the whole cluster for "".
 func startProcess(ctx context.Context, namespace string, setUp func(manager.Manager) error) (*process, error) {
-	p := &process{}
+	p := &process{traffic: &traffic{}}
 	cfg := testbed.Config()
 	cfg.Dial = (&net.Dialer{}).DialContext
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return counting{next, &p.requests, &p.events} })
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return counting{next, p.traffic} })
 	options := manager.Options{
 		Scheme:     testbed.Scheme,
 		Metrics:    metricsserver.Options{BindAddress: "0"},
@@ -80,8 +84,8 @@ func startProcess(ctx context.Context, namespace string, setUp func(manager.Mana
 func (p *process) stopInto(err *error) { *err = errors.Join(*err, p.stop()) }
 
 type counting struct {
-	next             http.RoundTripper
-	requests, events *atomic.Int64
+	next http.RoundTripper
+	*traffic
 }
 
 func (c counting) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -90,6 +94,8 @@ func (c counting) RoundTrip(req *http.Request) (*http.Response, error) {
 	} else {
 		c.requests.Add(1)
 	}
+	c.unanswered.Add(1)
+	defer c.unanswered.Add(-1)
 	return c.next.RoundTrip(req)
 }
 

@@ -83,7 +83,7 @@ func (f *fleet) rest(ctx context.Context, waiting, met int) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for last := int64(-1); last != f.sent(); {
+	for last := int64(-1); last != f.sent() || f.unanswered.Load() > 0; {
 		last = f.sent()
 		if err := sleep(ctx, lull); err != nil {
 			return err
@@ -91,5 +91,3 @@ func (f *fleet) rest(ctx context.Context, waiting, met int) error {
 	}
 	return nil
 }
-
-func (f *fleet) sent() int64 { return f.requests.Load() + f.events.Load() }
