@@ -83,10 +83,7 @@ func (w *Wait) decide(prior *state, seen *observation) state {
 // queue alone: it stands in for events that cannot come, whatever the policy returns.
 func (w *Wait) outcome(s *state, seen *observation) (out Outcome, standIn time.Duration) {
 	now := seen.ended
-	if s.reason == ReasonMet {
-		return allClear(), 0
-	}
-	if !w.Mode.paced() && w.OnTimeout.kind != givingUp {
+	if !w.Mode.paced() && (w.OnTimeout.kind != givingUp || s.reason == ReasonMet) {
 		standIn = seen.recheck
 		if seen.err != nil && (s.Released || !inProgress(s.reason)) {
 			standIn = slowDown(errorRecheck, slowestRecheck, now.Sub(s.Since))
@@ -94,6 +91,8 @@ func (w *Wait) outcome(s *state, seen *observation) (out Outcome, standIn time.D
 	}
 
 	switch {
+	case s.reason == ReasonMet:
+		return allClear(), standIn
 	case inProgress(s.reason):
 		var setup *watch.SetupError
 		if seen.err != nil && !s.Released && (!w.Mode.paced() || errors.As(seen.err, &setup)) {

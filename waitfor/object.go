@@ -47,8 +47,9 @@ func (o *object) check(ctx context.Context, r reader) (finding, error) {
 	case err == nil:
 		verdict = o.condition.Evaluate(o.obj)
 	case meta.IsNoMatchError(err):
-		if verdict = o.condition.Evaluate(nil); verdict.State != condition.Met {
-			verdict, found.recheck = notInstalled(err)
+		verdict, found.recheck = notInstalled(err)
+		if absent := o.condition.Evaluate(nil); absent.State == condition.Met {
+			verdict = absent
 		}
 	case apierrors.IsNotFound(err):
 		verdict = o.condition.Evaluate(nil)

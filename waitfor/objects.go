@@ -58,10 +58,10 @@ func (o *objects) check(ctx context.Context, r reader) (finding, error) {
 	kind, options := r.kindOf(o.list), o.options
 	err := r.List(ctx, o.list, &options)
 	if meta.IsNoMatchError(err) {
-		if o.atLeast == 0 {
-			return finding{state: condition.Met, message: o.describe(kind) + ": none exist"}, nil
-		}
 		verdict, recheck := notInstalled(err)
+		if o.atLeast == 0 {
+			verdict.State = condition.Met
+		}
 		return finding{verdict.State, o.describe(kind) + ": " + verdict.Message, recheck}, nil
 	}
 	var t tally

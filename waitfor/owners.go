@@ -129,15 +129,12 @@ func (o *owners) changed(old, current client.Object) {
 	if old != nil && (current == nil || old.GetUID() != current.GetUID()) {
 		if m := o.find(old.GetUID()); m != nil {
 			o.drop(m)
-			// An owner can leave a shard and be back, and reconciled, before this handler
-			// hears that it left. What that reconcile registered has just been dropped.
-			if back, _ := o.cached(o.lifetime, m); back != nil && back.GetUID() == m.id {
+			// A cache that lists again reports a successor as an update, which predicates
+			// may drop. And an owner can leave a shard and be back, and reconciled, before
+			// this handler hears that it left: what it registered has just been dropped.
+			if back, _ := o.cached(o.lifetime, m); current != nil || back != nil && back.GetUID() == m.id {
 				o.alarm.set(m.subscriber.Key, 0)
 			}
-		}
-		if current != nil {
-			// A cache that lists again reports a successor as an update, which predicates may drop.
-			o.alarm.set(client.ObjectKeyFromObject(current), 0)
 		}
 		old = nil
 	}

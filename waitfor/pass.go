@@ -27,7 +27,9 @@ type Pass struct {
 
 	mu     sync.Mutex
 	stored status.Index
-	// reply is the owner as this pass last wrote it.
+	// recovered is set once stored has been compared with the persisted owner.
+	recovered bool
+	// reply is the owner as this pass last wrote or recovered it.
 	reply   client.Object
 	sheet   sheet
 	merged  Outcome

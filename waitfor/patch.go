@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -75,6 +76,25 @@ func (p *Pass) persisted(ctx context.Context) (client.Object, error) {
 		return nil, errOwnerChanged
 	}
 	return live, err
+}
+
+// recoverStored takes the conditions from the persisted owner if the caller's lacks
+// the named one. A caller that builds its status anew in every reconcile would
+// otherwise restart the wait each time. It is called with mu held.
+func (p *Pass) recoverStored(ctx context.Context, name string) {
+	if p.waiter.store != StoreStatus || p.recovered || p.reply != nil || p.stored.Find(name).Type != "" {
+		return
+	}
+	p.recovered = true
+	base, err := p.persisted(ctx)
+	if err != nil {
+		return // The write will meet the same error.
+	}
+	conditions, _ := status.Conditions(base)
+	own, _ := status.Conditions(p.owner)
+	if !slices.EqualFunc(conditions, own, status.Same) {
+		p.stored, p.reply = status.NewIndex(conditions), base
+	}
 }
 
 func (p *Pass) liveOwner(ctx context.Context) (client.Object, error) {

@@ -97,6 +97,7 @@ func (p *Pass) startAll(ctx context.Context, runs []run) {
 	for i := range runs {
 		r, now := &runs[i], time.Now()
 		p.mu.Lock()
+		p.recoverStored(ctx, r.Name)
 		prior, n := p.prior(r.Name)
 		p.mu.Unlock()
 		r.condition, r.state = prior, r.resume(&prior, p.generation, now)

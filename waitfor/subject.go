@@ -119,7 +119,19 @@ func (g group) check(ctx context.Context, r reader) (finding, error) {
 	if all.state == condition.Failed {
 		return all, nil
 	}
-	return all, errors.Join(errs...)
+	return all, joinRetryably(errs)
+}
+
+// joinRetryably keeps a terminal error from stopping the retries of an ordinary one.
+func joinRetryably(errs []error) error {
+	if slices.ContainsFunc(errs, func(err error) bool { return !isTerminal(err) }) {
+		for i, err := range errs {
+			if isTerminal(err) {
+				errs[i] = errors.New(err.Error())
+			}
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // gravity orders verdicts. A wait treats Unknown as it does Pending.

@@ -191,3 +191,14 @@ func TestAKindWhoseCRDArrivesLaterIsPickedUp(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaitThatIsMetByAMissingKindNoticesItsArrival(t *testing.T) {
+	s := newSpace(t)
+	kind := testbed.NewKind("Latecomer")
+	s.start(setup{filtered: true, wait: onObject(kind.Object(s.ns, "subject"), condition.Deleted(), waitfor.Wait{})})
+	s.createOwner("a")
+	s.awaitReason("a", waitfor.ReasonMet)
+	testbed.InstallCRD(t, kind.CRD())
+	s.create(kind.Object(s.ns, "subject"))
+	s.awaitReason("a", waitfor.ReasonWaiting)
+}

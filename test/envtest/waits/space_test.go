@@ -73,7 +73,8 @@ func (s space) touch(owner *ownerv1.Owner) {
 
 func (s space) owner(t assert.TestingT, name string) *ownerv1.Owner {
 	owner := &ownerv1.Owner{}
-	assert.NoError(t, testbed.Client().Get(s.t.Context(), client.ObjectKey{Namespace: s.ns, Name: name}, owner))
+	// Reconcilers call this too, and they run on after the test's context has ended.
+	assert.NoError(t, testbed.Client().Get(context.Background(), client.ObjectKey{Namespace: s.ns, Name: name}, owner))
 	return owner
 }
 

@@ -56,6 +56,7 @@ func TestAnotherControllersConditionSurvivesARace(t *testing.T) {
 	s.createOwner("a")
 
 	s.awaitReason("a", waitfor.ReasonMet)
+	op.settle()
 	assert.Equal(t, "Theirs", s.stored(t, "a", "Foreign").Reason)
 	first := op.results("a")[0]
 	assert.NoError(t, first.err)
@@ -342,4 +343,24 @@ func TestACheckThatFailsEveryOtherTimeCausesNoLoop(t *testing.T) {
 	testbed.Eventually(t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, op.writes(), 2, "the first failure is reported") })
 	op.settle()
 	assert.LessOrEqual(t, op.writes(), 4)
+}
+
+func TestACallerThatBuildsItsStatusAnewKeepsTheWait(t *testing.T) {
+	s := newSpace(t)
+	var svc service
+	op := s.start(setup{reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+		o.Status = ownerv1.OwnerStatus{Note: "rebuilt"}
+		out := w.Until(ctx, o, waitfor.Wait{Name: name, For: svc.subject(), Mode: hourly, Timeout: 9 * time.Hour})
+		if _, decided := out.Condition(name); decided && len(o.Status.Conditions) > 0 {
+			return reconcile.Result{}, w.Client().Status().Update(ctx, o)
+		}
+		return out.Result()
+	}})
+	owner := s.createOwner("a")
+	first := s.awaitReason("a", waitfor.ReasonWaiting)
+	op.settle()
+	s.touch(owner)
+	op.settle()
+	assert.Equal(t, first, s.stored(t, "a", name))
+	assert.Len(t, svc.called(), 1)
 }
