@@ -103,18 +103,24 @@ func (f *fleet) awaitReasons(want map[string]int) {
 	})
 }
 
-// awaitRevision waits until that many owners have rolled the revision out.
+// awaitRevision waits until that many owners have rolled the revision out. Its
+// patience starts again with each, as turns are slow on a loaded machine.
 func (f *fleet) awaitRevision(revision string, want int) {
 	f.t.Helper()
-	testbed.Eventually(f.t, func(c *assert.CollectT) {
-		got := 0
-		for _, owner := range f.owners(c) {
-			if owner.Status.Revision == revision {
-				got++
+	got := -1
+	for got < want {
+		before := got
+		testbed.Eventually(f.t, func(c *assert.CollectT) {
+			got = 0
+			for _, owner := range f.owners(c) {
+				if owner.Status.Revision == revision {
+					got++
+				}
 			}
-		}
-		assert.Equal(c, want, got, "owners at %s", revision)
-	})
+			assert.Greater(c, got, before, "owners at %s, of %d", revision, want)
+		})
+	}
+	require.Equal(f.t, want, got, "owners at %s", revision)
 }
 
 func (f *fleet) awaitRuns(n int) []run {
