@@ -2,8 +2,11 @@ package main
 
 import (
 	"io"
+	"runtime"
 	"strings"
 	"testing"
+	"time"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -38,6 +41,22 @@ func TestEveryRowRunsAndCountsRight(t *testing.T) {
 	} {
 		require.Contains(t, ours, work)
 		assert.InDelta(t, want, ours[work], 0, work)
+	}
+}
+
+// One that lingered would be freed while the next one's heap is being measured.
+func TestHaltedOperatorLeavesTheHeap(t *testing.T) {
+	fleets, err := newFleets(t.Context(), 2)
+	require.NoError(t, err)
+	for _, f := range fleets {
+		require.NoError(t, f.start(t.Context()))
+		require.NoError(t, f.populate(t.Context(), 0, f.size))
+		process, journal := weak.Make(f.process), weak.Make(f.journal)
+		require.NoError(t, f.halt())
+		assert.Eventually(t, func() bool {
+			runtime.GC()
+			return process.Value() == nil && journal.Value() == nil
+		}, 20*time.Second, 20*time.Millisecond)
 	}
 }
 

@@ -45,10 +45,12 @@ func (t *traffic) sent() int64 { return t.requests.Load() + t.events.Load() }
 
 // startProcess caches the namespace, or the whole cluster for "".
 func startProcess(ctx context.Context, namespace string, setUp func(manager.Manager) error) (*process, error) {
-	p := &process{traffic: &traffic{}}
+	// The connection outlives the process by minutes, so it must not refer to it.
+	counts := &traffic{}
+	p := &process{traffic: counts}
 	cfg := testbed.Config()
 	cfg.Dial = (&net.Dialer{}).DialContext
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return counting{next, p.traffic} })
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return counting{next, counts} })
 	options := manager.Options{
 		Scheme:     testbed.Scheme,
 		Metrics:    metricsserver.Options{BindAddress: "0"},
