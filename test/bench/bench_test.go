@@ -22,7 +22,7 @@ func TestEveryRowRunsAndCountsRight(t *testing.T) {
 	s, err := parseSettings(strings.Fields("-corpus ../../condition/testdata/cases.jsonl "+
 		"-repeats 1 -sample 1ms -registered 10,30 -step 1ms -items 2,4 -owners 3 -waits 2,4 -wakes 2 -idle 200ms -period 200ms"), io.Discard)
 	require.NoError(t, err)
-	wantLines := map[string]int{"ready": 5, "event": 4, "until": 2, "workflow": 4, "external": 1, "linear": 3, "requests": 3, "waits": 23}
+	wantLines := map[string]int{"ready": 5, "event": 5, "until": 2, "workflow": 4, "external": 1, "linear": 3, "requests": 3, "waits": 23}
 	ours := map[string]float64{}
 	for _, r := range s.rows {
 		var measured table

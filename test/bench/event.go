@@ -63,7 +63,7 @@ func measureEvent(ctx context.Context, s *settings, t *table) error {
 			}
 		}
 	}
-	return nil
+	return measureBareMap(ctx, s, t)
 }
 
 // A registry is an index in which each owner waits on a Pod of its own.

@@ -38,7 +38,7 @@ func parseSettings(args []string, usage io.Writer) (*settings, error) {
 	flags.Var(&s.items, "items", "row linear: the `sizes` of a pass")
 	flags.IntVar(&s.owners, "owners", 100, "row requests: the owners in one repeat")
 	flags.Var(&s.waits, "waits", "row waits: the `sizes` of the fleet")
-	flags.IntVar(&s.wakes, "wakes", 500, "row waits: the updates in one repeat")
+	flags.IntVar(&s.wakes, "wakes", 2000, "row waits: the updates in one repeat")
 	flags.DurationVar(&s.idle, "idle", 35*time.Second, "row waits: how long the fleet is watched at rest")
 	flags.DurationVar(&s.period, "period", 5*time.Second, "row waits: the RequeueAfter of the polling peer")
 	flags.StringVar(&s.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole run to this `file`")

@@ -51,7 +51,7 @@ func (l *line) judge() (compared, holds string) {
 	}
 	results, missed := make([]float64, len(l.ours)), 0
 	for i := range results {
-		if results[i] = l.target.compare(l.ours[i], l.theirs[i]); !l.target.holds(results[i]) {
+		if results[i] = l.target.compare(l.ours[i], l.theirs[i]); l.target.holds != nil && !l.target.holds(results[i]) {
 			missed++
 		}
 	}
@@ -60,6 +60,8 @@ func (l *line) judge() (compared, holds string) {
 		compared = fmt.Sprintf("%s (%s to %s)", unit(median(results)), unit(slices.Min(results)), unit(slices.Max(results)))
 	}
 	switch {
+	case l.target.holds == nil:
+		return compared, ""
 	case missed == 0:
 		return compared, "yes"
 	case l.target.everyTime || !l.target.holds(median(results)):

@@ -20,6 +20,7 @@ func TestALineIsJudgedRepeatByRepeat(t *testing.T) {
 		{oneKiBMore, []float64{3025}, []float64{2000}, "1,025 B (once)", "**no**"},
 		{none, []float64{0, 0, 0.004}, []float64{5, 5, 5}, "0 (0 to 0.004)", "**no**"},
 		{noMore, []float64{2, 2}, []float64{2, 3}, "-0.50 (-1.00 to 0)", "yes"},
+		{ratio, []float64{6}, []float64{2}, "3.00× (once)", ""},
 		{target{}, []float64{1}, []float64{2}, "", ""},
 	} {
 		compared, holds := (&line{heading{target: c.target}, c.ours, c.theirs}).judge()

@@ -14,12 +14,10 @@ type target struct {
 }
 
 func atMost(limit float64) target {
-	return target{
-		text:    fmt.Sprintf("≤ %g×", limit),
-		compare: func(ours, theirs float64) float64 { return ours / theirs },
-		unit:    times,
-		holds:   func(ratio float64) bool { return ratio <= limit },
-	}
+	t := ratio
+	t.text = fmt.Sprintf("≤ %g×", limit)
+	t.holds = func(result float64) bool { return result <= limit }
+	return t
 }
 
 func fasterBy(factor float64) target {
@@ -27,11 +25,16 @@ func fasterBy(factor float64) target {
 		text:    fmt.Sprintf("≥ %g× faster", factor),
 		compare: func(ours, theirs float64) float64 { return theirs / ours },
 		unit:    times,
-		holds:   func(ratio float64) bool { return ratio >= factor },
+		holds:   func(result float64) bool { return result >= factor },
 	}
 }
 
 var (
+	// ratio compares, and asks for nothing.
+	ratio = target{
+		compare: func(ours, theirs float64) float64 { return ours / theirs },
+		unit:    times,
+	}
 	oneKiBMore = target{
 		text:    "≤ 1 KiB more",
 		compare: func(ours, theirs float64) float64 { return ours - theirs },
