@@ -9,9 +9,12 @@ import (
 // pause lets the server finish with one wake, and its Event, before the next.
 const pause = 3 * time.Millisecond
 
+// pollingWakes are few enough for one period that none queues behind another's write.
+const pollingWakes = 200
+
 // measureWake updates one ConfigMap at a time, in the two fleets by turns.
 func (e *fleetRun) measureWake(ctx context.Context) error {
-	owners := e.drawOwners()
+	owners := e.drawOwners(e.wakes)
 	for done, owner := range owners {
 		first := e.random.IntN(2)
 		for turn := range e.fleets {
@@ -41,9 +44,9 @@ func (e *fleetRun) measureWake(ctx context.Context) error {
 	return nil
 }
 
-func (e *fleetRun) drawOwners() []int {
+func (e *fleetRun) drawOwners(n int) []int {
 	size := e.fleets[0].size
-	return e.random.Perm(size)[:min(e.wakes, size)]
+	return e.random.Perm(size)[:min(n, size)]
 }
 
 func (e *fleetRun) addWake(work, peer string, latencies [2][]float64, p50, p99 target) {
@@ -70,7 +73,7 @@ func (e *fleetRun) measurePolling(ctx context.Context) error {
 	e.table.add(heading{work: e.label + ": idle, reconciles a minute", peer: peer, unit: number}, e.ourIdle.reconciles, idle[0].reconciles)
 
 	// The owners' timers started together, so the updates are spread over one period.
-	owners, began := e.drawOwners(), time.Now()
+	owners, began := e.drawOwners(min(e.wakes, pollingWakes)), time.Now()
 	for i, owner := range owners {
 		time.Sleep(time.Until(began.Add(e.period * time.Duration(i) / time.Duration(len(owners)))))
 		if err := f.set(ctx, owner, true); err != nil {
