@@ -28,6 +28,9 @@ var measures = [...]struct {
 // Only "ready" may count anything: availableAddresses tells of room, not of health.
 func OfCounter(name string) (Measure, string) {
 	for _, m := range &measures {
+		if name == "" || name[0] != m.prefix[0] { // every unknown field comes through here
+			continue
+		}
 		unit, ok := strings.CutPrefix(name, m.prefix)
 		if ok && (IsReplica(unit) || m.prefix == "ready" && (unit == "" || isUpper(unit[0]))) {
 			return m.measure, unit
