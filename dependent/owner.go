@@ -165,21 +165,6 @@ func (r *run) publish() {
 	r.owner.SetResourceVersion(r.saved.resourceVersion)
 }
 
-// withoutRecord hides the record from authors who copy the owner's annotations. It
-// holds hashes of desired states, so it would change each one that it was part of.
-func (r *run) withoutRecord() client.Object {
-	if _, has := r.owner.GetAnnotations()[r.flow.marks.record]; !has {
-		return r.owner
-	}
-	owner := r.owner.DeepCopyObject().(client.Object)
-	annotations := owner.GetAnnotations()
-	if delete(annotations, r.flow.marks.record); len(annotations) == 0 {
-		annotations = nil
-	}
-	owner.SetAnnotations(annotations)
-	return owner
-}
-
 // failOnOwner ends a pass that could not read or write the owner. Unless the owner
 // is merely stale, the summary says why.
 func (r *run) failOnOwner(err error) {

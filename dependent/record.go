@@ -1,6 +1,11 @@
 package dependent
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
 
 // A record is what teardown and restarts need to know, and cannot learn from the
 // dependents themselves. It is kept in an annotation on the owner, which most
@@ -49,6 +54,27 @@ func (r *record) encode() {
 		data, _ := json.Marshal(r.steps) // Strings always encode.
 		r.encoded = string(data)
 	}
+}
+
+// withoutRecords hides every workflow's record from authors who copy the owner's
+// annotations. A record holds hashes of desired states, so as a part of one it would
+// change itself, or two workflows' records would change each other, without end.
+func withoutRecords(owner client.Object) client.Object {
+	shown := owner
+	for key, value := range owner.GetAnnotations() {
+		if !strings.HasSuffix(key, recordSuffix) || len(parseRecord(value).steps) == 0 {
+			continue
+		}
+		if shown == owner {
+			shown = owner.DeepCopyObject().(client.Object)
+		}
+		annotations := shown.GetAnnotations()
+		if delete(annotations, key); len(annotations) == 0 {
+			annotations = nil
+		}
+		shown.SetAnnotations(annotations)
+	}
+	return shown
 }
 
 // recorded returns the step's part of the record. Only the step itself changes that.

@@ -71,7 +71,7 @@ func (r *run) execute(ctx context.Context) bool {
 		r.failOnOwner(err)
 		return false
 	}
-	r.shown = r.withoutRecord()
+	r.shown = withoutRecords(r.owner)
 	if r.teardown {
 		return r.tearDown(ctx)
 	}

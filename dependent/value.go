@@ -11,6 +11,8 @@ import (
 // read. No step has a value while the owner is being deleted.
 var ErrNoValue = errors.New("no value")
 
+var errNilStep = errors.New("the step is nil: assign it before the workflow runs")
+
 type turnKey struct{}
 
 // Value returns what the step yielded in this pass. Call it in a function of a
@@ -22,6 +24,9 @@ type turnKey struct{}
 // released by [waitfor.Proceed] gives a value that may not be ready.
 func (s *Step[O, T]) Value(ctx context.Context) (T, error) {
 	var none T
+	if s == nil {
+		return none, errNilStep
+	}
 	caller, ok := ctx.Value(turnKey{}).(*turn)
 	if !ok {
 		return none, fmt.Errorf("step %q: call Value with the context given to a later step, or From after the pass", s.declared.name)
@@ -35,8 +40,11 @@ func (s *Step[O, T]) Value(ctx context.Context) (T, error) {
 
 // From returns what the step yielded in the pass that r reports, ready or not.
 func (s *Step[O, T]) From(r Report) (T, error) {
+	var none T
+	if s == nil {
+		return none, errNilStep
+	}
 	if r.flow == nil || r.flow.byDeclaration[&s.declared] == nil {
-		var none T
 		return none, fmt.Errorf("step %q is not part of the reported workflow", s.declared.name)
 	}
 	return s.valueOf(&r.turns[r.flow.byDeclaration[&s.declared].index].result)

@@ -61,6 +61,16 @@ func TestValueIsForLaterStepsOnly(t *testing.T) {
 	assert.Error(t, err)
 }
 
+func TestStepThatWasNeverDeclaredHasNoValue(t *testing.T) {
+	var forgotten *dependent.Step[*App, string]
+	report := newFixture(t, reader("Reader", forgotten)).reconcile()
+
+	_, err := report.Result()
+	assert.ErrorContains(t, err, "the step is nil: assign it")
+	_, err = forgotten.From(report)
+	assert.ErrorContains(t, err, "the step is nil: assign it")
+}
+
 func TestBlockedStepHasNoValue(t *testing.T) {
 	first := external("First", counting(pending))
 	second := external("Second", resource{}).After(first)

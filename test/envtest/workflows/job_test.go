@@ -117,18 +117,25 @@ func TestJobRemovedByItsTTLRunsOnceForEachDesiredState(t *testing.T) {
 	assert.Equal(t, 1, o.Requests.Count(jobCreations))
 }
 
-func TestJobThatCopiesTheOwnersAnnotationsRunsOnce(t *testing.T) {
-	o, _, _ := jobOperator(t, envtest.PodSucceeded)
-	app := o.start(dependent.Object("Migration", &batchv1.Job{}, from(func(app *App) *batchv1.Job {
-		job := &batchv1.Job{ObjectMeta: named("", "migration")}
-		job.Annotations, job.Spec.Template.Annotations = app.Annotations, app.Annotations
-		job.Spec.Template.Spec = corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "run", Image: "v1"}}}
-		return job
-	})).Replace()).create(ownerv1.OwnerSpec{})
+func TestJobsThatCopyTheOwnersAnnotationsRunOnce(t *testing.T) {
+	copying := func(step, name string) node {
+		return dependent.Object(step, &batchv1.Job{}, from(func(app *App) *batchv1.Job {
+			job := &batchv1.Job{ObjectMeta: named("", name)}
+			job.Annotations, job.Spec.Template.Annotations = app.Annotations, app.Annotations
+			job.Spec.Template.Spec = corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "run", Image: "v1"}}}
+			return job
+		})).Replace()
+	}
+	o, job, _ := jobOperator(t, envtest.PodSucceeded)
+	o.second, o.secondConfig = []node{copying("Backup", "backup")}, dependent.Config{Name: "shop.example.com/backup", Condition: "BackedUp"}
+	app := patch(t, o.create(ownerv1.OwnerSpec{}), `{"metadata":{"annotations":{"dns.example.com/a.record":"10.0.0.1"}}}`)
+	o.start(copying("Migration", "migration"))
 	awaitReady(t, app)
+	awaitReason(t, app, "BackedUp", "Met")
 	o.poke(app)
-	assert.Equal(t, 1, o.Requests.Count(jobCreations))
+	assert.Equal(t, 2, o.Requests.Count(jobCreations))
 	o.settle(app)
+	assert.Equal(t, map[string]string{"dns.example.com/a.record": "10.0.0.1"}, get(t, job).Spec.Template.Annotations)
 }
 
 func TestJobThatEndsAndExpiresWhileTheOperatorIsDown(t *testing.T) {
