@@ -76,15 +76,16 @@ func (f *fleet) set(ctx context.Context, owner int, ready bool) error {
 	return testbed.Client().Update(ctx, flag)
 }
 
-// rest returns once the owners are as given, and the operator has sent all that it had to.
+// rest returns once the owners are as given, and the operator has nothing left to do.
 func (f *fleet) rest(ctx context.Context, waiting, met int) error {
 	if err := f.await(ctx, waiting, met); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for last := int64(-1); last != f.sent() || f.unanswered.Load() > 0; {
-		last = f.sent()
+	activity := func() int64 { return f.sent() + f.reconciles.Load() }
+	for last := int64(-1); last != activity() || f.unanswered.Load() > 0; {
+		last = activity()
 		if err := sleep(ctx, lull); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -105,18 +106,21 @@ func (e *fleetRun) startBoth(ctx context.Context, when string, first int, fill f
 	return nil
 }
 
-// liveHeap collects until the heap stops shrinking: pools, finalizers and the
-// goroutines of a stopped manager let go in stages.
+// liveHeap collects until the heap has stopped shrinking, and returns its least size.
+// Pools, finalizers and the goroutines of a stopped manager let go in stages, and what
+// is allocated during a collection survives it.
 func liveHeap() float64 {
-	var stats runtime.MemStats
-	for last := ^uint64(0); ; last = stats.HeapAlloc {
+	least := math.Inf(1)
+	for steady := 0; steady < 5; steady++ {
+		time.Sleep(50 * time.Millisecond)
 		runtime.GC()
 		runtime.GC()
-		if runtime.ReadMemStats(&stats); stats.HeapAlloc+4096 > last {
-			return float64(stats.HeapAlloc)
+		var stats runtime.MemStats
+		if runtime.ReadMemStats(&stats); float64(stats.HeapAlloc+4096) < least {
+			least, steady = float64(stats.HeapAlloc), 0
 		}
-		time.Sleep(10 * time.Millisecond)
 	}
+	return least
 }
 
 func writeHeapProfile(path string) error {

@@ -63,7 +63,7 @@ func (e *fleetRun) measurePolling(ctx context.Context) error {
 	if err := f.start(ctx); err != nil {
 		return err
 	}
-	if err := f.rest(ctx, f.size, 0); err != nil {
+	if err := f.await(ctx, f.size, 0); err != nil {
 		return err
 	}
 	idle, err := watchIdle(ctx, e.period, f)
