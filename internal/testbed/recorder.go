@@ -1,12 +1,17 @@
 package testbed
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/rest"
 )
+
+// replyWithin bounds the wait for a reply, which a fault may hold back for good.
+const replyWithin = 2 * time.Second
 
 // Recorder lists the API requests of the clients it wraps, and can interfere
 // with them. The zero value is ready, and it is safe for concurrent use.
@@ -16,6 +21,8 @@ type Recorder struct {
 	hooks    []*hook
 	holds    []*hold
 	streams  map[*stream]struct{}
+	// sent has the requests that have gone to the server, until they return.
+	sent map[*Request]struct{}
 }
 
 type hook struct {
@@ -32,7 +39,13 @@ func (r *Recorder) Wrap(cfg *rest.Config) *rest.Config {
 
 // List returns the matching requests since the last Reset, in the order they
 // began. It includes those in flight and those that a fault stopped.
+//
+// A test can see a write's effect before the writer has the reply, so a match on
+// Code first waits for the replies that are on their way.
 func (r *Recorder) List(m Match) []Request {
+	if m.Code != 0 {
+		r.awaitReplies()
+	}
 	r.mu.Lock()
 	all := make([]Request, len(r.requests))
 	for i, req := range r.requests {
@@ -40,6 +53,36 @@ func (r *Recorder) List(m Match) []Request {
 	}
 	r.mu.Unlock()
 	return slices.DeleteFunc(all, func(req Request) bool { return !m.matches(req) })
+}
+
+func (r *Recorder) awaitReplies() {
+	r.mu.Lock()
+	awaited := slices.Collect(maps.Keys(r.sent))
+	r.mu.Unlock()
+	returned := func(req *Request) bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		_, away := r.sent[req]
+		return !away
+	}
+	for began := time.Now(); time.Since(began) < replyWithin; time.Sleep(time.Millisecond) {
+		if awaited = slices.DeleteFunc(awaited, returned); len(awaited) == 0 {
+			return
+		}
+	}
+}
+
+func (r *Recorder) setSent(req *Request, sent bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !sent {
+		delete(r.sent, req)
+		return
+	}
+	if r.sent == nil {
+		r.sent = map[*Request]struct{}{}
+	}
+	r.sent[req] = struct{}{}
 }
 
 // Count is the length of [Recorder.List].
@@ -80,8 +123,10 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	r.mu.Unlock()
 
 	sent := false
+	defer r.setSent(&record, false)
 	send := Send(func() (*http.Response, error) {
 		sent = true
+		r.setSent(&record, true)
 		return t.next.RoundTrip(req)
 	})
 	for _, h := range hooks {

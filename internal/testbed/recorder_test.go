@@ -1,6 +1,7 @@
 package testbed_test
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"testing"
@@ -56,6 +57,24 @@ func TestRequestsAreRecordedInRBACTerms(t *testing.T) {
 	assert.Equal(t, 1, recorder.Count(testbed.Match{Name: "a", Code: http.StatusNotFound}))
 	recorder.Reset()
 	assert.Zero(t, recorder.Count(testbed.Match{}))
+}
+
+func TestWriteThatIsVisibleIsCountedThoughItsReplyIsLate(t *testing.T) {
+	t.Parallel()
+	recorder, c, ns := recorded(t)
+	stored, done := make(chan struct{}), make(chan error)
+	recorder.Intercept(testbed.Match{Verb: "create"}, func(_ context.Context, _ testbed.Request, send testbed.Send) (*http.Response, error) {
+		defer time.Sleep(100 * time.Millisecond)
+		defer close(stored)
+		return send()
+	})
+	go func() {
+		done <- c.Create(t.Context(), &ownerv1.Owner{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "a"}})
+	}()
+
+	<-stored
+	assert.Equal(t, 1, recorder.Count(testbed.Match{Code: http.StatusCreated}))
+	require.NoError(t, <-done)
 }
 
 func TestFaults(t *testing.T) {

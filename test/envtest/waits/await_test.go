@@ -93,7 +93,7 @@ func TestAwaitWakesOnEveryKindOfChange(t *testing.T) {
 				change.do()
 				s.awaitReason("a", change.want)
 			}
-			op.settle() // A write is counted only once its reply is back.
+			op.settle() // No further write may follow.
 			assert.Equal(t, 6, op.writes())
 		})
 	}
