@@ -1,6 +1,7 @@
 package condition
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/kubewait/kubewait/condition/internal/view"
@@ -14,6 +15,10 @@ func isOneOf(text string, words ...string) bool {
 		}
 	}
 	return false
+}
+
+func endsIn(text string, suffixes ...string) bool {
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(text, suffix) })
 }
 
 // readConditions reads Ready first: it gives the best message, and settles how
@@ -127,12 +132,7 @@ func tracksSpec(kind string) bool {
 
 // partTracksSpec is tracksSpec for a part: ConfigApplied, MachinesUpToDate.
 func partTracksSpec(kind string) bool {
-	for _, suffix := range [...]string{"Synced", "Reconciled", "UpToDate", "Applied"} {
-		if strings.HasSuffix(kind, suffix) {
-			return !vocabulary.IsRecord(kind)
-		}
-	}
-	return false
+	return endsIn(kind, "Synced", "Reconciled", "UpToDate", "Applied") && !vocabulary.IsRecord(kind)
 }
 
 // readFault reads an entry, such as Degraded or Reconciling, that is not False.
@@ -155,7 +155,7 @@ func (e *evidence) readFault(c entry, tone vocabulary.Tone, whole bool) {
 
 // isSettled spots controllers that, like Deployment's, keep Progressing True when done.
 func (e *evidence) isSettled(reason string) bool {
-	return e.settle(vocabulary.OfPhase(reason)) == vocabulary.Good && !strings.HasSuffix(reason, "Created") && !strings.HasSuffix(reason, "Updated")
+	return e.settle(vocabulary.OfPhase(reason)) == vocabulary.Good && !endsIn(reason, "Created", "Updated")
 }
 
 // readAbsentFault reads an entry of negative polarity that is False.
@@ -174,12 +174,7 @@ func (e *evidence) readAbsentFault(c entry) {
 
 // isOptedOut reports the reasons that say that a part is not wanted.
 func isOptedOut(reason string) bool {
-	for _, suffix := range [...]string{"Disabled", "NotEnabled", "NotRequired", "NotApplicable", "Skipped"} {
-		if strings.HasSuffix(reason, suffix) {
-			return true
-		}
-	}
-	return false
+	return endsIn(reason, "Disabled", "NotEnabled", "NotRequired", "NotApplicable", "Skipped")
 }
 
 // readShortfall reads an entry of positive polarity that is not True.
