@@ -26,12 +26,17 @@ type stepRecord struct {
 
 // parseRecord reads garbage as an empty record, which the steps then fill again.
 func parseRecord(annotation string) record {
-	var r record
-	if json.Unmarshal([]byte(annotation), &r.steps) != nil {
-		return record{}
-	}
+	r := record{steps: decodeSteps(annotation)}
 	r.encode()
 	return r
+}
+
+func decodeSteps(annotation string) map[string]stepRecord {
+	var steps map[string]stepRecord
+	if json.Unmarshal([]byte(annotation), &steps) != nil {
+		return nil
+	}
+	return steps
 }
 
 func (r *record) update(step string, change func(*stepRecord)) {
@@ -62,7 +67,7 @@ func (r *record) encode() {
 func withoutRecords(owner client.Object) client.Object {
 	shown := owner
 	for key, value := range owner.GetAnnotations() {
-		if !strings.HasSuffix(key, recordSuffix) || len(parseRecord(value).steps) == 0 {
+		if !strings.HasSuffix(key, recordSuffix) || len(decodeSteps(value)) == 0 {
 			continue
 		}
 		if shown == owner {
