@@ -185,6 +185,15 @@ func (w *world) awaitEnds() {
 	})
 }
 
+// waitThenMeet creates an owner, lets it come to wait, and releases it.
+func (w *world) waitThenMeet(r role) {
+	w.t.Helper()
+	w.create(r)
+	w.awaitEnds()
+	w.release(r.name)
+	w.awaitEnds()
+}
+
 func (w *world) unfinished(owner *ownerv1.Owner) error {
 	a, s := w.actorOf(owner), standingOf(owner)
 	switch released := a.released.Load(); {

@@ -183,10 +183,7 @@ func TestAbsenceIsNoticedThoughTheCacheNeverSawTheObject(t *testing.T) {
 		kinds.run(r.name, func(t *testing.T) {
 			w := newWorld(t, setup{specOnly: true})
 			w.holdSubjects()
-			w.create(r)
-			w.awaitEnds()
-			w.release(r.name)
-			w.awaitEnds()
+			w.waitThenMeet(r)
 		})
 	}
 }

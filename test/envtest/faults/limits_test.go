@@ -100,10 +100,7 @@ func TestLimitEventsAreBestEffort(t *testing.T) {
 	w := newWorld(t, setup{})
 	events := testbed.Match{Resource: "events"}
 	w.api.Intercept(events, testbed.Times(1, testbed.Fail(http.StatusInternalServerError)))
-	w.create(awaitObject)
-	w.awaitEnds()
-	w.release(awaitObject.name)
-	w.awaitEnds()
+	w.waitThenMeet(awaitObject)
 
 	var sent eventsv1.EventList
 	w.await("an Event is sent", func() error {
@@ -169,10 +166,7 @@ func TestLimitCachedReadinessCanBeStale(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{})
 	w.syncSubjects()
-	w.create(awaitObject)
-	w.awaitEnds()
-	w.release(awaitObject.name)
-	w.awaitEnds()
+	w.waitThenMeet(awaitObject)
 	w.await("the cache has the ready subject", func() error {
 		var subject corev1.ConfigMap
 		err := w.operators[0].GetCache().Get(t.Context(), w.key(awaitObject.name), &subject)

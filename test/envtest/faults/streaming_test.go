@@ -19,10 +19,7 @@ func TestCachesAreFilledByStreamingLists(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{})
 	w.syncSubjects()
-	w.create(awaitObject)
-	w.awaitEnds()
-	w.release(awaitObject.name)
-	w.awaitEnds()
+	w.waitThenMeet(awaitObject)
 	for _, resource := range []string{"owners", "configmaps"} {
 		assert.Positive(t, w.api.Count(testbed.Match{Verb: "watch", Resource: resource, Code: http.StatusOK, Where: streamsList}), resource)
 		// The waiter's test of its access lists one object.
