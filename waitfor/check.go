@@ -28,7 +28,8 @@ func (p *Pass) check(ctx context.Context, r *run, seen *observation) bool {
 	}
 	reader := p.reader(r.Mode)
 	reader.last = r.state.reason != ReasonTimedOut && r.expired(&r.state, seen.began)
-	reader.wasMet = r.condition.Reason == ReasonMet && r.condition.ObservedGeneration == p.generation
+	reader.maybeMet = r.condition.ObservedGeneration == p.generation &&
+		(r.condition.Reason == ReasonMet || r.condition.Reason == ReasonCheckFailed)
 	seen.unconfirmed = reader.cached() && !reader.last && r.For.checker.readsCluster()
 
 	bounded := ctx

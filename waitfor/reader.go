@@ -26,8 +26,9 @@ type reader struct {
 	skipCache bool
 	// last is set for the check that decides a timeout.
 	last bool
-	// wasMet is set if the check before was met, which may have asked the API server.
-	wasMet bool
+	// maybeMet is set if the last verdict, which may have come from the API server,
+	// was met, or if a failed check has since hidden what it was.
+	maybeMet bool
 }
 
 // Get implements client.Reader.
@@ -54,12 +55,12 @@ func (r reader) uncached() reader {
 }
 
 // mustConfirm reports whether a verdict is too weighty for the cache: it times the
-// wait out, undoes a met wait, or rests on an absence. A lagging cache shows all three.
+// wait out, may undo a met wait, or rests on an absence. A lagging cache shows all three.
 func (r reader) mustConfirm(verdict condition.State, absent bool) bool {
 	if verdict == condition.Met {
 		return r.cached() && absent
 	}
-	return r.cached() && (r.last || r.wasMet)
+	return r.cached() && (r.last || r.maybeMet)
 }
 
 // kindOf names the kind of an object, or of a list's items.

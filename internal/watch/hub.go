@@ -66,7 +66,12 @@ func (h *Hub) Get(ctx context.Context, s *Subscriber, key client.ObjectKey, obj 
 		if err := h.standIn(s, feed); err != nil {
 			return err
 		}
-		return h.live.Get(ctx, key, obj)
+		if err := h.live.Get(ctx, key, obj); err != nil {
+			return err
+		}
+		// A cache of several namespaces syncs with the last, when the first may be behind.
+		h.SetFloor(s, kind, key, obj.GetResourceVersion())
+		return nil
 	}
 	if floor == "" && !uncached {
 		return explainCache(h.cluster.GetCache().Get(ctx, key, obj, opts...), key.Namespace)

@@ -31,6 +31,8 @@ type actor struct {
 	foundMet atomic.Bool
 	// unruly is set once the test edits the stored times or takes readiness back.
 	unruly atomic.Bool
+	// storedMet is set once a stored version has been met. Only checkVersion uses it.
+	storedMet bool
 
 	// Only the test's goroutine uses these.
 	uid     types.UID

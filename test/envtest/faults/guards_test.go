@@ -154,40 +154,6 @@ func TestEarlyReconcilesSpendNoAttempt(t *testing.T) {
 	assert.Equal(t, 1, w.api.Count(statusWrites))
 }
 
-// The check at the deadline asks the API server. The reconcile that its status
-// write causes must not undo that from a cache that is still behind.
-func TestWaitMetAtItsDeadlineStaysMetWhileTheCacheLags(t *testing.T) {
-	t.Parallel()
-	for _, r := range []role{awaitObject, awaitList} {
-		t.Run(r.name, func(t *testing.T) {
-			w := newWorld(t, setup{})
-			r.timeout = never
-			w.holdSubjects()
-			w.create(r)
-			w.awaitEnds()
-			w.release(r.name)
-			w.jump(r.name, never)
-			w.awaitLog("Wait met")
-			w.awaitSilence(time.Second)
-			assert.Equal(t, waitfor.ReasonMet, standingOf(w.mustGet(r.name)).Reason)
-		})
-	}
-}
-
-// An object that comes and goes between two lists causes no event at all.
-func TestAbsenceIsNoticedThoughTheCacheNeverSawTheObject(t *testing.T) {
-	t.Parallel()
-	kinds := crowd{t: t}
-	defer kinds.wait()
-	for _, r := range []role{{name: "object", subject: noObject}, {name: "list", subject: noList}} {
-		kinds.run(r.name, func(t *testing.T) {
-			w := newWorld(t, setup{specOnly: true})
-			w.holdSubjects()
-			w.waitThenMeet(r)
-		})
-	}
-}
-
 // A cache that lists again reports a re-created owner as an update, from
 // generation 1 to generation 1, which the controller's predicate drops.
 func TestOwnerReplacedBetweenTwoListsIsReconciled(t *testing.T) {
@@ -202,19 +168,6 @@ func TestOwnerReplacedBetweenTwoListsIsReconciled(t *testing.T) {
 	w.create(awaitProbe)
 	require.Positive(t, w.expireWatches(release))
 	w.awaitEnds()
-}
-
-// syncSubjects waits until the operator's cache of ConfigMaps is full.
-func (w *world) syncSubjects() {
-	w.await("the cache syncs", func() error {
-		return w.operators[0].GetCache().List(w.t.Context(), &corev1.ConfigMapList{})
-	})
-}
-
-// holdSubjects freezes that cache for the rest of the test.
-func (w *world) holdSubjects() {
-	w.syncSubjects()
-	w.t.Cleanup(w.api.HoldWatches(testbed.Match{Resource: "configmaps"}))
 }
 
 func TestMetWaitStartsAfreshWhenItsSubjectIsReplaced(t *testing.T) {

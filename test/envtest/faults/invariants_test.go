@@ -79,8 +79,9 @@ func (w *world) checkVersion(old, current *ownerv1.Owner) {
 	if a.workflow || a.unruly.Load() {
 		return
 	}
-	if was.Reason == waitfor.ReasonMet && is.Reason == waitfor.ReasonWaiting {
-		w.violate(staysMet, "%s went from %v to %v", a.name, was, is)
+	a.storedMet = a.storedMet || is.Reason == waitfor.ReasonMet
+	if a.storedMet && is.Reason == waitfor.ReasonWaiting {
+		w.violate(staysMet, "%s has been met, and went from %v to %v", a.name, was, is)
 	}
 	if !is.Since.IsZero() && is.Since.Before(a.born) {
 		w.violate(notEarly, "%s was created at %v, and is %v", a.name, a.born, is)
