@@ -185,3 +185,30 @@ func TestDeletingAFailedJobTriesItAgain(t *testing.T) {
 	remove(t, job, client.PropagationPolicy("Background"))
 	awaitReady(t, app)
 }
+
+func TestExcludedJobWithATTLGoesThoughItHasNotEnded(t *testing.T) {
+	o, job, _ := jobOperator(t, envtest.PodPending)
+	app := o.start(jobStep(new(int32(0))).IncludeWhen(isOn)).create(ownerv1.OwnerSpec{Value: "v1"})
+	awaitReason(t, app, "Migration", "Waiting")
+	require.Contains(t, get(t, job).Finalizers, flowName)
+
+	patch(t, app, turnOff)
+	awaitGone(t, job)
+}
+
+func TestInactiveJobWithATTLIsHeldUntilItsStepIsActive(t *testing.T) {
+	o, job, setFate := jobOperator(t, envtest.PodPending)
+	app := o.start(jobStep(new(int32(0))).ActiveWhen(isOn)).create(ownerv1.OwnerSpec{Value: "v1"})
+	awaitReason(t, app, "Migration", "Waiting")
+	awaitReady(t, patch(t, app, turnOff))
+
+	setFate(envtest.PodSucceeded)
+	await(t, job, func(c *assert.CollectT, job *batchv1.Job) { assert.NotNil(c, job.DeletionTimestamp) })
+	o.poke(app)
+	require.Contains(t, get(t, job).Finalizers, flowName)
+
+	awaitReason(t, patch(t, app, turnOn), "Migration", "Met")
+	awaitGone(t, job)
+	o.poke(app)
+	assert.Equal(t, 1, o.Requests.Count(jobCreations))
+}
