@@ -132,7 +132,7 @@ func (k *kind) hasStatus(ctx context.Context, obj client.Object) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	served, err := api.ServerResourcesForGroupVersionWithContext(ctx, k.gvk.GroupVersion().String())
+	served, err := api.ServerResourcesForGroupVersion(k.gvk.GroupVersion().String())
 	if err != nil {
 		return false, err
 	}

@@ -211,13 +211,9 @@ func (f *feed) ready(ctx context.Context) bool {
 	if f.synced.Load() {
 		return true
 	}
-	patience := time.NewTimer(time.Until(f.started.Add(syncPatience)))
-	defer patience.Stop()
-	select {
-	case <-f.handler.HasSyncedChecker().Done():
-	case <-patience.C:
-	case <-ctx.Done():
-	}
+	ctx, cancel := context.WithDeadline(ctx, f.started.Add(syncPatience))
+	defer cancel()
+	toolscache.WaitForCacheSync(ctx.Done(), f.handler.HasSynced)
 	if f.handler.HasSynced() {
 		f.synced.Store(true)
 	}

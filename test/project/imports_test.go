@@ -31,8 +31,8 @@ func TestImportsRunDownwards(t *testing.T) {
 		"condition/expr":  `condition(/internal/.*)?`,
 		"reschedule":      `internal/text`,
 		"waitfor":         `condition|reschedule|internal/.*`,
-		"waitfor/rollout": `condition|reschedule|waitfor`,
-		"dependent":       `condition|reschedule|waitfor`,
+		"waitfor/rollout": `condition|reschedule|waitfor|internal/.*`,
+		"dependent":       `condition|reschedule|waitfor|internal/.*|dependent/internal/.*`,
 	} {
 		for _, imported := range list(t, "Imports", pkg) {
 			if ours, ok := strings.CutPrefix(imported, module+"/"); ok {

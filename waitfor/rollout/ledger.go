@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kubewait/kubewait/internal/kube"
 )
 
 // maxWrites bounds the compare-and-swap rounds of one update.
@@ -87,9 +89,9 @@ func (l *ledger) write(ctx context.Context, t turn) error {
 	}
 	// Read-your-writes consistency would start an informer on Leases.
 	if l.lease == nil {
-		err = l.writer.Create(ctx, lease, client.DisableReadYourWritesConsistency)
+		err = l.writer.Create(ctx, lease, kube.StartNoInformer{})
 	} else {
-		err = l.writer.Update(ctx, lease, client.DisableReadYourWritesConsistency)
+		err = l.writer.Update(ctx, lease, kube.StartNoInformer{})
 	}
 	if err != nil {
 		return err
