@@ -27,8 +27,8 @@ func TestUsersLinkNeitherCELNorTestLibraries(t *testing.T) {
 
 func TestImportsRunDownwards(t *testing.T) {
 	for pkg, allowed := range map[string]string{
-		"condition":       `condition/internal/.*`,
-		"condition/expr":  `condition(/internal/.*)?`,
+		"condition":       `condition/internal/.*|internal/conditionkey`,
+		"condition/expr":  `condition(/internal/.*)?|internal/conditionkey`,
 		"reschedule":      `internal/text`,
 		"waitfor":         `condition|reschedule|internal/.*`,
 		"waitfor/rollout": `condition|reschedule|waitfor|internal/.*`,

@@ -1,0 +1,26 @@
+package condition
+
+import "github.com/kubewait/kubewait/internal/conditionkey"
+
+// Each key holds every field that its condition's Evaluate reads. The order of
+// members and of wanted values is kept, because it shows in the message.
+
+func (ready) Key() conditionkey.Key   { return "Ready" }
+func (exists) Key() conditionkey.Key  { return "Exists" }
+func (deleted) Key() conditionkey.Key { return "Deleted" }
+
+func (*function[T]) Key() conditionkey.Key { return conditionkey.None }
+
+func (b *broken) Key() conditionkey.Key      { return conditionkey.New("Invalid", b.err.Error()) }
+func (n *negation) Key() conditionkey.Key    { return conditionkey.Combine("Not", n.inner) }
+func (c *combination) Key() conditionkey.Key { return conditionkey.Combine(c.name, c.members...) }
+
+func (s *statusCondition) Key() conditionkey.Key { return conditionkey.New("Status", s.kind, s.want) }
+
+func (f *fieldCondition) Key() conditionkey.Key {
+	name := "Field"
+	if f.kubectl {
+		name = "KubectlField"
+	}
+	return conditionkey.New(name, append([]string{f.path.text}, f.want...)...)
+}
