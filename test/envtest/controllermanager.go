@@ -13,7 +13,8 @@ import (
 
 var controllers = []string{
 	"deployment", "replicaset", "replicationcontroller", "statefulset", "daemonset",
-	"job", "ttl-after-finished", "pvc-protection", "pv-protection", "namespace", "garbagecollector",
+	"job", "ttl-after-finished", "disruption",
+	"persistentvolume-binder", "pvc-protection", "pv-protection", "namespace", "garbagecollector",
 }
 
 func (cp *ControlPlane) startControllerManager(ctx context.Context) error {
@@ -38,6 +39,8 @@ func (cp *ControlPlane) startControllerManager(ctx context.Context) error {
 		"--leader-elect=false",
 		"--kube-api-qps=500",
 		"--kube-api-burst=1000",
+		// The volume binder retries a failed write only at its next resync.
+		"--pvclaimbinder-sync-period=2s",
 		"--controllers="+strings.Join(controllers, ","),
 	)
 	if err != nil {

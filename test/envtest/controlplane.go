@@ -32,8 +32,13 @@ type Options struct {
 
 	// ControllerManager also runs the real controllers for Deployments,
 	// ReplicaSets, ReplicationControllers, StatefulSets, DaemonSets, Jobs and
-	// their TTL, volume protection, namespaces and garbage collection, and one
-	// Node whose Pods change status without running anything.
+	// their TTL, PodDisruptionBudgets, volume binding and protection, namespaces
+	// and garbage collection, and one Node whose Pods change status without
+	// running anything.
+	//
+	// A claim of the default StorageClass, "standard", gets a volume that holds
+	// nothing, grows when the claim asks for more, and goes with the claim. A
+	// claim of any other class stays Pending, and so does a Pod that uses it.
 	//
 	// The garbage collector takes up to 40 seconds to notice a CRD that is
 	// installed after Start.
@@ -58,7 +63,7 @@ type ControlPlane struct {
 	ports         portSet
 	apiServer     *process
 	apiServerArgs []string
-	stopKubelet   func()
+	stopStandIns  func()
 	stopped       bool
 }
 
@@ -114,7 +119,7 @@ func (cp *ControlPlane) start(ctx context.Context, crds []*apiextensionsv1.Custo
 	if err := cp.startControllerManager(ctx); err != nil {
 		return err
 	}
-	cp.stopKubelet, err = startKubelet(ctx, cp.Config(), opts.PodFate)
+	cp.stopStandIns, err = startStandIns(ctx, cp.Config(), opts.PodFate)
 	return err
 }
 
@@ -175,8 +180,8 @@ func (cp *ControlPlane) Stop() error {
 		return nil
 	}
 	cp.stopped = true
-	if cp.stopKubelet != nil {
-		cp.stopKubelet()
+	if cp.stopStandIns != nil {
+		cp.stopStandIns()
 	}
 	defer cp.ports.release()
 	if err := cp.guard.close(); err != nil {

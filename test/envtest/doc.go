@@ -1,6 +1,6 @@
 // Package envtest starts a real Kubernetes control plane on loopback, for
 // tests and demos: etcd, kube-apiserver and, on request, kube-controller-manager
-// with a stand-in for the kubelet. It runs on Linux and macOS.
+// with stand-ins for the kubelet and a storage driver. It runs on Linux and macOS.
 //
 // It never uses an existing cluster, whatever KUBECONFIG or
 // USE_EXISTING_CLUSTER say. Its processes and files go when

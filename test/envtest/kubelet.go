@@ -2,45 +2,20 @@ package envtest
 
 import (
 	"context"
-	"fmt"
-	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 )
 
-const (
-	nodeName     = "envtest"
-	fateInterval = 100 * time.Millisecond
-)
+const nodeName = "envtest"
 
 // kubelet stands in for the scheduler and for the kubelet of the only Node.
 type kubelet struct {
-	core corev1client.CoreV1Interface
-	fate func(*corev1.Pod) Fate
-}
-
-func startKubelet(ctx context.Context, cfg *rest.Config, fate func(*corev1.Pod) Fate) (stop func(), err error) {
-	core, err := corev1client.NewForConfig(cfg)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := core.Nodes().Create(ctx, readyNode(), metav1.CreateOptions{}); err != nil {
-		return nil, fmt.Errorf("creating the Node: %w", err)
-	}
-	if fate == nil {
-		fate = defaultFate
-	}
-	k := kubelet{core: core, fate: fate}
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var running sync.WaitGroup
-	running.Go(func() { k.run(ctx) })
-	return func() { cancel(); running.Wait() }, nil
+	core   corev1client.CoreV1Interface
+	fate   func(*corev1.Pod) Fate
+	claims cache.Store
 }
 
 func readyNode() *corev1.Node {
@@ -52,38 +27,6 @@ func readyNode() *corev1.Node {
 		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{
 			{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady"},
 		}},
-	}
-}
-
-func (k kubelet) run(ctx context.Context) {
-	changed := make(chan struct{}, 1)
-	wake := func(any) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
-	pods, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(k.core.RESTClient(), "pods", metav1.NamespaceAll, fields.Everything()),
-		ObjectType:    &corev1.Pod{},
-		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: wake, UpdateFunc: func(_, pod any) { wake(pod) }},
-	})
-	// Not waited for: a reflector that is backing off may take a while to notice.
-	go informer.RunWithContext(ctx)
-
-	ticker := time.NewTicker(fateInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		case <-ticker.C:
-		}
-		for _, pod := range pods.List() {
-			// A conflict, or a server that is restarting, is put right in the next round.
-			_ = k.advance(ctx, pod.(*corev1.Pod).DeepCopy())
-		}
 	}
 }
 
@@ -106,7 +49,7 @@ func (k kubelet) advance(ctx context.Context, pod *corev1.Pod) error {
 	case pod.DeletionTimestamp != nil:
 		fate = PodFailed // its containers are killed
 	case pod.Spec.NodeName == "":
-		if len(pod.Spec.SchedulingGates) > 0 {
+		if len(pod.Spec.SchedulingGates) > 0 || !k.claimsAreBound(pod) {
 			return nil
 		}
 		return pods.Bind(ctx, &corev1.Binding{
@@ -121,4 +64,19 @@ func (k kubelet) advance(ctx context.Context, pod *corev1.Pod) error {
 	}
 	_, err := pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err
+}
+
+// claimsAreBound reports whether the scheduler would find all of the Pod's claims usable.
+func (k kubelet) claimsAreBound(pod *corev1.Pod) bool {
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim == nil {
+			continue
+		}
+		stored, _, _ := k.claims.GetByKey(pod.Namespace + "/" + volume.PersistentVolumeClaim.ClaimName)
+		claim, exists := stored.(*corev1.PersistentVolumeClaim)
+		if !exists || claim.Status.Phase != corev1.ClaimBound || claim.DeletionTimestamp != nil {
+			return false
+		}
+	}
+	return true
 }

@@ -11,8 +11,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -91,6 +94,72 @@ func TestWorkloads(t *testing.T) {
 		}
 	})
 
+	claimSpec := corev1.PersistentVolumeClaimSpec{
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{"storage": resource.MustParse("1Gi")}},
+	}
+	untilGone := func(t *testing.T, obj client.Object) {
+		t.Helper()
+		require.Eventually(t, func() bool {
+			return apierrors.IsNotFound(c.Get(t.Context(), client.ObjectKeyFromObject(obj), obj))
+		}, patience, tick)
+	}
+
+	t.Run("a claim is bound, grows, and takes its volume with it once no Pod uses it", func(t *testing.T) {
+		store := &appsv1.StatefulSet{ObjectMeta: named("store"), Spec: appsv1.StatefulSetSpec{
+			Selector: selector("store"), Template: template("store", ""), Replicas: new(int32(3)),
+			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: claimSpec}},
+		}}
+		require.NoError(t, c.Create(t.Context(), store))
+		until(t, store, func() bool { return store.Status.ReadyReplicas == 3 })
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: named("data-store-2")}
+		require.NoError(t, c.Get(t.Context(), client.ObjectKeyFromObject(claim), claim))
+		require.Equal(t, corev1.ClaimBound, claim.Status.Phase)
+		assert.Equal(t, "1Gi", claim.Status.Capacity.Storage().String())
+
+		grow := client.RawPatch("application/merge-patch+json", []byte(`{"spec":{"resources":{"requests":{"storage":"5Gi"}}}}`))
+		require.NoError(t, c.Patch(t.Context(), claim, grow))
+		until(t, claim, func() bool { return claim.Status.Capacity.Storage().String() == "5Gi" })
+		volume := &corev1.PersistentVolume{}
+		require.NoError(t, c.Get(t.Context(), client.ObjectKey{Name: claim.Spec.VolumeName}, volume))
+		assert.Equal(t, "5Gi", volume.Spec.Capacity.Storage().String())
+
+		require.NoError(t, c.Delete(t.Context(), claim))
+		until(t, claim, func() bool { return claim.DeletionTimestamp != nil })
+		require.NoError(t, c.Delete(t.Context(), store))
+		untilGone(t, claim)
+		untilGone(t, volume)
+	})
+
+	t.Run("a Pod is not scheduled before its claim is bound", func(t *testing.T) {
+		pod := &corev1.Pod{ObjectMeta: named("early"), Spec: template("early", "").Spec}
+		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "late"},
+		}}}
+		later := &corev1.Pod{ObjectMeta: named("later"), Spec: template("later", "").Spec}
+		require.NoError(t, c.Create(t.Context(), pod))
+		require.NoError(t, c.Create(t.Context(), later))
+		until(t, later, func() bool { return later.Status.Phase == corev1.PodRunning })
+		require.NoError(t, c.Get(t.Context(), client.ObjectKeyFromObject(pod), pod))
+		assert.Empty(t, pod.Spec.NodeName)
+
+		require.NoError(t, c.Create(t.Context(), &corev1.PersistentVolumeClaim{ObjectMeta: named("late"), Spec: claimSpec}))
+		until(t, pod, func() bool { return pod.Status.Phase == corev1.PodRunning })
+	})
+
+	t.Run("a disruption budget follows its Pods", func(t *testing.T) {
+		budget := &policyv1.PodDisruptionBudget{ObjectMeta: named("guarded"), Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector: selector("guarded"), MaxUnavailable: new(intstr.FromInt32(1)),
+		}}
+		require.NoError(t, c.Create(t.Context(), budget))
+		require.NoError(t, c.Create(t.Context(), &appsv1.StatefulSet{ObjectMeta: named("guarded"), Spec: appsv1.StatefulSetSpec{
+			Selector: selector("guarded"), Template: template("guarded", ""), Replicas: new(int32(2)),
+		}}))
+		until(t, budget, func() bool { return budget.Status.CurrentHealthy == 2 && budget.Status.DisruptionsAllowed == 1 })
+		fates.Store("guarded", PodUnready)
+		until(t, budget, func() bool { return budget.Status.CurrentHealthy == 0 && budget.Status.DisruptionsAllowed == 0 })
+	})
+
 	t.Run("Jobs succeed by default, can fail, and expire", func(t *testing.T) {
 		fates.Store("bad", PodFailed)
 		good := &batchv1.Job{ObjectMeta: named("good"), Spec: batchv1.JobSpec{Template: template("good", corev1.RestartPolicyNever)}}
@@ -101,8 +170,6 @@ func TestWorkloads(t *testing.T) {
 		until(t, bad, func() bool { return bad.Status.Failed == 1 })
 
 		require.NoError(t, c.Patch(t.Context(), good, client.RawPatch("application/merge-patch+json", []byte(`{"spec":{"ttlSecondsAfterFinished":0}}`))))
-		require.Eventually(t, func() bool {
-			return apierrors.IsNotFound(c.Get(t.Context(), client.ObjectKeyFromObject(good), good))
-		}, patience, tick)
+		untilGone(t, good)
 	})
 }
