@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/kubewait/kubewait/internal/apirequest"
 )
 
 // replyWithin bounds the wait for a reply, which a fault may hold back for good.
@@ -115,7 +117,7 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	r, parsed := t.recorder, parseRequest(req)
+	r, parsed := t.recorder, apirequest.Parse(req)
 	record := parsed
 	r.mu.Lock()
 	r.requests = append(r.requests, &record)

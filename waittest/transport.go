@@ -1,0 +1,66 @@
+package waittest
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/kubewait/kubewait/internal/apirequest"
+)
+
+var errKilled = errors.New("waittest: the operator was killed")
+
+// transport carries the requests of one process. It notes its writes, and kills it
+// at the one that a sweep has chosen.
+type transport struct {
+	next     http.RoundTripper
+	operator *Operator
+	process  *process
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	req, body, err := withBodyRead(req)
+	if err != nil {
+		return nil, err
+	}
+	if t.process.killed.Load() {
+		return nil, errKilled
+	}
+	request := apirequest.Parse(req)
+	if request.Verb == "watch" {
+		t.operator.activity.noteStartUp()
+	}
+	if !request.IsWrite() {
+		return t.next.RoundTrip(req)
+	}
+	t.operator.activity.noteWrite(request, body)
+
+	kill := t.operator.kill
+	if kill == nil || !kill.isDueAt(request) {
+		return t.next.RoundTrip(req)
+	}
+	if kill.afterWrite {
+		if resp, err := t.next.RoundTrip(req); err == nil {
+			_ = resp.Body.Close()
+		}
+	}
+	t.process.kill()
+	go t.operator.restartAfterKill(t.process)
+	return nil, errKilled
+}
+
+// WrappedRoundTripper lets client-go reach the connections underneath.
+func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
+
+// withBodyRead returns the body of req, and a request that can still be sent.
+func withBodyRead(req *http.Request) (*http.Request, []byte, error) {
+	if req.Body == nil || req.Body == http.NoBody {
+		return req, nil, nil
+	}
+	defer req.Body.Close()
+	body, err := io.ReadAll(req.Body)
+	sendable := req.Clone(req.Context())
+	sendable.Body = io.NopCloser(bytes.NewReader(body))
+	return sendable, body, err
+}
