@@ -214,6 +214,24 @@ func TestTheQueue(t *testing.T) {
 		}
 		assert.Equal(t, "b", o.ask("b", "v2"))
 	})
+	inBubble(t, "does not pass over a head that a returning owner has displaced", func(t *testing.T, c *cluster) {
+		o := c.operator()
+		require.Equal(t, "a", o.ask("a", "v2"))
+		o.done("a")
+		require.Empty(t, o.ask("bc", "v2"))
+		pass(cooldown + patience) // b is passed over, and c is woken.
+
+		o.fault = func(_ string, send func() error) error {
+			time.Sleep(3 * patience)
+			return send()
+		}
+		var returning sync.WaitGroup
+		returning.Go(func() { assert.Equal(t, "b", o.ask("b", "v2")) })
+		pass(0)
+		require.Empty(t, o.ask("c", "v2"), "c answers in time, but is behind b again")
+		returning.Wait()
+		assert.Equal(t, 1.0, o.queueLength(), "c must be in line, or nothing wakes it")
+	})
 	inBubble(t, "lets a worker stop waiting for another's request", func(t *testing.T, c *cluster) {
 		o := c.operator()
 		o.fault = func(_ string, send func() error) error {

@@ -52,6 +52,10 @@ func (q *queue) join(m *member) {
 	if i, found := q.find(m); !found {
 		q.line = slices.Insert(q.line, i, m)
 		q.length.Inc()
+		if i == 0 {
+			// The former head is no longer expected to ask.
+			q.stopWatchdog()
+		}
 	}
 }
 
@@ -82,10 +86,7 @@ func (q *queue) find(m *member) (int, bool) {
 // wakeHead has the head ask again after the given time. If it does not, it is
 // passed over, so an owner that is paused or on a slow backoff holds up nobody.
 func (q *queue) wakeHead(after time.Duration) {
-	if q.watchdog != nil {
-		q.watchdog.Stop()
-		q.watchdog = nil
-	}
+	q.stopWatchdog()
 	head := q.head()
 	if head == nil {
 		q.line = nil
@@ -103,10 +104,18 @@ func (q *queue) wakeHead(after time.Duration) {
 			q.wakeHead(q.patience)
 		default:
 			q.remove(head)
-			q.notify(head.ObjectKey, backstop)
+			// Nothing wakes an owner that is out of line, so it must ask to get back in.
+			q.notify(head.ObjectKey, 0)
 		}
 	})
 	q.watchdog = watchdog
+}
+
+func (q *queue) stopWatchdog() {
+	if q.watchdog != nil {
+		q.watchdog.Stop()
+		q.watchdog = nil
+	}
 }
 
 // remind arranges m's next check: after the given time if it is the head.
