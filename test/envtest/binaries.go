@@ -16,9 +16,12 @@ var essential = []string{"etcd", "kube-apiserver", "kubectl"}
 type binaries struct{ etcd, apiServer, kubectl, controllerManager string }
 
 func findBinaries(ctx context.Context, withControllerManager bool) (binaries, error) {
+	f := finder{
+		dir:                    os.Getenv("KUBEBUILDER_ASSETS"),
+		wantsControllerManager: withControllerManager && os.Getenv(overrideVariable(controllerManager)) == "",
+	}
 	var (
 		b   binaries
-		f   = finder{dir: os.Getenv("KUBEBUILDER_ASSETS")}
 		err error
 	)
 	if b.etcd, err = f.find(ctx, "etcd"); err != nil {
@@ -39,10 +42,19 @@ func findBinaries(ctx context.Context, withControllerManager bool) (binaries, er
 const controllerManager = "kube-controller-manager"
 
 // finder turns to the cache only for a binary that the environment does not name.
-type finder struct{ dir string }
+type finder struct {
+	dir string
+	// wantsControllerManager is set if dir should hold that binary too.
+	wantsControllerManager bool
+}
+
+// overrideVariable names the environment variable that replaces one binary.
+func overrideVariable(binary string) string {
+	return "TEST_ASSET_" + strings.ToUpper(strings.ReplaceAll(binary, "-", "_"))
+}
 
 func (f *finder) find(ctx context.Context, name string) (string, error) {
-	variable := "TEST_ASSET_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+	variable := overrideVariable(name)
 	if override := os.Getenv(variable); override != "" {
 		path, err := executable(override)
 		if err != nil {
@@ -52,7 +64,7 @@ func (f *finder) find(ctx context.Context, name string) (string, error) {
 	}
 	if f.dir == "" {
 		var err error
-		if f.dir, err = cachedBundle(ctx); err != nil {
+		if f.dir, err = cachedBundle(ctx, f.wantsControllerManager); err != nil {
 			return "", err
 		}
 	}
@@ -61,7 +73,7 @@ func (f *finder) find(ctx context.Context, name string) (string, error) {
 	case err == nil:
 		return path, nil
 	case name == controllerManager:
-		return "", fmt.Errorf("%w in %s: set %s to its path, or %s", ErrNoControllerManager, f.dir, variable, condaAdvice())
+		return "", fmt.Errorf("%w in %s: %s", ErrNoControllerManager, f.dir, thisPlatform.controllerManagerAdvice())
 	default:
 		return "", fmt.Errorf("%w: point KUBEBUILDER_ASSETS at a directory with %s, or unset it to have them installed",
 			err, strings.Join(essential, ", "))

@@ -18,48 +18,43 @@ const installLimit = 15 * time.Minute
 
 // source is somewhere to get the binaries from.
 type source struct {
-	name, version string
-	// install puts them in prefix/bin. Whatever it runs, it runs under g.
+	name, version        string
+	hasControllerManager bool
+	// unavailable says why the source cannot be used on this machine, if it cannot.
+	unavailable func() error
+	// install puts the binaries in prefix/bin. Whatever it runs, it runs under g.
 	install func(ctx context.Context, g *guard, prefix string) error
 }
 
+// sources are in order of preference.
 var sources = []source{
-	{"conda-forge", condaKubernetes, installFromConda},
-	{"envtest", downloadKubernetes, installFromRelease},
+	{name: "conda-forge", version: condaKubernetes, hasControllerManager: true, unavailable: condaUnavailable, install: installFromConda},
+	{name: "envtest", version: downloadKubernetes, unavailable: func() error { return nil }, install: installFromRelease},
 }
 
 func (s source) prefix(cache string) string {
 	return filepath.Join(cache, strings.Join([]string{s.name, s.version, runtime.GOOS, runtime.GOARCH}, "-"))
 }
 
-// cachedBundle returns a directory of the cache that holds the binaries,
-// filling it first if need be.
-func cachedBundle(ctx context.Context) (string, error) {
+// cachedBundle returns a directory of the cache that holds the binaries, filling
+// it first if need be. It settles for one without the controller manager only
+// if no other can be installed.
+func cachedBundle(ctx context.Context, wantsControllerManager bool) (string, error) {
 	base, err := os.UserCacheDir()
 	if err != nil {
 		return "", noBinaries(err)
 	}
 	cache := filepath.Join(base, "kubewait", "envtest")
-	if dir, ok := lookUp(cache); ok {
-		return dir, nil
+	for _, s := range sources {
+		suffices := s.hasControllerManager || !wantsControllerManager
+		if suffices && checkBundle(s.prefix(cache)) == nil {
+			return filepath.Join(s.prefix(cache), "bin"), nil
+		}
 	}
 
-	if err := os.MkdirAll(cache, 0o755); err != nil {
-		return "", noBinaries(err)
-	}
-	lock := flock.New(filepath.Join(cache, "lock"))
-	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
-		return "", fmt.Errorf("locking %s: %w", lock.Path(), err)
-	}
-	defer lock.Close()
-	if dir, ok := lookUp(cache); ok {
-		return dir, nil
-	}
-
-	fmt.Fprintf(os.Stderr, "envtest: installing etcd and Kubernetes in %s (first run only)\n", cache)
 	var failures []error
 	for _, s := range sources {
-		err := s.fill(ctx, cache)
+		err := s.ensure(ctx, cache)
 		if err == nil {
 			return filepath.Join(s.prefix(cache), "bin"), nil
 		}
@@ -71,13 +66,27 @@ func cachedBundle(ctx context.Context) (string, error) {
 	return "", noBinaries(errors.Join(failures...))
 }
 
-func lookUp(cache string) (dir string, ok bool) {
-	for _, s := range sources {
-		if checkBundle(s.prefix(cache)) == nil {
-			return filepath.Join(s.prefix(cache), "bin"), true
-		}
+// ensure installs the source's bundle, unless the cache has it or another process is first.
+func (s source) ensure(ctx context.Context, cache string) error {
+	if checkBundle(s.prefix(cache)) == nil {
+		return nil
 	}
-	return "", false
+	if err := s.unavailable(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(cache, 0o755); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(cache, "lock"))
+	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+		return fmt.Errorf("locking %s: %w", lock.Path(), err)
+	}
+	defer lock.Close()
+	if checkBundle(s.prefix(cache)) == nil {
+		return nil
+	}
+	fmt.Fprintf(os.Stderr, "envtest: installing etcd and Kubernetes from %s in %s\n", s.name, cache)
+	return s.fill(ctx, cache)
 }
 
 // fill installs beside the final place and renames, so that readers, who take
@@ -98,7 +107,7 @@ func (s source) fill(ctx context.Context, cache string) (err error) {
 	if err := checkBundle(staged); err != nil {
 		return err
 	}
-	// Anything already there is damaged, or lookUp would have found it.
+	// Anything already there is damaged, or ensure would have found it.
 	if err := os.RemoveAll(s.prefix(cache)); err != nil {
 		return err
 	}
@@ -115,6 +124,9 @@ func checkBundle(prefix string) error {
 }
 
 func noBinaries(cause error) error {
-	return fmt.Errorf("no control-plane binaries: set KUBEBUILDER_ASSETS to a directory with %s (setup-envtest makes one), or %s\n%w",
-		strings.Join(essential, ", "), condaAdvice(), cause)
+	advice := fmt.Sprintf("set KUBEBUILDER_ASSETS to a directory with %s (setup-envtest makes one)", strings.Join(essential, ", "))
+	if thisPlatform.hasCondaBuilds() {
+		advice += ", or " + condaAdvice()
+	}
+	return fmt.Errorf("no control-plane binaries: %s\n%w", advice, cause)
 }

@@ -39,6 +39,10 @@ func isolate(t *testing.T, releases http.Handler) machine {
 	crenvtest.DefaultBinaryAssetsIndexURL = server.URL + "/index"
 	t.Cleanup(func() { crenvtest.DefaultBinaryAssetsIndexURL = index })
 
+	actual := thisPlatform
+	thisPlatform = platform{os: "linux", arch: "amd64"}
+	t.Cleanup(func() { thisPlatform = actual })
+
 	m := machine{path: t.TempDir()}
 	for _, tool := range []string{"cp", "mkdir", "mv", "sleep"} {
 		path, err := exec.LookPath(tool)
@@ -209,6 +213,47 @@ func TestTheDownloadIsTheLastResort(t *testing.T) {
 			_, err = findBinaries(t.Context(), false)
 			require.NoError(t, err)
 			assert.FileExists(t, found.kubectl, "a damaged bundle is replaced")
+		})
+	}
+}
+
+func TestACachedDownloadDoesNotHideTheControllerManager(t *testing.T) {
+	m := isolate(t, newRelease(t, essential...))
+	_, err := findBinaries(t.Context(), true)
+	require.ErrorIs(t, err, ErrNoControllerManager)
+	require.ErrorContains(t, err, "put micromamba on PATH")
+	calls := m.withMicromamba(t, "")
+
+	_, err = findBinaries(t.Context(), false)
+	require.NoError(t, err)
+	t.Setenv("TEST_ASSET_KUBE_CONTROLLER_MANAGER", filepath.Join(fakeBundle(t, controllerManager), controllerManager))
+	_, err = findBinaries(t.Context(), true)
+	require.NoError(t, err)
+	require.NoFileExists(t, calls, "the cached bundle was enough so far")
+
+	t.Setenv("TEST_ASSET_KUBE_CONTROLLER_MANAGER", "")
+	found, err := findBinaries(t.Context(), true)
+	require.NoError(t, err)
+	assert.Equal(t, filepath.Join(sources[0].prefix(m.cache), "bin", controllerManager), found.controllerManager)
+	assert.Equal(t, filepath.Dir(found.controllerManager), filepath.Dir(found.apiServer))
+}
+
+func TestOnARMCondaIsNeitherTriedNorAdvised(t *testing.T) {
+	for system, advice := range map[string]string{
+		"darwin": "go build ./cmd/kube-controller-manager",
+		"linux":  "/bin/linux/arm64/kube-controller-manager",
+	} {
+		t.Run(system, func(t *testing.T) {
+			m := isolate(t, newRelease(t, essential...))
+			thisPlatform = platform{os: system, arch: "arm64"}
+			calls := m.withMicromamba(t, "")
+
+			_, err := findBinaries(t.Context(), true)
+			require.ErrorIs(t, err, ErrNoControllerManager)
+			assert.ErrorContains(t, err, advice)
+			assert.NotContains(t, err.Error(), "micromamba")
+			assert.NotContains(t, noBinaries(assert.AnError).Error(), "micromamba")
+			assert.NoFileExists(t, calls)
 		})
 	}
 }

@@ -17,10 +17,20 @@ func condaArgs(prefix string) []string {
 	}
 }
 
+func condaUnavailable() error {
+	if !thisPlatform.hasCondaBuilds() {
+		return fmt.Errorf("there is no build of etcd %s for %s", condaEtcd, thisPlatform.arch)
+	}
+	if _, err := exec.LookPath("micromamba"); err != nil {
+		return errors.New("micromamba is not on PATH")
+	}
+	return nil
+}
+
 func installFromConda(ctx context.Context, g *guard, prefix string) error {
 	micromamba, err := exec.LookPath("micromamba")
 	if err != nil {
-		return errors.New("micromamba is not on PATH")
+		return err
 	}
 	p, err := g.start(micromamba, condaArgs(prefix)...)
 	if err != nil {
