@@ -1,41 +1,85 @@
 # shellcheck shell=bash
-# Sourced by .ci/run. Sets golangci_lint, and sees to it that test/envtest can
-# find a whole control plane, kube-controller-manager included.
+# Sourced by .ci/run. Installs what its stages need into the user's cache: from
+# conda-forge where micromamba can, and otherwise from the programs' own releases.
 
 lint_version=2.12.2
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/kubewait/ci
 mkdir -p "$tools"
 
-lint_prefix=$tools/golangci-lint-$lint_version
-golangci_lint=$lint_prefix/bin/golangci-lint
-if [[ ! -x $golangci_lint ]]; then
-	rm -rf "$lint_prefix"
-	if command -v micromamba >/dev/null; then
-		micromamba create --quiet --yes --prefix "$lint_prefix" --override-channels --channel conda-forge \
-			"golangci-lint=$lint_version"
-	else
-		GOBIN=$lint_prefix/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version"
-	fi
-fi
-"$golangci_lint" version
+# conda-forge has no ARM build of the control plane.
+has_conda() { command -v micromamba >/dev/null && [[ $(go env GOHOSTARCH) == amd64 ]]; }
 
-# test/envtest installs the control plane by itself. Without micromamba it gets
-# envtest's bundle, so add the one binary that lacks, from the same release.
-if ! command -v micromamba >/dev/null &&
-	[[ -z ${TEST_ASSET_KUBE_CONTROLLER_MANAGER:-} && ! -x ${KUBEBUILDER_ASSETS:-}/kube-controller-manager ]]; then
-	if [[ $(go env GOOS) != linux ]]; then
-		echo "Kubernetes releases kube-controller-manager for Linux only: install micromamba." >&2
+# conda_install PREFIX PACKAGE...
+conda_install() {
+	[[ ! -e $1/installed ]] || return 0
+	rm -rf "$1"
+	micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+	touch "$1/installed"
+}
+
+# download_kubernetes VERSION BINARY    (into $tools/kubernetes-VERSION/bin)
+download_kubernetes() {
+	local binary=$tools/kubernetes-$1/bin/$2 url sum
+	[[ ! -x $binary ]] || return 0
+	if [[ $(go env GOHOSTOS) != linux ]]; then
+		echo "This stage needs $2 $1, which Kubernetes releases for Linux only: run it there, or name other stages." >&2
 		exit 1
 	fi
-	release=v$(sed -n 's/^const downloadKubernetes = "\(.*\)"$/\1/p' test/envtest/release.go)
-	binary=$tools/kube-controller-manager-$release
-	if [[ ! -x $binary ]]; then
-		url=https://dl.k8s.io/release/$release/bin/linux/$(go env GOARCH)/kube-controller-manager
-		sum=$(curl --fail --silent --show-error --location --retry 3 "$url.sha256")
-		curl --fail --silent --show-error --location --retry 3 --output "$binary.part" "$url"
-		echo "$sum  $binary.part" | sha256sum --check --quiet
-		chmod +x "$binary.part"
-		mv "$binary.part" "$binary"
+	mkdir -p "$(dirname "$binary")"
+	url=https://dl.k8s.io/release/v$1/bin/linux/$(go env GOHOSTARCH)/$2
+	sum=$(curl --fail --silent --show-error --location --retry 3 "$url.sha256")
+	curl --fail --silent --show-error --location --retry 3 --output "$binary.part" "$url"
+	echo "$sum  $binary.part" | sha256sum --check --quiet
+	chmod +x "$binary.part"
+	mv "$binary.part" "$binary"
+}
+
+# use_linter sets golangci_lint to the path of that program.
+use_linter() {
+	local prefix=$tools/golangci-lint-$lint_version
+	if [[ ! -x $prefix/bin/golangci-lint ]]; then
+		if has_conda; then
+			conda_install "$prefix" "golangci-lint=$lint_version"
+		else
+			GOBIN=$prefix/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version"
+		fi
 	fi
-	export TEST_ASSET_KUBE_CONTROLLER_MANAGER=$binary
-fi
+	golangci_lint=$prefix/bin/golangci-lint
+	"$golangci_lint" version
+}
+
+# use_controller_manager sees to it that test/envtest finds a whole control plane.
+# Without conda-forge it gets envtest's bundle, so add the one binary that lacks.
+use_controller_manager() {
+	if has_conda || [[ -n ${TEST_ASSET_KUBE_CONTROLLER_MANAGER:-} || -x ${KUBEBUILDER_ASSETS:-}/kube-controller-manager ]]; then
+		return 0
+	fi
+	local version
+	version=$(sed -n 's/^const downloadKubernetes = "\(.*\)"$/\1/p' test/envtest/release.go)
+	download_kubernetes "$version" kube-controller-manager
+	export TEST_ASSET_KUBE_CONTROLLER_MANAGER=$tools/kubernetes-$version/bin/kube-controller-manager
+}
+
+# use_no_controller_manager DIR leaves test/envtest only the binaries of envtest's own bundle.
+use_no_controller_manager() {
+	local installed
+	installed=$(go run ./hack/controlplane)
+	mkdir -p "$1"
+	ln -sf "$installed/etcd" "$installed/kube-apiserver" "$installed/kubectl" "$1"
+	export KUBEBUILDER_ASSETS=$1
+	unset TEST_ASSET_KUBE_CONTROLLER_MANAGER
+}
+
+# use_kubernetes VERSION replaces every binary of test/envtest but etcd.
+use_kubernetes() {
+	local prefix=$tools/kubernetes-$1 binary
+	if has_conda; then
+		conda_install "$prefix" "kubernetes-server=$1" "kubernetes-client=$1"
+	else
+		for binary in kube-apiserver kube-controller-manager kubectl; do download_kubernetes "$1" "$binary"; done
+	fi
+	export TEST_ASSET_KUBE_APISERVER=$prefix/bin/kube-apiserver
+	export TEST_ASSET_KUBE_CONTROLLER_MANAGER=$prefix/bin/kube-controller-manager
+	export TEST_ASSET_KUBECTL=$prefix/bin/kubectl
+	"$TEST_ASSET_KUBE_APISERVER" --version
+}

@@ -11,18 +11,18 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 0 # hack/adopt.sh fetches the module from this clone
           persist-credentials: false
-      - uses: actions/setup-go@v5
+      - uses: actions/setup-go@v6
         with:
           go-version: "1.26"
           cache-dependency-path: "**/go.sum"
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: ~/.cache/kubewait
-          key: kubewait-${{ runner.os }}-${{ hashFiles('.ci/install.sh', 'test/envtest/release.go') }}
+          key: kubewait-${{ runner.os }}-${{ hashFiles('.ci/*', 'test/envtest/release.go') }}
       - run: .ci/run

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"go/token"
 	"go/types"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -50,7 +51,10 @@ func writeBaseline(dir string, current api) error {
 	return nil
 }
 
-func readBaseline(dir string) (api, error) {
+// readBaseline takes the names of other modules to mean what they mean in today's
+// dependencies, as a user's compiler would. So a type that a dependency has moved
+// behind an alias, or back, is no change of ours.
+func readBaseline(dir string, dependencies map[string]*types.Package) (api, error) {
 	files, err := baselineFiles(dir)
 	if err != nil {
 		return nil, err
@@ -66,7 +70,7 @@ func readBaseline(dir string) (api, error) {
 		}
 		zipped, err := gzip.NewReader(bytes.NewReader(data))
 		if err == nil {
-			baseline[zipped.Name], err = gcexportdata.Read(zipped, token.NewFileSet(), map[string]*types.Package{}, zipped.Comment)
+			baseline[zipped.Name], err = gcexportdata.Read(zipped, token.NewFileSet(), maps.Clone(dependencies), zipped.Comment)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", file, err)

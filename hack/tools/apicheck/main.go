@@ -33,33 +33,47 @@ func main() {
 }
 
 func run(dir string, update bool, patterns []string) error {
-	current, err := load(patterns)
+	current, module, err := load(patterns)
 	if err != nil {
 		return err
 	}
 	if update {
 		return writeBaseline(dir, current)
 	}
-	baseline, err := readBaseline(dir)
+	baseline, err := readBaseline(dir, dependenciesOf(current, module))
 	if err != nil {
 		return err
 	}
 	return compare(os.Stdout, baseline, current)
 }
 
-func load(patterns []string) (api, error) {
+func load(patterns []string) (current api, module string, err error) {
 	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes | packages.NeedModule}, patterns...)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	if packages.PrintErrors(loaded) > 0 {
-		return nil, errors.New("the packages do not compile")
+		return nil, "", errors.New("the packages do not compile")
 	}
-	current := api{}
+	current = api{}
 	for _, pkg := range loaded {
-		current[strings.TrimPrefix(pkg.PkgPath, pkg.Module.Path+"/")] = pkg.Types
+		module = pkg.Module.Path
+		current[strings.TrimPrefix(pkg.PkgPath, module+"/")] = pkg.Types
 	}
-	return current, nil
+	return current, module, nil
+}
+
+// dependenciesOf returns the packages of other modules that the API imports, by path.
+func dependenciesOf(current api, module string) map[string]*types.Package {
+	dependencies := map[string]*types.Package{}
+	for _, pkg := range current {
+		for _, imported := range pkg.Imports() {
+			if !strings.HasPrefix(imported.Path()+"/", module+"/") {
+				dependencies[imported.Path()] = imported
+			}
+		}
+	}
+	return dependencies
 }
 
 // compare lists every change, and fails if one is incompatible.

@@ -55,6 +55,25 @@ func TestOnlyIncompatibleChangesFail(t *testing.T) {
 	}
 }
 
+func TestADependencysAliasIsNoChange(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.WriteFile("go.mod",
+		[]byte("module example.test/m\ngo 1.26\nrequire example.test/dep v0.0.0\nreplace example.test/dep => ./dep\n"), 0o600))
+	const definition = "type Object interface{ Name() string }\n"
+	const generic = "import dep \"example.test/dep\"\ntype Step[O dep.Object] struct{}\n"
+	const method = "func (Step[O]) After(dep.Object) {}\n"
+	writePackage(t, "dep/inner", definition)
+	writePackage(t, "dep", "import inner \"example.test/dep/inner\"\ntype Object = inner.Object\n")
+	require.NoError(t, os.WriteFile("dep/go.mod", []byte("module example.test/dep\ngo 1.26\n"), 0o600))
+	writePackage(t, "lib", generic+method)
+	require.NoError(t, run("api", true, []string{"./lib"}))
+
+	writePackage(t, "dep", definition)
+	assert.NoError(t, run("api", false, []string{"./lib"}))
+	writePackage(t, "lib", generic)
+	assert.ErrorContains(t, run("api", false, []string{"./lib"}), "incompatible changes: 1", "a removed method is still found")
+}
+
 func TestARemovedPackageOrAMissingBaselineFails(t *testing.T) {
 	release(t)
 	assert.ErrorContains(t, run("api", false, []string{"./a/..."}), "incompatible changes: 1")
