@@ -29,7 +29,7 @@ func TestImportsRunDownwards(t *testing.T) {
 	for pkg, allowed := range map[string]string{
 		"condition":       `condition/internal/.*|internal/conditionkey`,
 		"condition/expr":  `condition(/internal/.*)?|internal/conditionkey`,
-		"reschedule":      `internal/text`,
+		"reschedule":      `internal/(suffix|text)`,
 		"waitfor":         `condition|reschedule|internal/.*`,
 		"waitfor/rollout": `condition|reschedule|waitfor|internal/.*`,
 		"dependent":       `condition|reschedule|waitfor|internal/.*|dependent/internal/.*`,

@@ -1,0 +1,98 @@
+// Package decide is the decision step that the three modes share: a stored state, a
+// verdict and the time give a new state and a result. It does no I/O and reads no clock.
+package decide
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubewait/kubewait/internal/suffix"
+)
+
+// The reasons of a wait's condition. Package waitfor documents them.
+const (
+	Waiting     = "Waiting"
+	CheckFailed = "CheckFailed"
+	TimedOut    = "TimedOut"
+	Failed      = "Failed"
+	Met         = "Met"
+	Paused      = "Paused"
+)
+
+// Resolution is that of stored times. They are rounded up, so nothing is early.
+const Resolution = time.Millisecond
+
+// State is a condition in the form that decisions work on. The zero value is a wait
+// that has not begun. States are comparable, as their times are in UTC.
+type State struct {
+	Status metav1.ConditionStatus
+	Reason string
+	// Text is the message without its suffix.
+	Text string
+	// Fields has the suffix. Its Generation is the owner's, however that is stored.
+	suffix.Fields
+}
+
+// InProgress reports whether the wait has begun and not ended.
+func (s *State) InProgress() bool { return s.Reason == Waiting || s.Reason == CheckFailed }
+
+// ClockRuns reports whether Since still counts.
+func (s *State) ClockRuns() bool { return s.InProgress() || s.Reason == TimedOut }
+
+// Parse reads a condition. current is the owner's generation, which stands in for
+// that of a condition that stores none.
+func Parse(c metav1.Condition, current int64) State {
+	if c.Type == "" {
+		return State{}
+	}
+	s := State{Status: c.Status, Reason: c.Reason}
+	s.Text, s.Fields = suffix.Split(c.Message)
+	switch {
+	case c.ObservedGeneration != 0:
+		s.Generation = c.ObservedGeneration
+	case s.Generation == 0:
+		s.Generation = current
+	}
+	return s
+}
+
+// Condition is the stored form of s, but for its LastTransitionTime. Where the
+// owner's conditions have no observedGeneration field, the suffix takes its place.
+func (s *State) Condition(name string, hasGenerationField bool) metav1.Condition {
+	c := metav1.Condition{Type: name, Status: s.Status, Reason: s.Reason}
+	fields := s.Fields
+	if hasGenerationField {
+		c.ObservedGeneration, fields.Generation = s.Generation, 0
+	}
+	c.Message = suffix.Join(s.Text, fields)
+	return c
+}
+
+// Blocked returns the state of a wait that is held back for the given reason. Its
+// clock and attempts are dropped. A release, or being met with Once, lasts as long as
+// the wait's key, which is the generation unless one is stored.
+func (s *State) Blocked(reason, text string, generation int64) State {
+	blocked := State{Status: metav1.ConditionFalse, Reason: reason, Text: text}
+	sameKey := s.KeyHash != "" || s.Generation == generation
+	if sameKey && (s.Released || s.Once) {
+		blocked.Fields = s.Fields
+	}
+	blocked.Generation = generation
+	return blocked
+}
+
+func statusOf(reason string) metav1.ConditionStatus {
+	switch reason {
+	case Met:
+		return metav1.ConditionTrue
+	case CheckFailed:
+		return metav1.ConditionUnknown
+	}
+	return metav1.ConditionFalse
+}
+
+// roundUp returns t as it is stored.
+func roundUp(t time.Time) time.Time {
+	return t.Add(Resolution - 1).Truncate(Resolution).UTC()
+}

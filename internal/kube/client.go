@@ -1,0 +1,160 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+)
+
+// RequestTimeout keeps an API server that does not answer from holding a worker.
+const RequestTimeout = 30 * time.Second
+
+// Client asks one cluster's API server, never a cache. Its errors name the fix
+// where there is one, and NotFound always means that an object does not exist.
+type Client struct {
+	cluster cluster.Cluster // nil for a bare client
+	reader  client.Reader
+	client  client.Client
+	kinds   knownKinds
+}
+
+// New returns a Client for the cluster.
+func New(c cluster.Cluster) *Client {
+	return &Client{cluster: c, reader: c.GetAPIReader(), client: c.GetClient()}
+}
+
+// NewForClient returns a Client with no discovery or watches, as for the fake client.
+func NewForClient(c client.Client) *Client { return &Client{reader: c, client: c} }
+
+// Cluster is nil for a Client from [NewForClient].
+func (c *Client) Cluster() cluster.Cluster { return c.cluster }
+
+// Scheme returns the cluster's scheme.
+func (c *Client) Scheme() *runtime.Scheme { return c.client.Scheme() }
+
+// Get implements client.Reader. It leaves obj as it is if the request fails.
+func (c *Client) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	return c.request(ctx, obj, "get", func(ctx context.Context, gvk schema.GroupVersionKind) error {
+		if key.Namespace == "" {
+			if namespaced, _ := c.client.IsObjectNamespaced(obj); namespaced {
+				return noNamespace(gvk, key)
+			}
+		}
+		// Decoding into a used object would keep what the new version has dropped.
+		fresh := Blank(obj)
+		if err := c.reader.Get(ctx, key, fresh, opts...); err != nil {
+			return err
+		}
+		assign(obj, fresh)
+		return nil
+	})
+}
+
+// List implements client.Reader.
+func (c *Client) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	return c.request(ctx, list, "list", func(ctx context.Context, _ schema.GroupVersionKind) error {
+		fresh := Blank(list)
+		err := c.reader.List(ctx, fresh, opts...)
+		if apierrors.IsBadRequest(err) && strings.Contains(err.Error(), "field label not supported") {
+			return &SetupError{fmt.Errorf("the API server cannot select by this field, and only Await can use an index of the "+
+				"manager's cache: select by label: %w", err)}
+		}
+		if err == nil {
+			assign(list, fresh)
+		}
+		return err
+	})
+}
+
+// Apply is server-side apply. obj receives the reply.
+func (c *Client) Apply(ctx context.Context, obj *unstructured.Unstructured, opts ...client.ApplyOption) error {
+	return c.request(ctx, obj, "create and patch", func(ctx context.Context, _ schema.GroupVersionKind) error {
+		return c.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(obj), append(opts, StartNoInformer{})...)
+	})
+}
+
+// Create creates obj, which receives the reply.
+func (c *Client) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	return c.request(ctx, obj, "create", func(ctx context.Context, _ schema.GroupVersionKind) error {
+		return c.client.Create(ctx, obj, append(opts, StartNoInformer{})...)
+	})
+}
+
+// Update replaces obj, which receives the reply.
+func (c *Client) Update(ctx context.Context, obj client.Object, opts ...client.UpdateOption) error {
+	return c.request(ctx, obj, "update", func(ctx context.Context, _ schema.GroupVersionKind) error {
+		return c.client.Update(ctx, obj, append(opts, StartNoInformer{})...)
+	})
+}
+
+// Patch patches obj, which receives the reply.
+func (c *Client) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	return c.request(ctx, obj, "patch", func(ctx context.Context, _ schema.GroupVersionKind) error {
+		return c.client.Patch(ctx, obj, patch, append(opts, StartNoInformer{})...)
+	})
+}
+
+// Delete deletes obj.
+func (c *Client) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
+	return c.request(ctx, obj, "delete", func(ctx context.Context, _ schema.GroupVersionKind) error {
+		return c.client.Delete(ctx, obj, append(opts, StartNoInformer{})...)
+	})
+}
+
+// PatchOwner patches an object that the controller reads through the cache, so
+// read-your-writes consistency stays in force. obj receives the reply.
+func (c *Client) PatchOwner(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	return c.request(ctx, obj, "patch", func(ctx context.Context, _ schema.GroupVersionKind) error {
+		return c.client.Patch(ctx, obj, patch, opts...)
+	})
+}
+
+// PatchStatus patches obj's status, and obj receives the reply. The error is the
+// API server's own: NotFound may also mean that there is no status subresource.
+func (c *Client) PatchStatus(ctx context.Context, obj client.Object, patch client.Patch) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	return c.client.Status().Patch(ctx, obj, patch)
+}
+
+// request calls send under the timeout, and explains its error.
+func (c *Client) request(ctx context.Context, obj runtime.Object, verbs string, send func(context.Context, schema.GroupVersionKind) error) error {
+	gvk, err := c.GVK(obj)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	if c.cluster != nil {
+		// The client would ask the mapper too, but with no timeout.
+		if _, err := c.mapping(ctx, gvk); err != nil {
+			return err
+		}
+	}
+	return c.explain(ctx, send(ctx, gvk), gvk, verbs)
+}
+
+func (c *Client) explain(ctx context.Context, err error, gvk schema.GroupVersionKind, verbs string) error {
+	isRead := verbs == "get" || verbs == "list" || verbs == watchVerbs
+	switch {
+	case isRBACRefusal(err), isRead && apierrors.IsForbidden(err):
+		return forbidden(gvk, verbs, err)
+	case c.cluster != nil && (isMissingResource(err) || meta.IsNoMatchError(err)):
+		// The mapper remembers a kind that is served no more.
+		if cause := c.CheckServed(ctx, gvk); cause != nil {
+			return cause
+		}
+		// The cause is left as text, or it would read as an object's absence.
+		return fmt.Errorf("the API server lists %s but does not serve it at the moment: %s", gvk.GroupKind(), err.Error())
+	}
+	return err
+}

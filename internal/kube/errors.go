@@ -1,0 +1,107 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	watchVerbs = "get, list and watch"
+
+	minRecheck = time.Second
+	maxRecheck = 30 * time.Second
+)
+
+// SetupError is a failed request that the operator's author must fix. Its text
+// says how.
+type SetupError struct{ error }
+
+func (e *SetupError) Unwrap() error { return e.error }
+
+// NotInstalledError says that the API server serves a kind in no version. It
+// satisfies meta.IsNoMatchError.
+type NotInstalledError struct {
+	meta.NoKindMatchError
+	// RetryIn is when to look again. It grows while the kind stays missing.
+	RetryIn time.Duration
+	// Unproven is set if the operator may not read CRDs. The kind's CRD may then
+	// still exist, with its objects, and merely serve no version.
+	Unproven bool
+}
+
+func (e *NotInstalledError) Unwrap() error { return &e.NoKindMatchError }
+
+// NotServedError says that a kind is installed, but not served in the wanted
+// version. Its objects may exist, so this is neither NotFound nor NoMatch.
+type NotServedError struct {
+	GVK schema.GroupVersionKind
+	// Served has the versions that are served, if any.
+	Served []string
+	// RetryIn is when to look again. It grows while the version stays missing.
+	RetryIn time.Duration
+}
+
+func (e *NotServedError) Error() string {
+	text := fmt.Sprintf("version %s of %s is not served: serve it again", e.GVK.Version, e.GVK.GroupKind())
+	if len(e.Served) > 0 {
+		text += ", or use " + strings.Join(e.Served, " or ")
+	}
+	return text
+}
+
+// recheckIn paces the timers that stand in for events: the longer something has
+// been amiss, the less often it is looked at.
+func recheckIn(since time.Time) time.Duration {
+	return min(max(time.Since(since)/4, minRecheck), maxRecheck)
+}
+
+func forbidden(gvk schema.GroupVersionKind, verbs string, cause error) error {
+	return &SetupError{fmt.Errorf("grant the operator %s on %s: %w", verbs, gvk.GroupKind(), cause)}
+}
+
+// isRBACRefusal tells missing rights from the other refusals that have the status
+// Forbidden, such as those of quotas and admission policies.
+func isRBACRefusal(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot ") && strings.Contains(err.Error(), " in API group ")
+}
+
+// isMissingResource reports a 404 that is about the URL, not about an object.
+func isMissingResource(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(err) {
+		return false
+	}
+	details := status.Status().Details
+	return details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err)
+}
+
+func noNamespace(gvk schema.GroupVersionKind, key client.ObjectKey) error {
+	return &SetupError{fmt.Errorf("%s is namespaced: set the namespace of %q", gvk.Kind, key.Name)}
+}
+
+// isOutsideCache recognises the refusal of a cache that is limited to other namespaces.
+func isOutsideCache(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "unknown namespace")
+}
+
+// explainCache adds the fix to the cache's refusals, which have no type.
+func explainCache(err error, namespace string) error {
+	switch {
+	case err == nil || apierrors.IsNotFound(err):
+		return err
+	case isOutsideCache(err):
+		return &SetupError{fmt.Errorf("namespace %q is outside the manager's cache: add it to cache.Options.DefaultNamespaces, "+
+			"name the kind in waitfor.WithoutCache, or use Reschedule or Poll, which read uncached: %w", namespace, err)}
+	case strings.Contains(err.Error(), "Index with name"), strings.Contains(err.Error(), "field matches are not supported"):
+		return &SetupError{fmt.Errorf("the cache cannot serve this field selector: add an index with the manager's FieldIndexer, "+
+			"or select by label: %w", err)}
+	}
+	return err
+}

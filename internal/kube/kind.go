@@ -1,0 +1,105 @@
+package kube
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+)
+
+// Representation is a kind as one Go type. Typed, unstructured and metadata-only
+// objects of a kind have separate informers.
+type Representation struct {
+	goType reflect.Type
+	gvk    schema.GroupVersionKind
+}
+
+// RepresentationOf needs no look-up in a scheme.
+func RepresentationOf(obj runtime.Object) Representation {
+	r := Representation{goType: reflect.TypeOf(obj)}
+	switch obj.(type) {
+	case runtime.Unstructured, *metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList:
+		r.gvk = obj.GetObjectKind().GroupVersionKind()
+	}
+	return r
+}
+
+// Blank returns an empty object or list of the same representation as obj.
+func Blank[T runtime.Object](obj T) T {
+	r := RepresentationOf(obj)
+	blank := reflect.New(r.goType.Elem()).Interface().(T)
+	if !r.gvk.Empty() {
+		blank.GetObjectKind().SetGroupVersionKind(r.gvk)
+	}
+	return blank
+}
+
+// assign overwrites one object with another of the same type.
+func assign(to, from runtime.Object) {
+	reflect.ValueOf(to).Elem().Set(reflect.ValueOf(from).Elem())
+}
+
+// GVK returns the kind of an object, or of a list's items.
+func (c *Client) GVK(obj runtime.Object) (schema.GroupVersionKind, error) {
+	gvk, err := apiutil.GVKForObject(obj, c.Scheme())
+	if err != nil {
+		return gvk, &SetupError{fmt.Errorf("cannot tell the kind of %T: add the type to the manager's scheme, "+
+			"or set apiVersion and kind on an unstructured or metadata-only object: %w", obj, err)}
+	}
+	if _, isList := obj.(client.ObjectList); isList && meta.IsListType(obj) {
+		gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
+	}
+	return gvk, nil
+}
+
+// KindName names the kind of an object, or of a list's items, for a message.
+func (c *Client) KindName(obj runtime.Object) string {
+	if o, ok := obj.(client.Object); ok {
+		if kind := o.GetObjectKind().GroupVersionKind().Kind; kind != "" {
+			return kind
+		}
+	}
+	gvk, err := c.GVK(obj)
+	if err != nil {
+		return fmt.Sprintf("%T", obj)
+	}
+	return gvk.Kind
+}
+
+// Describe names an object for a message, as "Secret shop/login".
+func Describe(kind string, key client.ObjectKey) string {
+	if key.Namespace == "" {
+		return kind + " " + key.Name
+	}
+	return kind + " " + key.Namespace + "/" + key.Name
+}
+
+// blankItem returns an empty object in the representation of the list's items.
+func (c *Client) blankItem(list client.ObjectList) (client.Object, error) {
+	gvk, err := c.GVK(list)
+	if err != nil {
+		return nil, err
+	}
+	var item client.Object
+	switch list.(type) {
+	case runtime.Unstructured:
+		item = &unstructured.Unstructured{}
+	case *metav1.PartialObjectMetadataList:
+		item = &metav1.PartialObjectMetadata{}
+	default:
+		typed, _ := c.Scheme().New(gvk)
+		if obj, ok := typed.(client.Object); ok {
+			return obj, nil
+		}
+		return nil, &SetupError{runtime.NewNotRegisteredErrForKind(c.Scheme().Name(), gvk)}
+	}
+	item.GetObjectKind().SetGroupVersionKind(gvk)
+	return item, nil
+}

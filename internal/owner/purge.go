@@ -1,0 +1,62 @@
+package owner
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// answerWithin is how long a reconcile has to show that an uncached owner exists.
+	answerWithin = 5 * time.Second
+	// askEvery is how often it must show that again.
+	askEvery = 5 * time.Minute
+)
+
+// question is about an owner that is not in the cache. Either its deletion came before
+// its Record was made, so that no event will drop it, or the controller reads it from
+// elsewhere. A reconcile tells them apart: only in the second case is RecordOf called.
+type question struct {
+	askedAt  time.Time
+	answered bool
+}
+
+func (r *Record) answer() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.question != nil {
+		r.question.answered = true
+	}
+}
+
+// PurgeIfGone drops the Record of an owner whose deletion was missed. Call it every
+// few seconds, but not while a reconcile of the owner is known to block.
+func (g *Registry) PurgeIfGone(ctx context.Context, r *Record) {
+	r.mu.Lock()
+	inCache := r.inCache
+	r.mu.Unlock()
+	if inCache {
+		return
+	}
+	cached, known := r.Cached(ctx)
+	if !known {
+		return
+	}
+	r.mu.Lock()
+	gone := false
+	switch q := r.question; {
+	case r.inCache || cached != nil && cached.GetUID() == r.uid:
+		r.inCache, r.question = true, nil
+	case cached != nil: // Another object has taken the name.
+		gone = true
+	case q == nil || q.answered && time.Since(q.askedAt) > askEvery:
+		r.question = &question{askedAt: time.Now()}
+		g.queue.Wake(r.Key(), 0)
+	default:
+		gone = !q.answered && time.Since(q.askedAt) > answerWithin
+	}
+	r.mu.Unlock()
+	if gone {
+		g.Drop(r)
+		g.queue.Wake(r.Key(), 0) // If the cache was merely behind, this renews the watches.
+	}
+}

@@ -1,0 +1,150 @@
+// Package owner is the one registry of per-owner memory, and the way to wake an owner.
+// It drops an owner's memory when the owner goes, and does not know what is kept in it.
+package owner
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/internal/kube"
+	"github.com/kubewait/kubewait/internal/watch"
+)
+
+// Registry keeps a Record for each owner, and follows the owners' informers to drop it.
+type Registry struct {
+	kube  *kube.Client
+	queue *Queue
+	index *watch.Index
+
+	mu       sync.RWMutex
+	lifetime context.Context // nil until Start
+	records  map[types.UID]*Record
+
+	// informersMu is held while an informer is looked up, which can take discovery.
+	informersMu sync.Mutex
+	informers   map[kube.Representation]*informer
+}
+
+type informer = kube.OwnerInformer
+
+// NewRegistry returns an empty Registry. A dropped owner leaves the index too.
+func NewRegistry(c *kube.Client, queue *Queue, index *watch.Index) *Registry {
+	return &Registry{kube: c, queue: queue, index: index, records: map[types.UID]*Record{}, informers: map[kube.Representation]*informer{}}
+}
+
+// Start lets the registry follow informers until lifetime ends.
+func (g *Registry) Start(lifetime context.Context) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.lifetime = lifetime
+}
+
+// uidOf makes do with the name for the fake client's objects, which have no UID.
+func uidOf(owner client.Object) types.UID {
+	if uid := owner.GetUID(); uid != "" {
+		return uid
+	}
+	return types.UID(fmt.Sprintf("%T %s", owner, client.ObjectKeyFromObject(owner)))
+}
+
+// Find returns the Record of the owner with the UID, or nil.
+func (g *Registry) Find(uid types.UID) *Record {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return g.records[uid]
+}
+
+// All returns every Record, in no order.
+func (g *Registry) All() []*Record {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return slices.AppendSeq(make([]*Record, 0, len(g.records)), maps.Values(g.records))
+}
+
+// RecordOf returns the owner's Record, which it makes on first sight. Call it from a
+// reconcile of the owner, since it also counts as a sign that the owner exists.
+func (g *Registry) RecordOf(owner client.Object) (*Record, error) {
+	uid := uidOf(owner)
+	if r := g.Find(uid); r != nil {
+		r.answer()
+		return r, nil
+	}
+	informer, err := g.informerOf(owner)
+	if err != nil {
+		return nil, err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.records[uid] == nil {
+		g.records[uid] = &Record{uid: uid, informer: informer, Subscriber: watch.Subscriber{Key: client.ObjectKeyFromObject(owner)}}
+	}
+	return g.records[uid], nil
+}
+
+// Drop forgets an owner that is gone.
+func (g *Registry) Drop(r *Record) {
+	g.mu.Lock()
+	if g.records[r.uid] == r {
+		delete(g.records, r.uid)
+	}
+	g.mu.Unlock()
+	g.index.Close(&r.Subscriber)
+	r.close()
+}
+
+// informerOf follows the informer that the controller's For has started.
+func (g *Registry) informerOf(owner client.Object) (*informer, error) {
+	g.mu.RLock()
+	lifetime := g.lifetime
+	g.mu.RUnlock()
+	if lifetime == nil {
+		return nil, nil
+	}
+	g.informersMu.Lock()
+	defer g.informersMu.Unlock()
+	representation := kube.RepresentationOf(owner)
+	if known := g.informers[representation]; known != nil && !known.IsStopped() {
+		return known, nil
+	}
+	followed, err := g.kube.FollowOwners(lifetime, owner, func(old, current client.Object) { g.changed(lifetime, old, current) })
+	if err == nil {
+		g.informers[representation] = followed
+	}
+	return followed, err
+}
+
+func (g *Registry) changed(ctx context.Context, old, current client.Object) {
+	if old != nil && (current == nil || old.GetUID() != current.GetUID()) {
+		if r := g.Find(old.GetUID()); r != nil {
+			g.Drop(r)
+			// A cache that lists again reports a successor as an update, which predicates
+			// may drop. And an owner can leave a shard and be back, and reconciled, before
+			// this handler hears that it left: what it registered has just been dropped.
+			cached, _ := r.Cached(ctx)
+			if isBack := cached != nil && cached.GetUID() == r.uid; current != nil || isBack {
+				g.queue.Wake(r.Key(), 0)
+			}
+		}
+		old = nil
+	}
+	if current != nil {
+		if r := g.Find(current.GetUID()); r != nil {
+			r.changed(old, current)
+		}
+	}
+}
+
+// Cached returns a copy of the cache's object of the owner's name, without ever
+// blocking. It is nil if there is none. known is false if the cache cannot tell.
+func (r *Record) Cached(ctx context.Context) (obj client.Object, known bool) {
+	if r.informer == nil {
+		return nil, false
+	}
+	return r.informer.Peek(ctx, r.Key())
+}
