@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
+	"github.com/kubewait/kubewait/internal/conditionkey"
 )
 
 // All is Met when every member is. Otherwise Failed outranks Pending, which
@@ -50,7 +53,7 @@ func (c *combination) Evaluate(obj client.Object) Verdict {
 	var result Verdict
 	best := -1
 	for _, member := range c.members {
-		v := known(member.Evaluate(obj))
+		v := evaluateMember(member, obj)
 		switch rank := slices.Index(c.ranking[:], v.State); {
 		case rank > best:
 			result, best = v, rank
@@ -77,7 +80,7 @@ type negation struct{ inner Condition }
 func (n *negation) String() string { return "not(" + n.inner.String() + ")" }
 
 func (n *negation) Evaluate(obj client.Object) Verdict {
-	v := known(n.inner.Evaluate(obj))
+	v := evaluateMember(n.inner, obj)
 	switch v.State {
 	case Met:
 		return Verdict{Pending, "StillHolds", explain("waiting for this to change", v.Message)}
@@ -85,6 +88,15 @@ func (n *negation) Evaluate(obj client.Object) Verdict {
 		v.State = Met
 	}
 	return v
+}
+
+// evaluateMember judges obj with a condition that another one holds. A user's own
+// type expects the object itself, so it does not get the mark of [IgnoreGeneration].
+func evaluateMember(member Condition, obj client.Object) Verdict {
+	if _, builtIn := member.(conditionkey.BuiltIn); !builtIn {
+		obj = view.Unmarked(obj)
+	}
+	return known(member.Evaluate(obj))
 }
 
 // known reads a State that is none of the four as Unknown.

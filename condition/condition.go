@@ -20,7 +20,7 @@ type Condition interface {
 var errNil = errors.New("the condition is nil: pass one, such as condition.Ready() or condition.Exists()")
 
 // Validate reports a nil condition, or one built from bad input, at any depth
-// of All, Any and Not. The error names the fix. An invalid condition evaluates
+// of the conditions that hold others. The error names the fix. An invalid condition evaluates
 // to Failed with the same text. Validating a valid one allocates nothing.
 func Validate(c Condition) error {
 	if view.IsNil(c) {

@@ -7,8 +7,16 @@ var noEvidence = Verdict{Unknown, "NoStatus",
 
 // byConvention judges a kind that has no rule. It is Met when something in the
 // status says ready and nothing there says otherwise.
-func byConvention(r resource) Verdict {
-	e := evidence{kind: r.GVK.Kind, generation: r.Generation}
+func byConvention(r resource) Verdict { return weighStatus(r, 0) }
+
+// readyUnlessOpposed is Met unless something in the status says otherwise. It is
+// the rule for kinds that only configure a controller, and the last step of a
+// rule that has found its own evidence.
+func readyUnlessOpposed(r resource) Verdict { return weighStatus(r, hinted) }
+
+// weighStatus reads the whole status, given the support that is known already.
+func weighStatus(r resource, support strength) Verdict {
+	e := evidence{kind: r.GVK.Kind, generation: r.Generation, support: support}
 	e.readConditions(r.status.Get("conditions"))
 	hasCounts, hasReports := e.readFields(r.status, top)
 	if hasCounts && !e.opposed {
@@ -24,8 +32,8 @@ func byConvention(r resource) Verdict {
 type strength uint8
 
 const (
-	hinted   strength = iota + 1 // a part is ready
-	stated                       // the whole is, by a phase or a condition such as Available
+	hinted   strength = iota + 1 // the counters agree, or the spec is accepted or applied
+	stated                       // the whole is ready, by a phase or a condition such as Available
 	declared                     // Ready is True
 )
 
@@ -39,6 +47,8 @@ type evidence struct {
 	against Verdict
 	opposed bool
 	stalled bool // the controller says that it has given up
+	// readyPart is a True condition of a part, which is no evidence about the whole.
+	readyPart string
 	// doubted is the first objection that a sign of doubtBelow or more overrules.
 	doubted    Verdict
 	doubtBelow strength
@@ -91,6 +101,9 @@ func (e *evidence) verdict() Verdict {
 		return e.doubted
 	case e.support > 0:
 		return isReady
+	case e.readyPart != "":
+		return Verdict{Unknown, "NotReported", e.readyPart +
+			" is True, but nothing says that the whole object is ready; if that condition does, wait with condition.Status"}
 	}
 	return noEvidence
 }

@@ -36,9 +36,11 @@ func (e *evidence) readConditions(list view.Value) {
 		switch observed, behind := c.Behind(e.generation); {
 		case behind:
 			e.oppose(stale("condition "+kind, observed, e.generation))
-		case c.isTrue():
+		case c.isTrue() && !vocabulary.ContradictsReady(c.reason()):
 			e.favour(declared)
 			current = observed > 0
+		case c.isFalse() && isOneOf(c.reason(), "Failed", "Denied") && vocabulary.RunsOnce(e.kind):
+			e.opposeBy(c, Failed)
 		default:
 			e.opposeBy(c, Pending)
 		}
@@ -86,18 +88,30 @@ func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
 		// Ansible operators keep Running True, and tell the outcome by its reason.
 		if reason := vocabulary.OfPhase(c.reason()); reason != vocabulary.Good && e.settle(tone) == vocabulary.Busy {
 			e.opposeBy(c, Pending)
-		} else if reason != vocabulary.Live {
+		} else if reason != vocabulary.Live && (whole || vocabulary.IsAboutWhole(c.kind, e.kind)) {
 			e.favour(hinted)
 		}
-	case isOneOf(c.kind, "Complete", "Completed", "Finished") && vocabulary.OfPhase(c.reason()) == vocabulary.Fatal:
+	case isOneOf(c.kind, "Complete", "Completed", "Finished") && e.isFinalFailure(c.reason()):
 		e.opposeBy(c, Failed)
 	case strings.HasSuffix(c.kind, "Created"): // what has been created need not work yet
 	case isOneOf(c.kind, "Synced") && c.reason() == "ReconcileSuccess": // Crossplane's, which comes before Ready
 	case whole && !tracksSpec(c.kind) && !isOneOf(c.kind, "Admitted", "Installed", "Deployed", "Configured", "Valid"):
 		e.favour(stated)
-	case whole || !vocabulary.IsTask(e.kind): // a task's parts are ready long before its end
+	case vocabulary.IsTask(e.kind): // a task is accepted, and its parts are ready, long before its end
+		if vocabulary.IsAboutWhole(c.kind, e.kind) && endsIn(c.kind, "Complete", "Completed", "Succeeded", "Successful", "Finished", "Ready") {
+			e.favour(hinted)
+		}
+	case whole, vocabulary.IsAboutWhole(c.kind, e.kind):
 		e.favour(hinted)
+	case e.readyPart == "":
+		e.readyPart = c.kind
 	}
+}
+
+// isFinalFailure reports whether a phase or reason says that waiting will not
+// help. A service may recover from Error, but what runs once has ended in it.
+func (e *evidence) isFinalFailure(text string) bool {
+	return vocabulary.OfPhase(text) == vocabulary.Fatal || vocabulary.EndsRunBadly(text) && vocabulary.RunsOnce(e.kind)
 }
 
 // isAdvice reports types such as Warning and NoWarnings, which block nothing.
@@ -107,14 +121,15 @@ func isAdvice(kind string) bool {
 }
 
 // readReason reads an entry whose type is not known, and so whose polarity is not.
+// Its reason can raise a doubt, but success in it may be that of any small part.
 func (e *evidence) readReason(c entry) {
 	if _, behind := c.Behind(e.generation); behind || e.support == declared {
 		return
 	}
-	switch tone := vocabulary.OfPhase(c.reason()); {
-	case tone == vocabulary.Good && c.isTrue():
-		e.favour(hinted)
-	case (tone == vocabulary.Fatal || tone == vocabulary.Busy && !c.isTrue() || blamesError(c.reason())) && e.doubts(stated):
+	tone := vocabulary.OfPhase(c.reason())
+	hasFailed := tone == vocabulary.Fatal || blamesError(c.reason())
+	isUnderWay := tone == vocabulary.Busy && !c.isTrue()
+	if (hasFailed || isUnderWay) && e.doubts(stated) {
 		e.doubt(stated, c.verdict(Pending))
 	}
 }

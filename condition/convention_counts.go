@@ -1,6 +1,7 @@
 package condition
 
 import (
+	"fmt"
 	"strconv"
 
 	"github.com/kubewait/kubewait/condition/internal/view"
@@ -25,14 +26,16 @@ func isPartitioned(spec view.Value) bool {
 func (e *evidence) readCounts(spec, status view.Value) {
 	want, ok := firstNumber(spec, "replicas", "instances", "size")
 	if !ok {
-		if want, ok = firstNumber(status, "desiredReplicas", "desiredNumberScheduled", "replicas"); !ok || want == 0 {
+		want, _ = firstNumber(status, "desiredReplicas", "desiredNumberScheduled", "replicas")
+		if want == 0 && !selectsNothing(status) {
+			e.readCountsWithoutTotal(status)
 			return
 		}
 	}
-	counted := false
+	counted, highest := false, int64(0)
 	for _, name := range [...]string{"readyReplicas", "availableReplicas", "readyInstances", "numberReady", "numberAvailable", "updatedReadyReplicas"} {
 		if n, ok := status.NumberAt(name); ok {
-			counted = true
+			counted, highest = true, max(highest, n)
 			if n < want {
 				e.oppose(short("ReplicasNotReady", n, want, "replicas ready"))
 				return
@@ -46,6 +49,10 @@ func (e *evidence) readCounts(spec, status view.Value) {
 		e.oppose(short("RollingOut", updated, want, "replicas updated"))
 	case total > want && e.doubts(declared):
 		e.doubt(declared, surplus(total, want))
+	case totalled && highest > total && e.doubts(declared):
+		e.doubt(declared, contradiction("the number of ready replicas", highest, total))
+	case highest > want && e.doubts(declared):
+		e.doubt(declared, surplus(highest, want))
 	case counted && want > 0, want == 0 && status.Int("observedGeneration") > 0:
 		e.favour(hinted)
 	case totalled && want > 0 && e.doubts(hinted): // a zero counter is usually left out
@@ -53,8 +60,35 @@ func (e *evidence) readCounts(spec, status view.Value) {
 	}
 }
 
+// selectsNothing reports a controller that has looked, and found no node or Pod
+// to act on. As for a DaemonSet, nothing is then left to wait for.
+func selectsNothing(status view.Value) bool {
+	selected, ok := firstNumber(status, "desiredNumberScheduled", "matchedPods")
+	return ok && selected == 0 && status.Int("observedGeneration") > 0
+}
+
+// readCountsWithoutTotal compares the ready replicas with the other counters.
+// Alone, they could be any share of the total.
+func (e *evidence) readCountsWithoutTotal(status view.Value) {
+	ready, _ := firstNumber(status, "readyReplicas", "availableReplicas")
+	for _, name := range [...]string{"updatedReplicas", "upToDateReplicas", "currentReplicas", "replicas"} {
+		switch other, ok := status.NumberAt(name); {
+		case !ok:
+		case other != ready && e.doubts(stated):
+			e.doubt(stated, Verdict{Pending, "CountersDiffer", fmt.Sprintf("%d replicas are ready, but %s is %d", ready, name, other)})
+		case other == ready && ready > 0:
+			e.favour(hinted)
+		}
+	}
+}
+
+func contradiction(counter string, have, total int64) Verdict {
+	return Verdict{Pending, "CountersDiffer", fmt.Sprintf("%s is %d, but the total is %d", counter, have, total)}
+}
+
 // totalOf returns how many of a unit a status says there should be, or zero.
-func totalOf(status view.Value, unit string) (want int64) {
+// sameUnit is false if the total is one of replicas, each of which may be several units.
+func totalOf(status view.Value, unit string) (want int64, sameUnit bool) {
 	for name := range status.Names {
 		if vocabulary.IsTotal(name, unit) {
 			want = max(want, status.Int(name))
@@ -62,8 +96,23 @@ func totalOf(status view.Value, unit string) (want int64) {
 	}
 	if want == 0 && (unit == "" || vocabulary.IsReplica(unit)) {
 		want, _ = firstNumber(status, "replicas", "size")
+		return want, false
 	}
-	return want
+	return want, want > 0
+}
+
+// highestCount returns the highest of the counters of a unit, and how many there are.
+func highestCount(status view.Value, unit string) (highest int64, counters int) {
+	for name := range status.Names {
+		measure, counted := vocabulary.OfCounter(name)
+		if measure == vocabulary.Uncounted || measure == vocabulary.Lacking || counted != unit {
+			continue
+		}
+		if n, ok := status.NumberAt(name); ok {
+			highest, counters = max(highest, n), counters+1
+		}
+	}
+	return highest, counters
 }
 
 // readTally compares a counter such as healthyMembers with desiredMembers or members.
@@ -79,12 +128,21 @@ func (e *evidence) readTally(status view.Value, name string) {
 		}
 		return
 	}
-	switch want := totalOf(status, unit); {
+	want, sameUnit := totalOf(status, unit)
+	if want == 0 { // with no total, the counters must agree with each other
+		highest, counters := highestCount(status, unit)
+		if counters > 1 {
+			want = highest
+		}
+	}
+	switch {
+	case have > want && sameUnit && e.doubts(declared):
+		e.doubt(declared, contradiction(name, have, want))
 	case have < want && measure == vocabulary.Updated:
 		e.oppose(tallyIs("RollingOut", name, have, want))
 	case have < want && e.doubts(declared):
 		e.doubt(declared, tallyIs("NotReady", name, have, want))
-	case have >= want && want > 0 && measure == vocabulary.Working:
+	case have >= want && measure == vocabulary.Working && (want > 0 || selectsNothing(status)):
 		e.favour(hinted)
 	}
 }

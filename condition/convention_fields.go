@@ -27,6 +27,9 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 		if role == vocabulary.Other {
 			role = e.roleByValue(status, name, d)
 		}
+		if role == vocabulary.Aspect && vocabulary.IsPhaseOfTask(name, e.kind) {
+			role = vocabulary.Phase
+		}
 		switch {
 		case role == vocabulary.Count:
 			hasCounts = true
@@ -69,6 +72,8 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 			e.readParts(field.name, value)
 		case field.name == "operationState" && isOneOf(value.Str("phase"), "Running"): // a task within a service
 			e.oppose(phaseIs(Pending, value, "operationState.phase", "Running"))
+		case field.role == vocabulary.Aspect:
+			e.readNestedAspect(field.name, value)
 		default:
 			e.readFields(value, inner)
 		}
@@ -114,7 +119,7 @@ func (e *evidence) readPhase(status view.Value, name, text string, whole bool) {
 		e.favour(stated)
 	case tone == vocabulary.Good:
 		e.favour(hinted)
-	case tone == vocabulary.Fatal && whole:
+	case tone >= vocabulary.Bad && whole && e.isFinalFailure(text):
 		e.oppose(phaseIs(Failed, status, name, text))
 	case tone >= vocabulary.Busy && whole, tone == vocabulary.Fatal:
 		e.oppose(phaseIs(Pending, status, name, text))
@@ -144,12 +149,20 @@ func (e *evidence) readFlag(name, text string, whole bool) {
 }
 
 func (e *evidence) readError(name string, value view.Value) {
+	if text := errorText(value); text != "" && e.doubts(declared) {
+		e.doubt(declared, Verdict{Pending, "Error", explain(name, text)})
+	}
+}
+
+// errorText returns what an error field holds: text, a message, or the first of a list.
+func errorText(value view.Value) string {
 	if value.Len() > 0 {
 		value = value.At(0)
 	}
-	if text := cmp.Or(value.Text(), value.Str("message")); !isOneOf(text, "", "false", "none", "0") && e.doubts(declared) {
-		e.doubt(declared, Verdict{Pending, "Error", explain(name, text)})
+	if text := cmp.Or(value.Text(), value.Str("message")); !isOneOf(text, "false", "none", "0") {
+		return text
 	}
+	return ""
 }
 
 // readGoal spots an upgrade under way. A goal of 8.0 is met by 8.0.32.

@@ -24,6 +24,21 @@ func (e *evidence) readParts(name string, parts view.Value) {
 	}
 }
 
+// readNestedAspect reads the status of something that the object runs, such as podStatus.
+func (e *evidence) readNestedAspect(name string, aspect view.Value) {
+	before := e.support
+	e.readFields(aspect, inner)
+	if vocabulary.IsTask(e.kind) {
+		e.support = before // what a task runs on is ready long before the task ends
+		return
+	}
+	for item := range aspect.Get("conditions").Items {
+		if c := entryOf(item); c.isFalse() && endsIn(c.kind, "Ready") && e.doubts(declared) {
+			e.doubt(declared, Verdict{Pending, "NotReady", explain(name, c.describe())})
+		}
+	}
+}
+
 func (e *evidence) readKeyedParts(name string, parts view.Value) {
 	keys := make([]string, 0, 16)
 	for key := range parts.Names {
@@ -42,6 +57,8 @@ func (e *evidence) readPartReadiness(name string, part view.Value) {
 	if ready, ok := firstNumber(part, "readyReplicas", "ready"); ok {
 		if want, _ := firstNumber(part, "desiredReplicas", "replicas", "desired", "size", "total"); ready < want {
 			e.doubt(declared, short("ReplicasNotReady", ready, want, "replicas ready in "+name))
+		} else if want > 0 && name == "instances" { // these sets are the object's own replicas
+			e.favour(hinted)
 		}
 	} else if isOneOf(part.Str("ready"), "false") {
 		e.doubt(declared, Verdict{Pending, "NotReady", name + ".ready is false"})

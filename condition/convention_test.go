@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubewait/kubewait/condition"
 )
@@ -70,7 +72,22 @@ func TestReadyByConditionsInAnyOrder(t *testing.T) {
 		"Available=True Update=Completed":                              met,
 		"PodsReady=True Storage=False:MountError":                      pending,
 		"PodsReady=True Storage=False:Mounting":                        pending,
-		"PodsReady=True Storage=True:NoError":                          met,
+		"WidgetReady=True Storage=True:NoError":                        met,
+		"WidgetReady=True Storage=False:MountError":                    pending,
+		"WidgetReady=True Storage=False:Mounting":                      pending,
+		"PodsReady=True Storage=True:NoError":                          unknown,
+		"WidgetNetworkReady=True":                                      unknown,
+		"DatabaseRunning=True":                                         unknown,
+		"ArtifactInStorage=True:Succeeded":                             unknown,
+		"Synced=True:ReconcileSuccess Responsive=True":                 unknown,
+		"ReconcileSucceeded=True":                                      met,
+		"PodsReady=True Available=True":                                met,
+		"Ready=True:Progressing":                                       pending,
+		"Ready=True:ChartPullFailed":                                   pending,
+		"Ready=True:ReconcileError":                                    pending,
+		"Ready=True:NoError":                                           met,
+		"Ready=True:WatchingResources":                                 met,
+		"Ready=False:Failed":                                           pending,
 		"Created=True Running=False Succeeded=True":                    met,
 	} {
 		t.Run(entries, func(t *testing.T) {
@@ -131,6 +148,10 @@ func TestReadyByFields(t *testing.T) {
 		"readyReplicas: 3, updatedReplicas: 1":                          pending,
 		"shards: [{phase: Failed}], " + ready:                           pending,
 		"history: [{phase: Failed}], " + ready:                          met,
+		"phase: Created":                                                unknown,
+		"phase: Error":                                                  pending,
+		"replicas: 2, readyReplicas: 3":                                 pending,
+		"readyReplicas: 4":                                              pending,
 		"state: 1":                                                      unknown,
 		"state: 1, reportedBy: gloo":                                    met,
 		"statuses: {a: {state: Accepted}, b: {state: Rejected}}":        pending,
@@ -156,6 +177,15 @@ func TestReadyNoticesOneSignAgainst(t *testing.T) {
 		{"phase: Ready, targetVersion: '8.1', currentVersion: %s", "v8.1.3", "8.10.0", "targetVersion is 8.1, but it is at 8.10.0"},
 		{"phase: Ready, tlsEnabled: false, warning: true, restartRequired: %s", "false", "true", "restartRequired is true"},
 		{"phase: Ready, isRollingUpdate: %s", "false", "true", "isRollingUpdate is true"},
+		{"matchedPods: 3, updatedPods: 3, readyPods: %s", "3", "2", "readyPods is 2 of 3"},
+		{"readyPods: 3, updatedPods: %s", "3", "2", "updatedPods is 2 of 3"},
+		{"updatedPods: 3, readyPods: %s", "3", "2", "readyPods is 2 of 3"},
+		{"members: 3, readyMembers: %s", "3", "4", "readyMembers is 4, but the total is 3"},
+		{"replicas: 3, readyReplicas: %s", "3", "4", "the number of ready replicas is 4, but the total is 3"},
+		{"updatedReplicas: 3, readyReplicas: %s", "3", "2", "2 replicas are ready, but updatedReplicas is 3"},
+		{"machineCount: 3, readyMachineCount: 3, updatedMachineCount: %s", "3", "2", "updatedMachineCount is 2 of 3"},
+		{"instances: [{replicas: 2, readyReplicas: 2}, {replicas: 2, readyReplicas: %s}]", "2", "1", "1 of 2 replicas ready in instances"},
+		{"phase: Ready, podStatus: {conditions: [{type: Ready, status: '%s'}]}", "True", "False", "podStatus: Ready is False"},
 		{"active: %s", "true", "false", "active is false"},
 		{"validation: %s", "Success", "Failed", "validation is Failed"},
 		{"phase: Ready, backupError: full, syncError: %s", "None", "denied", "syncError: denied"},
@@ -183,8 +213,60 @@ func TestRunningIsNotReadyForATask(t *testing.T) {
 	}
 }
 
-func TestAReadyPartDoesNotMakeATaskReady(t *testing.T) {
+func TestAReadyPartDoesNotMakeTheWholeReady(t *testing.T) {
 	const status = "status: {conditions: [{type: PodsReady, status: 'True'}]}"
 	assert.Equal(t, unknown, judge(t, condition.Ready(), object(t, "vendor.io/v1 JobSet", status)).State)
-	assert.Equal(t, met, judge(t, condition.Ready(), object(t, "vendor.io/v1 Cluster", status)).State)
+	v := judge(t, condition.Ready(), object(t, "vendor.io/v1 Cluster", status))
+	assert.Equal(t, unknown, v.State)
+	assert.Contains(t, v.Message, "PodsReady is True, but")
+}
+
+// withConditions is object with status.conditions, written as for conditionsOf.
+func withConditions(t *testing.T, kind, entries, fields string) *unstructured.Unstructured {
+	t.Helper()
+	u := object(t, kind, fields)
+	if list := conditionsOf(entries); list != nil {
+		conditions := object(t, widget, "list: ["+strings.Join(list, ", ")+"]").Object["list"]
+		require.NoError(t, unstructured.SetNestedField(u.Object, conditions, "status", "conditions"))
+	}
+	return u
+}
+
+type readyCase struct {
+	kind, conditions, fields string
+	want                     condition.State
+}
+
+func assertReady(t *testing.T, cases []readyCase) {
+	t.Helper()
+	for _, c := range cases {
+		v := condition.Ready().Evaluate(withConditions(t, c.kind, c.conditions, c.fields))
+		assert.Equal(t, c.want, v.State, "%+v: %s", c, v.Message)
+	}
+}
+
+func TestATaskIsJudgedByHowItEnds(t *testing.T) {
+	assertReady(t, []readyCase{
+		{"vendor.io/v1 Workflow", "", "status: {phase: Error}", failed},
+		{"vendor.io/v1 Backup", "", "status: {state: TimedOut}", failed},
+		{"vendor.io/v1 Backup", "Completed=True:Error", "", failed},
+		{"vendor.io/v1 CertificateRequest", "Ready=False:Denied", "", failed},
+		{"vendor.io/v1 TrainingJob", "", "status: {jobStatus: FAILED}", failed},
+		{"vendor.io/v1 CertificateRequest", "Ready=False:Pending", "", pending},
+		{"vendor.io/v1 ScheduledBackup", "", "status: {state: Error}", pending},
+		{"vendor.io/v1 Database", "", "status: {phase: Error}", pending},
+		{"vendor.io/v1 TrainingJob", "Accepted=True", "", unknown},
+		{"vendor.io/v1 TrainingJob", "", "status: {clusterStatus: {state: ready}}", unknown},
+		{"vendor.io/v1 TrainingJob", "JobSucceeded=True", "", met},
+	})
+}
+
+func TestZeroCountersNeedAControllerThatHasLooked(t *testing.T) {
+	assertReady(t, []readyCase{
+		{widget, "", "status: {observedGeneration: 2, desiredNumberScheduled: 0, numberReady: 0}", met},
+		{widget, "", "status: {observedGeneration: 2, matchedPods: 0, readyPods: 0}", met},
+		{widget, "", "status: {matchedPods: 0, readyPods: 0}", unknown},
+		{widget, "", "status: {observedGeneration: 2, replicas: 0, readyReplicas: 0}", unknown},
+		{widget, "", "status: {readyReplicas: 1}", unknown},
+	})
 }

@@ -41,14 +41,26 @@ func readCorpus(t testing.TB, file string) []labelled {
 	return corpus
 }
 
-func TestReadyScoresOnVendorObjects(t *testing.T) {
-	file := cmp.Or(os.Getenv("KUBEWAIT_VENDORS"), "../../shared/readiness/vendors.jsonl")
-	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) && os.Getenv("KUBEWAIT_VENDORS") == "" {
-		t.Skipf("%s is absent, so the vendor score is not checked: set KUBEWAIT_VENDORS to that file", file)
+// readOutsideCorpus reads a set that is not in this repository, or skips the test.
+func readOutsideCorpus(t *testing.T, name, variable string) []labelled {
+	t.Helper()
+	file := cmp.Or(os.Getenv(variable), "../../shared/readiness/"+name)
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) && os.Getenv(variable) == "" {
+		t.Skipf("%s is absent, so its score is not checked: set %s to that file", file, variable)
 	}
-	right, falseReady := score(t, readCorpus(t, file))
-	assert.GreaterOrEqual(t, right, 0.88)
-	assert.LessOrEqual(t, falseReady, 0.05)
+	return readCorpus(t, file)
+}
+
+func TestReadyScoresOnVendorObjects(t *testing.T) {
+	right, falseReady := score(t, readOutsideCorpus(t, "vendors.jsonl", "KUBEWAIT_VENDORS"))
+	assert.GreaterOrEqual(t, right, 0.94)
+	assert.LessOrEqual(t, falseReady, 0.04)
+}
+
+func TestReadyScoresOnFieldObjects(t *testing.T) {
+	right, falseReady := score(t, readOutsideCorpus(t, "field.jsonl", "KUBEWAIT_FIELD"))
+	assert.GreaterOrEqual(t, right, 0.97)
+	assert.LessOrEqual(t, falseReady, 0.02)
 }
 
 func readProjects(t *testing.T) []labelled {
@@ -62,11 +74,7 @@ func readProjects(t *testing.T) []labelled {
 		}
 		columns := strings.Split(line, "|")
 		require.Len(t, columns, 4, line)
-		u := object(t, strings.TrimSpace(columns[1]), columns[3])
-		if list := conditionsOf(columns[2]); list != nil {
-			conditions := object(t, widget, "list: ["+strings.Join(list, ", ")+"]").Object["list"]
-			require.NoError(t, unstructured.SetNestedField(u.Object, conditions, "status", "conditions"))
-		}
+		u := withConditions(t, strings.TrimSpace(columns[1]), columns[2], columns[3])
 		want := map[string]string{"yes ": "Ready", "no  ": "Pending"}[columns[0]]
 		require.NotEmpty(t, want, line)
 		corpus = append(corpus, labelled{strings.TrimSpace(line), want, u.Object})
@@ -76,8 +84,8 @@ func readProjects(t *testing.T) []labelled {
 
 func TestReadyScoresOnOtherProjects(t *testing.T) {
 	right, falseReady := score(t, readProjects(t))
-	assert.GreaterOrEqual(t, right, 0.85)
-	assert.LessOrEqual(t, falseReady, 0.08)
+	assert.GreaterOrEqual(t, right, 0.95)
+	assert.LessOrEqual(t, falseReady, 0.016)
 }
 
 // score returns the share of objects judged right on ready or not, and the share

@@ -2,8 +2,9 @@
 //
 // [Ready] knows the built-in kinds and the conventions of custom ones. [Status],
 // [Field] and [Func] ask for something specific, [All], [Any] and [Not] combine
-// conditions, and [Parse] reads kubectl wait's --for syntax. CEL is in package
-// expr, so that only its users link it.
+// conditions, and [Parse] reads kubectl wait's --for syntax. [ReadyByKind] and
+// [IgnoreGeneration] overrule Ready where it is wrong for a kind. CEL is in
+// package expr, so that only its users link it.
 //
 // Only [Exists] and [Deleted] judge a missing object. To the others it is
 // [Unknown], as is a status written for an older generation, so Not never turns

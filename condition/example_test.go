@@ -6,6 +6,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubewait/kubewait/condition"
 )
@@ -53,4 +55,26 @@ func ExampleParse() {
 func ExampleValidate() {
 	fmt.Println(condition.Validate(condition.Any(condition.Ready(), condition.Status("Ready", "yes"))))
 	// Output: condition.Any, member 2: condition "Ready" cannot have the status "yes": use True, False or Unknown
+}
+
+func ExampleReadyByKind() {
+	ready := condition.ReadyByKind(map[schema.GroupKind]condition.Condition{
+		{Group: "minio.min.io", Kind: "Tenant"}:       condition.Field("{.status.currentState}", "Initialized"),
+		{Group: "networking.k8s.io", Kind: "Ingress"}: condition.Exists(),
+	})
+	tenant := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "minio.min.io/v2", "kind": "Tenant", "status": map[string]any{"currentState": "Initialized"},
+	}}
+	fmt.Println(ready.Evaluate(tenant).State, ready.Evaluate(&corev1.Pod{}).State)
+	// Output: Met Unknown
+}
+
+func ExampleIgnoreGeneration() {
+	db := &unstructured.Unstructured{Object: map[string]any{
+		"metadata": map[string]any{"generation": int64(7)},
+		"status":   map[string]any{"observedGeneration": int64(1), "phase": "Ready"},
+	}}
+	ready := condition.IgnoreGeneration(condition.Ready())
+	fmt.Println(condition.Ready().Evaluate(db).State, ready.Evaluate(db).State)
+	// Output: Unknown Met
 }

@@ -52,7 +52,7 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 	}
 	readsStatus := f.path.root == "status" || f.path.root == ""
 	if observed, behind := o.Get("status").Behind(o.Generation); behind && readsStatus {
-		return stale("status", observed, o.Generation)
+		return withReportedError(stale("status", observed, o.Generation), &o)
 	}
 	content, err := o.Content()
 	var values []any
@@ -66,7 +66,7 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 		// Values that go missing with the stale conditions came from one.
 		if current, observed, some := o.WithoutStaleConditions(content); some {
 			if fresh, _ := f.path.find(current); len(fresh) < len(values) {
-				return stale(f.path.text, observed, o.Generation)
+				return withReportedError(stale(f.path.text, observed, o.Generation), &o)
 			}
 		}
 	}

@@ -19,7 +19,8 @@ import (
 // Unstructured or PartialObjectMetadata T. An object of another kind is Failed.
 // The verdict is Unknown, without a call to f, for a missing object, for a
 // status.observedGeneration that is behind, and for a PartialObjectMetadata
-// unless T is that type. A panic in f is Unknown too.
+// unless T is that type. A panic in f is Unknown too. [IgnoreGeneration] has f
+// called for a status that is behind.
 func Func[T client.Object](name string, f func(T) Verdict) Condition {
 	if f == nil {
 		return &broken{fmt.Errorf("condition.Func %q has a nil function: pass one that returns a Verdict", name)}
@@ -49,6 +50,7 @@ func (c *function[T]) Evaluate(obj client.Object) (v Verdict) {
 			v = Verdict{Unknown, "Panicked", explain(c.name+" panicked", quotable(&o, cause))}
 		}
 	}()
+	obj = view.Unmarked(obj)
 	arg, ok := obj.(T)
 	if !ok {
 		if arg, v, ok = c.convert(&o, obj); !ok {
@@ -56,7 +58,7 @@ func (c *function[T]) Evaluate(obj client.Object) (v Verdict) {
 		}
 	}
 	if observed, behind := o.Get("status").Behind(o.Generation); behind && !c.metadata {
-		return stale("status", observed, o.Generation)
+		return withReportedError(stale("status", observed, o.Generation), &o)
 	}
 	v = known(c.f(arg))
 	v.Message = cmp.Or(v.Message, c.name)

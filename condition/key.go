@@ -24,3 +24,19 @@ func (f *fieldCondition) Key() conditionkey.Key {
 	}
 	return conditionkey.New(name, append([]string{f.path.text}, f.want...)...)
 }
+
+func (a *anyGeneration) Key() conditionkey.Key {
+	return conditionkey.Combine("IgnoreGeneration", a.inner)
+}
+
+func (b *byKind) Key() conditionkey.Key {
+	keys := make([]string, 0, 3*len(b.rules))
+	for _, rule := range b.rules {
+		key, ok := conditionkey.Of(rule.condition)
+		if !ok {
+			return conditionkey.None
+		}
+		keys = append(keys, rule.kind.Group, rule.kind.Kind, key)
+	}
+	return conditionkey.New("ReadyByKind", keys...)
+}

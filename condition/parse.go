@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"github.com/kubewait/kubewait/condition/internal/quotes"
 )
 
 // Parse reads what follows --for= in kubectl wait, and "ready" for [Ready]:
@@ -15,6 +15,7 @@ import (
 //	delete
 //	condition=Available
 //	condition=ready=false
+//	condition=Health=Degraded
 //	jsonpath={.status.phase}=Running
 //	jsonpath='{.status.conditions[?(@.type=="Ready")].status}'=True
 //	jsonpath=.status.loadBalancer.ingress
@@ -45,6 +46,8 @@ func parse(s string) (Condition, error) {
 	switch keyword = strings.ToLower(keyword); {
 	case !utf8.ValidString(s):
 		return nil, errors.New("write it in UTF-8")
+	case quotes.StartsTypographic(s):
+		return nil, errors.New("it is in typographic quotes, which a shell does not remove: remove them")
 	case keyword == "ready" && !hasRest:
 		return Ready(), nil
 	case keyword == "create" && !hasRest:
@@ -52,15 +55,24 @@ func parse(s string) (Condition, error) {
 	case keyword == "delete" && !hasRest:
 		return Deleted(), nil
 	case keyword == "condition" && hasRest:
-		kind, want, hasWant := strings.Cut(unquote(rest), "=")
-		if !hasWant {
-			want = "True"
-		}
-		return Status(strings.Trim(kind, ` '"`), metav1.ConditionStatus(strings.Trim(want, ` '"`))), nil
+		return parseStatus(unquote(rest))
 	case keyword == "jsonpath" && hasRest:
 		return parseField(unquote(rest))
 	}
 	return nil, errors.New("write ready, create, delete, condition=TYPE[=STATUS] or jsonpath={PATH}[=VALUE]")
+}
+
+func parseStatus(s string) (Condition, error) {
+	kind, want, hasWant := strings.Cut(s, "=")
+	switch want = strings.Trim(want, ` '"`); {
+	case !hasWant:
+		want = "True"
+	case want == "":
+		return nil, errors.New("put a status after the =, or remove the = to wait for True")
+	case strings.HasPrefix(want, "="):
+		return nil, errors.New("put a single = between the type and the status")
+	}
+	return statusOf(strings.Trim(kind, ` '"`), want), nil
 }
 
 func parseField(s string) (Condition, error) {
@@ -76,6 +88,8 @@ func parseField(s string) (Condition, error) {
 	switch value = strings.TrimSpace(value); {
 	case strings.HasPrefix(value, "="):
 		return nil, errors.New("put a single = between the path and the value")
+	case quotes.StartsTypographic(value):
+		return nil, errors.New("the value is in typographic quotes, which would be compared as part of it: remove them")
 	case strings.Trim(value, `'"`) == "":
 		return nil, errors.New("put a value after the =, or remove the = to wait for any value")
 	}

@@ -14,26 +14,28 @@ const parsedPod = `metadata: {annotations: {empty: '', pair: a=b}}, spec: {conta
   status: {phase: Running, podIP: 192.0.2.1, conditions: [{type: Ready, status: 'True'}, {type: Synced, status: 'False'}]}`
 
 var parseCases = map[string]condition.State{
-	"ready":                                     met,
-	"Create":                                    met,
-	"delete":                                    pending,
-	"condition=Ready":                           met,
-	"'condition=Ready'":                         met,
-	"condition=ready=false":                     pending,
-	`condition="Synced"='False'`:                met,
-	"jsonpath={.status.phase}=Running":          met,
-	"jsonpath='{.status.phase}'=Running":        met,
-	"jsonpath='{.status.phase}'='Running'":      met,
-	`jsonpath="{.status.phase}=Running"`:        met,
-	`'jsonpath={.status.phase}="Running"'`:      met,
-	"jsonpath=.status.phase=Running":            met,
-	"jsonpath=status.phase=running":             pending,
-	"jsonpath={.status.podIP}":                  met,
-	"jsonpath={.status.podip}":                  pending,
-	"jsonpath={..phase}=Running":                met,
-	"jsonpath={.metadata.annotations.empty}":    met,
-	"jsonpath={.metadata.annotations.pair}=a=b": met,
-	"jsonpath={.spec.containers[*].name}":       unknown,
+	"ready":                    met,
+	"Create":                   met,
+	"delete":                   pending,
+	"condition=Ready":          met,
+	"'condition=Ready'":        met,
+	"condition=Ready=Degraded": pending,
+	`jsonpath={.status.conditions[?(@.message=="can’t")]}`:            pending,
+	"condition=ready=false":                                           pending,
+	`condition="Synced"='False'`:                                      met,
+	"jsonpath={.status.phase}=Running":                                met,
+	"jsonpath='{.status.phase}'=Running":                              met,
+	"jsonpath='{.status.phase}'='Running'":                            met,
+	`jsonpath="{.status.phase}=Running"`:                              met,
+	`'jsonpath={.status.phase}="Running"'`:                            met,
+	"jsonpath=.status.phase=Running":                                  met,
+	"jsonpath=status.phase=running":                                   pending,
+	"jsonpath={.status.podIP}":                                        met,
+	"jsonpath={.status.podip}":                                        pending,
+	"jsonpath={..phase}=Running":                                      met,
+	"jsonpath={.metadata.annotations.empty}":                          met,
+	"jsonpath={.metadata.annotations.pair}=a=b":                       met,
+	"jsonpath={.spec.containers[*].name}":                             unknown,
 	`jsonpath={.status.conditions[?(@.type=="Ready")].status}=True`:   met,
 	`jsonpath='{.status.conditions[?(@.type=='Ready')].status}'=True`: met,
 	`jsonpath={.status.conditions[?(@.type!="Ready")].status}=True`:   pending,
@@ -52,11 +54,38 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestParseWaitsForAnyStatusText(t *testing.T) {
+	c, err := condition.Parse("condition=Health=Degraded")
+	require.NoError(t, err)
+	for status, want := range map[string]condition.State{"Degraded": met, "degraded": met, "Healthy": pending, "Unknown": unknown} {
+		assert.Equal(t, want, judge(t, c, withConditions(t, widget, "Health="+status, "")).State, status)
+	}
+}
+
+func TestConstructorsRefuseTypographicQuotes(t *testing.T) {
+	for _, c := range []condition.Condition{
+		condition.Status("‘Ready’", "True"),
+		condition.Status("Ready", "“True”"),
+		condition.Field("{.status.conditions[?(@.type == ‘Ready’)].status}", "True"),
+	} {
+		assert.ErrorContains(t, condition.Validate(c), "typographic quotes")
+	}
+}
+
 var parseErrors = map[string]string{
-	"":                                       "write ready, create",
-	"deleted":                                "write ready, create",
-	"condition=":                             "type is empty",
-	"condition=Ready=ture":                   "use True, False or Unknown",
+	"":                                   "write ready, create",
+	"deleted":                            "write ready, create",
+	"condition=":                         "type is empty",
+	"condition=Ready=":                   "put a status",
+	"condition=Ready==True":              "single =",
+	"condition=‘Ready’":                  "typographic quotes",
+	"condition=“Ready”=False":            "typographic quotes",
+	"condition=Ready=„True“":             "typographic quotes",
+	"‘condition=Ready’":                  "typographic quotes",
+	"jsonpath=‘{.status.phase}’=Running": "typographic quotes",
+	"jsonpath={.status.phase}=“Running”": "typographic quotes",
+	"jsonpath={.status.conditions[?(@.type==“Ready”)].status}=True":   "typographic quotes",
+	"jsonpath={.status.conditions[?(@.type=='‘Ready’')].status}=True": "typographic quotes",
 	"condition=\xff":                         "UTF-8",
 	"jsonpath=":                              "write one path",
 	"jsonpath={.a":                           "write one path",

@@ -3,9 +3,12 @@ package condition
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"k8s.io/client-go/util/jsonpath"
+
+	"github.com/kubewait/kubewait/condition/internal/quotes"
 )
 
 // The limits on untrusted text. Within them a path visits each node of an
@@ -37,8 +40,15 @@ func compilePath(text string) (*path, error) {
 	return p, nil
 }
 
+// typographicOperand finds a typographic quote that opens a path, a key or a side
+// of a filter. One further inside a quoted text may be meant.
+var typographicOperand = regexp.MustCompile(`(^|[=<>\[(])\s*['"]?[` + quotes.Typographic + `]`)
+
 func parsePath(text string) (p *path, err error) {
 	body := strings.TrimSpace(text)
+	if typographicOperand.MatchString(body) {
+		return nil, errors.New(`it has typographic quotes, so it can never match: use ' or "`)
+	}
 	if strings.HasPrefix(body, "{") && strings.HasSuffix(body, "}") {
 		body = strings.TrimSpace(body[1 : len(body)-1])
 	}

@@ -11,10 +11,11 @@ import (
 // can go ahead, and Failed when only a change will help. Any other verdict says
 // what is missing.
 //
-// Built-in and Gateway API kinds have rules of their own; those with no status
-// are Met when they exist. Any other kind is judged by convention, and is
+// Built-in, Gateway API and some popular kinds have rules of their own; those
+// with no status are Met when they exist. Any other kind is judged by convention, and is
 // Unknown if it reports nothing: use [Exists] for a kind that never does. A
-// terminating object is never Met. docs/readiness.md lists the rules.
+// terminating object is never Met. docs/readiness.md lists the rules, and
+// [ReadyByKind] replaces them for the kinds you choose.
 func Ready() Condition { return ready{} }
 
 type ready struct{}
@@ -31,6 +32,9 @@ func (ready) Evaluate(obj client.Object) Verdict {
 	}
 	kind := o.GVK.GroupKind()
 	judge, ok := rules[kind]
+	if !ok {
+		judge, ok = projectRules[kind]
+	}
 	switch {
 	case ok && judge == nil, !ok && view.HasNoStatus(kind):
 		return present
@@ -41,10 +45,10 @@ func (ready) Evaluate(obj client.Object) Verdict {
 	}
 	status := o.Get("status")
 	observed, behind := status.Behind(o.Generation)
-	if behind && !isFinishedPod(kind, status) {
-		return stale("status", observed, o.Generation)
+	if behind && !isFinishedPod(kind, status) && !isStaticHelmRepository(&o) {
+		return withReportedError(stale("status", observed, o.Generation), &o)
 	}
-	return judge(resource{o, status, observed > 0})
+	return withReportedError(judge(resource{o, status, observed > 0}), &o)
 }
 
 // resource is an object that is not terminating and whose status is not behind.
@@ -101,6 +105,8 @@ var rules = map[schema.GroupKind]func(resource) Verdict{
 	{Group: "storage.k8s.io", Kind: "VolumeAttachment"}: attachmentReady,
 	{Group: "storage.k8s.io", Kind: "CSINode"}:          nil,
 
+	{Group: "resource.k8s.io", Kind: "ResourceClaim"}: resourceClaimReady,
+
 	{Kind: "Service"}: serviceReady,
 	{Group: "networking.k8s.io", Kind: "Ingress"}: ingressReady,
 
@@ -118,6 +124,7 @@ var rules = map[schema.GroupKind]func(resource) Verdict{
 
 	{Group: gatewayGroup, Kind: "GatewayClass"}:   gatewayClassReady,
 	{Group: gatewayGroup, Kind: "Gateway"}:        gatewayReady,
+	{Group: gatewayGroup, Kind: "ListenerSet"}:    gatewayReady,
 	{Group: gatewayGroup, Kind: "HTTPRoute"}:      routeReady,
 	{Group: gatewayGroup, Kind: "GRPCRoute"}:      routeReady,
 	{Group: gatewayGroup, Kind: "TLSRoute"}:       routeReady,

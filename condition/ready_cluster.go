@@ -97,3 +97,15 @@ func signingRequestReady(r resource) Verdict {
 	}
 	return Verdict{Pending, "NotApproved", "is not approved yet"}
 }
+
+func resourceClaimReady(r resource) Verdict {
+	if !r.status.Get("allocation").Exists() {
+		return Verdict{Pending, "NotAllocated", "is not allocated yet: that happens when a Pod that uses it is scheduled"}
+	}
+	for device := range r.status.Get("devices").Items {
+		if e := findEntry(device.Get("conditions"), "Ready"); e.Exists() && !e.isTrue() {
+			return within("device", device.Str("device"), e.verdict(Pending))
+		}
+	}
+	return met("is allocated")
+}

@@ -28,7 +28,7 @@ func podReady(r resource) Verdict {
 	}
 	conditions := r.status.Get("conditions")
 	v := r.require(conditions, "Ready")
-	if v.State == Met && phase == "Running" || v.Reason == "Stale" {
+	if v.State == Met && phase == "Running" || v.Reason == reasonStale {
 		return v
 	}
 	if e := findEntry(conditions, "PodScheduled"); e.isFalse() {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/condition/internal/quotes"
 	"github.com/kubewait/kubewait/condition/internal/view"
 )
 
@@ -18,15 +19,31 @@ import (
 // wanted), is listed twice with different statuses, or is for an older
 // generation: by its own observedGeneration or, lacking one, by the status's.
 func Status(conditionType string, want metav1.ConditionStatus) Condition {
-	if strings.TrimSpace(conditionType) == "" {
-		return &broken{errors.New(`the condition type is empty: name one, such as "Ready"`)}
+	c := statusOf(conditionType, string(want))
+	if Validate(c) == nil && !isOneOf(string(want), standardStatuses...) {
+		return &broken{fmt.Errorf("condition %q cannot have the status %q: use True, False or Unknown", conditionType, want)}
 	}
-	for _, valid := range []string{"True", "False", "Unknown"} {
-		if strings.EqualFold(string(want), valid) {
-			return &statusCondition{conditionType, valid, Verdict{Met, "ConditionMet", conditionType + " is " + valid}}
+	return c
+}
+
+var standardStatuses = []string{"True", "False", "Unknown"}
+
+// statusOf is Status for any wanted text, as kubectl allows.
+func statusOf(conditionType, want string) Condition {
+	switch {
+	case strings.TrimSpace(conditionType) == "":
+		return &broken{errors.New(`the condition type is empty: name one, such as "Ready"`)}
+	case strings.ContainsAny(conditionType, quotes.Typographic):
+		return &broken{fmt.Errorf("the condition type %q has typographic quotes, so it can never match: remove them", conditionType)}
+	case quotes.StartsTypographic(want):
+		return &broken{fmt.Errorf("the status %q has typographic quotes, so it can never match: remove them", want)}
+	}
+	for _, standard := range standardStatuses {
+		if strings.EqualFold(want, standard) {
+			want = standard
 		}
 	}
-	return &broken{fmt.Errorf("condition %q cannot have the status %q: use True, False or Unknown", conditionType, want)}
+	return &statusCondition{conditionType, want, Verdict{Met, "ConditionMet", conditionType + " is " + want}}
 }
 
 type statusCondition struct {
@@ -55,7 +72,7 @@ func (s *statusCondition) Evaluate(obj client.Object) Verdict {
 			marker = status
 		}
 		if observed, behind := marker.Behind(o.Generation); behind {
-			return stale("condition "+e.kind, observed, o.Generation)
+			return withReportedError(stale("condition "+e.kind, observed, o.Generation), &o)
 		}
 		if found.Exists() && !strings.EqualFold(found.status, e.status) {
 			return Verdict{Unknown, "Conflicting", found.describe() + "; but also " + e.describe()}
@@ -68,6 +85,8 @@ func (s *statusCondition) Evaluate(obj client.Object) Verdict {
 	case strings.EqualFold(found.status, s.want):
 		return s.met
 	case found.isTrue(), found.isFalse():
+		return found.verdict(Pending)
+	case !isOneOf(s.want, standardStatuses...) && !isOneOf(found.status, "", "Unknown"): // Healthy, where Degraded is wanted
 		return found.verdict(Pending)
 	}
 	return found.verdict(Unknown)

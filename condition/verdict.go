@@ -51,10 +51,6 @@ var (
 	metadataOnly = Verdict{Unknown, "MetadataOnly", view.MetadataOnlyMessage}
 )
 
-func stale(what string, observed, generation int64) Verdict {
-	return Verdict{Unknown, "Stale", view.StaleMessage(what, observed, generation)}
-}
-
 func invalid(err error) Verdict { return Verdict{Failed, "InvalidCondition", err.Error()} }
 
 // explain joins the parts that are not empty, most general first.

@@ -13,6 +13,7 @@ import (
 	"github.com/google/cel-go/ext"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/condition/internal/quotes"
 )
 
 const (
@@ -91,13 +92,16 @@ func compile(source string) (*program, error) {
 	}
 	checked, issues := env.Compile(source)
 	if err := issues.Err(); err != nil {
+		if strings.ContainsAny(source, quotes.Typographic) {
+			return nil, fmt.Errorf("compiling CEL (typographic quotes do not enclose text: use ' or \"): %w", err)
+		}
 		return nil, fmt.Errorf("compiling CEL (the object is self): %w", err)
 	}
 	if t := checked.OutputType(); !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("the CEL expression gives %s: compare it with something, so that it gives bool", t)
 	}
 	p := &program{source: source, reads: map[string]bool{}, paths: map[int64]string{}}
-	if p.Program, err = env.Program(checked, cel.CostTracking(concatenationCost{}), cel.CostLimit(costLimit)); err != nil {
+	if p.Program, err = env.Program(checked, cel.CostTracking(textCost{}), cel.CostLimit(costLimit)); err != nil {
 		return nil, fmt.Errorf("compiling CEL: %w", err)
 	}
 	for _, node := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.AllMatcher()) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/condition/internal/view"
+	"github.com/kubewait/kubewait/internal/conditionkey"
 )
 
 const reasonAbsent = "FieldAbsent"
@@ -24,6 +25,13 @@ func (e *expression) String() string {
 		return "cel(" + e.ready.source + ")"
 	}
 	return "cel(" + e.ready.source + ", failure: " + e.failed.source + ")"
+}
+
+func (e *expression) Key() conditionkey.Key {
+	if e.failed == nil {
+		return conditionkey.New("CEL", e.ready.source)
+	}
+	return conditionkey.New("CEL", e.ready.source, e.failed.source)
 }
 
 func verdict(state condition.State, reason, message string) condition.Verdict {

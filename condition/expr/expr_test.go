@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/condition/expr"
+	"github.com/kubewait/kubewait/internal/conditionkey"
 )
 
 func widget(t *testing.T, status string) client.Object {
@@ -51,6 +52,8 @@ func TestVerdicts(t *testing.T) {
 		{"stale failure", "true", "self.status.bad", "{bad: true, observedGeneration: 1}", condition.Unknown, ""},
 		{"nested loops", strings.Repeat(ten+".all(x, ", 9) + "true" + strings.Repeat(")", 9), "", "{}", condition.Failed, "cost limit"},
 		{"growing string", "'aaaaaaaaaa'" + strings.Repeat(".replace('a', 'aaaaaaaaaa')", 12) + " == ''", "", "{}", condition.Failed, "cost limit"},
+		{"growing join", "['aaaaaaaaaa']" + strings.Repeat(".map(x, [x,x,x,x].join())", 10) + " == []", "", "{}", condition.Failed, "cost limit"},
+		{"growing format", "['aaaaaaaaaa']" + strings.Repeat(".map(x, '%s%s%s%s'.format([x,x,x,x]))", 10) + " == []", "", "{}", condition.Failed, "cost limit"},
 		{"doubling field", "[self.status.s]" + strings.Repeat(".map(x, x+x+x+x)", 12) + " == []", "", "{s: a}", condition.Failed, "cost limit"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -114,4 +117,33 @@ func TestMessagesHoldNoSecretData(t *testing.T) {
 		assert.NotEmpty(t, v.Message)
 		assert.NotContains(t, v.Reason+v.Message, encoded, cel)
 	}
+}
+
+func TestCompileNamesTypographicQuotes(t *testing.T) {
+	_, err := expr.Compile("self.status.conditions.exists(c, c.type == ‘Ready’)")
+	assert.ErrorContains(t, err, "typographic quotes")
+}
+
+func TestIgnoreGenerationReachesAnExpression(t *testing.T) {
+	c, err := expr.Compile("self.status.ok && self.metadata.generation == 2")
+	require.NoError(t, err)
+	behind := &unstructured.Unstructured{Object: map[string]any{
+		"metadata": map[string]any{"generation": int64(2)},
+		"status":   map[string]any{"observedGeneration": int64(1), "ok": true},
+	}}
+	assert.Equal(t, condition.Unknown, c.Evaluate(behind).State)
+	assert.Equal(t, condition.Met, condition.IgnoreGeneration(c).Evaluate(behind).State)
+}
+
+func TestExpressionsShareAKeyOnlyWithTheSameSources(t *testing.T) {
+	key := func(c condition.Condition, err error) string {
+		require.NoError(t, err)
+		key, ok := conditionkey.Of(c)
+		require.True(t, ok)
+		return key
+	}
+	first := key(expr.Compile("self.a"))
+	assert.Equal(t, first, key(expr.Compile("self.a")))
+	assert.NotEqual(t, first, key(expr.Compile("self.b")))
+	assert.NotEqual(t, first, key(expr.CompileWithFailure("self.a", "self.b")))
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/conditionkey"
@@ -43,6 +44,9 @@ func interchangeable(t testing.TB) [][]condition.Condition {
 		{condition.Any(ready, exists)},
 		{condition.All(condition.Any(ready, exists), condition.Deleted())},
 		{condition.All(condition.Any(ready), exists, condition.Deleted())},
+		{condition.IgnoreGeneration(ready)},
+		{condition.ReadyByKind(map[schema.GroupKind]condition.Condition{{Kind: "Pod"}: exists, {Kind: "Node"}: ready})},
+		{condition.ReadyByKind(map[schema.GroupKind]condition.Condition{{Kind: "Pod"}: ready, {Kind: "Node"}: exists})},
 		{condition.All()},
 		{condition.Any()},
 	}
@@ -68,7 +72,10 @@ type usersType struct{ condition.Condition }
 func TestUsersCodeHasNoKeyAtAnyDepth(t *testing.T) {
 	function := condition.Func("ready", func(*corev1.Pod) condition.Verdict { return condition.Verdict{} })
 	for _, c := range []condition.Condition{function, usersType{condition.Ready()}} {
-		for _, outer := range []condition.Condition{c, condition.Not(c), condition.All(condition.Ready(), condition.Any(c))} {
+		for _, outer := range []condition.Condition{
+			c, condition.Not(c), condition.All(condition.Ready(), condition.Any(c)), condition.IgnoreGeneration(c),
+			condition.ReadyByKind(map[schema.GroupKind]condition.Condition{{Kind: "Pod"}: c}),
+		} {
 			_, ok := conditionkey.Of(outer)
 			assert.False(t, ok, outer)
 		}

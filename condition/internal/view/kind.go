@@ -93,3 +93,6 @@ var statusless = sync.OnceValue(func() map[schema.GroupKind]bool {
 	}
 	return kinds
 })
+
+// IsBuiltInGroup reports whether client-go has the Go types of a group.
+func IsBuiltInGroup(group string) bool { return builtIn().IsGroupRegistered(group) }

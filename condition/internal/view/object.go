@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,10 +32,27 @@ func IsNil(x any) bool {
 	return x == nil || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
 }
 
+// AnyGeneration marks an object whose status counts as current, whatever
+// generation it was written for.
+type AnyGeneration struct{ client.Object }
+
+// Unmarked returns obj without the mark of [AnyGeneration], for a user's code.
+func Unmarked(obj client.Object) client.Object {
+	if wrapped, ok := obj.(AnyGeneration); ok {
+		return wrapped.Object
+	}
+	return obj
+}
+
 // Read views obj. It returns false if obj is missing.
 func Read(obj client.Object) (Object, bool) {
 	if IsNil(obj) {
 		return Object{}, false
+	}
+	if wrapped, ok := obj.(AnyGeneration); ok {
+		o, exists := Read(wrapped.Object)
+		o.Generation = math.MinInt64 // no status is behind that, not even one at Flux's default of -1
+		return o, exists
 	}
 	o := Object{source: obj}
 	if u, ok := obj.(runtime.Unstructured); ok {

@@ -42,7 +42,8 @@ func OfCounter(name string) (Measure, string) {
 // IsReplica reports the units that are another word for replicas.
 func IsReplica(unit string) bool {
 	switch unit {
-	case "Replicas", "Pods", "Nodes", "Members", "Instances", "Machines", "Workers", "Brokers", "Servers", "Agents":
+	case "Replicas", "Pods", "Nodes", "Members", "Instances", "Machines", "Workers", "Brokers", "Servers", "Agents",
+		"WorkerReplicas", "ReplicaCount", "PodCount", "NodeCount", "MachineCount":
 		return true
 	}
 	return false
@@ -54,7 +55,7 @@ func IsTotal(name, unit string) bool {
 		return false
 	}
 	switch name[:len(name)-len(unit)] {
-	case "", "desired", "expected", "total":
+	case "", "desired", "expected", "total", "matched":
 		return true
 	}
 	return false

@@ -20,15 +20,15 @@ const (
 // tones holds single words, and phrases whose words would mislead one by one.
 var tones = index(map[Tone]string{
 	Step: `initialized initialised scheduled launched registered submitted started approved validated resolved
-		verified assigned allocated admissible fetched downloaded pulled built prepared limited`,
+		verified assigned allocated admissible fetched downloaded pulled built prepared limited created responsive`,
 	Live: `running run`,
 	Good: `ready available healthy succeeded successful successfully success complete completed done finished
 		established reconciled synced synchronized synchronised insync uptodate programmed accepted admitted
-		deployed installed applied provisioned configured created exists active activated enabled bound attached
+		deployed installed applied provisioned configured exists active activated enabled bound attached
 		connected online up ok okay green valid stable steady normal operational serving published issued
 		passed pass compliant enforced released ingested loaded mounted imported restored updated upgraded current
 		latest atlatestknown readytouse inuse live alive functional converged promoted executed present reachable
-		satisfied consistent responsive processed advertised propagated generated realized realised resolvedrefs
+		satisfied consistent processed advertised propagated generated realized realised resolvedrefs
 		provided normally wellformed balanced fulfilled`,
 	Busy: `reconciling progressing progress inprogress processing creating provisioning initializing initialising
 		installing deploying updating upgrading configuring starting restarting scaling scalingup scalingdown

@@ -22,10 +22,19 @@ func TestParseAgreesWithKubectl(t *testing.T) {
 			map[string]any{"type": "Ready", "status": "True"},
 			map[string]any{"type": "Synced", "status": "False"},
 			map[string]any{"type": "Old", "status": "True", "observedGeneration": 0},
+			map[string]any{"type": "Health", "status": "Degraded"},
+			map[string]any{"type": "Twice", "status": "True"},
+			map[string]any{"type": "Twice", "status": "False"},
 		},
 	}
 	require.NoError(t, testbed.Client().Create(t.Context(), obj))
 	cache := t.TempDir()
+	kubectlWait := func(text string) ([]byte, error) {
+		// A timeout of zero checks once.
+		return exec.CommandContext(t.Context(), testbed.Plane().Kubectl(), "--kubeconfig", testbed.Plane().Kubeconfig(),
+			"--cache-dir", cache, "--namespace", obj.GetNamespace(),
+			"wait", kind.Resource()+"."+kind.Group+"/w", "--timeout=0", "--for="+text).CombinedOutput()
+	}
 
 	for text, want := range map[string]bool{
 		"delete":                                  false,
@@ -33,6 +42,11 @@ func TestParseAgreesWithKubectl(t *testing.T) {
 		"condition=Synced":                        false,
 		"condition=synced=false":                  true,
 		"condition=Absent=false":                  false,
+		"condition=Health=Degraded":               true,
+		"condition=health=degraded":               true,
+		"condition=Health=Healthy":                false,
+		"condition=Health":                        false,
+		"condition=Ready=Degraded":                false,
 		"condition=Old":                           false,
 		"jsonpath={.status.phase}=Running":        true,
 		"jsonpath=status.phase='Running'":         true,
@@ -52,10 +66,21 @@ func TestParseAgreesWithKubectl(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, c.Evaluate(obj).State == condition.Met, "Parse(%s)", text)
 
-		// A timeout of zero checks once.
-		out, err := exec.CommandContext(t.Context(), testbed.Plane().Kubectl(), "--kubeconfig", testbed.Plane().Kubeconfig(),
-			"--cache-dir", cache, "--namespace", obj.GetNamespace(),
-			"wait", kind.Resource()+"."+kind.Group+"/w", "--timeout=0", "--for="+text).CombinedOutput()
+		out, err := kubectlWait(text)
 		assert.Equal(t, want, err == nil, "kubectl wait --for=%s: %s", text, out)
+	}
+
+	// The differences that the manual lists.
+	for text, kubectlSucceeds := range map[string]bool{
+		"condition=Twice": true,
+		`jsonpath={.status.conditions[?(@.type=="Old")].status}=True`: true,
+		"condition='Ready'": false,
+	} {
+		c, err := condition.Parse(text)
+		require.NoError(t, err)
+		assert.Equal(t, !kubectlSucceeds, c.Evaluate(obj).State == condition.Met, "Parse(%s)", text)
+
+		out, err := kubectlWait(text)
+		assert.Equal(t, kubectlSucceeds, err == nil, "kubectl wait --for=%s: %s", text, out)
 	}
 }
