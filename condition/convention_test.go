@@ -85,6 +85,8 @@ func TestReadyByConditionsInAnyOrder(t *testing.T) {
 		"Ready=True:Progressing":                                       pending,
 		"Ready=True:ChartPullFailed":                                   pending,
 		"Ready=True:ReconcileError":                                    pending,
+		"Ready=True:DependencyNotReady":                                pending,
+		"Ready=True:FailedToFetch":                                     pending,
 		"Ready=True:NoError":                                           met,
 		"Ready=True:WatchingResources":                                 met,
 		"Ready=False:Failed":                                           pending,

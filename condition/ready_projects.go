@@ -32,6 +32,8 @@ var projectRules = indexByKind([]kindsRule{
 	{"notification.toolkit.fluxcd.io", "Alert Provider", fluxNotificationReady},
 	{"kafka.strimzi.io", "KafkaNodePool", kafkaNodePoolReady},
 	{"cluster.x-k8s.io", "MachineHealthCheck", machineHealthCheckReady},
+	{"cluster.x-k8s.io", "Machine", machineReady},
+	{"machine.openshift.io", "Machine", machineReady},
 	{"kubeflow.org", "Notebook", notebookReady},
 	{"ray.io", "RayCluster", rayClusterReady},
 	{"flink.apache.org", "FlinkDeployment", flinkDeploymentReady},
@@ -124,6 +126,15 @@ func machineHealthCheckReady(r resource) Verdict {
 		return v
 	}
 	return readyUnlessOpposed(r)
+}
+
+// machineReady knows that a Provisioned machine exists, but is not a Node yet.
+func machineReady(r resource) Verdict {
+	v := byConvention(r)
+	if v.State == Met && r.status.Str("phase") == "Provisioned" {
+		return phaseVerdict(r, Pending)
+	}
+	return v
 }
 
 // notebookReady knows that a Notebook has one Pod.

@@ -80,6 +80,8 @@ func TestReadyKnowsPopularKinds(t *testing.T) {
 		{shoot, "APIServerAvailable=True", "status: {lastOperation: {state: Error}}", pending},
 		{shoot, "", "status: {lastOperation: {state: Failed}}", failed},
 
+		{"cluster.x-k8s.io/v1beta1 Machine", "Ready=True", "status: {phase: Provisioned}", pending},
+		{"cluster.x-k8s.io/v1beta1 Machine", "Ready=True", "status: {phase: Running}", met},
 		{listeners, "Accepted=True Programmed=True", "", met},
 		{listeners, "Accepted=True", "", unknown},
 		{"pkg.crossplane.io/v1 Provider", "Installed=True", "", unknown},

@@ -71,7 +71,10 @@ func ContradictsReady(reason string) bool {
 	case "", "Ready", "Succeeded", "Available": // most are these
 		return false
 	case "Progressing", "ProgressingWithRetry", "InProgress", "Reconciling", "Creating", "Provisioning", "Initializing",
-		"Updating", "Upgrading", "Deleting", "Pending", "NotReady", "Unavailable", "Unhealthy", "Degraded", "Stalled":
+		"Updating", "Upgrading", "Deleting", "Pending", "Unavailable", "Unhealthy", "Degraded", "Stalled":
+		return true
+	}
+	if strings.HasSuffix(reason, "NotReady") || strings.HasPrefix(reason, "FailedTo") {
 		return true
 	}
 	namesFailure := strings.HasSuffix(reason, "Failed") || strings.HasSuffix(reason, "Failure") || strings.HasSuffix(reason, "Error")
