@@ -51,9 +51,7 @@ func NewManagerFor(t testing.TB, cfg *rest.Config, namespace string, adjust ...f
 	if namespace != "" {
 		opts.Cache.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 	}
-	if os.Getenv("KUBEWAIT_LEGACY_QUEUE") == "1" {
-		opts.Controller.UsePriorityQueue = new(false)
-	}
+	ChooseQueue(&opts)
 	for _, f := range adjust {
 		f(&opts)
 	}
@@ -66,6 +64,13 @@ func NewManagerFor(t testing.TB, cfg *rest.Config, namespace string, adjust ...f
 		}
 	})
 	return m
+}
+
+// ChooseQueue selects controller-runtime's legacy work queue if KUBEWAIT_LEGACY_QUEUE is 1.
+func ChooseQueue(opts *manager.Options) {
+	if os.Getenv("KUBEWAIT_LEGACY_QUEUE") == "1" {
+		opts.Controller.UsePriorityQueue = new(false)
+	}
 }
 
 // Run starts the manager in the background, until [Manager.Stop] or the end of

@@ -95,11 +95,7 @@ func (w *world) release(name string) {
 	case a.subject != aProbe:
 		require.NoError(w.t, w.markReady(name, a.uid))
 	case a.every == 0:
-		for _, o := range w.operators {
-			if o != nil {
-				o.waiter.Notify(w.key(name), 0)
-			}
-		}
+		w.notify(name)
 	}
 }
 
@@ -206,7 +202,7 @@ func (w *world) unfinished(owner *ownerv1.Owner) error {
 	case released && a.workflow && !meta.IsStatusConditionTrue(owner.Status.Conditions, "Ready"):
 		return fmt.Errorf("%s is never ready: %v", a.name, owner.Status.Conditions)
 	case released && a.workflow:
-		return w.incomplete(a.name)
+		return w.incomplete(owner)
 	case !released && a.runsOut() && s.Reason != waitfor.ReasonTimedOut:
 		return fmt.Errorf("the deadline of %s is lost: %v", a.name, s)
 	case !released && !a.runsOut() && s.Reason != waitfor.ReasonWaiting:

@@ -1,56 +1,26 @@
 package faults
 
 import (
-	"context"
-	"fmt"
-	"net/http"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
-
-	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/waittest"
 )
 
-// An owner lives its life once for each write in it. The operator is killed at
+// An owner lives its life twice for each write in it. The operator is killed at
 // that write, either before the server has it or before the reply is back.
 func TestOperatorKilledAtEachWrite(t *testing.T) {
 	t.Parallel()
-	sweeps := crowd{t: t}
-	defer sweeps.wait()
-	for _, r := range sized([]role{inWorkflow, awaitObject, polled, expiring, counted}, allRoles[:len(allRoles)-1]) {
-		for when, loss := range map[string]testbed.Fault{"before": testbed.Drop(), "after": testbed.LoseReply()} {
-			sweeps.run(r.name+"/"+when, func(t *testing.T) {
-				kills := 0
-				for killed := true; killed && !t.Failed(); {
-					killed = false
-					t.Run(fmt.Sprint("write ", kills+1), func(t *testing.T) { killed = liveWithCrash(t, r, kills+1, loss) })
-					if killed {
-						kills++
-					}
-				}
-				t.Logf("killed at %d writes", kills)
-				assert.GreaterOrEqual(t, kills, 2, "a wait is saved at its start and at its end")
-			})
-		}
+	for _, r := range sized([]role{inWorkflow, awaitObject, polled, expiring, counted}, append([]role{inWorkflow}, waitRoles...)) {
+		t.Run(r.name, func(t *testing.T) {
+			t.Parallel()
+			waittest.KillAtEachWrite(t, func(t testing.TB) { live(t, r) }, waittest.Parallel(4))
+		})
 	}
 }
 
-// liveWithCrash reports false if the life had fewer than n writes.
-func liveWithCrash(t *testing.T, r role, n int, loss testbed.Fault) bool {
-	w := newWorld(t, setup{})
-	w.revive()
-	first := w.operators[0]
-	var count atomic.Int64
-	first.Requests.Intercept(writes, func(ctx context.Context, request testbed.Request, send testbed.Send) (*http.Response, error) {
-		if count.Add(1) != int64(n) {
-			return send()
-		}
-		defer first.kill()
-		return loss(ctx, request, send)
-	})
-
+func live(t testing.TB, r role) {
+	w, op := newSweptWorld(t, setup{})
 	w.create(r)
 	if !r.runsOut() {
 		w.awaitStanding(r.name, "the wait begins", standing.inProgress)
@@ -61,7 +31,6 @@ func liveWithCrash(t *testing.T, r role, n int, loss testbed.Fault) bool {
 		w.delete(r.name)
 		w.awaitEnds()
 	}
-	w.awaitSilence(sized(interval, time.Second))
+	op.Settles(sized(interval, 500*time.Millisecond))
 	w.assertNoOrphans()
-	return count.Load() >= int64(n)
 }

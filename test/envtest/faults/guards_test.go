@@ -146,7 +146,7 @@ func TestEarlyReconcilesSpendNoAttempt(t *testing.T) {
 	w.create(r)
 	first := w.awaitReason(r.name, waitfor.ReasonWaiting)
 	w.await("the owner is reconciled many times", func() error {
-		w.operators[0].waiter.Notify(w.key(r.name), 0)
+		w.notify(r.name)
 		return unless(w.reconciles.Load() >= 10)
 	})
 	assert.Equal(t, first, w.awaitReason(r.name, waitfor.ReasonWaiting))

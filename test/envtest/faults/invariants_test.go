@@ -26,6 +26,8 @@ const (
 	attemptsArePaced  = "attempts keep to the backoff"
 	foreignConditions = "no foreign condition is lost"
 	orderHolds        = "workflow order holds"
+	foreignObjects    = "no object that the workflow did not write is changed or deleted"
+	uidsLast          = "no UID changes unless an immutable field did"
 )
 
 // foreignPrefix starts the types of another controller's conditions.
@@ -101,13 +103,9 @@ func (w *world) checkVersion(old, current *ownerv1.Owner) {
 	}
 }
 
-// followHistory checks every version of every owner, on a watch that has no faults.
+// followHistory checks every version of every owner.
 func (w *world) followHistory() {
-	history, err := cache.New(testbed.Config(), cache.Options{Scheme: testbed.Scheme, DefaultNamespaces: map[string]cache.Config{w.namespace: {}}})
-	require.NoError(w.t, err)
-	informer, err := history.GetInformer(w.t.Context(), &ownerv1.Owner{})
-	require.NoError(w.t, err)
-	_, err = informer.AddEventHandler(watch.Handler(func(old, current client.Object) {
+	w.follow(&ownerv1.Owner{}, func(old, current client.Object) {
 		if current == nil {
 			return
 		}
@@ -115,7 +113,21 @@ func (w *world) followHistory() {
 			old = &ownerv1.Owner{}
 		}
 		w.checkVersion(old.(*ownerv1.Owner), current.(*ownerv1.Owner))
-	}))
+	}, w.namespace)
+}
+
+// follow calls check with each change to objects of a kind, from a watch that has no
+// faults. old is nil for a new object, and current for one that is gone.
+func (w *world) follow(kind client.Object, check func(old, current client.Object), namespaces ...string) {
+	options := cache.Options{Scheme: testbed.Scheme, Mapper: testbed.Client().RESTMapper(), DefaultNamespaces: map[string]cache.Config{}}
+	for _, namespace := range namespaces {
+		options.DefaultNamespaces[namespace] = cache.Config{}
+	}
+	history, err := cache.New(testbed.Config(), options)
+	require.NoError(w.t, err)
+	informer, err := history.GetInformer(w.t.Context(), kind)
+	require.NoError(w.t, err)
+	_, err = informer.AddEventHandler(watch.Handler(check))
 	require.NoError(w.t, err)
 
 	ctx, cancel := context.WithCancel(context.Background())

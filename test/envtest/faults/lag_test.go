@@ -65,7 +65,7 @@ func TestFailedCheckDoesNotLetALaggingCacheUndoAMetWait(t *testing.T) {
 
 			reads := testbed.Match{Resource: "configmaps", Namespace: w.namespace, Where: func(r testbed.Request) bool { return r.Verb != "watch" }}
 			mend := w.api.Intercept(reads, testbed.Fail(http.StatusTooManyRequests))
-			w.operators[0].waiter.Notify(w.key(r.name), 0)
+			w.notify(r.name)
 			w.awaitReason(r.name, waitfor.ReasonCheckFailed)
 			mend()
 			w.awaitEnds()

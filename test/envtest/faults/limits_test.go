@@ -143,7 +143,7 @@ func TestLimitDeadlineRunsWhileChecksFail(t *testing.T) {
 	w.awaitSilence(time.Second)
 	assert.Equal(t, waitfor.ReasonTimedOut, standingOf(w.mustGet(r.name)).Reason, "under Fail, nothing checks a Reschedule again")
 
-	w.operators[0].waiter.Notify(w.key(r.name), 0)
+	w.notify(r.name)
 	w.awaitEnds()
 }
 
@@ -156,7 +156,7 @@ func TestLimitFailedCheckEndsAMetWait(t *testing.T) {
 	w.awaitEnds()
 
 	w.spoilProbes(func(context.Context) error { return errors.New("no answer") })
-	w.operators[0].waiter.Notify(w.key(awaitProbe.name), 0)
+	w.notify(awaitProbe.name)
 	assert.True(t, w.awaitReason(awaitProbe.name, waitfor.ReasonCheckFailed).Since.After(first.Since))
 	w.mendProbes()
 	w.awaitEnds()
@@ -177,7 +177,7 @@ func TestLimitCachedReadinessCanBeStale(t *testing.T) {
 	w.cast[awaitObject.name].unruly.Store(true)
 	release := w.api.HoldWatches(testbed.Match{Resource: "configmaps"})
 	w.deleteSubject(awaitObject.name)
-	w.operators[0].waiter.Notify(w.key(awaitObject.name), 0)
+	w.notify(awaitObject.name)
 	w.awaitSilence(time.Second)
 	assert.Equal(t, waitfor.ReasonMet, standingOf(w.mustGet(awaitObject.name)).Reason)
 	release()

@@ -71,7 +71,8 @@ var (
 		{name: "reschedule-deadline", every: interval, timeout: soon, policy: waitfor.GiveUp()},
 		{name: "poll-deadline", subject: aProbe, every: interval, polls: true, timeout: soon},
 	}
-	allRoles = slices.Concat(waitRoles, []role{inWorkflow, {name: "second-workflow", workflow: true}})
+	workflowRoles = []role{inWorkflow, {name: "second-workflow", workflow: true}}
+	allRoles      = slices.Concat(waitRoles, workflowRoles)
 )
 
 // runsOut reports whether the wait is meant to time out.

@@ -17,6 +17,7 @@ import (
 
 const (
 	buildRounds    = 4
+	hostileRounds  = 4
 	teardownRounds = 2
 )
 
@@ -114,6 +115,13 @@ func (k weather) blow(t *testing.T, seed uint64) {
 	s.play(k, script)
 	s.replaceDeleted()
 	s.awaitEnds()
+	if k.hostile {
+		// By now the neighbour has every object to work on.
+		s.play(k, make([][]func(), hostileRounds))
+		s.replaceDeleted()
+		s.operators[0].kill()
+		s.awaitEnds()
+	}
 
 	// Workflows are torn down, and a late subject still ends an Await that has timed out.
 	script = make([][]func(), teardownRounds)
@@ -130,6 +138,9 @@ func (k weather) blow(t *testing.T, seed uint64) {
 	s.awaitEnds()
 	s.awaitSilence(sized(time.Second, 11*time.Second))
 	s.assertNoOrphans()
+	if k.hostile {
+		s.neighbour.assertUntouched()
+	}
 	if k.always != nil {
 		assert.Positive(t, s.hits.Load(), "the fault never took effect")
 	}

@@ -1,6 +1,8 @@
 package faults
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,13 +27,13 @@ import (
 )
 
 // newWorkflow builds Base → Subject → Cloud → Near and Far. Base, Near and Far
-// are Secrets named "<owner>.<step>", and Far is in another namespace.
-func (w *world) newWorkflow(waiter *waitfor.Waiter) *dependent.Workflow[*ownerv1.Owner] {
+// are Secrets named "<owner>.<step>", and Far is in another namespace. Beside a
+// hostile neighbour, a Deployment named Web follows Cloud too.
+func (w *world) newWorkflow(waiter *waitfor.Waiter) (*dependent.Workflow[*ownerv1.Owner], error) {
 	secret := func(step string) *dependent.Step[*ownerv1.Owner, *corev1.Secret] {
 		return dependent.Object(step, &corev1.Secret{}, func(_ context.Context, owner *ownerv1.Owner) (*corev1.Secret, error) {
-			key := w.secretKey(owner.Name, step)
-			return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}, nil
-		})
+			return w.desiredSecret(owner, step), nil
+		}).Replace()
 	}
 	base := secret("Base")
 	gate := dependent.Wait(waitName, func(_ context.Context, owner *ownerv1.Owner) (struct{}, waitfor.Subject, error) {
@@ -38,10 +41,46 @@ func (w *world) newWorkflow(waiter *waitfor.Waiter) *dependent.Workflow[*ownerv1
 	}).After(base)
 	external := dependent.External("Cloud", &w.cloud, waitfor.Reschedule(reschedule.Every(interval/5))).
 		Timeout(never, waitfor.Fail()).After(gate)
-	flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: "faults.kubewait.example/flow"},
-		base, gate, external, secret("Near").After(external), secret("Far").After(external))
-	require.NoError(w.t, err)
-	return flow
+	steps := []dependent.Node[*ownerv1.Owner]{base, gate, external, secret("Near").After(external), secret("Far").After(external)}
+	if w.hostile {
+		steps = append(steps, dependent.Object("Web", &appsv1.Deployment{}, desiredDeployment).
+			ReadyWhen(condition.Exists()).Replace().After(external))
+	}
+	return dependent.NewWorkflow(waiter, dependent.Config{Name: workflowName}, steps...)
+}
+
+const workflowName = "faults.kubewait.example/flow"
+
+// desiredSecret has spec.value in a field that can change. Near also has spec.count in
+// its type, which is immutable.
+func (w *world) desiredSecret(owner *ownerv1.Owner, step string) *corev1.Secret {
+	key := w.secretKey(owner.Name, step)
+	secret := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name},
+		Data:       map[string][]byte{"value": []byte("of " + owner.Spec.Value)},
+	}
+	if step == "Near" {
+		secret.Type = corev1.SecretType(fmt.Sprint("kubewait.example/v", owner.Spec.Count))
+	}
+	return secret
+}
+
+// desiredDeployment gets the Recreate strategy once spec.value is set. The server
+// refuses that apply, as it keeps its default rollingUpdate, yet nothing is immutable.
+func desiredDeployment(_ context.Context, owner *ownerv1.Owner) (*appsv1.Deployment, error) {
+	labels := map[string]string{"app": owner.Name}
+	web := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: owner.Name + ".web"}, Spec: appsv1.DeploymentSpec{
+		Replicas: new(int32(2)),
+		Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: labels},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "app"}}},
+		},
+	}}
+	if owner.Spec.Value != "" {
+		web.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
+	}
+	return web, nil
 }
 
 func (w *world) secretKey(owner, step string) client.ObjectKey {
@@ -133,14 +172,31 @@ func (c *cloud) move(ctx context.Context, owner string, next map[stage]stage) (s
 	return c.stages[owner], nil
 }
 
-// incomplete names what a ready workflow lacks.
-func (w *world) incomplete(owner string) error {
+// incomplete names what a ready workflow lacks, or has in the wrong state.
+func (w *world) incomplete(owner *ownerv1.Owner) error {
 	ctx := w.t.Context()
-	err := errors.Join(w.lookUp(ctx, owner, "Base"), w.lookUp(ctx, owner, "Near"), w.lookUp(ctx, owner, "Far"))
-	if w.cloud.stageOf(owner) != up {
-		return errors.Join(err, fmt.Errorf("the cloud resource of %s is not ready", owner))
+	var errs []error
+	for _, step := range []string{"Base", "Near", "Far"} {
+		want, have := w.desiredSecret(owner, step), &corev1.Secret{}
+		err := testbed.Client().Get(ctx, client.ObjectKeyFromObject(want), have)
+		if err == nil && (have.Type != cmp.Or(want.Type, corev1.SecretTypeOpaque) || !bytes.Equal(have.Data["value"], want.Data["value"])) {
+			err = fmt.Errorf("%s has type %s and the value %q, for %+v", have.Name, have.Type, have.Data["value"], owner.Spec)
+		}
+		errs = append(errs, err)
 	}
-	return err
+	if w.hostile {
+		web := &appsv1.Deployment{}
+		err := testbed.Client().Get(ctx, w.key(owner.Name+".web"), web)
+		recreates := web.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
+		if err == nil && (*web.Spec.Replicas != 2 || recreates != (owner.Spec.Value != "")) {
+			err = fmt.Errorf("%s has %d replicas and the strategy %s, for %+v", web.Name, *web.Spec.Replicas, web.Spec.Strategy.Type, owner.Spec)
+		}
+		errs = append(errs, err)
+	}
+	if w.cloud.stageOf(owner.Name) != up {
+		errs = append(errs, fmt.Errorf("the cloud resource of %s is not ready", owner.Name))
+	}
+	return errors.Join(errs...)
 }
 
 // assertNoOrphans is for when every workflow's owner is gone.
@@ -150,8 +206,15 @@ func (w *world) assertNoOrphans() {
 		var secrets corev1.SecretList
 		require.NoError(w.t, testbed.Client().List(w.t.Context(), &secrets, client.InNamespace(namespace)))
 		for _, secret := range secrets.Items {
-			w.t.Errorf("BROKEN: nothing is orphaned: Secret %s is left, made %v ago", secret.Name, time.Since(secret.CreationTimestamp.Time))
+			if !isNeighbours(&secret) {
+				w.t.Errorf("BROKEN: nothing is orphaned: Secret %s is left, made %v ago", secret.Name, time.Since(secret.CreationTimestamp.Time))
+			}
 		}
+	}
+	if w.hostile {
+		var deployments appsv1.DeploymentList
+		require.NoError(w.t, testbed.Client().List(w.t.Context(), &deployments, client.InNamespace(w.namespace)))
+		assert.Empty(w.t, deployments.Items, "BROKEN: nothing is orphaned")
 	}
 	for name := range w.cast {
 		assert.Equal(w.t, absent, w.cloud.stageOf(name), "BROKEN: nothing is orphaned: the cloud resource of %s is left", name)

@@ -16,19 +16,21 @@ import (
 
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/waitfor"
+	"github.com/kubewait/kubewait/waittest"
 )
 
 // A world is an operator, its owners and their subjects. It checks the invariants
 // on every reconcile, every stored version of an owner and every step of a workflow.
 type world struct {
 	setup
-	t *testing.T
+	t testing.TB
 	// elsewhere is where workflows put what cannot have an owner reference.
 	namespace, elsewhere string
 	// api sees the requests of every operator that the world has had.
 	api       testbed.Recorder
 	operators []*operator
 	cloud     cloud
+	neighbour *neighbour // nil unless hostile is set
 	// cast has the latest owner of each name. actors has all, by spec.target.
 	cast   map[string]*actor
 	actors sync.Map
@@ -39,6 +41,7 @@ type world struct {
 
 	mu         sync.Mutex
 	violations map[string]string
+	waiters    []*waitfor.Waiter
 }
 
 // setup is how a world's operator differs from the usual.
@@ -51,19 +54,41 @@ type setup struct {
 	workers int
 	// specOnly keeps status writes from causing reconciles.
 	specOnly bool
-	adjust   func(*manager.Options)
+	// hostile adds a neighbour, and a Deployment to the workflow.
+	hostile bool
+	adjust  func(*manager.Options)
 }
 
 // newWorld starts no operator until something is awaited.
-func newWorld(t *testing.T, s setup) *world {
-	w := &world{
-		setup: s, t: t, namespace: testbed.Namespace(t), elsewhere: testbed.Namespace(t),
-		operators: make([]*operator, max(s.replicas, 1)),
-		cast:      map[string]*actor{}, violations: map[string]string{},
+func newWorld(t testing.TB, s setup) *world {
+	w := emptyWorld(t, s)
+	w.namespace, w.operators = testbed.Namespace(t), make([]*operator, max(s.replicas, 1))
+	w.followHistory()
+	if s.hostile {
+		w.neighbour = newNeighbour(w)
 	}
+	return w
+}
+
+// newSweptWorld leaves its operator to package waittest, which kills and restarts it.
+func newSweptWorld(t testing.TB, s setup) (*world, *waittest.Operator) {
+	w := emptyWorld(t, s)
+	op := waittest.Start(t, waittest.Config{
+		Server: testbed.Config(), RunAs: w.api.Wrap(testbed.Config()), Scheme: testbed.Scheme, Options: w.configure,
+		Setup: func(mgr manager.Manager) error {
+			_, err := w.addController(mgr)
+			return err
+		},
+	})
+	w.namespace = op.Namespace
+	w.followHistory()
+	return w, op
+}
+
+func emptyWorld(t testing.TB, s setup) *world {
+	w := &world{setup: s, t: t, elsewhere: testbed.Namespace(t), cast: map[string]*actor{}, violations: map[string]string{}}
 	w.cloud.world = w
 	t.Cleanup(w.reportViolations)
-	w.followHistory()
 	w.followOrder()
 	return w
 }
