@@ -2,80 +2,63 @@ package waitfor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"time"
 
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/kube"
 )
 
-const (
-	// A check that begins just before the deadline still gets shortestCheck, and one
-	// that begins after it gets lateCheck. Neither gets more than the Timeout.
-	shortestCheck = time.Second
-	lateCheck     = 30 * time.Second
-	// maxSaveMargin is the most that is kept of the context's time for the status write.
-	maxSaveMargin = 2 * time.Second
-)
+// maxSaveMargin is the most that is kept of the context's time for the status write.
+const maxSaveMargin = 2 * time.Second
 
-// check fills in seen, whose time of beginning is set. It reports false if the
-// context cut the check short, which then counts for nothing.
-func (p *Pass) check(ctx context.Context, r *run, seen *observation) bool {
+// observe checks the subject, for no longer than limit unless that is zero. It reports
+// false if the context cut the check short, which then counts for nothing.
+func observe(ctx context.Context, subject Subject, in checkInput, limit time.Duration, c clock.PassiveClock) (decide.Observation, bool) {
 	if ctx.Err() != nil {
-		return false
+		return decide.Observation{}, false
 	}
-	reader := p.reader(r.Mode)
-	reader.last = r.state.reason != ReasonTimedOut && r.expired(&r.state, seen.began)
-	reader.maybeMet = r.condition.ObservedGeneration == p.generation &&
-		(r.condition.Reason == ReasonMet || r.condition.Reason == ReasonCheckFailed)
-	seen.unconfirmed = reader.cached() && !reader.last && r.For.checker.readsCluster()
-
 	bounded := ctx
-	// A cached read of one object bounds itself, and is too cheap to pay for a timer.
-	if _, plain := r.For.checker.(*object); !plain || !reader.cached() {
-		if limit := sooner(r.checkLimit(&r.state, seen.began), timeToSpare(ctx, seen.began)); limit > 0 {
+	// A watched read of one object bounds itself, and is too cheap to pay for a timer.
+	if _, isOneObject := subject.checker.(*object); !isOneObject || !in.reader.IsWatching() {
+		if limit = decide.Sooner(limit, timeToSpare(ctx)); limit > 0 {
 			var cancel context.CancelFunc
 			bounded, cancel = context.WithTimeout(ctx, limit)
 			defer cancel()
 		}
 	}
-	seen.finding, seen.err = checkSafely(bounded, r.For.checker, reader)
-	seen.ended = time.Now()
-	return ctx.Err() == nil || seen.err == nil && seen.state == condition.Met
-}
-
-// checkLimit is how long a check may take, or zero for a wait with no deadline.
-func (w *Wait) checkLimit(s *state, now time.Time) time.Duration {
-	switch {
-	case w.Timeout == 0 || !clockRuns(s.reason):
-		// The rounding of Since must not leave a sliver of time for another check.
-		return max(w.Timeout, w.Timeout+min(w.Timeout, resolution))
-	case w.expired(s, now):
-		return min(w.Timeout, lateCheck)
-	}
-	return max(s.Since.Add(w.Timeout).Sub(now), min(w.Timeout, shortestCheck))
+	seen := decide.Observation{Began: in.now, Checked: true}
+	seen.Finding, seen.Err = checkSafely(bounded, subject.checker, in)
+	seen.Ended = c.Now()
+	seen.Unconfirmed = in.reader.IsWatching() && !in.isFinal && subject.checker.readsCluster()
+	_, seen.Misconfigured = errors.AsType[*kube.SetupError](seen.Err)
+	return seen, ctx.Err() == nil || seen.Err == nil && seen.State == condition.Met
 }
 
 // timeToSpare is how long work may go on and still leave time to save it, if the
 // context has a deadline, as under a controller's ReconciliationTimeout. Else it is zero.
-func timeToSpare(ctx context.Context, now time.Time) time.Duration {
+func timeToSpare(ctx context.Context) time.Duration {
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		return 0
 	}
-	left := deadline.Sub(now)
+	left := time.Until(deadline)
 	return max(left-min(left/5, maxSaveMargin), 1)
 }
 
 // checkSafely turns a panic into a failed check, so that the deadline runs on.
-func checkSafely(ctx context.Context, c checker, r reader) (found finding, err error) {
+func checkSafely(ctx context.Context, c checker, in checkInput) (found decide.Finding, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the check panicked: %v", cause)
 			log.FromContext(ctx).Error(err, "A check panicked", "stack", string(debug.Stack()))
 		}
 	}()
-	return c.check(ctx, r)
+	return c.check(ctx, in)
 }

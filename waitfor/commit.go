@@ -6,9 +6,10 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/status"
-	"github.com/kubewait/kubewait/internal/watch"
 )
 
 // saveRecheck brings back an owner whose status could not be written, in case the
@@ -22,130 +23,120 @@ const saveRecheck = 10 * time.Second
 // not proceed, and requeues shortly with no error. If the owner is gone, the
 // outcome neither proceeds nor requeues.
 func (p *Pass) Commit(ctx context.Context) Outcome {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	out := p.merged.snapshot()
-	if p.memory == nil {
-		return out
-	}
-	failed := p.save(ctx)
-	switch {
-	case failed == nil:
-	case failed.outdated || len(failed.ordinary)+len(failed.terminal) > 0:
-		out.merge(failed)
-	default: // The owner is gone.
-		out = Outcome{}
-	}
-	if err := p.publish(); err != nil {
-		out.merge(new(misuse(err)))
-	}
-	if out.outdated {
-		p.waiter.Notify(p.memory.subscriber.Key, shortRequeue)
-	}
-	out.conditions = p.sheet.conditions()
-	return out
-}
-
-// save brings the store up to date with the sheet. It returns nil if that worked.
-// It is called with mu held.
-func (p *Pass) save(ctx context.Context) *Outcome {
-	if p.waiter.store != StoreMemory {
-		if changes, observe := p.unsavedChanges(); len(changes) > 0 || observe {
-			if weight := p.weigh(changes, observe); !p.postpone(weight) {
-				if err := p.write(ctx, changes, observe); err != nil {
-					return p.writeFailed(ctx, err)
-				}
-				p.noteWrite(weight)
+	if p.usable && p.conditions.paused {
+		for _, giveUp := range p.waiter.services.PauseHooks() {
+			if err := giveUp(ctx, p.owner); err != nil {
+				p.add(new(failure(err)))
 			}
 		}
 	}
-	p.announce(ctx)
+	out := p.outcome()
+	if p.usable {
+		switch err := p.conditions.save(ctx, true); {
+		case errors.Is(err, status.ErrOwnerGone):
+			out = p.saveFailed(ctx, err)
+		case err != nil:
+			out.merge(new(p.saveFailed(ctx, err)))
+		}
+		var err error
+		if out.conditions, err = p.conditions.publish(); err != nil {
+			out.merge(new(misuse(err)))
+		}
+	}
+	if out.outdated && p.record != nil {
+		out.requeue = p.waiter.store.BackOff(ctx, p.record, p.versionRead)
+	}
+	return out
+}
+
+func (p *Pass) saveFailed(ctx context.Context, err error) Outcome {
+	switch {
+	case errors.Is(err, status.ErrOwnerGone):
+		p.waiter.services.Owners.Drop(p.record)
+		return Outcome{}
+	case apierrors.IsConflict(err), ctx.Err() != nil:
+		return outdated()
+	}
+	p.waiter.services.Queue.Wake(p.record.Key(), saveRecheck)
+	return failure(err)
+}
+
+// save brings the store up to date with the entries, and then reports their transitions:
+// a decision that is lost to a conflict is made, and reported, by the next pass. isLast is
+// false for the write before a Poll blocks.
+func (c *conditions) save(ctx context.Context, isLast bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pauseIsNews := isLast && c.waiter.settings.paused != nil && c.memory.isPauseNews(c.paused)
+	if pauseIsNews {
+		c.followPause()
+	}
+	write := c.differences()
+	write.Observe, write.CallerFields = c.observe, c.callerFields && isLast
+	wrote, err := c.draft.Save(ctx, write)
+	if err != nil {
+		return err
+	}
+	if wrote && c.waiter.settings.store == StoreStatus {
+		for _, change := range write.Changes {
+			if status.Same(c.draft.Stored(change.Type), change.Condition) {
+				c.memory.markSaved(change.Type)
+			}
+		}
+	}
+	if pauseIsNews {
+		c.memory.notePause(ctx, c.paused)
+	}
+	for _, e := range c.order {
+		if e.transition != nil {
+			c.waiter.report(ctx, c.owner, e.Type, e.transition, c.parse(e.Condition))
+			e.transition = nil
+		}
+	}
 	return nil
 }
 
-// unsavedChanges lists where the sheet differs from the store, and reports whether
-// status.observedGeneration does.
-func (p *Pass) unsavedChanges() (changes []status.Change, observe bool) {
-	for i := range p.sheet.lines {
-		l := &p.sheet.lines[i]
-		if !l.decided {
+var importances = [...]status.Importance{
+	decide.NoChange: status.Unneeded, decide.TextChange: status.Wording, decide.Flip: status.Flip, decide.Progress: status.Substantial,
+}
+
+// differences returns where the entries differ from the store, and how much that matters.
+func (c *conditions) differences() status.Write {
+	var write status.Write
+	if c.waiter.settings.store == StoreMemory {
+		return write
+	}
+	for _, e := range c.order {
+		stored := c.draft.Stored(e.Type)
+		isAsStored := e.Remove && stored.Type == "" || !e.Remove && status.Same(stored, e.Condition)
+		if !e.decided || isAsStored {
 			continue
 		}
-		if stored := p.stored.Find(l.Type); l.Remove && stored.Type != "" || !l.Remove && !status.Same(stored, l.Condition) {
-			changes = append(changes, l.Change)
+		importance := status.Substantial
+		if !e.Remove && stored.ObservedGeneration == e.ObservedGeneration {
+			importance = importances[decide.Compare(c.parse(stored), c.parse(e.Condition), e.ignoreAttempts)]
 		}
+		write.Changes, write.Importance = append(write.Changes, e.Change), max(write.Importance, importance)
 	}
-	if p.observe {
-		current := p.reply
-		if current == nil {
-			current = p.owner
-		}
-		observed, has := status.Observed(current)
-		observe = has && observed != p.generation && p.memory.keepsObserved()
-	}
-	return changes, observe
+	return write
 }
 
-func (p *Pass) write(ctx context.Context, changes []status.Change, observe bool) error {
-	target := p.owner
-	if p.waiter.store == StoreStatus {
-		var err error
-		if target, err = p.patchStatus(ctx, changes, observe); err != nil {
-			return err
-		}
-		p.reply = target
-		for _, change := range changes {
-			p.memory.markSaved(change.Type)
-		}
-	} else if err := p.edit(target, changes, observe); err != nil {
-		return err
-	}
-	conditions, err := status.Conditions(target)
-	p.stored = status.NewIndex(conditions)
-	return err
-}
-
-func (p *Pass) writeFailed(ctx context.Context, err error) *Outcome {
-	switch {
-	case errors.Is(err, errOwnerGone):
-		p.waiter.owners.drop(p.memory)
-		return &Outcome{}
-	case apierrors.IsConflict(err), ctx.Err() != nil:
-		return new(outdated())
-	}
-	p.waiter.Notify(p.memory.subscriber.Key, saveRecheck)
-	return new(failure(err))
-}
-
-// publish puts what the pass has written on the caller's owner, and nothing else.
-func (p *Pass) publish() error {
-	if p.reply == nil {
-		return nil
-	}
-	var changes []status.Change
-	for i := range p.sheet.lines {
-		if l := &p.sheet.lines[i]; l.decided {
-			change := status.Change{Condition: p.stored.Find(l.Type)}
-			change.Remove, change.Type = change.Type == "", l.Type
-			changes = append(changes, change)
+// publish puts what the pass has written on the caller's owner, and returns the
+// conditions as they were decided.
+func (c *conditions) publish() ([]metav1.Condition, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	decided := make([]metav1.Condition, 0, len(c.order))
+	for _, e := range c.order {
+		if e.decided && !e.Remove {
+			decided = append(decided, e.Condition)
 		}
 	}
-	if !watch.Older(p.reply.GetResourceVersion(), p.owner.GetResourceVersion()) {
-		p.owner.SetResourceVersion(p.reply.GetResourceVersion())
-		// An update that sent the old entries back would undo the record of our write.
-		if len(p.owner.GetManagedFields()) > 0 {
-			p.owner.SetManagedFields(p.reply.GetManagedFields())
+	return decided, c.draft.Publish(func(yield func(string) bool) {
+		for _, e := range c.order {
+			if e.decided && !yield(e.Type) {
+				return
+			}
 		}
-	}
-	observed, _ := status.Observed(p.reply)
-	return p.edit(p.owner, changes, p.observe && observed == p.generation)
-}
-
-// version is the newest resourceVersion of the owner that the pass knows.
-func (p *Pass) version() string {
-	version := p.owner.GetResourceVersion()
-	if p.reply != nil && !watch.Older(p.reply.GetResourceVersion(), version) {
-		return p.reply.GetResourceVersion()
-	}
-	return version
+	}, c.observe)
 }

@@ -11,14 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
 var (
-	errOwnerGone     = errors.New("the owner is gone")
-	errOwnerDeleting = errors.New("the owner is being deleted")
-	errSpecChanged   = errors.New("the owner's spec changed")
-	errMarksChanged  = errors.New("the owner's labels or annotations changed")
+	errOwnerGone       = errors.New("the owner is gone")
+	errOwnerDeleting   = errors.New("the owner is being deleted")
+	errSpecChanged     = errors.New("the owner's spec changed")
+	errMetadataChanged = errors.New("the owner's labels or annotations changed")
 )
 
 // interrupter ends a Poll when its owner changes. The queue cannot do that: it
@@ -30,7 +31,7 @@ type interrupter struct {
 }
 
 func (i *interrupter) see(old, current client.Object) {
-	if old == nil || watch.AtLeast(i.version, current.GetResourceVersion()) {
+	if watch.AtLeast(i.version, current.GetResourceVersion()) {
 		return
 	}
 	if cause := interruption(old, current); cause != nil {
@@ -38,16 +39,16 @@ func (i *interrupter) see(old, current client.Object) {
 	}
 }
 
-// interruptible returns a context that ends when the owner changes.
-func (p *Pass) interruptible(parent context.Context) (ctx context.Context, stop func()) {
+// interruptible returns a context that ends when the owner changes from the version.
+func (m *memory) interruptible(parent context.Context, version string) (ctx context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(parent)
-	m, i := p.memory, &interrupter{p.owner.GetResourceVersion(), cancel}
+	i := &interrupter{version, cancel}
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.gone {
+	m.polls = append(m.polls, i)
+	m.mu.Unlock()
+	if m.record.Dropped() {
 		cancel(errOwnerGone)
 	}
-	m.polls = append(m.polls, i)
 	return ctx, func() {
 		cancel(nil)
 		m.mu.Lock()
@@ -60,18 +61,15 @@ func (p *Pass) interruptible(parent context.Context) (ctx context.Context, stop 
 // Poll began, or any at all under NewForClient.
 func (p *Pass) ownerChanged(ctx context.Context) error {
 	var current client.Object
-	if p.waiter.cluster != nil {
-		current, _ = p.waiter.owners.cached(ctx, p.memory)
+	if p.waiter.watches != nil {
+		current, _ = p.record.Cached(ctx)
 	} else if p.owner.GetResourceVersion() != "" {
-		current = watch.Blank(p.owner)
-		if err := p.waiter.live.Get(ctx, p.memory.subscriber.Key, current); apierrors.IsNotFound(err) {
+		current = kube.Blank(p.owner)
+		if err := p.waiter.services.Kube.Get(ctx, p.record.Key(), current); apierrors.IsNotFound(err) {
 			return errOwnerGone
 		}
 	}
-	p.mu.Lock()
-	version := p.version()
-	p.mu.Unlock()
-	if current == nil || !watch.Older(version, current.GetResourceVersion()) {
+	if current == nil || !watch.Older(p.conditions.version(), current.GetResourceVersion()) {
 		return nil
 	}
 	return interruption(p.owner, current)
@@ -87,13 +85,17 @@ func interruption(old, current client.Object) error {
 	case old.GetGeneration() != current.GetGeneration(),
 		old.GetGeneration() == 0 && !reflect.DeepEqual(contentOf(old), contentOf(current)):
 		return errSpecChanged
-	case !maps.Equal(old.GetLabels(), current.GetLabels()), !maps.Equal(old.GetAnnotations(), current.GetAnnotations()):
-		return errMarksChanged
+	case !sameLabelsAndAnnotations(old, current):
+		return errMetadataChanged
 	}
 	return nil
 }
 
-// contentOf stands in for the generation of kinds that count none, such as ConfigMap.
+func sameLabelsAndAnnotations(a, b client.Object) bool {
+	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
+}
+
+// contentOf is the spec, or what takes its place in a kind such as ConfigMap.
 func contentOf(obj client.Object) map[string]any {
 	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 	content = maps.Clone(content)

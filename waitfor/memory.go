@@ -1,121 +1,86 @@
 package waitfor
 
 import (
+	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/kubewait/kubewait/internal/watch"
+	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/owner"
 )
 
-// memory is what a waiter knows of one owner beyond its stored conditions.
+// memory is what a waiter knows of one owner's waits beyond their stored conditions.
 type memory struct {
-	id         types.UID
-	kind       *ownerKind // nil under NewForClient
-	subscriber watch.Subscriber
+	waiter *Waiter
+	record *owner.Record
 
 	mu         sync.Mutex
 	generation int64
 	notes      map[string]*note
 	polls      []*interrupter
-	whenGone   []func()
-
-	// written and seen are the resourceVersions of our last write and of the
-	// informer's last event. Until the second catches up, reply is the owner as written.
-	written, seen string
-	reply         client.Object
-	throttle      throttle
-
-	// doubt is set while the watchdog cannot find the owner in the cache.
-	doubt *doubt
-	// dropsObserved is set if the owner's schema prunes status.observedGeneration.
-	dropsObserved bool
-	cached, gone  bool
+	// paused is as the last pass found it. savedPause is as the conditions were last saved,
+	// or nil if none has been by this process.
+	paused        bool
+	savedPause    *bool
 	reportedStuck bool
 }
 
-// begin notes a pass. It reports whether the owner is older than our last write,
-// and whether its generation is a new one.
-func (m *memory) begin(owner client.Object) (stale, renewed bool) {
+// begin notes a pass, and reports whether the generation is a new one.
+func (m *memory) begin(generation int64, paused bool) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.doubt != nil {
-		m.doubt.answered = true
+	isNew := m.generation != generation
+	m.generation, m.paused = generation, paused
+	return isNew
+}
+
+func (m *memory) isPauseNews(paused bool) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.savedPause == nil || *m.savedPause != paused
+}
+
+func (m *memory) notePause(ctx context.Context, paused bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case paused:
+		log.FromContext(ctx).Info("The owner is paused")
+	case m.savedPause != nil:
+		log.FromContext(ctx).Info("The owner is no longer paused")
 	}
-	if watch.Older(owner.GetResourceVersion(), m.written) {
-		return true, false
+	m.savedPause = &paused
+}
+
+// OwnerChanged implements owner.EventHandler.
+func (m *memory) OwnerChanged(old, current client.Object) {
+	if old == nil {
+		return
 	}
-	renewed = m.generation != owner.GetGeneration()
-	m.generation = owner.GetGeneration()
-	return false, renewed
-}
-
-// wrote takes in the API server's reply to a status write.
-func (m *memory) wrote(reply client.Object) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.written, m.reply = reply.GetResourceVersion(), nil
-	if m.kind != nil && !watch.AtLeast(m.seen, m.written) {
-		m.reply = reply
+	// A generation predicate would hide a pause by annotation, and its end.
+	if m.waiter.settings.paused != nil && !sameLabelsAndAnnotations(old, current) {
+		m.waiter.services.Queue.Wake(m.record.Key(), 0)
 	}
-}
-
-// lastReply returns the owner as we last wrote it, if the cache is still behind that.
-func (m *memory) lastReply() client.Object {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.reply
-}
-
-func (m *memory) keepsObserved() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return !m.dropsObserved
-}
-
-func (m *memory) giveUpObserved() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.dropsObserved = true
-}
-
-// see takes in an event of the owner's informer. old is nil for a creation.
-func (m *memory) see(old, current client.Object) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.seen, m.cached, m.doubt = current.GetResourceVersion(), true, nil
-	if !watch.Older(m.seen, m.written) {
-		m.reply = nil
-	}
 	for _, poll := range m.polls {
 		poll.see(old, current)
 	}
 }
 
-func (m *memory) onGone(f func()) {
+// OwnerGone implements owner.Closer.
+func (m *memory) OwnerGone() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.gone {
-		go f()
-		return
-	}
-	m.whenGone = append(m.whenGone, f)
-}
-
-func (m *memory) close() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.gone = true
 	for _, poll := range m.polls {
 		poll.cancel(errOwnerGone)
 	}
-	for _, f := range m.whenGone {
-		go f()
-	}
-	m.whenGone = nil
 }
 
 // note is what is known of one of the owner's conditions. A met wait that is
@@ -125,6 +90,8 @@ type note struct {
 	since      time.Time
 	generation int64
 	inProgress bool
+	// onSchedule is set while the wait only lets a known time pass, and so is not stuck.
+	onSchedule bool
 
 	unsaved    *unsaved
 	remembered *remembered
@@ -140,9 +107,19 @@ type unsaved struct {
 
 // remembered is a met Probe that need not be called again yet.
 type remembered struct {
-	key     string
-	message string
+	keyHash string
+	state   decide.State
 	at      time.Time
+}
+
+func (r *remembered) isFor(rules *decide.Rules) bool {
+	return r.keyHash == rules.KeyHash && (r.keyHash != "" || r.state.Generation == rules.Generation)
+}
+
+func (m *memory) noteNames() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Keys(m.notes))
 }
 
 // noteOf returns a copy of the named note, whose pointers lead to constant values.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/reschedule"
 )
 
@@ -14,17 +15,9 @@ const minPollInterval = 10 * time.Millisecond
 // Mode says how a wait that is not met comes back. Modes are comparable, and the
 // zero value is [Await].
 type Mode struct {
-	kind    modeKind
+	kind    decide.ModeKind
 	backoff reschedule.Backoff
 }
-
-type modeKind uint8
-
-const (
-	awaiting modeKind = iota
-	rescheduling
-	polling
-)
 
 // Await checks once and returns. The waiter watches the subject, owned or not,
 // and wakes the owner on its next change, also after the wait is met. Reads come
@@ -36,8 +29,9 @@ func Await() Mode { return Mode{} }
 
 // Reschedule checks, then requeues the owner after the backoff's next delay. It
 // watches nothing and reads uncached. A reconcile that comes early checks nothing
-// and counts no attempt. The wait needs a Timeout, or the backoff MaxAttempts.
-func Reschedule(b reschedule.Backoff) Mode { return Mode{rescheduling, b} }
+// and counts no attempt. The wait needs a Timeout, which may be [Forever], or the
+// backoff MaxAttempts.
+func Reschedule(b reschedule.Backoff) Mode { return Mode{decide.Reschedule, b} }
 
 // Poll blocks the calling goroutine and checks every interval, uncached, at most
 // 100 times a second. The wait needs a Timeout.
@@ -50,7 +44,7 @@ func Poll(interval time.Duration) Mode {
 	if interval > 0 {
 		interval = max(interval, minPollInterval)
 	}
-	return Mode{polling, reschedule.Every(interval)}
+	return Mode{decide.Poll, reschedule.Every(interval)}
 }
 
 // String returns the name of the function that made m.
@@ -58,23 +52,21 @@ func (m Mode) String() string {
 	return [...]string{"Await", "Reschedule", "Poll"}[m.kind]
 }
 
-// paced reports whether checks are attempts that follow a backoff.
-func (m Mode) paced() bool { return m.kind != awaiting }
-
 func (m Mode) validate(timeout time.Duration) error {
 	switch {
-	case m.kind == polling && m.backoff.Initial <= 0:
+	case m.kind == decide.Poll && m.backoff.Initial <= 0:
 		return fmt.Errorf("the Poll interval is %v: pass a positive one", m.backoff.Initial)
-	case m.kind == polling && timeout == 0:
+	case m.kind == decide.Poll && timeout == 0:
 		return errors.New("this Poll would block without end: set Timeout")
-	case m.kind != rescheduling:
+	case m.kind != decide.Reschedule:
 		return nil
 	}
 	if err := m.backoff.Validate(); err != nil {
 		return err
 	}
 	if timeout == 0 && m.backoff.MaxAttempts == 0 {
-		return errors.New("this Reschedule would never end: set Timeout, or the backoff's MaxAttempts")
+		return errors.New("this Reschedule would never end: set Timeout, or the backoff's MaxAttempts; " +
+			"to poll with no end on purpose, set Timeout to waitfor.Forever")
 	}
 	return nil
 }

@@ -1,16 +1,17 @@
 package waitfor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
@@ -19,115 +20,145 @@ import (
 //
 // To wait until none is left, pass 0 and condition.Deleted().
 func Objects(list client.ObjectList, atLeast int, c condition.Condition, opts ...client.ListOption) Subject {
-	o := &objects{list: list, atLeast: atLeast, condition: c}
-	for _, opt := range opts {
-		if isNil(opt) {
-			o.nilOption = true
-			continue
-		}
-		opt.ApplyToList(&o.options)
-	}
-	return Subject{o}
+	return newSelection(list, threshold{n: atLeast}, c, opts)
 }
 
-type objects struct {
+// Quorum is met when n of the objects that the options select satisfy c. It fails only
+// when n or more are selected, and too many of them have failed for n to be reached.
+// list receives what was read.
+func Quorum(list client.ObjectList, n int, c condition.Condition, opts ...client.ListOption) Subject {
+	return newSelection(list, threshold{n: n, isQuorum: true}, c, opts)
+}
+
+type selection struct {
 	list      client.ObjectList
-	atLeast   int
+	threshold threshold
 	condition condition.Condition
 	options   client.ListOptions
 	nilOption bool
 }
 
-func (o *objects) validate() error {
-	switch {
-	case isNil(o.list):
-		return errors.New("the subject's list is nil: pass an empty one, such as &corev1.PodList{}")
-	case o.atLeast < 0:
-		return fmt.Errorf("atLeast is negative (%d): pass 0 or more", o.atLeast)
-	case o.nilOption:
-		return errors.New("a list option is nil: leave it out")
-	case o.options.Limit != 0 || o.options.Continue != "":
-		return errors.New("one page cannot show that all objects are ready: remove the Limit and Continue options")
+func newSelection(list client.ObjectList, t threshold, c condition.Condition, opts []client.ListOption) Subject {
+	s := &selection{list: list, threshold: t, condition: c}
+	for _, opt := range opts {
+		if isNil(opt) {
+			s.nilOption = true
+			continue
+		}
+		opt.ApplyToList(&s.options)
 	}
-	return condition.Validate(o.condition)
+	return Subject{s}
 }
 
-func (*objects) readsCluster() bool { return true }
-
-func (o *objects) check(ctx context.Context, r reader) (finding, error) {
-	kind, options := r.kindOf(o.list), o.options
-	err := r.List(ctx, o.list, &options)
-	if meta.IsNoMatchError(err) {
-		verdict, recheck := notInstalled(err)
-		if o.atLeast == 0 {
-			verdict.State = condition.Met
-		}
-		return finding{verdict.State, o.describe(kind) + ": " + verdict.Message, recheck}, nil
-	}
-	var t tally
-	if err == nil {
-		err = meta.EachListItem(o.list, func(item runtime.Object) error { return t.add(item, o.condition) })
-	}
-	if err != nil {
-		return finding{}, fmt.Errorf("%s: %w", o.describe(kind), err)
-	}
-
-	found := finding{state: condition.Met, message: fmt.Sprintf("%d of %d met", t.met, t.total)}
+func (s *selection) validate() error {
 	switch {
-	case t.total < o.atLeast && t.worst.State != condition.Failed:
-		found = finding{state: condition.Pending, message: fmt.Sprintf("%d of at least %d exist", t.total, o.atLeast)}
-	case t.met < t.total:
-		found.state = t.worst.State
-		found.message += "; " + describe(kind, t.worstKey, wording(t.worst))
-	case t.total == 0:
-		found.message = "none exist"
+	case isNil(s.list):
+		return errors.New("the subject's list is nil: pass an empty one, such as &corev1.PodList{}")
+	case s.threshold.isQuorum && s.threshold.n < 1:
+		return fmt.Errorf("the quorum is %d: pass 1 or more", s.threshold.n)
+	case s.threshold.n < 0:
+		return fmt.Errorf("atLeast is negative (%d): pass 0 or more", s.threshold.n)
+	case s.nilOption:
+		return errors.New("a list option is nil: leave it out")
+	case s.options.Limit != 0 || s.options.Continue != "":
+		return errors.New("one page cannot show that all objects are ready: remove the Limit and Continue options")
 	}
-	if r.mustConfirm(found.state, t.total == 0) {
-		confirmed, err := o.check(ctx, r.uncached())
-		if confirmed.state != found.state { // The cache may never hear of what it has missed.
-			confirmed.recheck = sooner(confirmed.recheck, watch.UnseenRecheck)
+	return condition.Validate(s.condition)
+}
+
+func (*selection) readsCluster() bool { return true }
+
+func (s *selection) check(ctx context.Context, in checkInput) (decide.Finding, error) {
+	read := kube.ListRead{Reader: in.reader, Into: s.list, Options: s.options, Tracker: in.tracker()}
+	defer read.Tracker.Abandon()
+	kind := in.reader.Client.KindName(s.list)
+
+	t, err := s.judge(ctx, &read, &in)
+	if missing, ok := missingKind(err); ok {
+		if missing.State == condition.Unknown && s.threshold.n == 0 {
+			missing.State, missing.Witnesses = condition.Met, in.witness("", false)
 		}
-		return confirmed, err
+		missing.Message = s.describe(kind) + ": " + missing.Message
+		return missing, nil
+	} else if err != nil {
+		return decide.Finding{}, fmt.Errorf("%s: %w", s.describe(kind), err)
 	}
-	found.message = o.describe(kind) + ": " + found.message
+
+	found := decide.Finding{State: s.threshold.state(t.counts), Message: s.describe(kind) + ": " + s.threshold.message(kind, &t)}
+	if read.Unindexed > 0 && found.State == condition.Met && !s.threshold.isQuorum {
+		found.State = condition.Pending
+		found.Message += fmt.Sprintf("; the cache's index has yet to see %d more", read.Unindexed)
+	}
+	if read.OutsideCache {
+		found.Message += outsideCache
+	}
+	if in.needsWitnesses {
+		found.Witnesses = in.witness(s.identity(t.items), read.SawBreak())
+	}
+	read.Judged(found.State, s.judgeOfEvents(&read, &t, found.State))
 	return found, nil
 }
 
-func (o *objects) describe(kind string) string {
-	text := kind + " objects"
-	if o.options.Namespace != "" {
-		text += " in " + o.options.Namespace
+// judge lists the objects, and asks the API server when a cache cannot be trusted with
+// the verdict. Beyond the cases of one object, "all are met" rests on an absence too: that
+// of an unmet object which the cache lacks.
+func (s *selection) judge(ctx context.Context, read *kube.ListRead, in *checkInput) (tally, error) {
+	if err := read.Do(ctx); err != nil {
+		return tally{}, err
 	}
-	if s := o.options.LabelSelector; s != nil && !s.Empty() {
-		text += " with " + s.String()
+	t, err := tallyOf(s.list, s.condition)
+	if err != nil || !read.FromMemory {
+		return t, err
+	}
+	state, changed := s.threshold.state(t.counts), false
+	switch {
+	case state == condition.Met && (s.threshold.isQuorum || len(t.items) > 0 && read.WasConfirmedMet(t.items)):
+	case state == condition.Met, in.isFinal, in.mayUndoMet && (!in.isAlternative || !read.WasUnmet()):
+		changed, err = read.Confirm(ctx)
+	case state == condition.Failed && s.threshold.isQuorum, read.IsDoubtful():
+		changed, err = read.ConfirmIfPossible(ctx)
+	}
+	if err != nil || !changed {
+		return t, err
+	}
+	return tallyOf(s.list, s.condition)
+}
+
+// judgeOfEvents returns nil if the read has no tracker.
+func (s *selection) judgeOfEvents(read *kube.ListRead, t *tally, state condition.State) watch.Judge {
+	if read.Tracker == nil {
+		return nil
+	}
+	members := make(map[client.ObjectKey]condition.Verdict, len(t.items))
+	for i, obj := range t.items {
+		members[client.ObjectKeyFromObject(obj)] = t.verdicts[i]
+	}
+	return &watch.ListJudge{
+		Condition: forEvents(s.condition), Selector: read.Selector(), ByField: read.SelectsByField(),
+		Sum: s.threshold.state, State: state, Members: members, Counts: t.counts,
+	}
+}
+
+// identity changes when a member is replaced, unless a quorum is all that counts.
+func (s *selection) identity(items []client.Object) string {
+	if s.threshold.isQuorum {
+		return ""
+	}
+	uids := make([]string, len(items))
+	for i, obj := range items {
+		uids[i] = string(obj.GetUID())
+	}
+	slices.Sort(uids)
+	return strings.Join(uids, " ")
+}
+
+func (s *selection) describe(kind string) string {
+	text := kind + " objects"
+	if s.options.Namespace != "" {
+		text += " in " + s.options.Namespace
+	}
+	if selector := s.options.LabelSelector; selector != nil && !selector.Empty() {
+		text += " with " + selector.String()
 	}
 	return text
-}
-
-// tally sums up the verdicts on a list's items.
-type tally struct {
-	total, met int
-	// worst is the gravest verdict that is not met. Ties go to the first name, as a
-	// cache lists in no order and the message must not change with it.
-	worst    condition.Verdict
-	worstKey client.ObjectKey
-}
-
-func (t *tally) add(item runtime.Object, c condition.Condition) error {
-	obj, ok := item.(client.Object)
-	if !ok {
-		return fmt.Errorf("the list's items are of type %T: pass a list of Kubernetes objects", item)
-	}
-	verdict, key := c.Evaluate(obj), client.ObjectKeyFromObject(obj)
-	switch {
-	case verdict.State == condition.Met:
-		t.met++
-	case t.met == t.total, cmp.Or(
-		cmp.Compare(gravity(t.worst.State), gravity(verdict.State)),
-		cmp.Compare(key.Namespace, t.worstKey.Namespace),
-		cmp.Compare(key.Name, t.worstKey.Name)) < 0:
-		t.worst, t.worstKey = verdict, key
-	}
-	t.total++
-	return nil
 }

@@ -7,10 +7,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-)
 
-// shortRequeue gives a cache time to catch up.
-const shortRequeue = 200 * time.Millisecond
+	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/status"
+)
 
 // Outcome is where one or more waits stand. The zero value does not proceed.
 type Outcome struct {
@@ -35,7 +35,8 @@ func (o Outcome) Met() bool { return o.met }
 func (o Outcome) TimedOut() bool { return o.timedOut && !o.outdated }
 
 // Checked reports whether some subject was checked. None is when a reconcile
-// comes before the next attempt is due, or while a Probe is remembered.
+// comes before the next attempt is due, while a Probe is remembered, or after a wait
+// with Once has been met.
 func (o Outcome) Checked() bool { return o.checked }
 
 // Condition returns the named condition as it was just decided. Its text can be
@@ -63,10 +64,7 @@ func (o Outcome) Result() (reconcile.Result, error) {
 	return reconcile.Result{RequeueAfter: o.requeue}, nil
 }
 
-// allClear is the outcome of no waits, which merging starts from.
-func allClear() Outcome { return Outcome{proceed: true, met: true} }
-
-func outdated() Outcome { return Outcome{outdated: true, requeue: shortRequeue} }
+func outdated() Outcome { return Outcome{outdated: true, requeue: status.ShortRequeue} }
 
 func failure(err error) Outcome {
 	if isTerminal(err) {
@@ -74,6 +72,18 @@ func failure(err error) Outcome {
 	}
 	return Outcome{ordinary: []error{err}}
 }
+
+// outcomeOf is the outcome of one wait.
+func outcomeOf(result *decide.Result) Outcome {
+	var out Outcome
+	if result.Err != nil {
+		out = failure(result.Err)
+	}
+	out.proceed, out.met, out.timedOut, out.requeue = result.Proceed, result.Met, result.TimedOut, result.Requeue
+	return out
+}
+
+func (o *Outcome) hasError() bool { return len(o.ordinary)+len(o.terminal) > 0 }
 
 // misuse is the outcome of a mistake that no retry will mend.
 func misuse(err error) Outcome { return failure(reconcile.TerminalError(err)) }
@@ -87,7 +97,7 @@ func (o *Outcome) merge(other *Outcome) {
 	o.timedOut = o.timedOut || other.timedOut
 	o.checked = o.checked || other.checked
 	o.outdated = o.outdated || other.outdated
-	o.requeue = sooner(o.requeue, other.requeue)
+	o.requeue = decide.Sooner(o.requeue, other.requeue)
 	o.ordinary = append(o.ordinary, other.ordinary...)
 	o.terminal = append(o.terminal, other.terminal...)
 }
@@ -97,12 +107,4 @@ func (o *Outcome) snapshot() Outcome {
 	c := *o
 	c.ordinary, c.terminal = slices.Clip(c.ordinary), slices.Clip(c.terminal)
 	return c
-}
-
-// sooner returns the shorter of two delays, of which zero means never.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b != 0 && b < a {
-		return b
-	}
-	return a
 }

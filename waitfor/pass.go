@@ -3,7 +3,7 @@ package waitfor
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,84 +11,80 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubewait/kubewait/internal/status"
-	"github.com/kubewait/kubewait/internal/text"
-	"github.com/kubewait/kubewait/internal/watch"
+	"github.com/kubewait/kubewait/internal/access"
+	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/kube"
+	"github.com/kubewait/kubewait/internal/owner"
 )
+
+type hiddenPass = access.Hidden[access.Pass]
 
 // Pass gathers the waits and conditions of one reconcile into one status write.
 // It is safe for concurrent use, and only [Pass.Commit] changes the owner.
 type Pass struct {
-	waiter     *Waiter
-	owner      client.Object
-	generation int64
-	// memory is nil if the pass cannot be used. Then merged says why.
-	memory *memory
+	hiddenPass
+	waiter *Waiter
+	owner  client.Object
+	// versionRead is the owner's resourceVersion at Begin.
+	versionRead string
+	// record is nil if the owner or the waiter is not valid.
+	record *owner.Record
+	// usable is false if no wait can run. Then merged says why.
+	usable     bool
+	conditions conditions
+	worker     worker
 
 	mu     sync.Mutex
-	stored status.Index
-	// recovered is set once stored has been compared with the persisted owner.
-	recovered bool
-	// reply is the owner as this pass last wrote or recovered it.
-	reply   client.Object
-	sheet   sheet
-	merged  Outcome
-	observe bool
-	// blocking counts the pass's blocked goroutines, which share one worker.
-	blocking int
+	merged Outcome
 }
 
 // Begin starts a pass over owner, as the reconcile has just read it. End it with
 // [Pass.Commit], also when you return early.
 func (w *Waiter) Begin(owner client.Object) *Pass {
-	p := &Pass{waiter: w, owner: owner, merged: allClear()}
-	if err := w.unusable(); err != nil {
-		p.merged = misuse(err)
-		return p
-	}
-	if isNil(owner) || owner.GetName() == "" {
-		p.merged = misuse(errors.New("waitfor: the owner is nil or has no name: pass the object that Reconcile has read"))
-		return p
-	}
-	if w.store != StoreMemory {
-		conditions, err := status.Conditions(owner)
-		if err != nil {
-			p.merged = misuse(err)
-			return p
-		}
-		p.stored = status.NewIndex(conditions)
-	}
-	p.generation = owner.GetGeneration()
-	p.memory, p.merged = w.admit(owner)
+	p := &Pass{waiter: w, owner: owner}
+	p.hiddenPass = access.Hide[access.Pass]((*workflowPass)(p))
+	p.merged = p.open()
 	return p
 }
 
-// admit returns the owner's memory, or the outcome that stands in for the pass.
-func (w *Waiter) admit(owner client.Object) (*memory, Outcome) {
-	m, err := w.owners.memoryOf(owner)
+// open returns the outcome that the pass starts from.
+func (p *Pass) open() Outcome {
+	w := p.waiter
+	if err := w.unusable(); err != nil {
+		return misuse(err)
+	}
+	if isNil(p.owner) || p.owner.GetName() == "" {
+		return misuse(errors.New("waitfor: the owner is nil or has no name: pass the object that Reconcile has read"))
+	}
+	record, err := w.services.Owners.RecordOf(p.owner)
 	if err != nil {
-		return nil, failure(err)
+		return failure(err)
 	}
-	stale, renewed := m.begin(owner)
-	switch hub := w.hub.Load(); {
-	case stale && hub == nil && w.recreated(owner):
-		w.owners.drop(m)
-		return w.admit(owner)
-	case stale:
-		w.Notify(m.subscriber.Key, shortRequeue)
-		return nil, outdated()
-	case renewed && hub != nil:
-		// The new spec may name other subjects. Those still wanted are about to be read.
-		hub.Disarm(&m.subscriber)
+	p.record, p.versionRead = record, p.owner.GetResourceVersion()
+	if w.store.IsStale(record, p.owner) {
+		if w.watches == nil && w.isRecreated(p.owner) {
+			w.services.Owners.Drop(record)
+			return p.open()
+		}
+		return outdated()
 	}
-	return m, allClear()
+	if err := p.conditions.open(w, record, p.owner); err != nil {
+		return misuse(err)
+	}
+	p.usable = true
+	return p.nothingWaitedFor()
 }
 
-// recreated tells a stale owner from one that the fake client, which gives out no
+// nothingWaitedFor is the outcome of no waits, which merging starts from.
+func (p *Pass) nothingWaitedFor() Outcome {
+	return Outcome{proceed: !p.conditions.paused, met: !p.conditions.paused}
+}
+
+// isRecreated tells a stale owner from one that the fake client, which gives out no
 // UIDs and counts versions per object, has made again.
-func (w *Waiter) recreated(owner client.Object) bool {
-	current := watch.Blank(owner)
-	err := w.live.Get(context.Background(), client.ObjectKeyFromObject(owner), current)
+func (w *Waiter) isRecreated(owner client.Object) bool {
+	current := kube.Blank(owner)
+	err := w.services.Kube.Get(context.Background(), client.ObjectKeyFromObject(owner), current)
 	return err == nil && current.GetResourceVersion() == owner.GetResourceVersion()
 }
 
@@ -96,73 +92,97 @@ func (w *Waiter) recreated(owner client.Object) bool {
 // once per pass. Nothing is written, except before a [Poll] blocks.
 //
 // With no waits it proceeds if the pass can be used: the waiter is running, and
-// the owner is not older than the waiter's last write.
+// the owner is neither paused nor older than the waiter's last write.
 func (p *Pass) Until(ctx context.Context, waits ...Wait) Outcome {
-	var out Outcome
-	p.run(ctx, waits, &out)
+	out, active := p.until(ctx, waits)
+	for i := range active {
+		if active[i].condition.Type != "" {
+			out.conditions = append(out.conditions, active[i].condition)
+		}
+	}
 	return out
+}
+
+func (p *Pass) until(ctx context.Context, waits []Wait) (Outcome, []activeWait) {
+	if !p.usable {
+		return p.outcome(), nil
+	}
+	if err := p.conditions.reserve(waits); err != nil {
+		refused := misuse(err)
+		p.add(&refused)
+		return refused, nil
+	}
+	active := make([]activeWait, len(waits))
+	for i := range waits {
+		active[i].Wait = &waits[i]
+	}
+	switch {
+	case p.conditions.paused:
+		for i := range active {
+			active[i].condition = p.conditions.pause(ctx, active[i].Name, true)
+		}
+	case slices.ContainsFunc(waits, func(w Wait) bool { return w.Mode.kind == decide.Poll }):
+		p.poll(ctx, active)
+	default:
+		for i := range active {
+			p.start(ctx, &active[i])
+		}
+	}
+
+	out := p.nothingWaitedFor()
+	var wakeAt time.Time
+	var recheck time.Duration
+	for i := range active {
+		out.merge(&active[i].outcome)
+		wakeAt, recheck = decide.Earlier(wakeAt, active[i].wakeAt), decide.Sooner(recheck, active[i].recheck)
+	}
+	// An event consumes the queue's timer, and callers drop results.
+	if !wakeAt.IsZero() {
+		p.waiter.services.Queue.WakeAt(p.record.Key(), wakeAt)
+	}
+	if recheck > 0 {
+		p.waiter.services.Queue.Wake(p.record.Key(), recheck)
+	}
+	p.add(&out)
+	return out, active
 }
 
 // Set adds a condition of your own to the pass's write. A zero ObservedGeneration
 // becomes the owner's generation, LastTransitionTime moves only with Status, and a
 // message that is too long is cut. Setting a wait's name ends that wait.
 func (p *Pass) Set(c metav1.Condition) {
-	if p.memory == nil {
+	if !p.usable {
 		return
 	}
-	c.Message = text.Clip(c.Message, text.MaxMessage)
-	if c.ObservedGeneration == 0 {
-		c.ObservedGeneration = p.generation
+	if err := p.conditions.set(c); err != nil {
+		p.add(new(misuse(err)))
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	prior, _ := p.prior(c.Type)
-	stampTransition(&c, &prior, time.Now())
-	if !status.Same(prior, c) || c.Type == "" {
-		if err := status.Validate(c); err != nil {
-			p.merged.merge(new(misuse(fmt.Errorf("cannot set condition %.100q: %w", c.Type, err))))
-			return
-		}
-	}
-	var n note
-	if p.waiter.store == StoreMemory {
-		n.unsaved = &unsaved{decided: c}
-	}
-	p.memory.setNote(c.Type, n)
-	p.sheet.line(c.Type).set(status.Change{Condition: c})
 }
 
 // Remove adds the removal of a condition to the pass's write. Call it for a wait
 // that no longer applies, or its condition stays as it was and counts as stuck.
 func (p *Pass) Remove(name string) {
-	if p.memory == nil {
-		return
+	if p.usable {
+		p.conditions.remove(name)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.memory.setNote(name, note{})
-	p.sheet.line(name).set(status.Change{Condition: metav1.Condition{Type: name}, Remove: true})
 }
 
 // Observe makes Commit set the owner's status.observedGeneration too, if it has
 // that field. Call it when the pass's conditions speak for the whole owner.
 func (p *Pass) Observe() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.observe = true
+	p.conditions.mu.Lock()
+	defer p.conditions.mu.Unlock()
+	p.conditions.observe = true
 }
 
 // Condition returns the named condition as Commit would leave it.
 func (p *Pass) Condition(name string) (metav1.Condition, bool) {
-	if p.memory == nil {
+	if !p.usable {
 		return metav1.Condition{}, false
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if l := p.sheet.find(name); l != nil && l.decided {
-		return l.Condition, !l.Remove
-	}
-	c, _ := p.prior(name)
+	p.conditions.mu.Lock()
+	defer p.conditions.mu.Unlock()
+	c := p.conditions.current(name)
 	return c, c.Type != ""
 }
 
@@ -183,20 +203,37 @@ func (p *Pass) add(out *Outcome) {
 	p.merged.merge(out)
 }
 
+func (p *Pass) outcome() Outcome {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.merged.snapshot()
+}
+
 // Reader reads from the cache as [Await] does: the next change to anything that it
 // has been asked for wakes the owner. Use it in a [Probe] that needs several
 // objects. It does not confirm that an object is missing.
 func (p *Pass) Reader() client.Reader {
-	if p.memory == nil {
+	if !p.usable {
 		return refusal{}
 	}
-	return p.reader(Await())
+	return p.reader()
 }
 
-func (p *Pass) reader(mode Mode) reader {
-	r := reader{live: &p.waiter.live}
-	if !mode.paced() {
-		r.hub, r.subscriber = p.waiter.hub.Load(), &p.memory.subscriber
-	}
-	return r
+func (p *Pass) reader() kube.Reader {
+	return kube.Reader{Client: p.waiter.services.Kube, Watches: p.waiter.watches, Subscriber: &p.record.Subscriber}
+}
+
+// refusal is the reader of a pass that cannot be used.
+type refusal struct{}
+
+var errUnusablePass = errors.New("waitfor: this pass cannot read: return the result of its Commit, which says why")
+
+// Get implements client.Reader.
+func (refusal) Get(context.Context, client.ObjectKey, client.Object, ...client.GetOption) error {
+	return errUnusablePass
+}
+
+// List implements client.Reader.
+func (refusal) List(context.Context, client.ObjectList, ...client.ListOption) error {
+	return errUnusablePass
 }

@@ -3,135 +3,71 @@ package waitfor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/conditionkey"
+	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/kube"
+	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// Subject is what a wait checks. Make one with [Object], [Objects], [Probe] or [All].
+// Subject is what a wait checks. Make one with [Object], [Objects], [Quorum], [Probe] or
+// [Time], and combine them with [All], [Any] and [In].
 type Subject struct{ checker checker }
 
+// checker is one kind of subject.
 type checker interface {
 	validate() error
 	// readsCluster reports whether check reads Kubernetes objects through its reader.
 	readsCluster() bool
-	check(ctx context.Context, r reader) (finding, error)
+	// check may return a Finding beside an error: what it says of the next check counts.
+	check(ctx context.Context, in checkInput) (decide.Finding, error)
 }
 
-// finding is a verdict on a subject.
-type finding struct {
-	state   condition.State
-	message string
-	// recheck is when to look again at a subject that cannot be watched yet.
-	recheck time.Duration
+// checkInput is all that a subject is told for one check.
+type checkInput struct {
+	reader kube.Reader
+	now    time.Time
+	// path names the subject among all of its owner's: the wait, and a place in it.
+	path string
+	// isFinal is set for the check that decides a timeout.
+	isFinal bool
+	// mayUndoMet is set if the last verdict, which may have come from the API server,
+	// was met, or if a failed check has since hidden what it was.
+	mayUndoMet bool
+	// isAlternative is set within Any, where the wait can be met while this subject is not.
+	isAlternative bool
+	verdictOnly   bool
+	// needsWitnesses is set for a wait with StableFor.
+	needsWitnesses bool
 }
 
 func (s Subject) validate() error {
 	if s.checker == nil {
-		return errors.New("there is no subject: set For to waitfor.Object, Objects, Probe or All")
+		return errors.New("there is no subject: set For to waitfor.Object, Objects, Quorum, Probe, Time, All or Any")
 	}
 	return s.checker.validate()
 }
 
-// Probe checks anything by calling f, on the goroutine that calls Until. The name
-// starts the condition's message.
-//
-// f must return when its context ends. An error or a panic is a failed check; to
-// end the wait, return a Failed verdict.
-func Probe(name string, f func(context.Context) (condition.Verdict, error)) Subject {
-	return Subject{&probe{name, f}}
-}
-
-type probe struct {
-	name string
-	f    func(context.Context) (condition.Verdict, error)
-}
-
-func (p *probe) validate() error {
-	switch {
-	case p.name == "":
-		return errors.New("the Probe has no name: pass one that says what it checks")
-	case p.f == nil:
-		return fmt.Errorf("the function of Probe %q is nil: pass one", p.name)
+// tracker returns nil unless events are to be judged outside the reconcile.
+func (in *checkInput) tracker() *watch.Tracker {
+	if !in.reader.IsWatching() || !in.verdictOnly && !in.needsWitnesses {
+		return nil
 	}
-	return nil
+	return &watch.Tracker{Name: in.path, VerdictOnly: in.verdictOnly, NoticeBreaks: in.needsWitnesses}
 }
 
-func (*probe) readsCluster() bool { return false }
-
-func (p *probe) check(ctx context.Context, _ reader) (finding, error) {
-	verdict, err := p.f(ctx)
-	if err != nil {
-		return finding{}, fmt.Errorf("%s: %w", p.name, err)
-	}
-	return finding{state: verdict.State, message: p.name + ": " + wording(verdict)}, nil
+// witness says that the subject is met by the thing with this identity.
+func (in *checkInput) witness(identity string, interrupted bool) []decide.Witness {
+	return []decide.Witness{{ID: shortHash(in.path + "\n" + identity)[:8], Interrupted: interrupted}}
 }
 
-// All is met when every subject is met in the same check. It fails when one does.
-func All(subjects ...Subject) Subject {
-	return Subject{group(slices.Clone(subjects))}
-}
-
-type group []Subject
-
-func (g group) validate() error {
-	if len(g) == 0 {
-		return errors.New("waitfor.All has no subjects: pass at least one")
-	}
-	for i, s := range g {
-		if err := s.validate(); err != nil {
-			return fmt.Errorf("subject %d of waitfor.All: %w", i+1, err)
-		}
-	}
-	return nil
-}
-
-func (g group) readsCluster() bool {
-	return slices.ContainsFunc(g, func(s Subject) bool { return s.checker.readsCluster() })
-}
-
-// check goes through every subject, so that each is watched and filled in.
-func (g group) check(ctx context.Context, r reader) (finding, error) {
-	all := finding{state: condition.Met}
-	var message []byte
-	var errs []error
-	for _, s := range g {
-		found, err := s.checker.check(ctx, r)
-		all.recheck = sooner(all.recheck, found.recheck)
-		switch {
-		case err != nil:
-			errs = append(errs, err)
-			continue
-		case gravity(found.state) > gravity(all.state):
-			all.state, message = found.state, message[:0]
-		case gravity(found.state) < gravity(all.state):
-			continue
-		}
-		if len(message) > 0 {
-			message = append(message, "; "...)
-		}
-		message = append(message, found.message...)
-	}
-	all.message = string(message)
-	if all.state == condition.Failed {
-		return all, nil
-	}
-	return all, joinRetryably(errs)
-}
-
-// joinRetryably keeps a terminal error from stopping the retries of an ordinary one.
-func joinRetryably(errs []error) error {
-	if slices.ContainsFunc(errs, func(err error) bool { return !isTerminal(err) }) {
-		for i, err := range errs {
-			if isTerminal(err) {
-				errs[i] = errors.New(err.Error())
-			}
-		}
-	}
-	return errors.Join(errs...)
+// forEvents is c as a tracker calls it.
+func forEvents(c condition.Condition) watch.Condition {
+	key, _ := conditionkey.Of(c)
+	return watch.Condition{Evaluate: c.Evaluate, Key: key}
 }
 
 // gravity orders verdicts. A wait treats Unknown as it does Pending.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/status"
 )
 
@@ -31,7 +32,41 @@ type Wait struct {
 	// Remember skips a met Probe for this long, and then requeues the owner to check
 	// it again. It is kept in memory, per Key.
 	Remember time.Duration
+	// Once keeps a met wait met, with no further check, until its Key changes. It
+	// survives a restart. For a gate that must stay open through changes of the spec
+	// too, set a constant Key.
+	Once bool
+	// StableFor makes the wait met only after the subject has been met for this long
+	// without a break. A failed check is a break, and so is a new UID. Under [Await],
+	// so is one that only an event showed: the condition must be pure, as for VerdictOnly.
+	StableFor time.Duration
+	// VerdictOnly says that the caller needs only the verdict, not each version of the
+	// objects. Under [Await], an event that leaves the verdict's state as it is then
+	// wakes nobody. The condition is also called outside Reconcile, so it must be pure.
+	VerdictOnly bool
 }
+
+// Forever is the Timeout of a wait that is meant to have no end, such as a [Reschedule]
+// that polls an outside system. Once its delay has stopped growing, its attempts are
+// no longer written to the status.
+const Forever = decide.Forever
+
+// The reasons of a wait's condition.
+const (
+	// ReasonWaiting goes with status False while the subject is not met yet.
+	ReasonWaiting = decide.Waiting
+	// ReasonCheckFailed goes with status Unknown when the last check gave an error.
+	ReasonCheckFailed = decide.CheckFailed
+	// ReasonTimedOut goes with status False once the deadline or the attempts are spent.
+	ReasonTimedOut = decide.TimedOut
+	// ReasonFailed goes with status False while the verdict is Failed.
+	ReasonFailed = decide.Failed
+	// ReasonMet goes with status True.
+	ReasonMet = decide.Met
+	// ReasonPaused is there while [WithPause] holds the owner. Its status is True if the
+	// wait was met, and otherwise False.
+	ReasonPaused = decide.Paused
+)
 
 // Validate reports the first mistake in w, with its fix. Until calls it; call it
 // yourself to refuse a wait that was built from a user's input.
@@ -56,6 +91,12 @@ func (w *Wait) mistake() error {
 		return fmt.Errorf("the Remember duration is negative (%v): set a positive one, or 0 to check every time", w.Remember)
 	case w.Remember > 0 && w.For.checker.readsCluster():
 		return errors.New("only a Probe can be remembered: remove Remember from a wait on Kubernetes objects")
+	case w.Remember > 0 && w.Once:
+		return errors.New("a wait with Once is never checked again, and one with Remember is: set only one of them")
+	case w.StableFor < 0:
+		return fmt.Errorf("the StableFor duration is negative (%v): set a positive one, or 0 to be met at the first check", w.StableFor)
+	case w.Timeout > 0 && w.StableFor > w.Timeout:
+		return fmt.Errorf("StableFor (%v) is beyond the Timeout (%v), so the wait could only time out: raise Timeout", w.StableFor, w.Timeout)
 	}
 	if err := w.Mode.validate(w.Timeout); err != nil {
 		return err
@@ -63,11 +104,21 @@ func (w *Wait) mistake() error {
 	return w.OnTimeout.validate()
 }
 
-// keyHash is the stored form of Key.
-func (w *Wait) keyHash() string {
-	if w.Key == "" {
-		return ""
+// rules is the wait as the decision step sees it, for an owner at the generation.
+func (w *Wait) rules(generation int64) decide.Rules {
+	rules := decide.Rules{
+		Name: w.Name, Mode: w.Mode.kind, Backoff: w.Mode.backoff, Timeout: w.Timeout,
+		Policy: w.OnTimeout.kind, PolicyDelay: w.OnTimeout.after,
+		Generation: generation, Once: w.Once, StableFor: w.StableFor,
 	}
-	sum := sha256.Sum256([]byte(w.Key))
+	if w.Key != "" {
+		rules.KeyHash = shortHash(w.Key)
+	}
+	return rules
+}
+
+// shortHash is the stored form of a Key, and of whatever else the suffix only compares.
+func shortHash(text string) string {
+	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:8])
 }

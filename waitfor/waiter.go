@@ -5,37 +5,50 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/kubewait/kubewait/internal/access"
+	"github.com/kubewait/kubewait/internal/kube"
+	"github.com/kubewait/kubewait/internal/owner"
+	"github.com/kubewait/kubewait/internal/status"
 	"github.com/kubewait/kubewait/internal/telemetry"
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
+type hiddenServices = access.Hidden[*access.Waiter]
+
 // Waiter runs the waits of one controller. It is safe for concurrent use.
 type Waiter struct {
-	settings
-	name    string
-	cluster cluster.Cluster // nil under NewForClient
-	live    watch.Live
-	metrics *telemetry.Controller
-	events  *telemetry.Events // nil under NewForClient
+	hiddenServices
+	services *access.Waiter
+	settings settings
+	name     string
+	client   client.Client
 	// mistake is what NewForClient could not return.
 	mistake error
 
-	started atomic.Bool
-	hub     atomic.Pointer[watch.Hub]
-	alarm   alarm
-	owners  owners
-	budget  budget
+	index    *watch.Index
+	watches  *kube.Watches // nil under NewForClient
+	store    *status.Store
+	metrics  *telemetry.Controller
+	memories owner.Slot[memory]
+	onGone   owner.Slot[callbacks]
+	budget   budget
+
+	added atomic.Bool
+	// startedAt is nil until the waiter can run waits.
+	startedAt atomic.Pointer[time.Time]
 }
 
 var _ source.Source = (*Waiter)(nil)
@@ -49,16 +62,17 @@ func New(c cluster.Cluster, name string, opts ...Option) (*Waiter, error) {
 	if isNil(c) {
 		return nil, errors.New("waitfor: the cluster is nil: pass the manager")
 	}
-	w := newWaiter(watch.Live{Reader: c.GetAPIReader(), Client: c.GetClient()}, name, opts)
+	w := newWaiter(c.GetClient(), kube.New(c), name, opts)
 	if w.mistake != nil {
 		return nil, w.mistake
 	}
-	events, err := telemetry.NewEvents(c, name)
-	if err != nil {
+	var err error
+	if w.services.Events, err = telemetry.NewEvents(c, name); err != nil {
 		return nil, fmt.Errorf("waitfor: %w", err)
 	}
-	w.cluster, w.events = c, events
-	w.owners.cache, w.owners.alarm = c.GetCache(), &w.alarm
+	if w.watches, err = kube.NewWatches(w.services.Kube, w.index, w.services.Queue.Wake, w.settings.uncached); err != nil {
+		return nil, fmt.Errorf("waitfor: %w", err)
+	}
 	return w, nil
 }
 
@@ -66,20 +80,32 @@ func New(c cluster.Cluster, name string, opts ...Option) (*Waiter, error) {
 // through c and has no watches, queue or Events, so the test calls Reconcile again
 // itself. Mistakes in the arguments are reported by the first wait.
 func NewForClient(c client.Client, name string, opts ...Option) *Waiter {
-	w := newWaiter(watch.Live{Reader: c, Client: c}, name, opts)
+	w := newWaiter(c, kube.NewForClient(c), name, opts)
 	if isNil(c) {
 		w.mistake = errors.New("waitfor: the client is nil: pass one, such as fake.NewClientBuilder().Build()")
 	}
+	w.startedAt.Store(new(w.now()))
 	return w
 }
 
-func newWaiter(live watch.Live, name string, opts []Option) *Waiter {
+func newWaiter(c client.Client, api *kube.Client, name string, opts []Option) *Waiter {
 	s, err := settingsOf(opts)
 	if name == "" || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsSpace) {
 		err = fmt.Errorf("the waiter's name is %q: pass the controller's name, such as \"app\"", name)
 	}
-	w := &Waiter{settings: s, name: name, live: live, metrics: telemetry.For(name)}
-	w.budget.limit = s.pollBudget
+	services := &access.Waiter{Kube: api, Clock: s.clock}
+	if isNil(s.clock) {
+		services.Clock = clock.RealClock{}
+	}
+	if api.Cluster() != nil {
+		services.Queue = owner.NewQueue(s.clock)
+	}
+	w := &Waiter{
+		hiddenServices: access.Hide(services), services: services, settings: s, name: name, client: c,
+		index: watch.NewIndex(services.Queue.Wake), metrics: telemetry.For(name), budget: budget{limit: s.pollBudget},
+	}
+	services.Owners = owner.NewRegistry(api, services.Queue, w.index)
+	w.store = &status.Store{Target: status.Target(s.store), Kube: api, Queue: services.Queue, Index: w.index, Clock: services.Clock}
 	if err != nil {
 		w.mistake = fmt.Errorf("waitfor: %w", err)
 	}
@@ -89,19 +115,21 @@ func newWaiter(live watch.Live, name string, opts []Option) *Waiter {
 // Start implements source.Source. The controller calls it; do not.
 func (w *Waiter) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 	switch {
-	case w == nil || w.cluster == nil:
+	case w == nil || w.watches == nil:
 		return errors.New("waitfor: this waiter cannot watch: make a controller's waiter with waitfor.New")
-	case w.started.Swap(true):
+	case w.added.Swap(true):
 		return fmt.Errorf("waitfor: waiter %q was added twice: make one for each controller", w.name)
 	}
-	hub := watch.NewHub(ctx, w.cluster, w.alarm.set)
-	w.alarm.connect(queue)
-	w.owners.start(ctx, hub)
-	w.hub.Store(hub)
-	go w.events.Send(ctx)
+	w.services.Queue.Connect(queue)
+	w.services.Owners.Start(ctx)
+	w.watches.Start(ctx)
+	w.startedAt.Store(new(w.now()))
+	go w.services.Events.Send(ctx)
 	go w.watchdog(ctx, w.metrics.Serve(w.census))
 	return nil
 }
+
+func (w *Waiter) now() time.Time { return w.services.Clock.Now() }
 
 // String names the source in the controller's log.
 func (w *Waiter) String() string { return "kubewait waiter " + w.Name() }
@@ -113,7 +141,7 @@ func (w *Waiter) unusable() error {
 		return errors.New("waitfor: there is no waiter: make one with waitfor.New and keep it in the reconciler")
 	case w.mistake != nil:
 		return w.mistake
-	case w.cluster != nil && w.hub.Load() == nil:
+	case w.startedAt.Load() == nil:
 		return fmt.Errorf("waitfor: waiter %q is not running: add it to its controller with WatchesRawSource(waiter)", w.name)
 	}
 	return nil
@@ -126,7 +154,7 @@ func (w *Waiter) unusable() error {
 // it saved, and keeps your unsaved edits, so that your own later update works.
 func (w *Waiter) Until(ctx context.Context, owner client.Object, waits ...Wait) Outcome {
 	p := w.Begin(owner)
-	p.run(ctx, waits, nil)
+	p.until(ctx, waits)
 	return p.Commit(ctx)
 }
 
@@ -135,8 +163,12 @@ func (w *Waiter) Until(ctx context.Context, owner client.Object, waits ...Wait) 
 //
 // As with any timer on the queue, a reconcile that comes sooner takes its place.
 func (w *Waiter) Notify(owner client.ObjectKey, after time.Duration) {
-	if w != nil && w.cluster != nil {
-		w.alarm.set(owner, after)
+	switch {
+	case w == nil || w.services == nil:
+	case after > 0:
+		w.services.Queue.WakeAt(owner, w.now().Add(after))
+	default:
+		w.services.Queue.Wake(owner, 0)
 	}
 }
 
@@ -146,9 +178,36 @@ func (w *Waiter) OnGone(owner client.Object, f func()) {
 	if f == nil || w.unusable() != nil || isNil(owner) {
 		return
 	}
-	if memory, err := w.owners.memoryOf(owner); err == nil {
-		memory.onGone(f)
+	if record, err := w.services.Owners.RecordOf(owner); err == nil {
+		w.onGone.Get(record, func() *callbacks { return &callbacks{} }).add(f)
 	}
+}
+
+// callbacks has what OnGone was given for one owner.
+type callbacks struct {
+	mu    sync.Mutex
+	funcs []func()
+	gone  bool
+}
+
+func (c *callbacks) add(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.gone {
+		go f()
+		return
+	}
+	c.funcs = append(c.funcs, f)
+}
+
+// OwnerGone implements owner.Closer.
+func (c *callbacks) OwnerGone() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.funcs {
+		go f()
+	}
+	c.funcs, c.gone = nil, true
 }
 
 // Name returns the name that the waiter was made with.
@@ -160,10 +219,22 @@ func (w *Waiter) Name() string {
 }
 
 // Client returns the cluster's client.
-func (w *Waiter) Client() client.Client { return w.live.Client }
+func (w *Waiter) Client() client.Client { return w.client }
 
 // APIReader returns a reader that asks the API server, never a cache.
-func (w *Waiter) APIReader() client.Reader { return w.live.Reader }
+func (w *Waiter) APIReader() client.Reader {
+	if c := w.Cluster(); c != nil {
+		return c.GetAPIReader()
+	}
+	return w.client
+}
 
 // Cluster returns what [New] was given, or nil for a waiter from [NewForClient].
-func (w *Waiter) Cluster() cluster.Cluster { return w.cluster }
+//
+// Deprecated: Keep the manager that you passed to New.
+func (w *Waiter) Cluster() cluster.Cluster {
+	if w.services == nil {
+		return nil
+	}
+	return w.services.Kube.Cluster()
+}

@@ -13,48 +13,61 @@ import (
 const (
 	shortestRound = 50 * time.Millisecond
 	longestRound  = 2 * time.Second
-	// answerWithin is how long a reconcile has to show that an uncached owner exists.
-	answerWithin = 5 * time.Second
-	// askEvery is how often it must show that again.
-	askEvery = 5 * time.Minute
 )
 
 // watchdog makes the rounds of the owners until ctx ends, and then drops them all.
 func (w *Waiter) watchdog(ctx context.Context, stopServing func()) {
-	ticker := time.NewTicker(min(max(w.stuckAfter/4, shortestRound), longestRound))
+	owners, stuckAfter := w.services.Owners, w.settings.stuckAfter
+	ticker := time.NewTicker(min(max(stuckAfter/4, shortestRound), longestRound))
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			stopServing()
-			for _, m := range w.owners.all() {
-				w.owners.drop(m)
+			for _, record := range owners.All() {
+				owners.Drop(record)
 			}
 			return
-		case now := <-ticker.C:
-			for _, m := range w.owners.all() {
-				w.audit(ctx, m, now)
-				if waits := m.newlyStuck(now.Add(-w.stuckAfter)); waits != nil {
-					key := m.subscriber.Key
-					log.FromContext(ctx).Info("An owner is stuck", "controller", w.name,
-						"namespace", key.Namespace, "name", key.Name, "waits", waits, "threshold", w.stuckAfter)
-				}
+		case <-ticker.C:
+		}
+		threshold := w.now().Add(-stuckAfter)
+		for _, record := range owners.All() {
+			m := w.memories.Find(record)
+			if m == nil || !m.isPolling() {
+				owners.PurgeIfGone(ctx, record)
+			}
+			if m == nil {
+				continue
+			}
+			if waits := m.newlyStuck(threshold); waits != nil {
+				log.FromContext(ctx).Info("An owner is stuck", "controller", w.name,
+					"namespace", record.Key().Namespace, "name", record.Key().Name, "waits", waits, "threshold", stuckAfter)
 			}
 		}
 	}
 }
 
+func (m *memory) isPolling() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.polls) > 0
+}
+
 // census counts the waits for a scrape.
 func (w *Waiter) census() telemetry.Census {
 	c := telemetry.Census{InProgress: map[string]int{}, Stuck: map[string]int{}, BlockedWorkers: w.budget.inUse()}
-	threshold := time.Now().Add(-w.stuckAfter)
-	for _, m := range w.owners.all() {
+	threshold := w.now().Add(-w.settings.stuckAfter)
+	for _, record := range w.services.Owners.All() {
+		m := w.memories.Find(record)
+		if m == nil {
+			continue
+		}
 		m.mu.Lock()
 		for name, n := range m.notes {
 			if m.unmet(n) && n.inProgress {
 				c.InProgress[name]++
 			}
-			if m.unmet(n) && n.since.Before(threshold) {
+			if m.isStuck(n, threshold) {
 				c.Stuck[name]++
 			}
 		}
@@ -63,9 +76,14 @@ func (w *Waiter) census() telemetry.Census {
 	return c
 }
 
-// unmet leaves out the waits that the owner's current generation has not come to.
+func (m *memory) isStuck(n *note, threshold time.Time) bool {
+	return m.unmet(n) && !n.onSchedule && n.since.Before(threshold)
+}
+
+// unmet leaves out the waits that the owner's current generation has not come to, and
+// those of a paused owner.
 func (m *memory) unmet(n *note) bool {
-	return !n.since.IsZero() && n.generation == m.generation
+	return !n.since.IsZero() && n.generation == m.generation && !m.paused
 }
 
 // newlyStuck names the waits that are unmet since before the threshold, unless the
@@ -75,7 +93,7 @@ func (m *memory) newlyStuck(threshold time.Time) []string {
 	defer m.mu.Unlock()
 	var waits []string
 	for name, n := range m.notes {
-		if m.unmet(n) && n.since.Before(threshold) {
+		if m.isStuck(n, threshold) {
 			if m.reportedStuck {
 				return nil
 			}
@@ -85,44 +103,4 @@ func (m *memory) newlyStuck(threshold time.Time) []string {
 	m.reportedStuck = waits != nil
 	slices.Sort(waits)
 	return waits
-}
-
-// doubt is about an owner that is not in the cache. Either its deletion came before
-// its memory was made, so that no event will drop it, or the controller reads it
-// from elsewhere. A reconcile tells them apart: only in the second case does a pass begin.
-type doubt struct {
-	askedAt  time.Time
-	answered bool
-}
-
-// audit drops the memory of an owner whose deletion was missed.
-func (w *Waiter) audit(ctx context.Context, m *memory, now time.Time) {
-	m.mu.Lock()
-	settled := m.cached || len(m.polls) > 0
-	m.mu.Unlock()
-	if settled {
-		return
-	}
-	obj, ok := w.owners.cached(ctx, m)
-	if !ok {
-		return
-	}
-	m.mu.Lock()
-	gone := false
-	switch d := m.doubt; {
-	case m.cached || obj != nil && obj.GetUID() == m.id:
-		m.cached, m.doubt = true, nil
-	case obj != nil: // Another object has taken the name.
-		gone = true
-	case d == nil || d.answered && now.Sub(d.askedAt) > askEvery:
-		m.doubt = &doubt{askedAt: now}
-		w.Notify(m.subscriber.Key, 0)
-	default:
-		gone = !d.answered && now.Sub(d.askedAt) > answerWithin
-	}
-	m.mu.Unlock()
-	if gone {
-		w.owners.drop(m)
-		w.Notify(m.subscriber.Key, 0) // If the cache was merely behind, this renews the watches.
-	}
 }

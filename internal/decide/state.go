@@ -40,9 +40,9 @@ func (s *State) InProgress() bool { return s.Reason == Waiting || s.Reason == Ch
 // ClockRuns reports whether Since still counts.
 func (s *State) ClockRuns() bool { return s.InProgress() || s.Reason == TimedOut }
 
-// Parse reads a condition. current is the owner's generation, which stands in for
-// that of a condition that stores none.
-func Parse(c metav1.Condition, current int64) State {
+// Parse reads a condition. assumed is the generation of one that has neither an
+// observedGeneration nor a suffix to hold it.
+func Parse(c metav1.Condition, assumed int64) State {
 	if c.Type == "" {
 		return State{}
 	}
@@ -51,8 +51,8 @@ func Parse(c metav1.Condition, current int64) State {
 	switch {
 	case c.ObservedGeneration != 0:
 		s.Generation = c.ObservedGeneration
-	case s.Generation == 0:
-		s.Generation = current
+	case s.Since.IsZero():
+		s.Generation = assumed
 	}
 	return s
 }
@@ -76,10 +76,23 @@ func (s *State) Blocked(reason, text string, generation int64) State {
 	blocked := State{Status: metav1.ConditionFalse, Reason: reason, Text: text}
 	sameKey := s.KeyHash != "" || s.Generation == generation
 	if sameKey && (s.Released || s.Once) {
-		blocked.Fields = s.Fields
+		blocked.Fields = suffix.Fields{Since: s.Since, Attempt: s.Attempt, Next: s.Next, KeyHash: s.KeyHash, Released: s.Released, Once: s.Once}
 	}
 	blocked.Generation = generation
 	return blocked
+}
+
+// needsSuffix reports whether anything in Fields, besides the generation, still counts.
+func (s *State) needsSuffix() bool {
+	return s.ClockRuns() || s.Released || s.Once || !s.NotBefore.IsZero() || !s.MetSince.IsZero()
+}
+
+// setReason also sets the status, and drops the fields that count no more.
+func (s *State) setReason(reason string) {
+	s.Reason, s.Status = reason, statusOf(reason)
+	if !s.needsSuffix() {
+		s.Fields = suffix.Fields{Generation: s.Generation}
+	}
 }
 
 func statusOf(reason string) metav1.ConditionStatus {
@@ -92,7 +105,7 @@ func statusOf(reason string) metav1.ConditionStatus {
 	return metav1.ConditionFalse
 }
 
-// roundUp returns t as it is stored.
-func roundUp(t time.Time) time.Time {
+// RoundUp returns t as it is stored.
+func RoundUp(t time.Time) time.Time {
 	return t.Add(Resolution - 1).Truncate(Resolution).UTC()
 }

@@ -54,6 +54,7 @@ func (c *Client) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 		if err := c.reader.Get(ctx, key, fresh, opts...); err != nil {
 			return err
 		}
+		fresh.GetObjectKind().SetGroupVersionKind(gvk) // as a cache does, for conditions that go by kind
 		assign(obj, fresh)
 		return nil
 	})
@@ -61,17 +62,21 @@ func (c *Client) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 
 // List implements client.Reader.
 func (c *Client) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	return c.request(ctx, list, "list", func(ctx context.Context, _ schema.GroupVersionKind) error {
+	return c.request(ctx, list, "list", func(ctx context.Context, gvk schema.GroupVersionKind) error {
 		fresh := Blank(list)
 		err := c.reader.List(ctx, fresh, opts...)
 		if apierrors.IsBadRequest(err) && strings.Contains(err.Error(), "field label not supported") {
 			return &SetupError{fmt.Errorf("the API server cannot select by this field, and only Await can use an index of the "+
 				"manager's cache: select by label: %w", err)}
 		}
-		if err == nil {
-			assign(list, fresh)
+		if err != nil {
+			return err
 		}
-		return err
+		assign(list, fresh)
+		return meta.EachListItem(list, func(item runtime.Object) error {
+			item.GetObjectKind().SetGroupVersionKind(gvk)
+			return nil
+		})
 	})
 }
 

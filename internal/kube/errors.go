@@ -105,3 +105,8 @@ func explainCache(err error, namespace string) error {
 	}
 	return err
 }
+
+func isNotServed(err error) bool {
+	_, is := errors.AsType[*NotServedError](err)
+	return is
+}

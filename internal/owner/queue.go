@@ -99,22 +99,8 @@ func (q *Queue) WakeAt(owner client.ObjectKey, at time.Time) {
 			q.Wake(owner, 0)
 		}
 	}
-	// If the clock is stepped between reading it and setting the timer, that is late.
-	for {
-		now := q.clock.Now()
-		if !now.Before(at) {
-			fire()
-			return
-		}
-		q.clock.AfterFunc(at.Sub(now), fire)
-		if q.clock.Since(now) < steppedBy {
-			return
-		}
-	}
+	callAt(q.clock, at, fire)
 }
-
-// steppedBy is how far a clock must move during one call to count as stepped.
-const steppedBy = time.Millisecond
 
 // replaceTimer returns nil if the owner already has a timer that is no later.
 func (q *Queue) replaceTimer(owner client.ObjectKey, at time.Time) *timer {

@@ -3,6 +3,7 @@ package status
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -44,18 +45,18 @@ func TestConditionsAreFoundInEveryShape(t *testing.T) {
 	set := func(conditionType, reason string) Change {
 		return Change{Condition: metav1.Condition{Type: conditionType, Reason: reason}}
 	}
-	for obj, hasObserved := range map[client.Object]bool{&plain{}: true, &nested{}: true, &withMethods{}: false, &unstructured.Unstructured{}: true} {
+	for obj, hasObserved := range map[client.Object]bool{&plain{}: true, &nested{}: true, &withMethods{}: false, &unstructured.Unstructured{}: true, &corev1.Pod{}: true} {
 		t.Run(fmt.Sprintf("%T", obj), func(t *testing.T) {
 			_, has := Observed(obj)
 			assert.Equal(t, hasObserved, has)
-			require.NoError(t, Apply(obj, []Change{set("A", "One"), set("B", "One"), set("C", "One")}))
+			require.NoError(t, Edit{Changes: []Change{set("A", "One"), set("B", "One"), set("C", "One")}}.Apply(obj))
 			before, err := Conditions(obj)
 			require.NoError(t, err)
-			require.NoError(t, Apply(obj, []Change{set("B", "Two"), {Condition: metav1.Condition{Type: "A"}, Remove: true}}))
+			require.NoError(t, Edit{Changes: []Change{set("B", "Two"), {Condition: metav1.Condition{Type: "A"}, Remove: true}}}.Apply(obj))
 			after, err := Conditions(obj)
 			require.NoError(t, err)
 			assert.Equal(t, []metav1.Condition{{Type: "B", Reason: "Two"}, {Type: "C", Reason: "One"}}, after)
-			assert.Equal(t, "One", NewIndex(before).Find("B").Reason, "a list that was handed out stays as it is")
+			assert.Equal(t, "One", before[1].Reason, "a list that was handed out stays as it is")
 
 			SetObserved(obj, 7)
 			observed, _ := Observed(obj)
@@ -67,24 +68,44 @@ func TestConditionsAreFoundInEveryShape(t *testing.T) {
 func TestAnObjectWithoutConditionsNamesTheFix(t *testing.T) {
 	for _, obj := range []client.Object{
 		&corev1.Secret{},
-		&corev1.Pod{},
 		&unstructured.Unstructured{Object: map[string]any{"status": "fine"}},
 		&unstructured.Unstructured{Object: map[string]any{"status": map[string]any{"conditions": "fine"}}},
 	} {
-		assert.ErrorContains(t, Apply(obj, nil), "StoreMemory")
+		assert.ErrorContains(t, Edit{}.Apply(obj), "StoreMemory")
 	}
 }
 
-func TestIndexFindsTheFirstOfEachType(t *testing.T) {
-	for _, n := range []int{1, scanLimit * 2} {
-		var list []metav1.Condition
-		for i := range 2 * n {
-			list = append(list, metav1.Condition{Type: fmt.Sprint(i % n), ObservedGeneration: int64(i)})
+func TestAShapeThatCannotHoldAWaitNamesTheMissingField(t *testing.T) {
+	type noMessage struct {
+		base
+		Status struct {
+			Conditions []struct{ Type, Status, Reason string }
 		}
-		index := NewIndex(list)
-		for i := range n {
-			assert.Equal(t, list[i], index.Find(fmt.Sprint(i)))
-		}
-		assert.Zero(t, index.Find("absent"))
 	}
+	type boolStatus struct {
+		base
+		Status struct {
+			Conditions []*struct {
+				Type, Reason, Message string
+				Status                bool
+			}
+		}
+	}
+	assert.ErrorContains(t, Edit{}.Apply(&noMessage{}), `no string field "message"`)
+	assert.ErrorContains(t, Edit{}.Apply(&boolStatus{}), `no string field "status"`)
+}
+
+func TestTimestampsMoveOnlyWithTheirEntry(t *testing.T) {
+	node, first := &corev1.Node{}, time.Unix(1000, 0)
+	set := func(now time.Time, messages ...string) {
+		edit := Edit{Now: now}
+		for i, message := range messages {
+			edit.Changes = append(edit.Changes, Change{Condition: metav1.Condition{Type: fmt.Sprint(i), Message: message}})
+		}
+		require.NoError(t, edit.Apply(node))
+	}
+	set(first, "same", "old")
+	set(first.Add(time.Hour), "same", "new")
+	assert.Equal(t, first.Unix(), node.Status.Conditions[0].LastHeartbeatTime.Unix())
+	assert.Equal(t, first.Add(time.Hour).Unix(), node.Status.Conditions[1].LastHeartbeatTime.Unix())
 }

@@ -3,43 +3,66 @@ package status
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-var (
-	listType   = reflect.TypeFor[[]metav1.Condition]()
-	knownPaths sync.Map // reflect.Type to *paths
-)
+var knownLayouts sync.Map // reflect.Type to *layout
 
-// paths holds the index paths of a type's status fields, or nil for those it lacks.
-type paths struct{ conditions, observed []int }
-
-func pathsOf(t reflect.Type) *paths {
-	if known, ok := knownPaths.Load(t); ok {
-		return known.(*paths)
-	}
-	p := &paths{}
-	if status, ok := fieldNamed(t, "Status"); ok {
-		field, ok := fieldNamed(status.Type, "Conditions")
-		if ok && field.Type.Kind() == reflect.Slice && field.Type.Elem() == listType.Elem() {
-			p.conditions = slices.Concat(status.Index, field.Index)
-		}
-		field, ok = fieldNamed(status.Type, "ObservedGeneration")
-		if ok && pointee(field.Type).Kind() == reflect.Int64 {
-			p.observed = slices.Concat(status.Index, field.Index)
-		}
-	}
-	knownPaths.Store(t, p)
-	return p
+// layout says where a Go type keeps its status fields.
+type layout struct {
+	// conditions and observed are index paths, or nil for what the type lacks.
+	conditions, observed []int
+	// entry is nil if the conditions are of type metav1.Condition.
+	entry *entryLayout
 }
 
-func fieldNamed(t reflect.Type, name string) (reflect.StructField, bool) {
+func layoutOf(t reflect.Type) *layout {
+	if known, ok := knownLayouts.Load(t); ok {
+		return known.(*layout)
+	}
+	l := &layout{}
+	if status, ok := jsonField(t, "status"); ok {
+		field, ok := jsonField(status.Type, "conditions")
+		if ok && field.Type.Kind() == reflect.Slice && pointee(field.Type.Elem()).Kind() == reflect.Struct {
+			l.conditions = slices.Concat(status.Index, field.Index)
+			if field.Type.Elem() != listType.Elem() {
+				l.entry = entryLayoutOf(field.Type.Elem())
+			}
+		}
+		field, ok = jsonField(status.Type, "observedGeneration")
+		if ok && isInteger(field.Type) {
+			l.observed = slices.Concat(status.Index, field.Index)
+		}
+	}
+	knownLayouts.Store(t, l)
+	return l
+}
+
+// jsonField finds the field of a struct that encoding/json would give the name. A field
+// that is not in JSON under any name of its own is matched by its Go name.
+func jsonField(t reflect.Type, name string) (reflect.StructField, bool) {
 	if t = pointee(t); t.Kind() != reflect.Struct {
 		return reflect.StructField{}, false
 	}
-	return t.FieldByName(name)
+	var embedded []reflect.StructField
+	for field := range t.Fields() {
+		tagged, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
+		case tagged == "" && field.Anonymous:
+			embedded = append(embedded, field)
+		case field.IsExported() && (tagged == name || tagged == "" && strings.EqualFold(field.Name, name)):
+			return field, true
+		}
+	}
+	for _, outer := range embedded {
+		canBeFilledIn := outer.IsExported() || outer.Type.Kind() != reflect.Pointer
+		if field, ok := jsonField(outer.Type, name); ok && canBeFilledIn {
+			field.Index = slices.Concat(outer.Index, field.Index)
+			return field, true
+		}
+	}
+	return reflect.StructField{}, false
 }
 
 func pointee(t reflect.Type) reflect.Type {
@@ -47,6 +70,20 @@ func pointee(t reflect.Type) reflect.Type {
 		return t.Elem()
 	}
 	return t
+}
+
+func isInteger(t reflect.Type) bool { return reflect.Zero(pointee(t)).CanInt() }
+
+// valueAt returns the value at path, behind any pointer. It is invalid if one is nil.
+func valueAt(value reflect.Value, path []int) reflect.Value {
+	if value = reflect.Indirect(value); path == nil || !value.IsValid() {
+		return reflect.Value{}
+	}
+	field, err := value.FieldByIndexErr(path)
+	if err != nil {
+		return reflect.Value{}
+	}
+	return reflect.Indirect(field)
 }
 
 // reach returns the field at path, and fills in nil pointers on the way to it.
@@ -58,13 +95,4 @@ func reach(value reflect.Value, path []int) reflect.Value {
 		value = reflect.Indirect(value).Field(i)
 	}
 	return value
-}
-
-// conditionsAt gives typed access to a field whose type may be a named one.
-func conditionsAt(field reflect.Value) *[]metav1.Condition {
-	pointer := field.Addr()
-	if field.Type() != listType {
-		pointer = pointer.Convert(reflect.PointerTo(listType))
-	}
-	return pointer.Interface().(*[]metav1.Condition)
 }

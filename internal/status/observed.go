@@ -17,12 +17,12 @@ func Observed(obj client.Object) (generation int64, has bool) {
 		return generation, true
 	}
 	value := reflect.ValueOf(obj).Elem()
-	path := pathsOf(value.Type()).observed
+	path := layoutOf(value.Type()).observed
 	if path == nil {
 		return 0, false
 	}
-	if field, err := value.FieldByIndexErr(path); err == nil && reflect.Indirect(field).IsValid() {
-		generation = reflect.Indirect(field).Int()
+	if field := valueAt(value, path); field.IsValid() {
+		generation = field.Int()
 	}
 	return generation, true
 }
@@ -34,7 +34,7 @@ func SetObserved(obj client.Object, generation int64) {
 		return
 	}
 	value := reflect.ValueOf(obj).Elem()
-	if path := pathsOf(value.Type()).observed; path != nil {
+	if path := layoutOf(value.Type()).observed; path != nil {
 		field := reach(value, path)
 		if field.Kind() == reflect.Pointer {
 			field.Set(reflect.New(field.Type().Elem()))

@@ -35,25 +35,16 @@ func unstructuredConditions(obj runtime.Unstructured) ([]metav1.Condition, error
 	return list, nil
 }
 
-// applyUnstructured keeps untouched entries whole, fields unknown to us included.
-func applyUnstructured(obj runtime.Unstructured, changes []Change) {
+// applyUnstructured keeps the fields that are unknown to us, in every entry.
+func (e Edit) applyUnstructured(obj runtime.Unstructured, conditions []metav1.Condition) error {
 	status, _ := obj.UnstructuredContent()["status"].(map[string]any)
 	entries, _ := status["conditions"].([]any)
-	setStatusField(obj, "conditions", merge(entries, changes, func(e any) string { return stringField(e, "type") }, toEntry))
-}
-
-func toEntry(c metav1.Condition) any {
-	entry := map[string]any{
-		"type":               c.Type,
-		"status":             string(c.Status),
-		"reason":             c.Reason,
-		"message":            c.Message,
-		"lastTransitionTime": c.LastTransitionTime.ToUnstructured(),
-	}
-	if c.ObservedGeneration != 0 {
-		entry["observedGeneration"] = c.ObservedGeneration
-	}
-	return entry
+	entries, err := merge(entries, conditions, e.Changes, func(old any, c metav1.Condition) (any, error) {
+		fields, _ := old.(map[string]any)
+		return entryFields(fields, c, e.ChangeTimes, e.Now), nil
+	})
+	setStatusField(obj, "conditions", entries)
+	return err
 }
 
 func stringField(entry any, name string) string {

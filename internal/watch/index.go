@@ -3,9 +3,10 @@ package watch
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -13,13 +14,21 @@ import (
 // event depends on the object's labels and on the owners it wakes, not on how
 // many are registered.
 type Index struct {
-	wake func(client.ObjectKey)
+	wake  func(owner client.ObjectKey, after time.Duration)
+	ticks atomic.Uint64
 
 	mu        sync.Mutex
 	interests map[interestKey]*interest
 	// slots has two levels. Most of an event's look-ups end in the first, which is
 	// small enough to stay in the CPU's cache.
 	slots map[aspect]map[place][]*link
+}
+
+// Kind stands for one stream of events, such as an informer's. Its Index guards it.
+type Kind struct {
+	// NoOldLabels is set if an update comes without the object as it was before.
+	NoOldLabels bool
+	armed       int
 }
 
 // Subscriber is one owner's side of an Index, which guards its fields.
@@ -37,7 +46,7 @@ type interestKey struct {
 	kind       *Kind
 	namespace  string
 	// target is an object's name, or a selector's text after a slash, which no
-	// name can hold.
+	// name can hold. The name of a Tracker comes before it, with a slash of its own.
 	target string
 }
 
@@ -46,118 +55,70 @@ type interestKey struct {
 type interest struct {
 	interestKey
 	selector labels.Selector
-	floor    string
 	links    []link
-	armed    bool
-}
-
-// A slot is something that an event can be looked up by.
-type slot struct {
-	aspect
-	place
-}
-
-// An aspect is what is looked at in objects of a kind, such as one label's value.
-type aspect struct {
-	kind  *Kind
-	by    match
-	label string
-}
-
-// A place is what is found there: a name or a label's value, if the aspect has one.
-type place struct{ namespace, value string }
-
-type match uint8
-
-const (
-	byName match = iota
-	byLabelValue
-	byLabel
-	byNamespace
-)
-
-type link struct {
-	slot
-	interest *interest
-	position int
+	tracker  *Tracker
+	last     LastRead
+	// changedAt is the tick of the latest event, or of the interest's creation.
+	changedAt uint64
+	armed     bool
 }
 
 // NewIndex returns an Index that calls wake, which must not block.
-func NewIndex(wake func(client.ObjectKey)) *Index {
+func NewIndex(wake func(owner client.ObjectKey, after time.Duration)) *Index {
 	return &Index{wake: wake, interests: map[interestKey]*interest{}, slots: map[aspect]map[place][]*link{}}
 }
 
-// WatchName arms s for the next change to one object. It raises the object's
-// floor, the oldest resourceVersion that s may be shown, and returns it.
-func (x *Index) WatchName(s *Subscriber, kind *Kind, key client.ObjectKey, floor string) string {
+// Tick returns a number above all before it. It orders reads and events.
+func (x *Index) Tick() uint64 { return x.ticks.Add(1) }
+
+// WatchName arms s for the next change to one object. It raises the object's floor,
+// the oldest resourceVersion that s may be shown. tracker may be nil.
+func (x *Index) WatchName(s *Subscriber, kind *Kind, key client.ObjectKey, floor string, tracker *Tracker) Registration {
+	id := interestKey{s, kind, key.Namespace, tracker.prefix() + key.Name}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if s.closed {
-		return floor
+		return Registration{Last: LastRead{Floor: floor}, ChangedAt: x.Tick()}
 	}
-	id := interestKey{s, kind, key.Namespace, key.Name}
 	in := x.interests[id]
 	if in == nil {
 		in = x.add(id, nil, slot{aspect{kind: kind}, place{key.Namespace, key.Name}})
 	}
-	in.armed = true
-	if in.floor == "" || Older(in.floor, floor) {
-		in.floor = floor
+	if in.last.Floor == "" || Older(in.last.Floor, floor) {
+		in.last.Floor = floor
 	}
-	return in.floor
-}
-
-// SetFloor replaces the floor of an object that s watches. Empty clears it.
-func (x *Index) SetFloor(s *Subscriber, kind *Kind, key client.ObjectKey, floor string) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if in := x.interests[interestKey{s, kind, key.Namespace, key.Name}]; in != nil {
-		in.floor = floor
-	}
+	return x.renew(in, tracker)
 }
 
 // WatchSelector arms s for the next change to an object that matches selector,
-// before or after the change. An empty namespace means all of them.
-func (x *Index) WatchSelector(s *Subscriber, kind *Kind, namespace string, selector labels.Selector) {
-	id := interestKey{s, kind, namespace, "/" + selector.String()}
+// before or after the change. An empty namespace means all of them. fields is the text
+// of a field selector, which only tells lists apart. tracker may be nil.
+func (x *Index) WatchSelector(s *Subscriber, kind *Kind, namespace string, selector labels.Selector, fields string, tracker *Tracker) Registration {
+	id := interestKey{s, kind, namespace, tracker.prefix() + "/" + selector.String() + " " + fields}
 	requirements, selects := selector.Requirements()
+	if kind.NoOldLabels {
+		requirements = nil // An object that leaves the selection may have any labels.
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if s.closed || !selects {
-		return
+		return Registration{ChangedAt: x.Tick()}
 	}
 	in := x.interests[id]
 	if in == nil {
 		in = x.add(id, selector, x.emptiestSlots(kind, namespace, requirements)...)
 	}
-	in.armed = true
+	return x.renew(in, tracker)
 }
 
-// emptiestSlots picks the requirement whose slots hold the fewest interests, so
-// that a label which every selector shares does not make one long list.
-func (x *Index) emptiestSlots(kind *Kind, namespace string, requirements labels.Requirements) []slot {
-	best, fewest := []slot{{aspect{kind: kind, by: byNamespace}, place{namespace: namespace}}}, -1
-	for _, r := range requirements {
-		var slots []slot
-		switch r.Operator() {
-		case selection.Equals, selection.DoubleEquals, selection.In:
-			for value := range r.Values() {
-				slots = append(slots, slot{aspect{kind, byLabelValue, r.Key()}, place{namespace, value}})
-			}
-		case selection.Exists, selection.GreaterThan, selection.LessThan:
-			slots = []slot{{aspect{kind, byLabel, r.Key()}, place{namespace: namespace}}}
-		default:
-			continue
-		}
-		held := 0
-		for _, s := range slots {
-			held += len(x.slots[s.aspect][s.place])
-		}
-		if fewest < 0 || held < fewest {
-			best, fewest = slots, held
-		}
+func (x *Index) renew(in *interest, tracker *Tracker) Registration {
+	r := Registration{Last: in.last, ChangedAt: in.changedAt, Replaced: in.tracker, index: x, interest: in}
+	in.last.Tick, in.tracker = x.Tick(), tracker
+	if tracker != nil {
+		tracker.index, tracker.interest = x, in
 	}
-	return best
+	in.setArmed(true)
+	return r
 }
 
 func (x *Index) add(id interestKey, selector labels.Selector, slots ...slot) *interest {
@@ -165,51 +126,50 @@ func (x *Index) add(id interestKey, selector labels.Selector, slots ...slot) *in
 	if len(s.interests) == cap(s.interests) {
 		// Before the list grows, drop what has fired and was not renewed.
 		s.interests = slices.DeleteFunc(s.interests, func(in *interest) bool {
-			spent := !in.armed && in.floor == ""
+			spent := in.isSpent()
 			if spent {
 				x.remove(in)
 			}
 			return spent
 		})
 	}
-	in := &interest{interestKey: id, selector: selector, links: make([]link, len(slots))}
-	for i, slot := range slots {
-		places := x.slots[slot.aspect]
-		if places == nil {
-			places = map[place][]*link{}
-			x.slots[slot.aspect] = places
-		}
-		in.links[i] = link{slot, in, len(places[slot.place])}
-		places[slot.place] = append(places[slot.place], &in.links[i])
-	}
+	in := &interest{interestKey: id, selector: selector, changedAt: x.Tick()}
+	x.link(in, slots)
 	x.interests[id] = in
 	s.interests = append(s.interests, in)
 	return in
 }
 
-func (x *Index) remove(in *interest) {
-	delete(x.interests, in.interestKey)
-	for i := range in.links {
-		l := &in.links[i]
-		places := x.slots[l.aspect]
-		list := places[l.place]
-		last := len(list) - 1
-		list[l.position], list[last].position = list[last], l.position
-		list[last] = nil
-		if last > 0 {
-			places[l.place] = list[:last]
-		} else if delete(places, l.place); len(places) == 0 {
-			delete(x.slots, l.aspect)
-		}
-	}
+// isSpent reports whether dropping the interest would cost nothing but a request.
+func (in *interest) isSpent() bool {
+	looksForBreaks := in.tracker != nil && in.tracker.NoticeBreaks && !in.tracker.abandoned
+	return !in.armed && in.last.Floor == "" && !looksForBreaks
 }
 
-// Disarm cancels everything that s waits on, until it is renewed.
+func (in *interest) setArmed(armed bool) {
+	switch {
+	case armed && !in.armed:
+		in.kind.armed++
+	case !armed && in.armed:
+		in.kind.armed--
+	}
+	in.armed = armed
+}
+
+func (x *Index) remove(in *interest) {
+	in.setArmed(false)
+	delete(x.interests, in.interestKey)
+	x.unlink(in)
+}
+
+// Disarm cancels everything that s waits on, until it is renewed. What is renewed
+// counts as never confirmed.
 func (x *Index) Disarm(s *Subscriber) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, in := range s.interests {
-		in.armed = false
+		in.setArmed(false)
+		in.last.Confirmed = ""
 	}
 }
 
@@ -232,35 +192,9 @@ func (x *Index) TakeWoken(s *Subscriber) bool {
 	return woken
 }
 
-// Changed wakes the owners that wait on obj. For an update, call it with both
-// versions if their labels differ.
-func (x *Index) Changed(kind *Kind, obj client.Object) {
-	namespace, set := obj.GetNamespace(), labels.Set(obj.GetLabels())
+// IsAwaited reports whether any owner waits for an event of the kind.
+func (x *Index) IsAwaited(kind *Kind) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.fire(x.slots[aspect{kind: kind}][place{namespace, obj.GetName()}], set)
-	x.fireSelectors(aspect{kind: kind, by: byNamespace}, place{namespace: namespace}, set)
-	for label, value := range set {
-		x.fireSelectors(aspect{kind, byLabelValue, label}, place{namespace, value}, set)
-		x.fireSelectors(aspect{kind, byLabel, label}, place{namespace: namespace}, set)
-	}
-}
-
-// fireSelectors also fires the selectors that span all namespaces.
-func (x *Index) fireSelectors(a aspect, p place, set labels.Set) {
-	places := x.slots[a]
-	x.fire(places[p], set)
-	if p.namespace != "" {
-		x.fire(places[place{value: p.value}], set)
-	}
-}
-
-func (x *Index) fire(links []*link, set labels.Set) {
-	for _, l := range links {
-		if in := l.interest; in.armed && (in.selector == nil || in.selector.Matches(set)) {
-			in.armed = false
-			in.subscriber.woken = true
-			x.wake(in.subscriber.Key)
-		}
-	}
+	return kind.armed > 0
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -25,7 +26,7 @@ func TestTheIndexWakesWhatAScanWould(t *testing.T) {
 	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		woken := map[client.ObjectKey]bool{}
-		index := NewIndex(func(key client.ObjectKey) { woken[key] = true })
+		index := NewIndex(func(key client.ObjectKey, _ time.Duration) { woken[key] = true })
 		kinds, armed := []*Kind{{}, {}}, map[want]bool{}
 		var subscribers []*Subscriber
 		for i := range 6 {
@@ -41,13 +42,13 @@ func TestTheIndexWakesWhatAScanWould(t *testing.T) {
 				}
 			case 1, 2, 3, 4, 5:
 				w.name = pick(random, "a", "b")
-				index.WatchName(w.subscriber, w.kind, client.ObjectKey{Namespace: w.namespace, Name: w.name}, "")
+				index.WatchName(w.subscriber, w.kind, client.ObjectKey{Namespace: w.namespace, Name: w.name}, "", nil)
 				armed[w] = true
 			case 6, 7, 8, 9, 10, 11:
 				w.selector = pick(random, "", "p=1", "p=1,q=2", "p in (1,2)", "p!=1", "q", "!q", "p>1", "q notin (2),p")
 				selector, err := labels.Parse(w.selector)
 				require.NoError(t, err)
-				index.WatchSelector(w.subscriber, w.kind, w.namespace, selector)
+				index.WatchSelector(w.subscriber, w.kind, w.namespace, selector, "", nil)
 				armed[w] = true
 			default:
 				set := pick(random, labels.Set{}, labels.Set{"p": "1"}, labels.Set{"p": "2"}, labels.Set{"p": "1", "q": "2"}, labels.Set{"q": "1"})
@@ -62,13 +63,13 @@ func TestTheIndexWakesWhatAScanWould(t *testing.T) {
 					}
 				}
 				clear(woken)
-				index.Changed(w.kind, obj)
+				index.Changed(w.kind, nil, obj)
 				require.Equal(t, expected, woken, "seed %d", seed)
 			}
 		}
 		for _, s := range subscribers {
 			index.Close(s)
-			index.WatchName(s, kinds[0], client.ObjectKey{Name: "late"}, "")
+			index.WatchName(s, kinds[0], client.ObjectKey{Name: "late"}, "", nil)
 		}
 		assert.Empty(t, index.interests)
 		assert.Empty(t, index.slots)
@@ -76,11 +77,11 @@ func TestTheIndexWakesWhatAScanWould(t *testing.T) {
 }
 
 func TestInterestsThatFiredAndWereNotRenewedAreDropped(t *testing.T) {
-	index, kind, s := NewIndex(func(client.ObjectKey) {}), &Kind{}, &Subscriber{}
+	index, kind, s := NewIndex(func(client.ObjectKey, time.Duration) {}), &Kind{}, &Subscriber{}
 	for i := range 1000 {
 		name := fmt.Sprint(i)
-		index.WatchName(s, kind, client.ObjectKey{Name: name}, "")
-		index.Changed(kind, &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}})
+		index.WatchName(s, kind, client.ObjectKey{Name: name}, "", nil)
+		index.Changed(kind, nil, &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}
 	assert.Len(t, index.interests, 1)
 }

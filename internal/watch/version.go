@@ -21,8 +21,8 @@ func AtLeast(a, floor string) bool {
 	return a == floor || Older(floor, a)
 }
 
-// after returns a floor that rules out the given resourceVersion and all before.
-func after(version string) string {
+// After returns a floor that rules out the given resourceVersion and all before.
+func After(version string) string {
 	n, err := strconv.ParseUint(version, 10, 64)
 	if err != nil {
 		return ""

@@ -1,0 +1,155 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/suffix"
+)
+
+// Finding is a verdict on a subject, and what it says of the next check.
+type Finding struct {
+	State   condition.State
+	Message string
+	// Recheck is when to look again at a subject that cannot be watched yet.
+	Recheck time.Duration
+	// RetryAfter is the least time until the next check.
+	RetryAfter time.Duration
+	// WakeAt is when a Time in the subject comes. MetByThen is set if that will be enough,
+	// and OnlyTime if nothing else can help.
+	WakeAt              time.Time
+	MetByThen, OnlyTime bool
+	// Witnesses are filled in for a met subject of a wait with StableFor.
+	Witnesses []Witness
+}
+
+// Witness is one thing that makes a subject met by itself, such as a member of Any.
+type Witness struct {
+	// ID is a hash, which changes with the UID of an object.
+	ID string
+	// Interrupted is set if it may have been unmet since the last check.
+	Interrupted bool
+}
+
+// Observation is the result of one check. If none was due, it has only the times.
+type Observation struct {
+	Finding
+	Err error
+	// Misconfigured is set if Err is one that the operator's author must fix.
+	Misconfigured bool
+	Began, Ended  time.Time
+	Checked       bool
+	// Unconfirmed marks a cached read, which cannot prove a timeout.
+	Unconfirmed bool
+}
+
+// Decision is the state that follows a check.
+type Decision struct {
+	State
+	// Delay is the time that has just been drawn for Next, before rounding. It is not stored.
+	Delay time.Duration
+}
+
+// Decide returns the state that follows a check.
+func (r *Rules) Decide(prior *State, seen *Observation) Decision {
+	reason, text := Waiting, seen.Message
+	metSince, metBy := r.stability(prior, seen)
+	switch {
+	case seen.Err != nil:
+		reason, text = CheckFailed, seen.Err.Error()
+	case seen.State == condition.Failed:
+		reason = Failed
+	case seen.State != condition.Met:
+	case r.StableFor > 0 && seen.Began.Sub(metSince) < r.StableFor:
+		text = fmt.Sprintf("%s; it must stay so for %v", text, r.StableFor)
+	default:
+		reason = Met
+	}
+
+	d := Decision{State: State{Reason: reason, Text: text}}
+	d.Fields = suffix.Fields{Since: prior.Since, Attempt: prior.Attempt}
+	if startsAfresh := prior.Since.IsZero() || d.InProgress() && !prior.ClockRuns(); startsAfresh {
+		d.Fields = suffix.Fields{Since: RoundUp(seen.Began)}
+	}
+	d.KeyHash, d.Generation, d.MetSince, d.MetBy = r.KeyHash, r.Generation, metSince, metBy
+	d.NotBefore = notBefore(seen)
+	if d.InProgress() {
+		r.advance(&d, prior, seen)
+	}
+	hasEndedUnmet := d.Reason == TimedOut || d.Reason == Failed
+	d.Released = prior.Released || hasEndedUnmet && r.Policy == Proceed
+	d.Once = r.Once && d.Reason == Met
+	if d.Once {
+		d.NotBefore = time.Time{}
+	}
+	d.setReason(d.Reason)
+	return d
+}
+
+// advance counts the attempt of a wait that is not met, and ends the wait or schedules
+// its next check. A check that waits only for time to pass is no attempt.
+func (r *Rules) advance(d *Decision, prior *State, seen *Observation) {
+	wasOver := prior.Reason == TimedOut && (r.IsExpired(prior, seen.Ended) || r.isSpent(prior))
+	onlyTime := seen.OnlyTime && seen.Err == nil
+	isAttempt := r.IsPaced() && !wasOver && !onlyTime && d.MetSince.IsZero()
+	if isAttempt {
+		d.Attempt = max(d.Attempt, d.Attempt+1)
+	}
+	if wasOver || r.isSpent(&d.State) || r.IsExpired(&d.State, seen.Ended) && !seen.Unconfirmed {
+		d.Reason = TimedOut
+		return
+	}
+	if !r.IsPaced() || onlyTime {
+		return
+	}
+	d.Delay = r.Backoff.Delay(d.Attempt)
+	if wakeAt := Earlier(seen.WakeAt, r.stableAt(&d.State)); !wakeAt.IsZero() {
+		d.Delay = min(d.Delay, max(wakeAt.Sub(seen.Ended), Resolution))
+	}
+	if !d.NotBefore.IsZero() {
+		d.Delay = max(d.Delay, d.NotBefore.Sub(seen.Ended))
+	}
+	d.Next = RoundUp(seen.Ended.Add(d.Delay))
+}
+
+// notBefore lets RetryAfter hold back no wait that will be met by the time alone.
+func notBefore(seen *Observation) time.Time {
+	if seen.RetryAfter <= 0 {
+		return time.Time{}
+	}
+	at := seen.Ended.Add(seen.RetryAfter)
+	if seen.MetByThen {
+		at = Earlier(at, seen.WakeAt)
+	}
+	return RoundUp(at)
+}
+
+// stability returns since when the subject has been met without a break, and by what.
+// Both are zero if it is not met, or the wait has no StableFor.
+func (r *Rules) stability(prior *State, seen *Observation) (since time.Time, by string) {
+	if r.StableFor == 0 || seen.Err != nil || seen.State != condition.Met {
+		return time.Time{}, ""
+	}
+	before := strings.Split(prior.MetBy, ".")
+	canContinue := !prior.MetSince.IsZero() && !prior.MetSince.After(seen.Ended.Add(Resolution))
+	since = RoundUp(seen.Ended)
+	ids := make([]string, len(seen.Witnesses))
+	for i, w := range seen.Witnesses {
+		if ids[i] = w.ID; canContinue && !w.Interrupted && slices.Contains(before, w.ID) {
+			since = prior.MetSince
+		}
+	}
+	slices.Sort(ids)
+	return since, strings.Join(slices.Compact(ids), ".")
+}
+
+// stableAt is when a subject that is met will have been so for long enough, or zero.
+func (r *Rules) stableAt(s *State) time.Time {
+	if s.MetSince.IsZero() || s.Reason == Met {
+		return time.Time{}
+	}
+	return s.MetSince.Add(r.StableFor)
+}

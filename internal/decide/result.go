@@ -1,0 +1,135 @@
+package decide
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+)
+
+// The errors of a wait that has ended without being met. Package waitfor exports them.
+var (
+	ErrTimedOut = errors.New("timed out")
+	ErrFailed   = errors.New("failed")
+)
+
+const (
+	// slowestRecheck is the longest pause of a wait that has ended and goes on checking.
+	slowestRecheck = 30 * time.Second
+	// errorRecheck is the shortest pause after a failed check that nothing else retries.
+	errorRecheck = 10 * time.Second
+)
+
+// Result is what a state means for the reconcile. A delay of zero means never.
+type Result struct {
+	Proceed, Met, TimedOut bool
+	Err                    error
+	// Requeue is the delay to return.
+	Requeue time.Duration
+	// Timer is for the queue alone, whatever the policy returns: a time that the wait needs.
+	Timer time.Duration
+	// Recheck is too, but on the real clock: it stands in for events that cannot come.
+	Recheck time.Duration
+}
+
+// Result maps a decision onto the reconcile's result.
+func (r *Rules) Result(d *Decision, seen *Observation) Result {
+	s, now := &d.State, seen.Ended
+	result := Result{
+		Met: s.Reason == Met, Proceed: s.Reason == Met || s.Released, TimedOut: s.Reason == TimedOut,
+		Timer: until(Earlier(seen.WakeAt, r.stableAt(s)), now), Recheck: r.recheck(s, seen),
+	}
+	var held time.Duration // what is left of a RetryAfter
+	if now.Before(s.NotBefore) {
+		held = until(s.NotBefore, now)
+	}
+	if result.Timer > 0 {
+		result.Timer = max(result.Timer, held)
+	}
+	if !r.IsPaced() && (!seen.Checked || s.InProgress()) {
+		// Whatever woke the owner during RetryAfter must not be lost.
+		result.Timer = Sooner(result.Timer, held)
+	}
+
+	switch {
+	case result.Met:
+	case s.InProgress():
+		if isRetriedByController := !r.IsPaced() || seen.Misconfigured; seen.Err != nil && !s.Released && isRetriedByController {
+			result.Err = fmt.Errorf("wait %q: %w", r.Name, seen.Err)
+		}
+		result.Requeue = Sooner(r.untilNextCheck(d, now), result.Timer)
+		if !r.IsPaced() {
+			result.Requeue = Sooner(result.Requeue, seen.Recheck)
+		}
+	case r.Policy == Fail:
+		result.Err = reconcile.TerminalError(r.endError(s))
+	case r.Policy == Retry:
+		result.Err = r.endError(s)
+	case r.Policy == RequeueAfter:
+		result.Requeue = max(r.PolicyDelay, held)
+	case r.Policy == Proceed && r.IsPaced():
+		ceiling := r.Backoff.Max
+		if ceiling == 0 || r.Mode == Poll {
+			ceiling = slowestRecheck
+		}
+		result.Requeue = max(slowDown(r.Backoff.Delay(s.Attempt), ceiling, now.Sub(s.Since)), held)
+	}
+	return result
+}
+
+// recheck is the timer of an awaited subject that sends no events, or could not be read.
+func (r *Rules) recheck(s *State, seen *Observation) time.Duration {
+	hasGivenUp := r.Policy == GiveUp && s.Reason != Met
+	switch {
+	case r.IsPaced() || hasGivenUp:
+		return 0
+	case seen.Err != nil && (s.Released || !s.InProgress()):
+		return slowDown(errorRecheck, slowestRecheck, seen.Ended.Sub(s.Since))
+	}
+	return seen.Recheck
+}
+
+// untilNextCheck is the time until the next attempt or the deadline.
+func (r *Rules) untilNextCheck(d *Decision, now time.Time) time.Duration {
+	var delay time.Duration
+	if r.Timeout > 0 {
+		delay = max(r.Remaining(d.Since, now), Resolution)
+	}
+	if r.IsPaced() {
+		delay = Sooner(delay, Sooner(d.Delay, until(d.Next, now)))
+	}
+	return delay
+}
+
+// NextPoll is when a Poll that is in progress checks again.
+func (r *Rules) NextPoll(s *State, seen *Observation) time.Time {
+	next := s.Next
+	if next.IsZero() {
+		next = seen.WakeAt
+	}
+	return Earlier(next, s.Since.Add(r.Timeout))
+}
+
+// until is zero for the zero time, and otherwise positive.
+func until(t, now time.Time) time.Duration {
+	if t.IsZero() {
+		return 0
+	}
+	return max(t.Sub(now), Resolution)
+}
+
+func (r *Rules) endError(s *State) error {
+	switch {
+	case s.Reason == Failed:
+		return fmt.Errorf("wait %q %w: %s", r.Name, ErrFailed, s.Text)
+	case r.isSpent(s):
+		return fmt.Errorf("wait %q %w after %d attempts: %s", r.Name, ErrTimedOut, s.Attempt, s.Text)
+	}
+	return fmt.Errorf("wait %q %w after %v: %s", r.Name, ErrTimedOut, r.Timeout, s.Text)
+}
+
+// slowDown lengthens a pause from least towards most as a wait grows old.
+func slowDown(least, most, age time.Duration) time.Duration {
+	return max(least, min(age/4, most))
+}

@@ -1,0 +1,163 @@
+package decide
+
+import (
+	"math"
+	"time"
+
+	"github.com/kubewait/kubewait/reschedule"
+)
+
+// Forever is the Timeout of a wait that is meant to have no end.
+const Forever time.Duration = math.MaxInt64
+
+const (
+	// A check that begins just before the deadline still gets shortestCheck, and one
+	// that begins after it gets lateCheck. Neither gets more than the Timeout.
+	shortestCheck = time.Second
+	lateCheck     = 30 * time.Second
+)
+
+// ModeKind is how a wait comes back.
+type ModeKind uint8
+
+// The modes.
+const (
+	Await ModeKind = iota
+	Reschedule
+	Poll
+)
+
+// PolicyKind is what becomes of a wait that has ended without being met.
+type PolicyKind uint8
+
+// The policies.
+const (
+	Fail PolicyKind = iota
+	Retry
+	RequeueAfter
+	GiveUp
+	Proceed
+)
+
+// Rules is all of a wait that decisions depend on.
+type Rules struct {
+	Name    string
+	Mode    ModeKind
+	Backoff reschedule.Backoff
+	Timeout time.Duration
+	Policy  PolicyKind
+	// PolicyDelay is that of RequeueAfter.
+	PolicyDelay time.Duration
+	// KeyHash is empty for a wait that follows Generation, which is the owner's.
+	KeyHash    string
+	Generation int64
+	Once       bool
+	StableFor  time.Duration
+}
+
+// IsPaced reports whether checks are attempts that follow a backoff.
+func (r *Rules) IsPaced() bool { return r.Mode != Await }
+
+// Resume returns the state to go on from. What belongs to another Key or generation,
+// or cannot be right, is dropped.
+func (r *Rules) Resume(s State, now time.Time) State {
+	s.Released = s.Released && r.Policy == Proceed
+	s.Once = s.Once && r.Once
+	sameKey := s.KeyHash == r.KeyHash && (r.KeyHash != "" || s.Generation == r.Generation)
+	if s.Since.IsZero() || !s.needsSuffix() || s.Since.After(now.Add(Resolution)) || !sameKey {
+		return State{}
+	}
+	longest := max(r.Backoff.Max, r.Backoff.Longest(s.Attempt))
+	if s.Next.Sub(now)-Resolution > longest {
+		s.Next = time.Time{}
+		if r.IsPaced() && s.InProgress() {
+			s.Next = s.NotBefore
+		}
+	}
+	if s.Once && s.Reason != Met { // It has been blocked since.
+		s.Text = "met earlier, and not checked again"
+		s.setReason(Met)
+	}
+	s.Generation = r.Generation
+	return s
+}
+
+// Spread moves an attempt that fell due before the operator started to a random time
+// within the backoff's jitter, so that a whole fleet's attempts do not come at once.
+// fraction is from 0 to 1. The deadline holds as ever.
+func (r *Rules) Spread(s State, started, now time.Time, fraction float64) State {
+	isOverdue := r.IsPaced() && s.InProgress() && !s.Next.IsZero() && s.Next.Before(started)
+	if !isOverdue || r.Backoff.Jitter == 0 {
+		return s
+	}
+	window := float64(r.Backoff.Longest(s.Attempt)) * (1 - 1/(1+r.Backoff.Jitter))
+	s.Next = RoundUp(now.Add(time.Duration(fraction * window)))
+	return s
+}
+
+// IsExpired reports whether the deadline has passed.
+func (r *Rules) IsExpired(s *State, now time.Time) bool {
+	return r.Timeout > 0 && s.ClockRuns() && now.Sub(s.Since) >= r.Timeout
+}
+
+func (r *Rules) isSpent(s *State) bool {
+	return r.Backoff.MaxAttempts > 0 && s.Attempt >= r.Backoff.MaxAttempts
+}
+
+// IsDue reports whether it is time to check.
+func (r *Rules) IsDue(s *State, now time.Time) bool {
+	switch {
+	case s.Once:
+		return false
+	case s.InProgress() && r.IsExpired(s, now):
+		return true
+	case now.Before(s.NotBefore):
+		return false
+	}
+	return !r.IsPaced() || !s.InProgress() || !now.Before(s.Next)
+}
+
+// IsFinalCheck reports whether a check that begins now decides the timeout.
+func (r *Rules) IsFinalCheck(s *State, now time.Time) bool {
+	return s.InProgress() && r.IsExpired(s, now)
+}
+
+// CheckLimit is how long a check may take, or zero for a wait with no deadline.
+func (r *Rules) CheckLimit(s *State, now time.Time) time.Duration {
+	switch {
+	case r.Timeout == 0 || !s.ClockRuns():
+		// The rounding of Since must not leave a sliver of time for another check.
+		return max(r.Timeout, r.Timeout+min(r.Timeout, Resolution))
+	case r.IsExpired(s, now):
+		return min(r.Timeout, lateCheck)
+	}
+	return max(s.Since.Add(r.Timeout).Sub(now), min(r.Timeout, shortestCheck))
+}
+
+// Remaining is what is left of the Timeout of a wait that began at since.
+func (r *Rules) Remaining(since, now time.Time) time.Duration {
+	return max(r.Timeout-max(now.Sub(since), 0), 0)
+}
+
+// HasSettledPace reports whether a wait with no end has stored an attempt after which
+// the delay grows no more. Further attempts then need no saving.
+func (r *Rules) HasSettledPace(stored *State) bool {
+	isEndless := r.Timeout == Forever && r.Backoff.MaxAttempts == 0
+	return isEndless && stored.Attempt > 0 && r.Backoff.Longest(stored.Attempt) == r.Backoff.Longest(stored.Attempt+1)
+}
+
+// Sooner returns the shorter of two delays, of which zero means never.
+func Sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
+
+// Earlier returns the earlier of two times, of which zero means never.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

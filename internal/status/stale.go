@@ -1,0 +1,59 @@
+package status
+
+import (
+	"context"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kubewait/kubewait/internal/owner"
+	"github.com/kubewait/kubewait/internal/watch"
+)
+
+const (
+	// ShortRequeue gives a cache time to catch up.
+	ShortRequeue = 200 * time.Millisecond
+	// longestRequeue is for a cache that does not.
+	longestRequeue = 30 * time.Second
+	// staleLogAfter is how long an owner is stale before that is logged.
+	staleLogAfter = time.Second
+)
+
+// staleness is about a version of an owner that is known to be out of date.
+type staleness struct {
+	version string
+	since   time.Time
+	logged  bool
+}
+
+// IsStale reports whether obj is older than the Store's last write to it.
+func (s *Store) IsStale(r *owner.Record, obj client.Object) bool {
+	m := s.memoryOf(r)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stale != nil && m.stale.version != obj.GetResourceVersion() {
+		m.stale = nil
+	}
+	return watch.Older(obj.GetResourceVersion(), m.written)
+}
+
+// BackOff has a stale owner woken, and returns the delay. That grows for as long as the
+// controller keeps reading the same version.
+func (s *Store) BackOff(ctx context.Context, r *owner.Record, version string) time.Duration {
+	m := s.memoryOf(r)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stale == nil {
+		m.stale = &staleness{version: version, since: time.Now()}
+	}
+	age := time.Since(m.stale.since)
+	if age > staleLogAfter && !m.stale.logged {
+		m.stale.logged = true
+		log.FromContext(ctx).Info("The owner is stale: the cache is behind the API server, so its waits are put off",
+			"resourceVersion", version, "for", age.Round(time.Millisecond))
+	}
+	delay := min(max(age, ShortRequeue), longestRequeue)
+	s.Queue.Wake(r.Key(), delay)
+	return delay
+}

@@ -1,0 +1,114 @@
+package status
+
+import (
+	"sync"
+	"time"
+
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/internal/kube"
+	"github.com/kubewait/kubewait/internal/owner"
+	"github.com/kubewait/kubewait/internal/watch"
+)
+
+// Target is where conditions are saved. Its values are those of waitfor.Store.
+type Target int
+
+// The targets.
+const (
+	// ToServer patches the owner's status subresource.
+	ToServer Target = iota
+	// ToCaller edits the caller's owner.
+	ToCaller
+	// Nowhere leaves the owner alone.
+	Nowhere
+)
+
+// Store saves the conditions of one controller's owners. Set its exported fields.
+type Store struct {
+	Target Target
+	Kube   *kube.Client
+	Queue  *owner.Queue
+	Index  *watch.Index
+	Clock  clock.PassiveClock
+
+	memories owner.Slot[memory]
+
+	mu      sync.RWMutex
+	schemas map[kube.Representation]schema
+}
+
+// schema is what writes have shown of an owner's CRD, where that differs from its Go type.
+// Its slices are never changed in place.
+type schema struct {
+	// prunesEntryGeneration is about a condition's observedGeneration.
+	prunesEntryGeneration bool
+	// changeTimes are required of each condition, and required of the status.
+	changeTimes, required []string
+}
+
+func (s *Store) schemaOf(owner client.Object) schema {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if len(s.schemas) == 0 {
+		return schema{}
+	}
+	return s.schemas[kube.RepresentationOf(owner)]
+}
+
+func (s *Store) learn(owner client.Object, change func(*schema)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.schemas == nil {
+		s.schemas = map[kube.Representation]schema{}
+	}
+	key := kube.RepresentationOf(owner)
+	known := s.schemas[key]
+	change(&known)
+	s.schemas[key] = known
+}
+
+// memory is what a Store knows of one owner's writes.
+type memory struct {
+	store  *Store
+	record *owner.Record
+
+	mu sync.Mutex
+	// written and seen are the resourceVersions of our last write and of the informer's
+	// last event. Until the second catches up, reply is the owner as written.
+	written, seen string
+	reply         client.Object
+	throttle      throttle
+	stale         *staleness
+	// prunesObserved is set if the schema prunes status.observedGeneration.
+	prunesObserved bool
+}
+
+func (s *Store) memoryOf(r *owner.Record) *memory {
+	return s.memories.Get(r, func() *memory { return &memory{store: s, record: r} })
+}
+
+// OwnerChanged implements owner.EventHandler.
+func (m *memory) OwnerChanged(_, current client.Object) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.seen = current.GetResourceVersion()
+	if !watch.Older(m.seen, m.written) {
+		m.reply = nil
+	}
+	// The controller's predicates may drop the event that a stale owner has waited for.
+	if m.stale != nil && m.reply == nil && time.Since(m.stale.since) > ShortRequeue {
+		m.store.Queue.Wake(m.record.Key(), 0)
+	}
+}
+
+// wrote takes in the version of a write, and the whole owner if that is known.
+func (m *memory) wrote(version string, reply client.Object) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.written, m.reply = version, nil
+	if m.store.Kube.Cluster() != nil && !watch.AtLeast(m.seen, m.written) {
+		m.reply = reply
+	}
+}

@@ -1,0 +1,158 @@
+package waitfor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/decide"
+)
+
+// maxWitnesses bounds the stored suffix of a wait with StableFor over nested groups.
+const maxWitnesses = 16
+
+// All is met when every subject is met in the same check. It fails when one does.
+func All(subjects ...Subject) Subject {
+	return Subject{&group{name: "All", subjects: slices.Clone(subjects)}}
+}
+
+// Any is met when one subject is, even if others cannot be checked. Its message is then
+// that of the first that is met. It fails only when all do.
+func Any(subjects ...Subject) Subject {
+	return Subject{&group{name: "Any", subjects: slices.Clone(subjects), oneIsEnough: true}}
+}
+
+type group struct {
+	name        string
+	subjects    []Subject
+	oneIsEnough bool
+}
+
+func (g *group) validate() error {
+	if len(g.subjects) == 0 {
+		return fmt.Errorf("waitfor.%s has no subjects: pass at least one", g.name)
+	}
+	for i, s := range g.subjects {
+		if err := s.validate(); err != nil {
+			return fmt.Errorf("subject %d of waitfor.%s: %w", i+1, g.name, err)
+		}
+	}
+	return nil
+}
+
+func (g *group) readsCluster() bool {
+	return slices.ContainsFunc(g.subjects, func(s Subject) bool { return s.checker.readsCluster() })
+}
+
+// check goes through every subject, so that each is watched and filled in.
+func (g *group) check(ctx context.Context, in checkInput) (decide.Finding, error) {
+	members := make([]decide.Finding, 0, len(g.subjects))
+	var whole decide.Finding
+	var errs []error
+	path := in.path
+	in.isAlternative = in.isAlternative || g.oneIsEnough
+	for i, s := range g.subjects {
+		in.path = path + "#" + strconv.Itoa(i)
+		found, err := checkSafely(ctx, s.checker, in)
+		whole.Recheck, whole.RetryAfter = decide.Sooner(whole.Recheck, found.Recheck), max(whole.RetryAfter, found.RetryAfter)
+		if err != nil {
+			errs = append(errs, err)
+			found.State, found.Message, found.OnlyTime = condition.Pending, "", false
+		}
+		members = append(members, found)
+	}
+	if g.oneIsEnough {
+		sumAny(&whole, members)
+	} else {
+		sumAll(&whole, members)
+	}
+	if isDecided := whole.State == condition.Met || whole.State == condition.Failed; isDecided {
+		return whole, nil
+	}
+	return whole, joinRetryably(errs)
+}
+
+// sumAll gives whole the gravest verdict, and the messages of those that have it.
+func sumAll(whole *decide.Finding, members []decide.Finding) {
+	whole.State = slices.MaxFunc(members, byGravity).State
+	whole.Message = messagesOf(members, whole.State)
+	if whole.State == condition.Met {
+		whole.Witnesses = members[0].Witnesses
+		for _, m := range members[1:] {
+			whole.Witnesses = pairs(whole.Witnesses, m.Witnesses)
+		}
+		return
+	}
+	whole.MetByThen, whole.OnlyTime = true, true
+	for _, m := range members {
+		if m.State == condition.Met {
+			continue
+		}
+		whole.MetByThen, whole.OnlyTime = whole.MetByThen && m.MetByThen, whole.OnlyTime && m.OnlyTime
+		if m.WakeAt.After(whole.WakeAt) {
+			whole.WakeAt = m.WakeAt
+		}
+	}
+}
+
+// sumAny gives whole the best verdict.
+func sumAny(whole *decide.Finding, members []decide.Finding) {
+	best := slices.MinFunc(members, byGravity)
+	whole.State = best.State
+	if best.State == condition.Met {
+		whole.Message = best.Message
+		for _, m := range members {
+			if m.State == condition.Met {
+				whole.Witnesses = append(whole.Witnesses, m.Witnesses...)
+			}
+		}
+		return
+	}
+	whole.Message = messagesOf(members, best.State)
+	// Even a member that has failed may recover, and only a check would show it.
+	whole.OnlyTime = !slices.ContainsFunc(members, func(m decide.Finding) bool { return !m.OnlyTime })
+	for _, m := range members {
+		if !m.WakeAt.IsZero() && decide.Earlier(whole.WakeAt, m.WakeAt).Equal(m.WakeAt) {
+			whole.WakeAt, whole.MetByThen = m.WakeAt, m.MetByThen
+		}
+	}
+}
+
+func byGravity(a, b decide.Finding) int { return gravity(a.State) - gravity(b.State) }
+
+func messagesOf(members []decide.Finding, state condition.State) string {
+	var messages []string
+	for _, m := range members {
+		if gravity(m.State) == gravity(state) && m.Message != "" {
+			messages = append(messages, m.Message)
+		}
+	}
+	return strings.Join(messages, "; ")
+}
+
+// pairs returns the witnesses of two subjects that must both be met.
+func pairs(left, right []decide.Witness) []decide.Witness {
+	var both []decide.Witness
+	for _, l := range left {
+		for _, r := range right {
+			both = append(both, decide.Witness{ID: shortHash(l.ID + r.ID)[:8], Interrupted: l.Interrupted || r.Interrupted})
+		}
+	}
+	return both[:min(len(both), maxWitnesses)]
+}
+
+// joinRetryably keeps a terminal error from stopping the retries of an ordinary one.
+func joinRetryably(errs []error) error {
+	if slices.ContainsFunc(errs, func(err error) bool { return !isTerminal(err) }) {
+		for i, err := range errs {
+			if isTerminal(err) {
+				errs[i] = errors.New(err.Error())
+			}
+		}
+	}
+	return errors.Join(errs...)
+}

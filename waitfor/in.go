@@ -1,0 +1,41 @@
+package waitfor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+
+	"github.com/kubewait/kubewait/internal/decide"
+)
+
+// In reads and watches the objects of s in another cluster. Keep one running Cluster for
+// each, as with mgr.Add, and pass the same one every time.
+//
+// Every check asks that cluster's API server, so one that is out of reach is a failed
+// check. Under [Await] its cache supplies the events.
+func In(c cluster.Cluster, s Subject) Subject { return Subject{&remote{c, s}} }
+
+type remote struct {
+	cluster cluster.Cluster
+	subject Subject
+}
+
+func (r *remote) validate() error {
+	switch {
+	case isNil(r.cluster):
+		return errors.New("the cluster of waitfor.In is nil: pass one from cluster.New")
+	case !reflect.ValueOf(r.cluster).Comparable():
+		return fmt.Errorf("the cluster of waitfor.In is a %T, which cannot be told from another: pass a pointer to it", r.cluster)
+	}
+	return r.subject.validate()
+}
+
+func (r *remote) readsCluster() bool { return r.subject.checker.readsCluster() }
+
+func (r *remote) check(ctx context.Context, in checkInput) (decide.Finding, error) {
+	in.reader = in.reader.In(r.cluster)
+	return r.subject.checker.check(ctx, in)
+}

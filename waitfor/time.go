@@ -1,0 +1,38 @@
+package waitfor
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/decide"
+)
+
+// Time is met from t on. It wakes its owner at t in every mode, and spends no attempts.
+// Derive t from the owner, such as its creation time, and not from time.Now.
+func Time(t time.Time) Subject { return Subject{instant(t)} }
+
+type instant time.Time
+
+func (i instant) validate() error {
+	if time.Time(i).IsZero() {
+		return errors.New("waitfor.Time got the zero time: pass a real one, and leave the wait out while the time is not known")
+	}
+	return nil
+}
+
+func (instant) readsCluster() bool { return false }
+
+func (i instant) check(_ context.Context, in checkInput) (decide.Finding, error) {
+	t := time.Time(i)
+	text := t.UTC().Format(time.RFC3339)
+	if in.now.Before(t) {
+		return decide.Finding{State: condition.Pending, Message: "it is not yet " + text, WakeAt: t, MetByThen: true, OnlyTime: true}, nil
+	}
+	found := decide.Finding{State: condition.Met, Message: "it is past " + text}
+	if in.needsWitnesses {
+		found.Witnesses = in.witness(text, false)
+	}
+	return found, nil
+}
