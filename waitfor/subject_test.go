@@ -44,7 +44,7 @@ func TestSubjectsSayWhatIsMissing(t *testing.T) {
 	}{
 		{one("a"), "Met", "ConfigMap shop/a: up"},
 		{one("b"), "Waiting", "ConfigMap shop/b: down"},
-		{one("d"), "Failed", "ConfigMap shop/d: broken; ConfigMap shop/b: down; ConfigMap shop/c: down"},
+		{one("d"), "Failed", "ConfigMap shop/d: broken"},
 		{one("x"), "Waiting", "ConfigMap shop/x: does not exist"},
 		{many(1, "up"), "Met", "ConfigMap objects in shop with up: 1 of 1 met"},
 		{many(2, "up"), "Waiting", "ConfigMap objects in shop with up: 1 of at least 2 exist"},
@@ -54,7 +54,7 @@ func TestSubjectsSayWhatIsMissing(t *testing.T) {
 		{waitfor.All(one("a"), fixed(condition.Met)), "Met", "ConfigMap shop/a: up; dial: Met"},
 		{waitfor.All(one("b"), one("a"), fixed(condition.Unknown)), "Waiting", "ConfigMap shop/b: down; dial: Unknown"},
 		{waitfor.All(one("a"), failing), "CheckFailed", "dial: refused"},
-		{waitfor.All(failing, one("b"), one("d")), "Failed", "ConfigMap shop/d: broken; ConfigMap shop/b: down; ConfigMap shop/c: down"},
+		{waitfor.All(failing, one("b"), one("d")), "Failed", "ConfigMap shop/d: broken"},
 		{(&dial{state: condition.Met, err: errors.New("refused")}).subject(), "CheckFailed", "dial: refused"},
 		{fixed(42), "Waiting", "dial: State(42)"},
 		{panicking, "CheckFailed", "the check panicked: oops"},
