@@ -5,6 +5,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/owner"
@@ -29,6 +30,12 @@ func (p *workflowPass) State(name string) decide.State {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.stateOf(c.current(name), p.waiter.now())
+}
+
+func (p *workflowPass) Check(ctx context.Context, subject any) (condition.Verdict, error) {
+	in := checkInput{reader: kube.Reader{Client: p.waiter.services.Kube, Watches: p.waiter.watches}, now: p.waiter.now()}
+	found, err := checkSafely(ctx, subject.(Subject).checker, in)
+	return condition.Verdict{State: found.State, Message: found.Message}, err
 }
 
 func (p *workflowPass) Block(name, reason, text string) {

@@ -5,6 +5,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/owner"
@@ -22,6 +23,11 @@ type Pass interface {
 
 	// Reader reads from the cache, and has the owner woken by what it has read.
 	Reader() kube.Reader
+
+	// Check checks a subject once and uncached, which fills in the objects that it reads
+	// into. It decides and stores nothing. subject is a waitfor.Subject, which this package
+	// cannot import.
+	Check(ctx context.Context, subject any) (condition.Verdict, error)
 
 	// Block sets the named condition to False with the reason and text. A wait of that
 	// name starts afresh later, but keeps its release and, with Once, its being met.
