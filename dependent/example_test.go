@@ -2,6 +2,8 @@ package dependent_test
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"time"
 
@@ -120,4 +122,107 @@ func ExampleWorkflow_Mermaid() {
 	//     s0[("Database")]
 	//     s1["Web<br>Deployment"]
 	//     s0 --> s1
+}
+
+func ExampleStep_CreateOnly() {
+	app, waiter := newApp()
+
+	password := dependent.Object("Password", &corev1.Secret{}, func(_ context.Context, app *App) (*corev1.Secret, error) {
+		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: app.Name}, StringData: map[string]string{"password": rand.Text()}}, nil
+	}).CreateOnly()
+	flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: "shop.example.com/app"}, password)
+	if err != nil {
+		panic(err)
+	}
+
+	first, _ := password.From(flow.Reconcile(context.Background(), app))
+	second, _ := password.From(flow.Reconcile(context.Background(), app))
+	fmt.Println(len(first.Data["password"]), string(first.Data["password"]) == string(second.Data["password"]))
+	// Output: 26 true
+}
+
+func ExampleStep_AfterIfIncluded() {
+	app, waiter := newApp()
+	desiredCertificate := func(context.Context, *App) (*corev1.Secret, error) {
+		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "tls"}}, nil
+	}
+	wantsTLS := func(context.Context, *App) (bool, error) { return false, nil }
+
+	certificate := dependent.Object("Certificate", &corev1.Secret{}, desiredCertificate).IncludeWhen(wantsTLS)
+	config := dependent.Object("Config", &corev1.ConfigMap{}, func(ctx context.Context, app *App) (*corev1.ConfigMap, error) {
+		_, err := certificate.Value(ctx)
+		useTLS := !errors.Is(err, dependent.ErrNoValue)
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: app.Name}, Data: map[string]string{"tls": fmt.Sprint(useTLS)}}, nil
+	}).AfterIfIncluded(certificate)
+	flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: "shop.example.com/app"}, certificate, config)
+	if err != nil {
+		panic(err)
+	}
+
+	fmt.Print(flow.Reconcile(context.Background(), app))
+	// Output:
+	// STEP         STATE     MESSAGE
+	// Certificate  Excluded  -
+	// Config       Ready     ConfigMap shop/web: exists
+}
+
+func ExampleDo() {
+	app, waiter := newApp()
+	store := dependent.External("Store", database{}, waitfor.Await())
+	saying := func(what string) func(context.Context, *App) (condition.Verdict, error) {
+		return func(context.Context, *App) (condition.Verdict, error) {
+			fmt.Println(what)
+			return condition.Verdict{State: condition.Met}, nil
+		}
+	}
+	initialise, takeBackup := saying("initialising"), saying("taking a backup")
+
+	retry := waitfor.Reschedule(reschedule.Every(10 * time.Second))
+	bootstrap := dependent.Do("Bootstrap", initialise, retry).After(store).Timeout(time.Hour, waitfor.Fail()).
+		Key(func(*App) string { return "first start" })
+	backup := dependent.OnDelete("Backup", takeBackup, retry).After(store).Timeout(time.Hour, waitfor.Proceed())
+	flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: "shop.example.com/app"}, store, bootstrap, backup)
+	if err != nil {
+		panic(err)
+	}
+
+	flow.Reconcile(context.Background(), app)
+	flow.Reconcile(context.Background(), app)
+	// Output: initialising
+}
+
+func ExampleWorkflow_OnReport() {
+	app, waiter := newApp()
+	web := dependent.Object("Web", &appsv1.Deployment{}, desiredWeb)
+	flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: "shop.example.com/app"}, web)
+	if err != nil {
+		panic(err)
+	}
+
+	flow.OnReport(func(app *App, report dependent.Report) {
+		if deployment, err := web.From(report); err == nil {
+			app.Status.Note = fmt.Sprintf("%d replicas are ready", deployment.Status.ReadyReplicas)
+		}
+	})
+	flow.Reconcile(context.Background(), app)
+	fmt.Println(app.Status.Note)
+	// Output: 0 replicas are ready
+}
+
+func ExampleFormer() {
+	app, waiter := newApp()
+
+	config := dependent.Config{Name: "shop.example.com/app", Former: &dependent.Former{
+		FieldManagers: []string{"manager"},
+		Finalizers:    []string{"shop.example.com/cleanup"},
+	}}
+	flow, err := dependent.NewWorkflow(waiter, config, dependent.Object("Web", &appsv1.Deployment{}, desiredWeb))
+	if err != nil {
+		panic(err)
+	}
+
+	app.Finalizers = []string{"shop.example.com/cleanup"}
+	flow.Reconcile(context.Background(), app)
+	fmt.Println(app.Finalizers)
+	// Output: [shop.example.com/app]
 }

@@ -21,30 +21,45 @@ type Resource[O client.Object, T any] interface {
 
 // External declares a step that manages r. The mode paces the calls of Ensure and
 // Delete; under [waitfor.Await], call [waitfor.Waiter.Notify] when r changes. The
-// step starts afresh with each generation of the owner.
+// step starts afresh with each generation of the owner, or with its [Step.Key].
 func External[O client.Object, T any](name string, r Resource[O, T], m waitfor.Mode) *Step[O, T] {
-	return newStep[O, T](name, external[O, T]{r}).Mode(m).require(r != nil, "External needs a Resource")
+	return newStep[O, T](name, externalAction[O, T]{r}).Mode(m).require(r != nil, "External needs a Resource")
 }
 
-type external[O client.Object, T any] struct{ resource Resource[O, T] }
+type externalAction[O client.Object, T any] struct{ resource Resource[O, T] }
 
-func (e external[O, T]) bind(_ *waitfor.Waiter, d *declaration) (action, error) {
-	return e, d.takesOnly("an External step", "Cleanup", "Remember")
+func (externalAction[O, T]) traits() traits {
+	return traits{description: "an External step", shape: `[("%s")]`, builders: []string{"Cleanup", "Key", "Once", "Remember", "StableFor"}}
 }
 
-func (e external[O, T]) prepare(_ context.Context, t *turn) (waitfor.Subject, string, error) {
-	return t.probe(t.name, func(ctx context.Context) (condition.Verdict, error) {
-		value, verdict, err := e.resource.Ensure(ctx, t.shown.(O))
+func (a externalAction[O, T]) prepare(_ context.Context, r *stepRun) (target, error) {
+	ensure := func(ctx context.Context) (any, condition.Verdict, error) {
+		if err := r.pass.owner.Confirm(ctx); err != nil {
+			return nil, condition.Verdict{}, err
+		}
+		return a.resource.Ensure(ctx, r.pass.shown.(O))
+	}
+	check := func(ctx context.Context) (condition.Verdict, error) {
+		value, verdict, err := ensure(ctx)
 		if err == nil {
-			t.yield(value)
+			r.yield(value)
 		}
 		return verdict, err
-	}), "", nil
+	}
+	fetchValue := func(ctx context.Context) (any, error) {
+		value, _, err := ensure(ctx)
+		return value, err
+	}
+	return target{subject: r.probe(r.step.name, check), fetchValue: fetchValue}, nil
 }
 
-func (e external[O, T]) remove(ctx context.Context, t *turn) (condition.Verdict, error) {
-	if t.keeps() || t.collected() {
-		return met("left in place"), nil
+func (a externalAction[O, T]) remove(ctx context.Context, r *stepRun) (condition.Verdict, error) {
+	if r.keepsResources() || r.leavesToCollector() {
+		r.leftInPlace = "its external resource"
+		return condition.Verdict{State: condition.Met, Message: "left in place"}, nil
 	}
-	return e.resource.Delete(ctx, t.shown.(O))
+	if err := r.pass.owner.Confirm(ctx); err != nil {
+		return condition.Verdict{}, err
+	}
+	return a.resource.Delete(ctx, r.pass.shown.(O))
 }

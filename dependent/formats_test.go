@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/waitfor"
 )
 
 func migration(name string) *dependent.Step[*App, *batchv1.Job] {
@@ -38,7 +41,9 @@ func TestStoredFormats(t *testing.T) {
 		f.restart(migration("Migration"), seed, external("Later", resource{}).After(seed),
 			dependent.Object("Backup", &corev1.Secret{}, returning(&corev1.Secret{
 				ObjectMeta: metav1.ObjectMeta{Namespace: "vault", Name: "backup"}, StringData: map[string]string{"key": "value"},
-			})).Cleanup(dependent.Retain))
+			})).Cleanup(dependent.Retain),
+			dependent.Objects("Members", &corev1.ConfigMap{}, returning([]*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: "member"}}})).OneAtATime(),
+			dependent.Do("Bootstrap", returning(met), waitfor.Await()), dependent.OnDelete("Farewell", returning(met), waitfor.Await()))
 
 		var got strings.Builder
 		show := func(title string, obj client.Object) {
@@ -80,6 +85,9 @@ func TestStoredFormats(t *testing.T) {
 		require.NoError(t, f.client.Get(t.Context(), client.ObjectKey{Namespace: "vault", Name: "backup"}, secret))
 		show("a running Job with a TTL", job)
 		show("a retained object in another namespace", secret)
+		member := &corev1.ConfigMap{}
+		require.True(t, f.has(member, "member"))
+		show("a member of a step with OneAtATime", member)
 		show("their owner", f.app)
 
 		for name, end := range map[string]batchv1.JobConditionType{"migration": batchv1.JobComplete, "seed": batchv1.JobFailed} {
@@ -95,7 +103,7 @@ func TestStoredFormats(t *testing.T) {
 		f.reconcile()
 		show("the owner after teardown", f.app)
 
-		want, err := os.ReadFile("testdata/formats.golden")
+		want, err := os.ReadFile("testdata/formats-v2.golden")
 		require.NoError(t, err, "%s", &got)
 		assert.Equal(t, string(want), got.String())
 	})
@@ -108,4 +116,35 @@ func TestGarbledRecordIsWrittenAfresh(t *testing.T) {
 		assert.True(t, f.reconcile().Proceed())
 		assert.JSONEq(t, `{"Config":{"namespaces":["far"]}}`, f.app.Annotations[flowName+".record"])
 	}
+}
+
+// storedByFormat1 returns the first group of the pattern's last match in the golden file of format 1.
+func storedByFormat1(t *testing.T, pattern string) string {
+	golden, err := os.ReadFile("testdata/formats.golden")
+	require.NoError(t, err)
+	matches := regexp.MustCompile(pattern).FindAllStringSubmatch(string(golden), -1)
+	require.NotEmpty(t, matches)
+	return matches[len(matches)-1][1]
+}
+
+func TestFinishedJobsOfFormat1DoNotRunAgain(t *testing.T) {
+	f := newFixture(t, migration("Migration"), migration("Seed"))
+	f.edit(func(app *App) {
+		app.Annotations = map[string]string{flowName + ".record": storedByFormat1(t, `record (.*succeeded.*)`)}
+	})
+	assert.Equal(t, map[string]dependent.StepState{"Migration": dependent.StepReady, "Seed": dependent.StepFailed}, states(f.reconcile()))
+	assert.False(t, f.has(&batchv1.Job{}, "migration"))
+	assert.False(t, f.has(&batchv1.Job{}, "seed"))
+	assert.Contains(t, f.app.Annotations[flowName+".record"], `"owner":"shop/web","uid":"`+string(f.app.UID))
+}
+
+func TestDeadlineOfFormat1RunsOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, migration("Migration").Timeout(time.Hour, waitfor.Fail()))
+		f.app.Status.Conditions = []metav1.Condition{{Type: "Migration", Status: "False", Reason: "Waiting", ObservedGeneration: 1,
+			LastTransitionTime: metav1.Now(), Message: "running " + storedByFormat1(t, `condition Migration False Waiting (.*)`)}}
+		require.NoError(t, f.client.Status().Update(t.Context(), f.app))
+		time.Sleep(time.Hour)
+		assert.Equal(t, dependent.StepTimedOut, states(f.reconcile())["Migration"])
+	})
 }

@@ -6,10 +6,9 @@ import (
 	"math/big"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/kubewait/kubewait/waitfor"
 )
 
 // A node is a step's place in one workflow.
@@ -17,18 +16,16 @@ type node struct {
 	declaration
 	index             int
 	parents, children []*node
+	// requires has the parents that the step is After. It is excluded along with them.
+	requires []*node
 	// ancestors has a bit set at the index of every step that comes before.
 	ancestors big.Int
 	duration  prometheus.Observer
+	// readFromReport is set once the reconciler has asked for the step's value.
+	readFromReport atomic.Bool
 }
 
 func (n *node) follows(other *node) bool { return n.ancestors.Bit(other.index) == 1 }
-
-func (n *node) watches() bool { return n.mode == waitfor.Await() }
-
-func (n *node) wait(subject waitfor.Subject, key string) waitfor.Wait {
-	return waitfor.Wait{Name: n.name, For: subject, Key: key, Mode: n.mode, Timeout: n.timeout, OnTimeout: n.onTimeout, Remember: n.remember}
-}
 
 type graph struct {
 	// nodes has every step after its prerequisites, and otherwise as listed.
@@ -41,7 +38,7 @@ func newGraph(declarations []*declaration) (graph, error) {
 	g := graph{byDeclaration: map[*declaration]*node{}, byName: map[string]*node{}}
 	for i, d := range declarations {
 		if d == nil || d.action == nil {
-			return g, fmt.Errorf("step number %d is nil or empty: make it with Object, Objects, External or Wait", i+1)
+			return g, fmt.Errorf("step number %d is nil or empty: make it with Object, Objects, External, Wait, Do or OnDelete", i+1)
 		}
 		if g.byName[d.name] != nil {
 			return g, fmt.Errorf("step %q is repeated: list each step once, under a name of its own", d.name)
@@ -67,7 +64,7 @@ func (g *graph) place(n *node, path []string) error {
 		return errors.New("steps form a cycle, each After the next: " + strings.Join(append(path[start:], n.name), " -> "))
 	}
 	path = append(path, n.name)
-	for _, d := range n.after {
+	for i, d := range slices.Concat(n.after, n.afterIfIncluded) {
 		parent := g.byDeclaration[d]
 		switch {
 		case d == nil:
@@ -81,6 +78,9 @@ func (g *graph) place(n *node, path []string) error {
 			return err
 		}
 		n.parents = append(n.parents, parent)
+		if i < len(n.after) {
+			n.requires = append(n.requires, parent)
+		}
 		parent.children = append(parent.children, n)
 		n.ancestors.Or(&n.ancestors, &parent.ancestors).SetBit(&n.ancestors, parent.index, 1)
 	}

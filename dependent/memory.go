@@ -1,133 +1,67 @@
 package dependent
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/kubewait/kubewait/dependent/internal/objects"
+	"github.com/kubewait/kubewait/internal/owner"
 )
 
-// memories holds what a workflow knows of each owner. Losing it costs requests,
-// and nothing else.
-type memories struct {
-	mu     sync.Mutex
-	owners map[client.ObjectKey]*ownerMemory
-
-	watch    sync.Mutex
-	watching bool
-}
-
+// ownerMemory is what a workflow remembers of one owner between passes. It lives in the
+// waiter's registry. Losing it costs requests, and nothing else.
 type ownerMemory struct {
-	identity  identity
-	orphaning atomic.Bool
+	identity objects.Identity
+	// orphaned says why the owner's deletion leaves everything in place. Events set it too.
+	orphaned atomic.Pointer[string]
 
-	// pass is held for a whole run.
-	pass sync.Mutex
+	// inUse is held for a whole pass, and guards the rest.
+	inUse sync.Mutex
 	// confirmed is set once the API server has agreed with the cache about the owner.
 	confirmed         bool
 	referencesChecked bool
 	record            record
-	surveyed          map[place]bool
 	steps             []stepMemory // by node
 }
 
+var _ owner.EventHandler = (*ownerMemory)(nil)
+
+// OwnerChanged implements owner.EventHandler.
+func (m *ownerMemory) OwnerChanged(_, current client.Object) { m.noteOrphanFinalizer(current) }
+
 type stepMemory struct {
 	// key is that of the step's last wait.
-	key string
+	key  string
+	last lastValue
 	// gone is set from the end of the step's deletion until it runs again.
 	gone bool
-	last lastValue
-
-	// plan is written under the run's lock, as other steps read it.
-	plan *plan
-	// objects has every object that may exist for the step. Each is entered before
-	// it is applied, in case the reply is lost.
-	objects map[client.ObjectKey]receipt
-	// tidy is set while no object or namespace is left over from an earlier plan.
-	tidy bool
+	// announced is set once an Event has told of the step's removal.
+	announced      bool
+	kindWasMissing bool
+	formerTracked  bool
+	objects        objects.Memory
 }
 
-type lastValue struct {
-	value      any
-	key        string
-	generation int64
-	ok         bool
+func (m *stepMemory) noteRun(key string) { m.key, m.gone, m.announced = key, false, false }
+
+func (m *stepMemory) noteGone() {
+	m.key, m.last, m.gone = "", lastValue{}, true
+	m.objects.Forget()
 }
 
-func (m *stepMemory) track(key client.ObjectKey, r receipt) {
-	if m.objects == nil {
-		m.objects = map[client.ObjectKey]receipt{}
+func (w *workflow) memoryOf(record *owner.Record, object client.Object) (*ownerMemory, error) {
+	memory := w.memory.Find(record)
+	if memory == nil {
+		gvk, err := w.services.Kube.GVK(object)
+		if err != nil {
+			return nil, err
+		}
+		memory = w.memory.Get(record, func() *ownerMemory {
+			return &ownerMemory{identity: objects.IdentityOf(object, gvk), steps: make([]stepMemory, len(w.graph.nodes))}
+		})
 	}
-	m.objects[key] = r
-}
-
-// forgetStep notes that the step's resources are gone.
-func (t *turn) forgetStep() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	*t.memory = stepMemory{gone: true}
-	if t.cleanup != Retain {
-		t.ownerMemory.record.update(t.name, func(s *stepRecord) { *s = stepRecord{} })
-	}
-}
-
-// uidOf makes up a UID for the fake client's objects, which have none.
-func uidOf(owner client.Object) types.UID {
-	if uid := owner.GetUID(); uid != "" {
-		return uid
-	}
-	return types.UID(storedHash([]byte(client.ObjectKeyFromObject(owner).String())))
-}
-
-func (m *memories) lookUp(owner client.Object) *ownerMemory {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if found := m.owners[client.ObjectKeyFromObject(owner)]; found != nil && found.identity.UID == uidOf(owner) {
-		return found
-	}
-	return nil
-}
-
-func (m *memories) forget(owner client.Object) {
-	m.drop(client.ObjectKeyFromObject(owner), uidOf(owner))
-}
-
-func (m *memories) drop(key client.ObjectKey, uid types.UID) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if found := m.owners[key]; found != nil && found.identity.UID == uid {
-		delete(m.owners, key)
-	}
-}
-
-// recall finds the owner's memory, or starts one that lasts as long as the owner.
-func (r *run) recall(ctx context.Context) error {
-	f := r.flow
-	if r.ownerMemory = f.memories.lookUp(r.owner); r.ownerMemory != nil {
-		return nil
-	}
-	gvk, err := apiutil.GVKForObject(r.owner, f.waiter.Client().Scheme())
-	if err != nil {
-		return err
-	}
-	if err := f.watchForOrphaning(ctx, r.owner); err != nil {
-		return err
-	}
-	key, uid := client.ObjectKeyFromObject(r.owner), uidOf(r.owner)
-	r.ownerMemory = &ownerMemory{
-		identity: identity{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind, Namespace: key.Namespace, Name: key.Name, UID: uid},
-		surveyed: map[place]bool{},
-		steps:    make([]stepMemory, len(f.nodes)),
-	}
-	f.memories.mu.Lock()
-	if f.memories.owners == nil {
-		f.memories.owners = map[client.ObjectKey]*ownerMemory{}
-	}
-	f.memories.owners[key] = r.ownerMemory
-	f.memories.mu.Unlock()
-	f.waiter.OnGone(r.owner, func() { f.memories.drop(key, uid) })
-	return nil
+	memory.noteOrphanFinalizer(object)
+	return memory, nil
 }

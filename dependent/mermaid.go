@@ -27,21 +27,22 @@ func colourOf(state StepState) string {
 }
 
 // Mermaid draws the steps as a Mermaid flowchart, with an arrow from each step to
-// those after it. Objects are boxes, External steps cylinders and Wait steps
-// hexagons. A step with IncludeWhen or ActiveWhen has a dashed border.
+// those after it. Objects are boxes, External steps cylinders, Wait steps hexagons,
+// and Do and OnDelete steps rounded. An optional step has a dashed border, and
+// AfterIfIncluded a dotted arrow.
 func (w *Workflow[O]) Mermaid() string {
-	if w == nil || w.flow == nil {
+	if w == nil || w.workflow == nil {
 		return draw(nil, nil)
 	}
-	return draw(w.flow.nodes, nil)
+	return draw(w.workflow.graph.nodes, nil)
 }
 
 // Mermaid draws the workflow as [Workflow.Mermaid] does, with each step's state.
 func (r Report) Mermaid() string {
-	if r.flow == nil {
+	if r.workflow == nil {
 		return draw(nil, nil)
 	}
-	return draw(r.flow.nodes, r.Steps())
+	return draw(r.workflow.graph.nodes, r.Steps())
 }
 
 func draw(nodes []*node, results []StepResult) string {
@@ -49,32 +50,33 @@ func draw(nodes []*node, results []StepResult) string {
 	chart.WriteString("flowchart TD\n")
 	for _, n := range nodes {
 		// A step's name may be a keyword, such as "end", so it is only ever a label.
-		lines, shape := []string{n.name}, `{{"%s"}}`
-		switch action := n.action.(type) {
-		case *objectSet:
-			lines, shape = append(lines, action.kind.gvk.Kind), `["%s"]`
-		case remover:
-			shape = `[("%s")]`
+		lines := []string{n.name}
+		if n.hasObjects() {
+			lines = append(lines, n.objects.Kind.GVK.Kind)
 		}
 		var style []string
 		if results != nil {
 			lines = append(lines, string(results[n.index].State))
 			style = append(style, colourOf(results[n.index].State))
 		}
-		if n.includeWhen != nil || n.activeWhen != nil {
+		if n.includeWhen != nil || n.activeWhen != nil || n.ifInstalled {
 			style = append(style, "stroke-dasharray:4")
 		}
 		for i := range lines {
 			lines[i] = escapeLabel(lines[i])
 		}
-		fmt.Fprintf(&chart, "    s%d"+shape+"\n", n.index, strings.Join(slices.Compact(lines), "<br>"))
+		fmt.Fprintf(&chart, "    s%d"+n.action.traits().shape+"\n", n.index, strings.Join(slices.Compact(lines), "<br>"))
 		if style != nil {
 			fmt.Fprintf(&chart, "    style s%d %s\n", n.index, strings.Join(style, ","))
 		}
 	}
 	for _, n := range nodes {
 		for _, parent := range n.parents {
-			fmt.Fprintf(&chart, "    s%d --> s%d\n", parent.index, n.index)
+			arrow := "-.->"
+			if slices.Contains(n.requires, parent) {
+				arrow = "-->"
+			}
+			fmt.Fprintf(&chart, "    s%d %s s%d\n", parent.index, arrow, n.index)
 		}
 	}
 	return chart.String()

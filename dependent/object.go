@@ -2,14 +2,15 @@ package dependent
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"reflect"
+	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/objects"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -17,12 +18,13 @@ import (
 // ready. kind is an empty object of the type; an unstructured one needs its
 // apiVersion and kind. D is T or the kind's apply configuration.
 //
-// desired is called in every pass that reaches the step, and never for a deletion.
-// It must give the same object for the same inputs. An empty namespace means the
-// owner's. Status is never applied, nor are the zero values of a typed object's
-// optional fields. When the name changes, the former object is pruned.
+// desired is called in every pass that reaches the step, and for a deletion only under
+// [Config.Former]. It must give the same object for the same inputs, unless the step is
+// [Step.CreateOnly]. An empty namespace means the owner's. Status is never applied, nor
+// are the zero values of a typed object's optional fields. When the name changes, the
+// former object is pruned.
 func Object[O, T client.Object, D any](name string, kind T, desired func(context.Context, O) (D, error)) *Step[O, T] {
-	step := newStep[O, T](name, &objectSet{prototype: kind, desiredType: reflect.TypeFor[D](),
+	step := newStep[O, T](name, objectsAction{prototype: kind, desiredType: reflect.TypeFor[D](), single: true,
 		desired: func(ctx context.Context, owner client.Object) ([]any, error) {
 			value, err := desired(ctx, owner.(O))
 			return []any{value}, err
@@ -31,11 +33,11 @@ func Object[O, T client.Object, D any](name string, kind T, desired func(context
 	return step.require(desired != nil, "Object needs a desired function")
 }
 
-// Objects is like [Object] for any number of objects of one kind. The step is ready
-// when all are, and its value has them in the order given. Objects that desired no
-// longer returns are pruned.
+// Objects is like [Object] for any number of objects of one kind. They are applied
+// concurrently. The step is ready when all are, and its value has them in the order
+// given. Objects that desired no longer returns are pruned.
 func Objects[O, T client.Object, D any](name string, kind T, desired func(context.Context, O) ([]D, error)) *Step[O, []T] {
-	step := newStep[O, []T](name, &objectSet{prototype: kind, desiredType: reflect.TypeFor[D](),
+	step := newStep[O, []T](name, objectsAction{prototype: kind, desiredType: reflect.TypeFor[D](),
 		desired: func(ctx context.Context, owner client.Object) ([]any, error) {
 			typed, err := desired(ctx, owner.(O))
 			values := make([]any, len(typed))
@@ -48,99 +50,136 @@ func Objects[O, T client.Object, D any](name string, kind T, desired func(contex
 	return step.require(desired != nil, "Objects needs a desired function")
 }
 
-// An objectSet is the action of Object and Objects.
-type objectSet struct {
+// objectsAction joins an Object or Objects step to package objects.
+type objectsAction struct {
 	prototype   client.Object
 	desiredType reflect.Type
+	single      bool
 	// desired returns objects or apply configurations, which share no interface.
 	desired func(context.Context, client.Object) ([]any, error)
-	kind    *kind
 }
 
-func (s *objectSet) bind(waiter *waitfor.Waiter, d *declaration) (action, error) {
-	err := d.takesOnly("an Object or Objects step", "ReadyWhen", "DeletedWhen", "Cleanup", "Adopt", "Replace", "DeleteInForeground")
-	if err != nil {
-		return nil, err
+func (a objectsAction) traits() traits {
+	t := traits{description: "an Object step", shape: `["%s"]`, builders: []string{
+		"Adopt", "Cleanup", "CreateOnly", "DeletedWhen", "DeleteInForeground", "IfInstalled", "Once", "ReadyWhen", "Replace", "ReplaceOrphaning",
+	}}
+	if !a.single {
+		t.description, t.builders = "an Objects step", append(t.builders, "OneAtATime")
 	}
-	bound := *s
-	if bound.kind, err = kindOf(waiter, s.prototype); err != nil {
-		return nil, err
-	}
-	return &bound, bound.kind.accepts(s.desiredType)
+	return t
 }
 
-func (s *objectSet) prepare(ctx context.Context, t *turn) (waitfor.Subject, string, error) {
-	values, err := s.desired(ctx, t.shown)
+func (a objectsAction) prepare(ctx context.Context, r *stepRun) (target, error) {
+	values, err := a.desired(ctx, r.pass.shown)
 	if err != nil {
-		return waitfor.Subject{}, "", err
+		return target{}, err
 	}
-	p, err := s.planFor(t, values)
+	desired, err := r.objects.Plan(ctx, values)
 	if meta.IsNoMatchError(err) {
-		return t.probe(s.kind.gvk.Kind, func(context.Context) (condition.Verdict, error) { return t.awaitKind(), nil }), "", nil
+		awaitKind := func(context.Context) (condition.Verdict, error) { return r.awaitKind(), nil }
+		return target{subject: r.probe(r.step.objects.Kind.GVK.Kind, awaitKind)}, nil
 	} else if err != nil {
-		return waitfor.Subject{}, "", err
+		return target{}, err
 	}
-	return t.probe(p.subject, func(ctx context.Context) (condition.Verdict, error) {
-		verdict, err := s.ensureAll(ctx, t, p, values)
+	check := func(ctx context.Context) (condition.Verdict, error) {
+		r.objects.ConfirmReads = r.isAtDeadline()
+		result, err := r.objects.Ensure(ctx, desired)
+		if r.hasValue = false; result.Applied {
+			r.yield(storedObjects{r.step.objects.Kind, result.Objects})
+		}
+		if meta.IsNoMatchError(err) {
+			return r.awaitKind(), nil
+		}
+		return result.Verdict, err
+	}
+	fetchValue := func(ctx context.Context) (any, error) {
+		result, err := r.objects.Ensure(ctx, desired)
+		if !result.Applied {
+			return nil, notFetched(result.Verdict, err)
+		}
+		return storedObjects{r.step.objects.Kind, result.Objects}, nil
+	}
+	return target{subject: r.probe(desired.Subject, check), key: desired.Key, fetchValue: fetchValue}, nil
+}
+
+func (a objectsAction) remove(ctx context.Context, r *stepRun) (condition.Verdict, error) {
+	if err := a.trackFormerObjects(ctx, r); err != nil {
+		return condition.Verdict{}, err
+	}
+	r.objects.ConfirmReads = r.isAtDeadline()
+	how := objects.Removal{OwnerIsDeleted: r.pass.teardown, Keep: r.keepsResources(), LeaveToCollector: r.leavesToCollector()}
+	verdict, kept, err := r.objects.Remove(ctx, how)
+	const named = 3
+	if len(kept) > named {
+		kept = append(kept[:named], "and more")
+	}
+	r.leftInPlace = strings.Join(kept, ", ")
+	return verdict, err
+}
+
+// trackFormerObjects finds what the operator's earlier code made for a step that may never
+// have run. Only desired knows the names, and it may well fail without earlier steps' values.
+func (a objectsAction) trackFormerObjects(ctx context.Context, r *stepRun) error {
+	if r.pass.workflow.former == nil || r.memory.formerTracked {
+		return nil
+	}
+	var err error
+	hasTakenThemOver := r.before.Reason == waitfor.ReasonMet
+	if !hasTakenThemOver {
+		values, known := tryQuietly(func() ([]any, error) { return a.desired(ctx, r.pass.shown) })
 		switch {
-		case err == nil:
-		case errors.Is(err, errStaleOwner):
-			t.pass.Fail(err)
-			return pending("the owner has changed"), nil
-		case meta.IsNoMatchError(err):
-			return t.awaitKind(), nil
-		}
-		return verdict, err
-	}), p.key, nil
-}
-
-// awaitKind arms a timer, since a kind that is not installed has no events.
-func (t *turn) awaitKind() condition.Verdict {
-	if t.watches() {
-		t.wake(soon)
-	}
-	return pending("its kind is not installed")
-}
-
-// ensureAll goes on past an object that fails, and yields only if all are applied.
-func (s *objectSet) ensureAll(ctx context.Context, t *turn, p *plan, values []any) (condition.Verdict, error) {
-	t.heldJobs, t.hasValue = nil, false
-	applied := make([]client.Object, 0, len(values))
-	sum := tally{kind: s.kind, bare: len(values) == 1}
-	for i, want := range p.entries {
-		m := member{turn: t, kind: s.kind, entry: want, desired: values[i]}
-		obj, verdict, err := m.ensure(ctx)
-		if err != nil && (errors.Is(err, errStaleOwner) || ctx.Err() != nil) {
-			return verdict, err
-		}
-		if sum.add(want.key, verdict, err); err == nil && obj != nil {
-			applied = append(applied, obj)
+		case known:
+			err = r.objects.TrackFormerByName(ctx, values)
+		case r.pass.teardown && len(r.pass.workflow.othersOfKind(r.step)) == 0:
+			err = r.objects.TrackFormerByKind(ctx)
 		}
 	}
-	if len(applied) == len(values) {
-		t.yield(appliedObjects{s.kind, applied})
-	}
-	verdict := sum.verdict()
-	if !sum.bare {
-		verdict.Message = prefixed(fmt.Sprintf("%d of %d ready", sum.met, len(values)), verdict.Message)
-	}
-	return verdict, sum.err()
+	r.memory.formerTracked = err == nil
+	return err
 }
 
-// appliedObjects is the value of an objectSet. The cache may share the objects.
-type appliedObjects struct {
-	kind    *kind
+// readStored gives the step's value from what is in the cluster, whatever is desired.
+func (a objectsAction) readStored(ctx context.Context, r *stepRun) (any, error) {
+	stored, err := r.objects.Stored(ctx)
+	if err != nil || a.single && len(stored) == 0 {
+		return nil, notFetched(condition.Verdict{Message: "its object does not exist"}, err)
+	}
+	return storedObjects{r.step.objects.Kind, stored}, nil
+}
+
+// installRecheck is how often a kind that is not installed is looked for. It has no events.
+const installRecheck = 5 * time.Second
+
+func (r *stepRun) awaitKind() condition.Verdict {
+	if r.step.watches() {
+		r.pass.owner.WakeAfter(installRecheck)
+	}
+	return condition.Verdict{State: condition.Pending, Message: "its kind is not installed"}
+}
+
+// isAtDeadline reports whether this check of a watched step decides its timeout, which a
+// lagging cache must not.
+func (r *stepRun) isAtDeadline() bool {
+	if r.step.timeout == 0 || !r.step.watches() || !r.before.InProgress() || r.before.Since.IsZero() {
+		return false
+	}
+	return r.pass.workflow.services.Clock.Since(r.before.Since) >= r.step.timeout
+}
+
+// storedObjects is the value of an Object or Objects step. The cache may share the objects.
+type storedObjects struct {
+	kind    *objects.Kind
 	objects []client.Object
 }
 
 // copiesOf sets each copy's kind, which a typed object has after an apply but not
 // from the cache: what later steps derive from it would change between passes.
 func copiesOf[T client.Object](value any) []T {
-	applied := value.(appliedObjects)
-	copies := make([]T, len(applied.objects))
-	for i, obj := range applied.objects {
+	stored := value.(storedObjects)
+	copies := make([]T, len(stored.objects))
+	for i, obj := range stored.objects {
 		copies[i] = obj.DeepCopyObject().(T)
-		copies[i].GetObjectKind().SetGroupVersionKind(applied.kind.gvk)
+		copies[i].GetObjectKind().SetGroupVersionKind(stored.kind.GVK)
 	}
 	return copies
 }

@@ -3,185 +3,229 @@ package dependent
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/kubewait/kubewait/waitfor"
+	"github.com/kubewait/kubewait/dependent/internal/objects"
+	"github.com/kubewait/kubewait/internal/access"
 )
 
-// errStaleOwner says that the owner has changed or gone since it was read. It is a
-// conflict, which a pass answers with a short requeue.
-var errStaleOwner = apierrors.NewConflict(schema.GroupResource{}, "owner", errors.New("it has changed since it was read"))
+// ownerClient reads and writes the owner's finalizers and record during one pass, on
+// behalf of steps that run side by side. It implements objects.Owner.
+type ownerClient struct {
+	workflow *workflow
+	pass     access.Pass
+	// object is the caller's. Steps read it, so it is changed only while none is running.
+	object client.Object
 
-// savedMeta is the owner's metadata as the API server has it. Steps read the owner
-// while it changes, so it is put on the owner only when they are done.
-type savedMeta struct {
-	resourceVersion string
-	finalizers      []string
-	record          string
-	written         bool
+	// mu guards the rest, and the memory's confirmed and record.
+	mu     sync.Mutex
+	memory *ownerMemory
+	// finalizers and annotation are as the API server has them.
+	finalizers []string
+	annotation string
+	// written is set while object does not show what has been saved.
+	written bool
+	stale   bool
 }
 
-func (m *marks) savedOn(owner client.Object) savedMeta {
-	return savedMeta{resourceVersion: owner.GetResourceVersion(), finalizers: owner.GetFinalizers(), record: owner.GetAnnotations()[m.record]}
+var _ objects.Owner = (*ownerClient)(nil)
+
+func newOwnerClient(w *workflow, pass access.Pass, memory *ownerMemory, object client.Object) *ownerClient {
+	annotation := object.GetAnnotations()[w.names.RecordAnnotation]
+	if !memory.confirmed {
+		memory.record = parseRecord(annotation, memory.identity)
+	}
+	return &ownerClient{workflow: w, pass: pass, object: object, memory: memory, finalizers: object.GetFinalizers(), annotation: annotation}
 }
 
-type finalizerChange int
+func (o *ownerClient) Identity() objects.Identity { return o.memory.identity }
 
-const (
-	leaveFinalizer finalizerChange = iota
-	addFinalizer
-	dropFinalizer
-)
+func (o *ownerClient) Generation() int64 { return o.object.GetGeneration() }
 
-// open makes sure, before any step runs, that the owner is current and has what
-// its deletion will need.
-func (r *run) open(ctx context.Context) error {
-	m := r.ownerMemory
-	if !m.confirmed {
-		m.record = parseRecord(r.saved.record)
+// Confirm guards against a new leader's cache, which may still show an owner that the
+// last leader has changed or torn down.
+func (o *ownerClient) Confirm(ctx context.Context) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.memory.confirmed {
+		return nil
 	}
-	if !r.teardown {
-		change := leaveFinalizer
-		if r.flow.ordered {
-			change = addFinalizer
-		}
-		if err := r.save(ctx, change); err != nil {
-			return err
-		}
-	}
-	// A new leader's cache may still show an owner that the last one has torn down.
-	if !m.confirmed && !r.saved.written {
-		if err := r.confirmOwner(ctx); err != nil {
-			return err
-		}
-	}
-	m.confirmed = true
-	r.publish()
-	return nil
+	return o.compareWithServer(ctx)
 }
 
-// confirmOwner asks the API server whether the owner is still as this pass sees it.
-func (r *run) confirmOwner(ctx context.Context) error {
-	live, err := r.lookUpOwner(ctx, r.ownerMemory.identity)
+func (o *ownerClient) ConfirmNow(ctx context.Context) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.compareWithServer(ctx)
+}
+
+func (o *ownerClient) compareWithServer(ctx context.Context) error {
+	if o.stale {
+		return objects.ErrStaleOwner
+	}
+	live, err := o.Identity().Read(ctx, o.workflow.services.Kube)
 	if err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if live == nil || live.Generation != r.owner.GetGeneration() || (live.DeletionTimestamp != nil) != r.teardown ||
-		live.Annotations[r.flow.marks.record] != r.saved.record ||
-		slices.Contains(live.Finalizers, r.flow.marks.finalizer) != slices.Contains(r.saved.finalizers, r.flow.marks.finalizer) {
-		return errStaleOwner
+	if o.stale = live == nil || !o.agreesWith(live); o.stale {
+		return objects.ErrStaleOwner
 	}
+	o.memory.confirmed = true
 	return nil
 }
 
-// lookUpOwner reads any owner uncached. It returns nil for one that is gone.
-func (r *run) lookUpOwner(ctx context.Context, id identity) (*metav1.PartialObjectMetadata, error) {
-	live := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: id.APIVersion, Kind: id.Kind}}
-	err := r.flow.waiter.APIReader().Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, live)
-	switch {
-	case apierrors.IsNotFound(err) || err == nil && uidOf(live) != id.UID:
-		return nil, nil
-	case err != nil:
-		return nil, fmt.Errorf("reading %s: %w", id, err)
-	}
-	return live, nil
+func (o *ownerClient) agreesWith(live client.Object) bool {
+	answersFor := o.workflow.answersForFinalizer
+	sameSpec := live.GetGeneration() == o.object.GetGeneration()
+	sameDeletion := (live.GetDeletionTimestamp() == nil) == (o.object.GetDeletionTimestamp() == nil)
+	sameRecord := live.GetAnnotations()[o.workflow.names.RecordAnnotation] == o.annotation
+	sameFinalizer := slices.ContainsFunc(live.GetFinalizers(), answersFor) == slices.ContainsFunc(o.finalizers, answersFor)
+	return sameSpec && sameDeletion && sameRecord && sameFinalizer
 }
 
-// save brings the owner's finalizer and record up to date, if they are not.
-func (r *run) save(ctx context.Context, change finalizerChange) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	marks, record := &r.flow.marks, r.ownerMemory.record.encoded
-	has := slices.Contains(r.saved.finalizers, marks.finalizer)
-	adding, dropping := change == addFinalizer && !has, change == dropFinalizer && has
-	if !adding && !dropping && record == r.saved.record {
-		return nil
-	}
-	changes := map[string]any{"resourceVersion": r.saved.resourceVersion}
-	switch {
-	case adding:
-		changes["finalizers"] = append(slices.Clone(r.saved.finalizers), marks.finalizer)
-	case dropping:
-		changes["finalizers"] = without(r.saved.finalizers, marks.finalizer)
-	}
-	if record != r.saved.record {
-		var value *string
-		if record != "" {
-			value = &record
+func (o *ownerClient) isConfirmed() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.memory.confirmed
+}
+
+func (o *ownerClient) isStale() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.stale
+}
+
+func (o *ownerClient) Record(step string) objects.StepRecord {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.memory.record.steps[step]
+}
+
+func (o *ownerClient) UpdateRecord(step string, change func(*objects.StepRecord)) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.memory.record.update(step, change)
+}
+
+// answersForFinalizer reports whether the finalizer is the workflow's, or that of the code it replaces.
+func (w *workflow) answersForFinalizer(name string) bool {
+	return name == w.names.Finalizer || w.isFormerFinalizer(name)
+}
+
+func (w *workflow) isFormerFinalizer(name string) bool {
+	return w.former != nil && name != w.names.Finalizer && slices.Contains(w.former.Finalizers, name)
+}
+
+// Save also exchanges any former finalizer for the workflow's, unless the owner is being
+// deleted: none can be added then.
+func (o *ownerClient) Save(ctx context.Context, withFinalizer bool) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	w, finalizers := o.workflow, o.finalizers
+	if o.object.GetDeletionTimestamp() == nil {
+		if slices.ContainsFunc(finalizers, w.isFormerFinalizer) {
+			finalizers, withFinalizer = slices.DeleteFunc(slices.Clone(finalizers), w.isFormerFinalizer), true
 		}
-		changes["annotations"] = map[string]*string{marks.record: value}
+		if withFinalizer && !slices.Contains(finalizers, w.names.Finalizer) {
+			finalizers = append(slices.Clone(finalizers), w.names.Finalizer)
+		}
 	}
-	// The copy takes the reply, so that the caller's unsaved edits stay.
-	patched := r.owner.DeepCopyObject().(client.Object)
-	err := r.patchMetadata(ctx, patched, changes)
-	switch {
-	case apierrors.IsNotFound(err) && dropping:
+	err := o.patch(ctx, finalizers)
+	if apierrors.IsNotFound(err) {
+		o.stale = true
+		return objects.ErrStaleOwner
+	}
+	return err
+}
+
+// removeFinalizers lets the owner go.
+func (o *ownerClient) removeFinalizers(ctx context.Context) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return client.IgnoreNotFound(o.patch(ctx, slices.DeleteFunc(slices.Clone(o.finalizers), o.workflow.answersForFinalizer)))
+}
+
+// patch stores the finalizers and the record, if either has changed.
+func (o *ownerClient) patch(ctx context.Context, finalizers []string) error {
+	names, annotation := o.workflow.names, o.memory.record.encode()
+	changes := map[string]any{}
+	if !slices.Equal(finalizers, o.finalizers) {
+		changes["finalizers"] = finalizers
+	}
+	switch annotation {
+	case o.annotation:
+	case "":
+		changes["annotations"] = map[string]*string{names.RecordAnnotation: nil}
+	default:
+		changes["annotations"] = map[string]string{names.RecordAnnotation: annotation}
+	}
+	if len(changes) == 0 {
 		return nil
-	case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
-		return errStaleOwner
+	}
+	err := o.pass.PatchOwner(ctx, func(ctx context.Context, resourceVersion string) (client.Object, error) {
+		changes["resourceVersion"] = resourceVersion
+		patch, _ := json.Marshal(map[string]any{"metadata": changes}) // Strings always encode.
+		// The copy takes the reply, so that the caller's unsaved edits stay.
+		reply := o.object.DeepCopyObject().(client.Object)
+		if err := o.workflow.services.Kube.PatchOwner(ctx, reply, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(names.FieldManager)); err != nil {
+			return nil, err
+		}
+		return reply, nil
+	})
+	switch {
+	case apierrors.IsConflict(err):
+		o.stale = true
+		return objects.ErrStaleOwner
 	case err != nil:
-		return fmt.Errorf("saving the finalizer and annotation on %s, which needs the patch verb: %w", r.ownerMemory.identity, err)
+		return fmt.Errorf("saving the finalizer and annotation on %s, which needs the patch verb: %w", o.Identity(), err)
 	}
-	r.saved.resourceVersion, r.saved.record, r.saved.written = patched.GetResourceVersion(), record, true
-	if finalizers, ok := changes["finalizers"].([]string); ok {
-		r.saved.finalizers = finalizers
-	}
+	o.finalizers, o.annotation, o.written, o.memory.confirmed = finalizers, annotation, true, true
 	return nil
 }
 
-func (r *run) patchMetadata(ctx context.Context, obj client.Object, changes map[string]any) error {
-	patch, err := json.Marshal(map[string]any{"metadata": changes})
-	if err != nil {
-		return err
-	}
-	return r.flow.waiter.Client().Patch(ctx, obj, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(r.flow.marks.manager))
-}
-
-// publish puts what was saved on the caller's owner. No step may be running.
-func (r *run) publish() {
-	if !r.saved.written {
+// copySavedToCaller puts what was saved on the caller's owner. No step may be running.
+func (o *ownerClient) copySavedToCaller() {
+	if !o.written {
 		return
 	}
-	r.saved.written = false
-	annotations := maps.Clone(r.owner.GetAnnotations())
-	if r.saved.record == "" {
-		delete(annotations, r.flow.marks.record)
-	} else {
-		annotations = with(annotations, r.flow.marks.record, r.saved.record)
+	o.written = false
+	name, annotations := o.workflow.names.RecordAnnotation, maps.Clone(o.object.GetAnnotations())
+	if delete(annotations, name); o.annotation != "" {
+		if annotations == nil {
+			annotations = map[string]string{}
+		}
+		annotations[name] = o.annotation
 	}
-	r.owner.SetAnnotations(annotations)
-	r.owner.SetFinalizers(r.saved.finalizers)
-	r.owner.SetResourceVersion(r.saved.resourceVersion)
+	o.object.SetAnnotations(annotations)
+	o.object.SetFinalizers(o.finalizers)
 }
 
-// failOnOwner ends a pass that could not read or write the owner. Unless the owner
-// is merely stale, the summary says why.
-func (r *run) failOnOwner(err error) {
-	r.pass.Fail(err)
-	if !errors.Is(err, errStaleOwner) {
-		r.setSummary(waitfor.ReasonCheckFailed, err.Error(), false)
-	}
+func (o *ownerClient) WakeAfter(d time.Duration) {
+	o.workflow.services.Queue.Wake(o.Identity().Key(), d)
 }
 
-func with(m map[string]string, key, value string) map[string]string {
-	if m == nil {
-		m = map[string]string{}
-	}
-	m[key] = value
-	return m
+func (o *ownerClient) WakeAt(t time.Time) { o.workflow.services.Queue.WakeAt(o.Identity().Key(), t) }
+
+func (o *ownerClient) Warn(ctx context.Context, reason, message string) {
+	o.announce(ctx, corev1.EventTypeWarning, reason, message)
 }
 
-func without(list []string, item string) []string {
-	return slices.DeleteFunc(slices.Clone(list), func(s string) bool { return s == item })
+func (o *ownerClient) inform(ctx context.Context, reason, message string) {
+	o.announce(ctx, corev1.EventTypeNormal, reason, message)
+}
+
+// announce logs too, because a namespace that is being deleted takes no Events.
+func (o *ownerClient) announce(ctx context.Context, eventType, reason, message string) {
+	log.FromContext(ctx).Info(message, "workflow", o.workflow.name, "reason", reason)
+	o.workflow.services.Events.Record(o.object, eventType, reason, o.workflow.name, message)
 }

@@ -5,60 +5,62 @@ import (
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent/internal/objects"
 )
 
-// A record is what teardown and restarts need to know, and cannot learn from the
-// dependents themselves. It is kept in an annotation on the owner, which most
-// owners never need.
+// A record is the content of the workflow's annotation on an owner, which most owners
+// never need.
 type record struct {
-	steps map[string]stepRecord
-	// encoded is the annotation's value; empty for no annotation.
-	encoded string
-}
-
-type stepRecord struct {
-	// Namespaces are those, besides the owner's, in which the step may have objects.
-	Namespaces []string `json:"namespaces,omitempty"`
-	// Succeeded and Failed have the state of each finished Job, by namespace/name.
-	Succeeded map[string]string `json:"succeeded,omitempty"`
-	Failed    map[string]string `json:"failed,omitempty"`
+	steps map[string]objects.StepRecord
+	// annotation is the encoding of steps, unless changed is set.
+	annotation string
+	changed    bool
 }
 
 // parseRecord reads garbage as an empty record, which the steps then fill again.
-func parseRecord(annotation string) record {
-	r := record{steps: decodeSteps(annotation)}
-	r.encode()
+func parseRecord(annotation string, owner objects.Identity) record {
+	var r record
+	for step, stored := range decodeSteps(annotation) {
+		r.update(step, func(s *objects.StepRecord) { *s = stored.For(owner) })
+	}
 	return r
 }
 
-func decodeSteps(annotation string) map[string]stepRecord {
-	var steps map[string]stepRecord
-	if json.Unmarshal([]byte(annotation), &steps) != nil {
+func decodeSteps(annotation string) map[string]objects.StepRecord {
+	var steps map[string]objects.StepRecord
+	if annotation == "" || json.Unmarshal([]byte(annotation), &steps) != nil {
 		return nil
 	}
 	return steps
 }
 
-func (r *record) update(step string, change func(*stepRecord)) {
-	s := r.steps[step]
+// update changes a copy, since steps may be reading the old value.
+func (r *record) update(step string, change func(*objects.StepRecord)) {
+	s := r.steps[step].Clone()
 	change(&s)
-	if len(s.Namespaces)+len(s.Succeeded)+len(s.Failed) == 0 {
-		delete(r.steps, step)
-	} else {
-		if r.steps == nil {
-			r.steps = map[string]stepRecord{}
-		}
-		r.steps[step] = s
+	if !s.HasWork() {
+		s.Owner, s.UID = "", ""
 	}
-	r.encode()
+	if r.steps == nil {
+		r.steps = map[string]objects.StepRecord{}
+	}
+	if r.steps[step], r.changed = s, true; s.IsEmpty() {
+		delete(r.steps, step)
+	}
 }
 
-func (r *record) encode() {
-	r.encoded = ""
+// encode returns the annotation's value, or "" for no annotation.
+func (r *record) encode() string {
+	if !r.changed {
+		return r.annotation
+	}
+	r.annotation, r.changed = "", false
 	if len(r.steps) > 0 {
 		data, _ := json.Marshal(r.steps) // Strings always encode.
-		r.encoded = string(data)
+		r.annotation = string(data)
 	}
+	return r.annotation
 }
 
 // withoutRecords hides every workflow's record from authors who copy the owner's
@@ -67,7 +69,7 @@ func (r *record) encode() {
 func withoutRecords(owner client.Object) client.Object {
 	shown := owner
 	for key, value := range owner.GetAnnotations() {
-		if !strings.HasSuffix(key, recordSuffix) || len(decodeSteps(value)) == 0 {
+		if !strings.HasSuffix(key, objects.RecordSuffix) || len(decodeSteps(value)) == 0 {
 			continue
 		}
 		if shown == owner {
@@ -80,18 +82,4 @@ func withoutRecords(owner client.Object) client.Object {
 		shown.SetAnnotations(annotations)
 	}
 	return shown
-}
-
-// recorded returns the step's part of the record. Only the step itself changes that.
-func (t *turn) recorded() stepRecord {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.ownerMemory.record.steps[t.name]
-}
-
-// amend changes the step's part of the record in memory. The next save stores it.
-func (t *turn) amend(change func(*stepRecord)) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.ownerMemory.record.update(t.name, change)
 }

@@ -3,135 +3,169 @@ package dependent
 import (
 	"context"
 	"errors"
-	"maps"
+	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/objects"
+	"github.com/kubewait/kubewait/waitfor"
 )
 
-// remove finds the step's objects by their labels, uncached, and never calls desired.
-func (s *objectSet) remove(ctx context.Context, t *turn) (condition.Verdict, error) {
-	// Memory adds those whose labels have been stripped.
-	floors := map[client.ObjectKey]string{}
-	for key, last := range t.memory.objects {
-		floors[key] = last.resourceVersion
+// deletionKey gives a deletion a deadline of its own.
+const deletionKey = "delete"
+
+// removeSteps deletes the steps that are removing, last first.
+func (p *pass) removeSteps(ctx context.Context) {
+	nodes := p.workflow.graph.nodes
+	if !slices.ContainsFunc(nodes, func(n *node) bool { return p.runOf(n).removing }) {
+		return
 	}
-	for _, where := range s.places(t) {
-		found, err := t.list(ctx, where, t.name)
-		if err != nil {
-			return condition.Verdict{}, err
+	workers := 1 // Steps that are gone need no more.
+	for _, n := range nodes {
+		r := p.runOf(n)
+		if !r.removing {
+			continue
 		}
-		for i := range found {
-			floors[client.ObjectKeyFromObject(&found[i])] = found[i].ResourceVersion
+		r.memory.objects.DropPlan()
+		if !r.inactive {
+			if err := guard(ctx, func() error { return r.askActive(r.context(ctx)) }); !errors.Is(err, ErrNoValue) {
+				r.activeErr = err
+			}
+		}
+		if r.hasResourcesToRemove() {
+			workers = p.workflow.concurrency
 		}
 	}
-	sum := tally{kind: s.kind}
-	byName := func(a, b client.ObjectKey) int { return strings.Compare(a.String(), b.String()) }
-	for _, key := range slices.SortedFunc(maps.Keys(floors), byName) {
-		verdict, err := t.removeObject(ctx, s.kind, key, floors[key])
-		sum.add(key, verdict, err)
-	}
-	return sum.verdict(), sum.err()
+	walk(nodes, leavesFirst, workers, func(n *node) {
+		r := p.runOf(n)
+		if r.removing {
+			r.remove(r.context(ctx))
+		}
+		r.noteUpToDate()
+	})
 }
 
-// removeObject reports Met once the step has nothing more to do with the object.
-func (t *turn) removeObject(ctx context.Context, k *kind, key client.ObjectKey, floor string) (condition.Verdict, error) {
-	live, err := t.read(ctx, k, key, floor)
-	if err == nil && live == nil && floor == "" {
-		live, err = t.readLive(ctx, k, key)
-	}
-	for try := 1; err == nil && live != nil && t.answersFor(live); try++ {
-		if try > maxTries {
-			return condition.Verdict{}, errReadAgain
-		}
-		stays := t.keeps() || t.collected() && t.isReferencedBy(live)
-		switch {
-		case !t.teardown && t.wantedElsewhere(k, key):
-			// It is moving to another step, which takes it over in a later pass.
-			t.wake(time.Second)
-			return pending("another step is yet to take it over"), nil
-		case t.holds(k, live) || t.keeps() && t.isReferencedBy(live):
-			_, err = t.release(ctx, live, t.keeps())
-		case stays:
-			return met("left in place"), nil
-		case live.GetDeletionTimestamp() == nil:
-			err = t.delete(ctx, live)
-		case t.deletedWhen != nil:
-			return t.deletedWhen.Evaluate(live), nil
-		default:
-			return condition.Deleted().Evaluate(live), nil
-		}
-		if err == nil || errors.Is(err, errReadAgain) {
-			live, err = t.readLive(ctx, k, key)
-		}
-	}
-	if err != nil && !meta.IsNoMatchError(err) {
-		return condition.Verdict{}, err
-	}
-	delete(t.memory.objects, key)
-	return met("gone"), nil
+func (r *stepRun) hasResourcesToRemove() bool {
+	_, removes := r.step.action.(remover)
+	return removes && !r.inactive && !r.memory.gone
 }
 
-// answersFor reports whether obj is this step's to delete.
-func (t *turn) answersFor(obj client.Object) bool {
-	if step, labelled := obj.GetLabels()[t.flow.marks.step]; labelled && step != t.name {
-		return false
+// remove deletes the step's resources, once the steps after it allow that.
+func (r *stepRun) remove(ctx context.Context) {
+	if r.isHeldByLaterStep() {
+		return
 	}
-	if t.owns(obj) {
-		return true
+	if r.pass.teardown && r.step.runsOnDelete() {
+		r.runOnDelete(ctx)
+		return
 	}
-	// Its marks have been stripped, and nobody has put others on it.
-	_, claimed := obj.GetAnnotations()[t.flow.marks.owner]
-	controller := metav1.GetControllerOfNoCopy(obj)
-	return obj.GetUID() != "" && obj.GetUID() == t.memory.objects[client.ObjectKeyFromObject(obj)].uid &&
-		!claimed && (controller == nil || t.refersToOwner(*controller))
+	r.announceRemoval(ctx)
+	if r.hasResourcesToRemove() {
+		defer r.step.observe(time.Now())
+		if !r.awaitDeletion(ctx) {
+			r.pass.recheckRemoval()
+			return
+		}
+		r.announceLeftInPlace(ctx)
+		r.forgetResources()
+	}
+	r.message, r.err, r.proceeds = "", nil, true
+	r.showRemoved()
 }
 
-func (t *turn) wantedElsewhere(k *kind, key client.ObjectKey) bool {
-	for i := range t.turns {
-		if other := &t.turns[i]; other != t && t.wantedBy(other.name, k, key) {
+// isHeldByLaterStep blocks the step while a later one may still need it.
+func (r *stepRun) isHeldByLaterStep() bool {
+	for _, child := range r.step.children {
+		switch later := r.pass.runOf(child); {
+		case !later.removing && !later.upToDate:
+			r.awaitedFollower = child.name
+		case later.awaitedFollower != "":
+			r.awaitedFollower = later.awaitedFollower
+		case later.removing && !later.proceeds:
+			r.awaitedFollower = ""
+			r.block("waits for the deletion of " + child.name)
 			return true
 		}
 	}
-	return false
-}
-
-// delete deletes the object as it was read, and no other. It names a propagation
-// policy because a Job's default is to leave its Pods behind.
-func (t *turn) delete(ctx context.Context, obj client.Object) error {
-	propagation := metav1.DeletePropagationBackground
-	if t.foreground {
-		propagation = metav1.DeletePropagationForeground
-	}
-	err := t.flow.waiter.Client().Delete(ctx, obj.DeepCopyObject().(client.Object), client.PropagationPolicy(propagation),
-		client.Preconditions{UID: new(obj.GetUID()), ResourceVersion: new(obj.GetResourceVersion())})
-	if apierrors.IsConflict(err) {
-		return errReadAgain
-	}
-	return client.IgnoreNotFound(err)
-}
-
-// release takes the workflow's finalizer off obj, and with disown its reference to
-// the owner too. It returns nil if the object is gone.
-func (t *turn) release(ctx context.Context, obj client.Object, disown bool) (client.Object, error) {
-	changes := map[string]any{"resourceVersion": obj.GetResourceVersion(), "finalizers": without(obj.GetFinalizers(), t.flow.marks.finalizer)}
-	if disown {
-		changes["ownerReferences"] = slices.DeleteFunc(slices.Clone(obj.GetOwnerReferences()), t.refersToOwner)
-	}
-	released := obj.DeepCopyObject().(client.Object)
-	err := t.patchMetadata(ctx, released, changes)
 	switch {
-	case apierrors.IsConflict(err):
-		return nil, errReadAgain
-	case err != nil:
-		return nil, client.IgnoreNotFound(err)
+	case r.awaitedFollower == "":
+		return false
+	case r.hasResourcesToRemove() && r.before.Reason != "":
+		r.block(fmt.Sprintf("waits for %s and the steps after it to be applied without it", r.awaitedFollower))
+	default: // It has nothing to show, though earlier steps still wait.
+		r.showRemoved()
 	}
-	return released, nil
+	return true
+}
+
+func (r *stepRun) showRemoved() {
+	_, removes := r.step.action.(remover)
+	switch {
+	case r.inactive:
+		r.state = StepInactive
+	case !r.pass.teardown:
+		r.state = StepExcluded
+	case removes && (r.keepsResources() || r.leavesToCollector()):
+		r.state = StepKept
+	default:
+		r.state = StepDeleted
+		r.pass.waits.Set(metav1.Condition{Type: r.step.name, Status: metav1.ConditionFalse, Reason: ReasonDeleted})
+		return
+	}
+	r.pass.waits.Remove(r.step.name)
+}
+
+func (r *stepRun) awaitDeletion(ctx context.Context) (gone bool) {
+	if r.activeErr != nil {
+		r.reportFailure(ctx, deletionKey, r.activeErr)
+		r.proceeds = false
+		return false
+	}
+	wait := r.step.plainWait(r.probe("deleting", func(ctx context.Context) (condition.Verdict, error) {
+		if _, err := r.pass.isOrphaned(ctx); err != nil {
+			return condition.Verdict{}, err
+		}
+		return r.step.action.(remover).remove(ctx, r)
+	}), deletionKey)
+	if wait.OnTimeout == waitfor.Proceed() {
+		wait.OnTimeout = waitfor.RequeueAfter(objects.RecheckLater)
+	}
+	out := r.pass.waits.Until(ctx, wait)
+	if r.conclude(out); r.state == StepWaiting {
+		r.state = StepDeleting
+	}
+	return out.Met()
+}
+
+// recheckRemoval sets a timer, since no timeout policy may end a deletion and a Resource
+// has no events.
+func (p *pass) recheckRemoval() {
+	p.owner.WakeAt(p.workflow.services.Clock.Now().Add(objects.RecheckLater))
+}
+
+// forgetResources notes that the step's resources are gone, or left for good.
+func (r *stepRun) forgetResources() {
+	r.memory.noteGone()
+	if r.step.cleanup == Retain || r.pass.owner.Record(r.step.name).IsEmpty() {
+		return
+	}
+	r.pass.owner.UpdateRecord(r.step.name, func(record *objects.StepRecord) {
+		record.Namespaces, record.Failed = nil, nil
+		if neverRunsAgain := r.step.objects.CreateOnly && !r.pass.teardown; !neverRunsAgain {
+			record.Succeeded = nil
+		}
+	})
+}
+
+// keepsResources reports whether the step's resources must outlive the owner.
+func (r *stepRun) keepsResources() bool {
+	return r.step.cleanup == Retain || r.pass.teardown && r.pass.memory.orphanedBecause() != ""
+}
+
+// leavesToCollector reports whether the step's resources are left to a garbage collector.
+func (r *stepRun) leavesToCollector() bool {
+	return r.pass.teardown && r.step.cleanup == GarbageCollect
 }

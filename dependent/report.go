@@ -24,9 +24,11 @@ const (
 	StepInactive StepState = "Inactive" // ActiveWhen reported false
 	StepExcluded StepState = "Excluded" // switched off, by IncludeWhen or a step before it, and gone unless retained
 	StepDeleting StepState = "Deleting"
-	StepDeleted  StepState = "Deleted" // gone, as the owner is being deleted
-	StepKept     StepState = "Kept"    // retained, orphaned or left to the garbage collector
-	StepSkipped  StepState = "Skipped" // the pass ended before any step, as for an owner from a stale cache
+	StepDeleted  StepState = "Deleted"  // gone, as the owner is being deleted
+	StepKept     StepState = "Kept"     // retained, orphaned or left to the garbage collector
+	StepSkipped  StepState = "Skipped"  // the pass ended before any step, as for an owner from a stale cache
+	StepDeferred StepState = "Deferred" // an OnDelete step, while its owner is not being deleted
+	StepPaused   StepState = "Paused"   // the owner is paused
 )
 
 // StepResult is one step's part in a [Report].
@@ -42,8 +44,8 @@ type StepResult struct {
 // Report is what one pass came to. Its Outcome merges those of all steps.
 type Report struct {
 	waitfor.Outcome
-	flow         *flow
-	turns        []turn
+	workflow     *workflow
+	runs         []stepRun
 	proceed, met bool
 }
 
@@ -57,10 +59,10 @@ func (r Report) Met() bool { return r.met }
 
 // Steps returns each step's result, prerequisites first.
 func (r Report) Steps() []StepResult {
-	steps := make([]StepResult, len(r.turns))
-	for i := range r.turns {
-		t := &r.turns[i]
-		steps[i] = StepResult{Name: t.name, State: t.state, Message: t.text(), Err: t.err}
+	steps := make([]StepResult, len(r.runs))
+	for i := range r.runs {
+		run := &r.runs[i]
+		steps[i] = StepResult{Name: run.step.name, State: run.state, Message: run.text(), Err: run.err}
 	}
 	return steps
 }

@@ -1,6 +1,7 @@
 package dependent
 
 import (
+	"fmt"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,82 +26,109 @@ const (
 	ReasonDeleting = "Deleting"
 )
 
-// heldBy follows the workflow's name in the summary's message, where other workflows read it.
+// heldBy follows the workflow's name in the summary's message. It is a stored format:
+// other workflows, perhaps in other processes, read it there.
 const heldBy = "held by step "
 
-// holding lists the states in which a step holds the workflow, gravest first.
+// holding lists the states in which a step holds the workflow, most severe first.
 var holding = []struct {
-	state   StepState
-	reason  string
-	stalled bool
+	state  StepState
+	reason string
 }{
-	{StepFailed, waitfor.ReasonFailed, true},
-	{StepTimedOut, waitfor.ReasonTimedOut, true},
-	{StepErrored, waitfor.ReasonCheckFailed, false},
-	{StepWaiting, waitfor.ReasonWaiting, false},
-	{StepDeleting, ReasonDeleting, false},
+	{StepFailed, waitfor.ReasonFailed},
+	{StepTimedOut, waitfor.ReasonTimedOut},
+	{StepErrored, waitfor.ReasonCheckFailed},
+	{StepWaiting, waitfor.ReasonWaiting},
+	{StepDeleting, ReasonDeleting},
+	// Only the deletion of a step is ever blocked with no other step in a state above.
+	{StepBlocked, ReasonDeleting},
 }
 
-// summarize sets the conditions that speak for all steps, and reports whether
-// none of them holds the workflow.
-func (r *run) summarize() bool {
+// summarize sets the conditions that speak for all steps, and reports whether none of
+// them holds the workflow.
+func (p *pass) summarize() bool {
+	if p.owner.isStale() {
+		return false
+	}
 	for _, hold := range holding {
-		for i := range r.turns {
-			if t := &r.turns[i]; t.summaryState() == hold.state {
-				r.setSummary(hold.reason, prefixed(heldBy+t.name, t.text()), hold.stalled)
+		for i := range p.runs {
+			if r := &p.runs[i]; r.summaryState() == hold.state {
+				p.setSummary(hold.reason, strings.TrimSuffix(heldBy+r.step.name+": "+r.text(), ": "))
 				return false
 			}
 		}
 	}
-	if r.teardown {
-		r.setSummary(ReasonDeleting, "every step is done", false)
-	} else {
-		r.setSummary(waitfor.ReasonMet, "every step is ready", false)
+	reason, done := waitfor.ReasonMet, "ready"
+	if p.teardown {
+		reason, done = ReasonDeleting, "done"
 	}
+	message := "every step is " + done
+	if released := p.released(); len(released) > 0 {
+		message = fmt.Sprintf("released without being %s: %s; every other step is %s", done, strings.Join(released, ", "), done)
+	}
+	p.setSummary(reason, message)
 	return true
+}
+
+// released names the steps that only their Proceed policy has let go.
+func (p *pass) released() []string {
+	var names []string
+	for i := range p.runs {
+		if p.runs[i].state == StepReleased {
+			names = append(names, p.runs[i].step.name)
+		}
+	}
+	return names
 }
 
 // summaryState counts a deletion that is being retried as under way. The waiter spaces
 // out flips between Waiting and CheckFailed, but would write each one from Deleting.
-func (t *turn) summaryState() StepState {
-	if t.doomed && t.state == StepErrored {
+func (r *stepRun) summaryState() StepState {
+	isRetried := r.removing && r.state == StepErrored
+	isLastAction := r.step.runsOnDelete() && r.state == StepWaiting
+	if isRetried || isLastAction {
 		return StepDeleting
 	}
-	return t.state
+	return r.state
 }
 
-func (r *run) setSummary(reason, message string, stalled bool) {
-	if r.otherWorkflowHolds() {
+func (p *pass) setSummary(reason, message string) {
+	if p.otherWorkflowHolds() {
 		return
 	}
-	ready, status := reason == waitfor.ReasonMet, metav1.ConditionTrue
-	if !ready {
-		status, message = metav1.ConditionFalse, prefixed(r.flow.marks.manager, message)
+	ready, paused := reason == waitfor.ReasonMet, reason == waitfor.ReasonPaused
+	status := metav1.ConditionFalse
+	switch {
+	case ready:
+		status = metav1.ConditionTrue
+	case !paused: // Workflows that share the condition are paused together, and must agree on its text.
+		message = p.workflow.name + ": " + message
 	}
-	r.pass.Set(metav1.Condition{Type: r.flow.summary, Status: status, Reason: reason, Message: message})
-	if r.flow.summary != conditionReady {
+	p.waits.Set(metav1.Condition{Type: p.workflow.summaryType, Status: status, Reason: reason, Message: message})
+	if p.workflow.summaryType != conditionReady {
 		return
 	}
-	r.pass.Observe()
+	p.waits.Observe()
 	// These two are there only while they are true.
 	flag := func(conditionType string, on bool) {
 		if on {
-			r.pass.Set(metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: reason, Message: message})
+			p.waits.Set(metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: reason, Message: message})
 		} else {
-			r.pass.Remove(conditionType)
+			p.waits.Remove(conditionType)
 		}
 	}
-	flag(conditionReconciling, !ready && !stalled)
+	stalled := reason == waitfor.ReasonFailed || reason == waitfor.ReasonTimedOut
+	flag(conditionReconciling, !ready && !stalled && !paused)
 	flag(conditionStalled, stalled)
 }
 
-// otherWorkflowHolds keeps two workflows that share a summary condition from
-// overwriting each other without end: the one that made it false keeps it.
-func (r *run) otherWorkflowHolds() bool {
-	c, ok := r.pass.Condition(r.flow.summary)
-	if !ok || c.Status != metav1.ConditionFalse || c.ObservedGeneration != r.owner.GetGeneration() {
+// otherWorkflowHolds keeps two workflows that share a summary condition from overwriting
+// each other without end: the one that made it false keeps it.
+func (p *pass) otherWorkflowHolds() bool {
+	summary := p.internals.State(p.workflow.summaryType)
+	if summary.Status != metav1.ConditionFalse || summary.Generation != p.owner.Generation() {
 		return false
 	}
-	writer, _, found := strings.Cut(c.Message, ": "+heldBy)
-	return found && writer != r.flow.marks.manager && isWorkflowName(writer)
+	writer, _, found := strings.Cut(summary.Text, ": "+heldBy)
+	return found && writer != p.workflow.name && isWorkflowName(writer)
 }

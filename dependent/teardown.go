@@ -2,133 +2,85 @@ package dependent
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"sync"
-	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubewait/kubewait/condition"
-	"github.com/kubewait/kubewait/waitfor"
+	"github.com/kubewait/kubewait/dependent/internal/objects"
 )
 
-// deletionKey gives a deletion a deadline of its own.
-const deletionKey = "delete"
-
 // tearDown deletes every step, and lets the owner go once all are gone.
-func (r *run) tearDown(ctx context.Context) bool {
-	for i := range r.turns {
-		r.turns[i].doomed = true
+func (p *pass) tearDown(ctx context.Context) (complete bool, err error) {
+	if err := p.owner.Confirm(ctx); err != nil {
+		return false, err
 	}
-	r.orphaned = sync.OnceValues(func() (bool, error) { return r.detectOrphaning(ctx) })
-	r.deleteExcluded(ctx)
-	if !r.summarize() {
-		return false
+	p.showOwner()
+	for i := range p.runs {
+		p.runs[i].removing = true
 	}
-	if err := r.save(ctx, dropFinalizer); err != nil {
-		r.failOnOwner(err)
-		return false
+	p.removeSteps(ctx)
+	p.releaseJobs(ctx)
+	allGone := !slices.ContainsFunc(p.workflow.graph.nodes, func(n *node) bool { return !p.runOf(n).proceeds })
+	if !p.summarize() || !allGone {
+		return false, nil
 	}
-	r.flow.memories.forget(r.owner)
-	return true
+	if err := p.owner.removeFinalizers(ctx); err != nil {
+		return false, err
+	}
+	p.workflow.memory.Delete(p.internals.Record())
+	return true, nil
 }
 
-// deleteExcluded deletes the doomed steps, leaves first.
-func (r *run) deleteExcluded(ctx context.Context) {
-	if !slices.ContainsFunc(r.flow.nodes, func(n *node) bool { return r.turns[n.index].doomed }) {
-		return
+// An owner deleted with the Orphan policy has the "orphan" finalizer only until the
+// garbage collector has stripped its dependents' owner references, which may be over
+// before the owner is reconciled. So there are three ways to learn of it: the finalizer,
+// the event that added it, and the stripped references.
+
+// noteOrphanFinalizer covers the first two.
+func (m *ownerMemory) noteOrphanFinalizer(owner client.Object) {
+	if owner.GetDeletionTimestamp() != nil && slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents) {
+		m.orphaned.Store(new("the owner is deleted with the Orphan policy"))
 	}
-	// Steps that are gone need no workers.
-	limit := 1
-	for i := range r.turns {
-		t := &r.turns[i]
-		if !t.doomed {
+}
+
+// orphanedBecause is empty unless the owner's deletion is known to leave everything in place.
+func (m *ownerMemory) orphanedBecause() string {
+	if reason := m.orphaned.Load(); reason != nil {
+		return *reason
+	}
+	return ""
+}
+
+// isOrphaned looks at the objects' references, once for each deletion of an owner.
+func (p *pass) isOrphaned(ctx context.Context) (bool, error) {
+	if !p.teardown {
+		return false, nil
+	}
+	p.orphanCheck.Lock()
+	defer p.orphanCheck.Unlock()
+	if known := p.memory.orphanedBecause() != ""; known || p.memory.referencesChecked {
+		return known, nil
+	}
+	var all objects.Orphaning
+	for i := range p.runs {
+		r := &p.runs[i]
+		if !r.step.hasObjects() || r.inactive || r.activeErr != nil {
 			continue
 		}
-		t.memory.plan = nil // Another step may now take its objects over.
-		if t.inactive {
-			continue
+		signs, err := r.objects.LookForOrphaning(ctx, p.shown.GetDeletionTimestamp().Time)
+		if err != nil && !apierrors.IsForbidden(err) { // That holds the step itself, when it is reached.
+			return false, err
 		}
-		ctx := context.WithValue(ctx, turnKey{}, t)
-		if err := guard(ctx, func() error { return t.askActive(ctx) }); !errors.Is(err, ErrNoValue) {
-			t.activeErr = err
+		if all.Stripped == "" {
+			all.Stripped = signs.Stripped
 		}
-		if !t.memory.gone && !t.inactive {
-			limit = r.flow.concurrency
-		}
+		all.Disproved = all.Disproved || signs.Disproved
 	}
-	walk(r.flow.nodes, leavesFirst, limit, func(n *node) {
-		if t := &r.turns[n.index]; t.doomed {
-			t.retreat(ctx)
-		}
-	})
+	p.memory.referencesChecked = true
+	if all.Stripped != "" && !all.Disproved {
+		p.memory.orphaned.Store(new(all.Stripped + " has lost its owner reference, as after a deletion with the Orphan policy"))
+	}
+	return p.memory.orphanedBecause() != "", nil
 }
-
-// retreat gives a doomed step its turn.
-func (t *turn) retreat(ctx context.Context) {
-	for _, child := range t.children {
-		if !t.turns[child.index].proceeds {
-			t.block("waits for the deletion of " + child.name)
-			return
-		}
-	}
-	action, removes := t.action.(remover)
-	if removes && !t.inactive && !t.memory.gone {
-		defer t.observe(time.Now())
-		if !t.awaitDeletion(context.WithValue(ctx, turnKey{}, t), action) {
-			// No timeout policy may end a deletion, and a Resource has no events.
-			t.wake(recheckAfter)
-			return
-		}
-		t.forgetStep()
-	}
-	t.result = result{proceeds: true}
-	switch {
-	case t.inactive:
-		t.state = StepInactive
-	case !t.teardown:
-		t.state = StepExcluded
-	case removes && (t.keeps() || t.collected()):
-		t.state = StepKept
-	default:
-		t.state = StepDeleted
-		t.pass.Set(metav1.Condition{Type: t.name, Status: metav1.ConditionFalse, Reason: ReasonDeleted})
-		return
-	}
-	t.pass.Remove(t.name)
-}
-
-func (t *turn) awaitDeletion(ctx context.Context, action remover) (gone bool) {
-	if t.activeErr != nil {
-		t.reportFailure(ctx, deletionKey, t.activeErr)
-		t.proceeds = false
-		return false
-	}
-	wait := t.wait(t.probe("deleting", func(ctx context.Context) (condition.Verdict, error) {
-		if t.teardown {
-			if _, err := t.orphaned(); err != nil {
-				return condition.Verdict{}, err
-			}
-		}
-		return action.remove(ctx, t)
-	}), deletionKey)
-	wait.Remember = 0
-	if wait.OnTimeout == waitfor.Proceed() {
-		wait.OnTimeout = waitfor.RequeueAfter(recheckAfter)
-	}
-	out := t.pass.Until(ctx, wait)
-	t.conclude(out)
-	if t.state == StepWaiting {
-		t.state = StepDeleting
-	}
-	return out.Met()
-}
-
-// keeps reports whether a doomed step's resources must outlive the owner.
-func (t *turn) keeps() bool {
-	return t.cleanup == Retain || t.teardown && t.ownerMemory.orphaning.Load()
-}
-
-// collected reports whether a doomed step's resources are left to a garbage collector.
-func (t *turn) collected() bool { return t.teardown && t.cleanup == GarbageCollect }

@@ -13,43 +13,27 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-// maxFieldManager is the API server's limit.
-const maxFieldManager = 128
-
-func (c Config) validate() error {
+// validate checks the step on its own.
+func (d *declaration) validate(config Config) error {
 	switch {
-	case !isWorkflowName(c.Name):
-		return errors.New(`set Config.Name to a domain, a slash and at most 53 letters, digits, '-', '_' or '.', ` +
-			`as in "shop.example.com/app", and at most 128 characters in all`)
-	case len(validation.IsQualifiedName(c.Condition)) > 0 || c.Condition == conditionReconciling || c.Condition == conditionStalled:
-		return fmt.Errorf("set Config.Condition to a condition type such as \"BackupReady\", not %q", c.Condition)
-	case c.Concurrency < 0:
-		return errors.New("set Config.Concurrency to a positive number, or leave it zero")
-	}
-	return nil
-}
-
-func isWorkflowName(name string) bool {
-	return strings.Contains(name, "/") && len(name) <= maxFieldManager &&
-		len(validation.IsQualifiedName(name)) == 0 && len(validation.IsQualifiedName(name+ownerUIDSuffix)) == 0
-}
-
-// bind checks the step on its own, and readies its action.
-func (n *node) bind(waiter *waitfor.Waiter, config Config) error {
-	switch {
-	case n.name == "" || len(validation.IsValidLabelValue(n.name)) > 0:
+	case d.name == "" || len(validation.IsValidLabelValue(d.name)) > 0:
 		return errors.New("the name is a condition type and a label value: use at most 63 letters, digits, '-', '_' or '.', " +
 			"with a letter or digit at each end")
-	case slices.Contains([]string{conditionReady, conditionReconciling, conditionStalled, config.Condition}, n.name):
+	case slices.Contains([]string{conditionReady, conditionReconciling, conditionStalled, config.Condition}, d.name):
 		return errors.New("the workflow itself writes a condition of that type: rename the step")
-	case len(n.mistakes) > 0:
-		return errors.New(strings.Join(n.mistakes, "; "))
+	case len(d.mistakes) > 0:
+		return errors.New(strings.Join(d.mistakes, "; "))
 	}
-	var err error
-	if n.action, err = n.action.bind(waiter, &n.declaration); err != nil {
-		return err
+	kind := d.action.traits()
+	for _, builder := range d.builders {
+		if !slices.Contains(kind.builders, builder) {
+			return fmt.Errorf("%s does not apply to %s: remove it", builder, kind.description)
+		}
 	}
-	for _, c := range []condition.Condition{n.readyWhen, n.deletedWhen} {
+	if d.objects.CreateOnly && d.objects.Replace {
+		return errors.New("a CreateOnly object is never replaced: remove one of the two builders")
+	}
+	for _, c := range []condition.Condition{d.objects.ReadyWhen, d.objects.DeletedWhen} {
 		if c == nil {
 			continue
 		}
@@ -57,16 +41,6 @@ func (n *node) bind(waiter *waitfor.Waiter, config Config) error {
 			return err
 		}
 	}
-	standIn := waitfor.Probe(n.name, func(context.Context) (condition.Verdict, error) { return condition.Verdict{}, nil })
-	return n.wait(standIn, "").Validate()
-}
-
-// takesOnly refuses the builders that are not listed.
-func (d *declaration) takesOnly(kind string, builders ...string) error {
-	for _, builder := range d.builders {
-		if !slices.Contains(builders, builder) {
-			return fmt.Errorf("%s does not apply to %s: remove it", builder, kind)
-		}
-	}
-	return nil
+	standIn := waitfor.Probe(d.name, func(context.Context) (condition.Verdict, error) { return condition.Verdict{}, nil })
+	return d.wait(standIn, "").Validate()
 }

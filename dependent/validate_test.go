@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -41,42 +42,53 @@ func TestNewWorkflowRefusesBadSteps(t *testing.T) {
 		steps []node
 		want  string
 	}{
-		"a cycle":                   {[]node{x, a, b, c}, "next: A -> B -> C -> A"},
-		"a step after itself":       {[]node{loop.After(loop)}, "Loop -> Loop"},
-		"a repeated name":           {[]node{step("A"), step("A")}, `step "A" is repeated`},
-		"an empty name":             {[]node{step("")}, "at most 63"},
-		"a name with a space":       {[]node{step("my db")}, "at most 63"},
-		"a name with a slash":       {[]node{step("a.com/B")}, "at most 63"},
-		"a long name":               {[]node{step(strings.Repeat("a", 64))}, "at most 63"},
-		"the name Ready":            {[]node{step("Ready")}, "rename the step"},
-		"the name Reconciling":      {[]node{step("Reconciling")}, "rename the step"},
-		"the name Stalled":          {[]node{step("Stalled")}, "rename the step"},
-		"a step from outside":       {[]node{step("A").After(step("B"))}, `After "B", which is outside the workflow`},
-		"a nil step":                {[]node{nil}, "step number 1 is nil"},
-		"an empty step":             {[]node{&dependent.Step[*App, int]{}}, "step number 1 is nil or empty"},
-		"after a nil step":          {[]node{step("A").After(unset)}, "After a nil step"},
-		"another typed object":      {[]node{dependent.Object("A", &corev1.ConfigMap{}, returning(&corev1.Secret{}))}, "desired returns *v1.Secret: return *v1.ConfigMap"},
-		"a struct for a pointer":    {[]node{dependent.Object("A", &corev1.ConfigMap{}, returning(corev1.ConfigMap{}))}, "return *v1.ConfigMap"},
-		"another configuration":     {[]node{dependent.Object("A", &corev1.ConfigMap{}, returning(corev1ac.Secret("a", "b")))}, "an apply configuration for ConfigMap"},
-		"a slice of strings":        {[]node{dependent.Objects("A", &corev1.ConfigMap{}, returning([]string{}))}, "desired returns string"},
-		"a nil kind":                {[]node{dependent.Object("A", (*corev1.Secret)(nil), returning(&corev1.Secret{}))}, "the kind is nil"},
-		"unstructured with no kind": {[]node{dependent.Object("A", &unstructured.Unstructured{}, returning(&unstructured.Unstructured{}))}, "set apiVersion and kind"},
-		"metadata for a kind":       {[]node{dependent.Object("A", &metav1.PartialObjectMetadata{}, returning(&metav1.PartialObjectMetadata{}))}, "metadata alone"},
-		"no desired":                {[]node{dependent.Object[*App, *corev1.Secret, *corev1.Secret]("A", &corev1.Secret{}, nil)}, "needs a desired function"},
-		"no resource":               {[]node{dependent.External[*App, int]("A", nil, waitfor.Await())}, "needs a Resource"},
-		"no wait function":          {[]node{dependent.Wait[*App, int]("A", nil)}, "needs a function"},
-		"no precondition":           {[]node{step("A").IncludeWhen(nil)}, "IncludeWhen needs a function"},
-		"no condition":              {[]node{object().ReadyWhen(nil)}, "ReadyWhen needs a condition"},
-		"a broken condition":        {[]node{object().ReadyWhen(condition.Field("{.a["))}, `step "A"`},
-		"an unknown cleanup":        {[]node{step("A").Cleanup(7)}, "Cleanup takes"},
-		"ReadyWhen on External":     {[]node{step("A").ReadyWhen(condition.Exists())}, "ReadyWhen does not apply to an External step"},
-		"DeletedWhen on External":   {[]node{step("A").DeletedWhen(condition.Exists())}, "DeletedWhen does not apply"},
-		"Adopt on External":         {[]node{step("A").Adopt()}, "Adopt does not apply"},
-		"Replace on Wait":           {[]node{gate("A", &met).Replace()}, "Replace does not apply to a Wait step"},
-		"Cleanup on Wait":           {[]node{gate("A", &met).Cleanup(dependent.InOrder)}, "Cleanup does not apply"},
-		"Remember on Object":        {[]node{object().Remember(time.Minute)}, "Remember does not apply"},
-		"Poll with no timeout":      {[]node{step("A").Mode(waitfor.Poll(time.Second))}, "Timeout"},
-		"endless Reschedule":        {[]node{step("A").Mode(waitfor.Reschedule(reschedule.Every(time.Second)))}, "Timeout"},
+		"a cycle":                     {[]node{x, a, b, c}, "next: A -> B -> C -> A"},
+		"a step after itself":         {[]node{loop.After(loop)}, "Loop -> Loop"},
+		"a repeated name":             {[]node{step("A"), step("A")}, `step "A" is repeated`},
+		"an empty name":               {[]node{step("")}, "at most 63"},
+		"a name with a space":         {[]node{step("my db")}, "at most 63"},
+		"a name with a slash":         {[]node{step("a.com/B")}, "at most 63"},
+		"a long name":                 {[]node{step(strings.Repeat("a", 64))}, "at most 63"},
+		"the name Ready":              {[]node{step("Ready")}, "rename the step"},
+		"the name Reconciling":        {[]node{step("Reconciling")}, "rename the step"},
+		"the name Stalled":            {[]node{step("Stalled")}, "rename the step"},
+		"a step from outside":         {[]node{step("A").After(step("B"))}, `After "B", which is outside the workflow`},
+		"a nil step":                  {[]node{nil}, "step number 1 is nil"},
+		"an empty step":               {[]node{&dependent.Step[*App, int]{}}, "step number 1 is nil or empty"},
+		"after a nil step":            {[]node{step("A").After(unset)}, "After a nil step"},
+		"another typed object":        {[]node{dependent.Object("A", &corev1.ConfigMap{}, returning(&corev1.Secret{}))}, "desired returns *v1.Secret: return *v1.ConfigMap"},
+		"a struct for a pointer":      {[]node{dependent.Object("A", &corev1.ConfigMap{}, returning(corev1.ConfigMap{}))}, "return *v1.ConfigMap"},
+		"another configuration":       {[]node{dependent.Object("A", &corev1.ConfigMap{}, returning(corev1ac.Secret("a", "b")))}, "an apply configuration for ConfigMap"},
+		"a slice of strings":          {[]node{dependent.Objects("A", &corev1.ConfigMap{}, returning([]string{}))}, "desired returns string"},
+		"a nil kind":                  {[]node{dependent.Object("A", (*corev1.Secret)(nil), returning(&corev1.Secret{}))}, "the kind is nil"},
+		"unstructured with no kind":   {[]node{dependent.Object("A", &unstructured.Unstructured{}, returning(&unstructured.Unstructured{}))}, "set apiVersion and kind"},
+		"metadata for a kind":         {[]node{dependent.Object("A", &metav1.PartialObjectMetadata{}, returning(&metav1.PartialObjectMetadata{}))}, "metadata alone"},
+		"no desired":                  {[]node{dependent.Object[*App, *corev1.Secret, *corev1.Secret]("A", &corev1.Secret{}, nil)}, "needs a desired function"},
+		"no resource":                 {[]node{dependent.External[*App, int]("A", nil, waitfor.Await())}, "needs a Resource"},
+		"no wait function":            {[]node{dependent.Wait[*App, int]("A", nil)}, "needs a function"},
+		"no precondition":             {[]node{step("A").IncludeWhen(nil)}, "IncludeWhen needs a function"},
+		"no condition":                {[]node{object().ReadyWhen(nil)}, "ReadyWhen needs a condition"},
+		"a broken condition":          {[]node{object().ReadyWhen(condition.Field("{.a["))}, `step "A"`},
+		"an unknown cleanup":          {[]node{step("A").Cleanup(7)}, "Cleanup takes"},
+		"ReadyWhen on External":       {[]node{step("A").ReadyWhen(condition.Exists())}, "ReadyWhen does not apply to an External step"},
+		"DeletedWhen on External":     {[]node{step("A").DeletedWhen(condition.Exists())}, "DeletedWhen does not apply"},
+		"Adopt on External":           {[]node{step("A").Adopt()}, "Adopt does not apply"},
+		"Replace on Wait":             {[]node{gate("A", &met).Replace()}, "Replace does not apply to a Wait step"},
+		"Cleanup on Wait":             {[]node{gate("A", &met).Cleanup(dependent.InOrder)}, "Cleanup does not apply"},
+		"Remember on Object":          {[]node{object().Remember(time.Minute)}, "Remember does not apply"},
+		"Key on Object":               {[]node{object().Key(func(*App) string { return "" })}, "Key does not apply to an Object step"},
+		"no key function":             {[]node{step("A").Key(nil)}, "Key needs a function"},
+		"OneAtATime on Object":        {[]node{object().OneAtATime()}, "OneAtATime does not apply to an Object step"},
+		"CreateOnly with Replace":     {[]node{object().CreateOnly().ReplaceOrphaning()}, "never replaced"},
+		"IfInstalled on External":     {[]node{step("A").IfInstalled()}, "IfInstalled does not apply"},
+		"Once with Remember":          {[]node{step("A").Once().Remember(time.Hour)}, "Remember"},
+		"StableFor beyond Timeout":    {[]node{gate("A", &met).StableFor(time.Hour).Timeout(time.Minute, waitfor.Fail())}, "StableFor"},
+		"Do with no function":         {[]node{dependent.Do[*App]("A", nil, waitfor.Await())}, "Do needs a function"},
+		"OnDelete with no function":   {[]node{dependent.OnDelete[*App]("A", nil, waitfor.Await())}, "OnDelete needs a function"},
+		"Cleanup on OnDelete":         {[]node{dependent.OnDelete("A", returning(met), waitfor.Await()).Cleanup(dependent.Retain)}, "does not apply to an OnDelete step"},
+		"optionally after a stranger": {[]node{step("A").AfterIfIncluded(step("B"))}, "outside the workflow"},
+		"Poll with no timeout":        {[]node{step("A").Mode(waitfor.Poll(time.Second))}, "Timeout"},
+		"endless Reschedule":          {[]node{step("A").Mode(waitfor.Reschedule(reschedule.Every(time.Second)))}, "Timeout"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			waiter := waitfor.NewForClient(fake.NewClientBuilder().WithScheme(scheme).Build(), "app")
@@ -93,7 +105,12 @@ func TestNewWorkflowRefusesBadSettings(t *testing.T) {
 			{Name: strings.Repeat("abcdefghi.", 13) + "com/x"}},
 		"set Config.Condition":   {{Name: flowName, Condition: "not valid"}, {Name: flowName, Condition: "Stalled"}},
 		"set Config.Concurrency": {{Name: flowName, Concurrency: -1}},
-		"rename the step":        {{Name: flowName, Condition: "A"}},
+		"Config.ReadyWhen":       {{Name: flowName, ReadyWhen: condition.Field("{.a[")}},
+		"Former.FieldManagers": {{Name: flowName, Former: &dependent.Former{FieldManagers: []string{"manager "}}},
+			{Name: flowName, Former: &dependent.Former{FieldManagers: []string{flowName}}}},
+		"Former.Finalizers": {{Name: flowName, Former: &dependent.Former{Finalizers: []string{""}}},
+			{Name: flowName, Former: &dependent.Former{Finalizers: []string{"orphan"}}}},
+		"rename the step": {{Name: flowName, Condition: "A"}},
 	} {
 		for _, config := range configs {
 			_, err := dependent.NewWorkflow(waiter, config, external("A", resource{}))
@@ -136,5 +153,19 @@ func TestBadDesiredObjectIsTheStepsError(t *testing.T) {
 			assert.ErrorContains(t, err, "Config")
 			assert.Equal(t, "Unknown/CheckFailed", f.says("Config"))
 		})
+	}
+}
+
+func TestConfigsCanBeCompared(t *testing.T) {
+	field := condition.Field(".status.phase", "Running", "Done")
+	for _, c := range []condition.Condition{
+		nil, condition.Ready(), condition.Exists(), field, condition.Status("Ready", metav1.ConditionTrue), condition.Not(field),
+		condition.All(field, field), condition.Any(field), condition.IgnoreGeneration(field),
+		condition.Func("f", func(*corev1.Pod) condition.Verdict { return met }),
+		condition.ReadyByKind(map[schema.GroupKind]condition.Condition{{Kind: "Pod"}: field}),
+	} {
+		config := dependent.Config{Name: flowName, ReadyWhen: c, Former: &dependent.Former{}}
+		seen := map[dependent.Config]bool{config: true}
+		assert.True(t, seen[config], "%v", c)
 	}
 }

@@ -5,43 +5,38 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/kubewait/kubewait/dependent/internal/objects"
+	"github.com/kubewait/kubewait/internal/access"
+	"github.com/kubewait/kubewait/internal/owner"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-const defaultConcurrency = 16
-
-// Config holds a workflow's settings.
-type Config struct {
-	// Name identifies the workflow in the cluster, as "shop.example.com/app": a
-	// domain of yours, a slash, and at most 53 characters. The field manager, the
-	// finalizer, the labels and the annotations derive from it, so it must never change.
-	Name string
-	// Condition is the type of the condition that sums up the steps. The default is
-	// Ready, which comes with Reconciling, Stalled and status.observedGeneration.
-	// Any other type comes alone: use one for an owner's second workflow, or to
-	// compute Ready yourself.
-	Condition string
-	// Concurrency is how many steps of one owner may run at once. The default is 16.
-	Concurrency int
-}
-
 // Workflow is a checked graph of steps. It is safe for concurrent use.
-type Workflow[O client.Object] struct{ flow *flow }
+type Workflow[O client.Object] struct{ workflow *workflow }
 
-// flow is a workflow without its type parameter.
-type flow struct {
-	graph
-	waiter      *waitfor.Waiter
-	marks       marks
-	summary     string
+// workflow is a Workflow without its type parameter.
+type workflow struct {
+	graph    graph
+	waiter   *waitfor.Waiter
+	services *access.Waiter
+
+	name        string
+	names       *objects.Names
+	summaryType string
 	concurrency int
-	// ordered is set if some step is always deleted by the workflow itself.
-	ordered  bool
-	memories memories
+	former      *Former
+	// needsFinalizer is set if some step always has work to do in teardown.
+	needsFinalizer bool
+	onReport       atomic.Pointer[func(client.Object, Report)]
+
+	memory    owner.Slot[ownerMemory]
+	lists     objects.SharedLists
+	installed installedKinds
 }
 
 // NewWorkflow checks the steps and joins them into a workflow. Every step must be
@@ -51,22 +46,16 @@ func NewWorkflow[O client.Object](waiter *waitfor.Waiter, config Config, steps .
 	for i, step := range steps {
 		declarations[i] = declarationOf(step)
 	}
-	f, err := newFlow(waiter, config, declarations)
+	w, err := newWorkflow(waiter, config.withDefaults(), declarations)
 	if err != nil {
 		return nil, fmt.Errorf("workflow %q: %w", config.Name, err)
 	}
-	return &Workflow[O]{f}, nil
+	return &Workflow[O]{w}, nil
 }
 
-func newFlow(waiter *waitfor.Waiter, config Config, declarations []*declaration) (*flow, error) {
-	if waiter == nil || waiter.Client() == nil {
+func newWorkflow(waiter *waitfor.Waiter, config Config, declarations []*declaration) (*workflow, error) {
+	if waiter == nil || access.From(waiter) == nil || waiter.Client() == nil {
 		return nil, errors.New("the waiter is nil or has no client: make one with waitfor.New")
-	}
-	if config.Condition == "" {
-		config.Condition = conditionReady
-	}
-	if config.Concurrency == 0 {
-		config.Concurrency = defaultConcurrency
 	}
 	if err := config.validate(); err != nil {
 		return nil, err
@@ -75,9 +64,17 @@ func newFlow(waiter *waitfor.Waiter, config Config, declarations []*declaration)
 	if err != nil {
 		return nil, err
 	}
+	w := &workflow{
+		graph: g, waiter: waiter, services: access.From(waiter),
+		name: config.Name, names: objects.NamesOf(config.Name), summaryType: config.Condition, concurrency: config.Concurrency, former: config.Former,
+	}
 	var mistakes []error
 	for _, n := range g.nodes {
-		if err := n.bind(waiter, config); err != nil {
+		err := n.validate(config)
+		if err == nil {
+			err = w.completeObjectSettings(n, config)
+		}
+		if err != nil {
 			mistakes = append(mistakes, fmt.Errorf("step %q: %w", n.name, err))
 		}
 	}
@@ -86,18 +83,53 @@ func newFlow(waiter *waitfor.Waiter, config Config, declarations []*declaration)
 	}
 	for _, n := range g.nodes {
 		n.duration = stepDuration.WithLabelValues(waiter.Name(), config.Name, n.name)
+		_, removes := n.action.(remover)
+		w.needsFinalizer = w.needsFinalizer || removes && n.cleanup == InOrder || n.runsOnDelete()
 	}
-	return &flow{
-		graph:       g,
-		waiter:      waiter,
-		marks:       marksOf(config.Name),
-		summary:     config.Condition,
-		concurrency: config.Concurrency,
-		ordered: slices.ContainsFunc(g.nodes, func(n *node) bool {
-			_, removes := n.action.(remover)
-			return removes && n.cleanup == InOrder
-		}),
-	}, nil
+	return w, nil
+}
+
+// completeObjectSettings adds to an Object or Objects step what its builders cannot know.
+func (w *workflow) completeObjectSettings(n *node, config Config) error {
+	action, ok := n.action.(objectsAction)
+	if !ok {
+		return nil
+	}
+	kind, err := objects.KindOf(w.services.Kube.Scheme(), action.prototype, action.desiredType)
+	if err != nil {
+		return err
+	}
+	settings := &n.objects
+	settings.Step, settings.Kind, settings.Names = n.name, kind, w.names
+	settings.Retain, settings.DefaultReadyWhen = n.cleanup == Retain, config.ReadyWhen
+	if config.Former != nil {
+		settings.FormerManagers = config.Former.FieldManagers
+	}
+	return nil
+}
+
+// othersOfKind returns the other steps whose objects are of the same kind as n's.
+func (w *workflow) othersOfKind(n *node) []*node {
+	return slices.DeleteFunc(slices.Clone(w.graph.nodes), func(other *node) bool {
+		return other == n || !other.hasObjects() || other.objects.Kind.GVK.GroupKind() != n.objects.Kind.GVK.GroupKind()
+	})
+}
+
+// OnReport has f called at the end of each pass, to set status fields of your own on the
+// owner. They are saved in the same write as the conditions. f must change nothing else,
+// and should give the same fields for the same report. A later call replaces f.
+//
+// In f, [Step.From] gives what is stored in the cluster for an Object or Objects step
+// that has no value in this pass, as when it is Blocked. The report's Outcome is not
+// known yet: use its Steps, Proceed and Met.
+func (w *Workflow[O]) OnReport(f func(O, Report)) {
+	switch {
+	case w == nil || w.workflow == nil: // Reconcile reports that.
+	case f == nil:
+		w.workflow.onReport.Store(nil)
+	default:
+		w.workflow.onReport.Store(new(func(owner client.Object, report Report) { f(owner.(O), report) }))
+	}
 }
 
 // Reconcile makes one pass over the steps, or over their deletion if the owner is
@@ -108,10 +140,10 @@ func newFlow(waiter *waitfor.Waiter, config Config, declarations []*declaration)
 // to what it saved. Steps run side by side and share the owner, so their functions
 // must not change it.
 func (w *Workflow[O]) Reconcile(ctx context.Context, owner O) Report {
-	if w == nil || w.flow == nil {
+	if w == nil || w.workflow == nil {
 		var pass waitfor.Pass
 		pass.Fail(reconcile.TerminalError(errors.New("there is no workflow: make one with dependent.NewWorkflow and keep it in the reconciler")))
 		return Report{Outcome: pass.Commit(ctx)}
 	}
-	return w.flow.reconcile(ctx, owner)
+	return w.workflow.reconcile(ctx, owner)
 }

@@ -332,3 +332,40 @@ func TestWholeLifeWithABareFakeClient(t *testing.T) {
 	assert.False(t, f.has(&App{}, "web"))
 	assert.Zero(t, dependent.RememberedOwners(f.flow))
 }
+
+func TestExcludedStepsWaitForAFollowerBeyondAStepThatDeletesNothing(t *testing.T) {
+	verdict := met
+	cert := configMap("Cert", "cert").IncludeWhen(func(_ context.Context, app *App) (bool, error) { return app.Spec.Value == "", nil })
+	issued, turn := gate("Issued", &met).After(cert), gate("Turn", &verdict)
+	f := newFixture(t, cert, issued, turn, configMap("Store", "store").AfterIfIncluded(issued).After(turn))
+	require.True(t, f.reconcile().Proceed())
+	assert.Contains(t, f.flow.Mermaid(), "s1 -.-> s3")
+
+	verdict = pending
+	f.edit(func(app *App) { app.Spec.Value = "off" })
+	assert.Equal(t, dependent.StepBlocked, states(f.reconcile())["Cert"])
+	assert.True(t, f.has(&corev1.ConfigMap{}, "cert"))
+	verdict = met
+	require.True(t, f.reconcile().Proceed())
+	assert.False(t, f.has(&corev1.ConfigMap{}, "cert"))
+
+	verdict = pending
+	assert.Equal(t, dependent.StepExcluded, states(f.reconcile())["Cert"], "what is gone is not blocked")
+	assert.Empty(t, f.says("Cert"))
+}
+
+func TestOnDeleteIsSkippedWithTheStepThatItIsAfter(t *testing.T) {
+	store := configMap("Store", "store").IncludeWhen(always(false))
+	f := newFixture(t, store, dependent.OnDelete("Backup", returning(pending), waitfor.Await()).After(store))
+	require.True(t, f.reconcile().Proceed())
+	f.deleteOwner()
+	assert.True(t, f.reconcile().Proceed())
+}
+
+func TestPanicInOnReportIsThePassesError(t *testing.T) {
+	f := newFixture(t, configMap("Config", "config"))
+	f.flow.OnReport(func(*App, dependent.Report) { panic("boom") })
+	_, err := f.reconcile().Result()
+	assert.ErrorContains(t, err, "OnReport: panic: boom")
+	assert.Equal(t, "True/Met", f.says("Config"))
+}

@@ -83,15 +83,10 @@ func TestSettledWorkflowMakesNoRequest(t *testing.T) {
 	o.poke(app)
 	assert.Empty(t, o.Requests.List(applies))
 
-	t.Log("A restart applies each object at most once, and changes nothing.")
+	t.Log("A restart applies nothing, and changes nothing.")
 	awaitReady(t, app)
 	o.start(everyForm()...).poke(app)
-	applied := map[string]int{}
-	for _, r := range o.Requests.List(applies) {
-		applied[r.Resource+"/"+r.Name]++
-		assert.Equal(t, 1, applied[r.Resource+"/"+r.Name], "%v", r)
-	}
-	assert.Len(t, applied, 7)
+	assert.Empty(t, o.Requests.List(applies))
 	assert.Empty(t, o.Requests.List(testbed.Match{Verb: testbed.Write, Resource: "owners"}))
 	o.settle(app)
 	assert.EqualValues(t, 3, *get(t, web).Spec.Replicas)
@@ -153,7 +148,7 @@ func TestCacheWithASelectorThatHidesTheDependent(t *testing.T) {
 	o.poke(app)
 	assert.Equal(t, 1, o.Requests.Count(applies))
 	o.start(steps...).poke(app)
-	assert.Equal(t, 1, o.Requests.Count(applies), "after a restart")
+	assert.Zero(t, o.Requests.Count(applies), "after a restart")
 
 	patch(t, config, `{"data":{"value":"drift"}}`)
 	await(t, config, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.Equal(c, "1", cm.Data["value"]) })
@@ -323,6 +318,7 @@ func TestRestartLeavesAStatefulSetAsItIs(t *testing.T) {
 	o.settle(app)
 
 	o.start(step).poke(app)
+	assert.Empty(t, o.Requests.List(applies))
 	awaitReady(t, app)
 	o.settle(app)
 	store := get(t, &appsv1.StatefulSet{ObjectMeta: named(o.ns, "store")})

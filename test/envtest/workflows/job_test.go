@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent"
@@ -211,4 +212,77 @@ func TestInactiveJobWithATTLIsHeldUntilItsStepIsActive(t *testing.T) {
 	awaitGone(t, job)
 	o.poke(app)
 	assert.Equal(t, 1, o.Requests.Count(jobCreations))
+}
+
+// awaitJobRuns checks how many Jobs the operator has created once the owner is ready.
+func awaitJobRuns(t *testing.T, o *operator, app *App, want int) {
+	t.Helper()
+	awaitReady(t, app)
+	o.poke(app)
+	assert.Equal(t, want, o.Requests.Count(jobCreations))
+}
+
+func TestFinishedJobStaysFinishedForARestoredOwnerButNotForACopy(t *testing.T) {
+	o, job, _ := jobOperator(t, envtest.PodSucceeded)
+	app := o.start(jobStep(new(int32(0)))).create(ownerv1.OwnerSpec{Value: "v1"})
+	awaitJobRuns(t, o, app, 1)
+	awaitGone(t, job)
+	backup := get(t, app)
+	remove(t, app)
+	awaitGone(t, app)
+	restore := func(name string) *App {
+		return create(t, &App{ObjectMeta: metav1.ObjectMeta{Namespace: o.ns, Name: name, Annotations: backup.Annotations}, Spec: backup.Spec})
+	}
+
+	restored := restore("web")
+	awaitJobRuns(t, o, restored, 1)
+	o.start(jobStep(new(int32(0))))
+	awaitJobRuns(t, o, restored, 0)
+	awaitJobRuns(t, o, restore("copy"), 1)
+	awaitGone(t, job)
+	awaitJobRuns(t, o, patch(t, restored, `{"spec":{"value":"v2"}}`), 2)
+}
+
+func TestBlockedStepLetsGoOfItsJob(t *testing.T) {
+	for _, situation := range []string{"it finishes", "it finishes after a restart", "it is deleted unfinished"} {
+		t.Run(situation, func(t *testing.T) {
+			o, job, setFate := jobOperator(t, envtest.PodPending)
+			secret, login := create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")}), secretStep()
+			steps := []node{login, jobStep(new(int32(0))).After(login)}
+			app := o.start(steps...).create(ownerv1.OwnerSpec{Value: "v1"})
+			awaitReason(t, app, "Migration", "Waiting")
+			remove(t, secret)
+			awaitReason(t, app, "Migration", "Blocked")
+			if situation == "it finishes after a restart" {
+				o.start(steps...)
+			}
+
+			runs := 0
+			if situation == "it is deleted unfinished" {
+				remove(t, job, client.PropagationPolicy("Background"))
+				awaitGone(t, job)
+				runs = 1
+			}
+			setFate(envtest.PodSucceeded)
+			awaitGone(t, job)
+			o.Requests.Reset()
+			create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")})
+			awaitJobRuns(t, o, app, runs)
+		})
+	}
+}
+
+func TestCreateOnlyJobNeverRunsAgain(t *testing.T) {
+	o, job, _ := jobOperator(t, envtest.PodSucceeded)
+	step := jobStep(nil).CreateOnly().IncludeWhen(isOn)
+	app := o.start(step).create(ownerv1.OwnerSpec{Value: "v1"})
+	awaitJobRuns(t, o, app, 1)
+	awaitJobRuns(t, o, patch(t, app, `{"spec":{"value":"v2"}}`), 1)
+	assert.Equal(t, "v1", get(t, job).Spec.Template.Spec.Containers[0].Image)
+
+	remove(t, job, client.PropagationPolicy("Background"))
+	o.start(step)
+	for _, change := range []string{`{"spec":{"value":"v3"}}`, turnOff, turnOn} {
+		awaitJobRuns(t, o, patch(t, app, change), 0)
+	}
 }

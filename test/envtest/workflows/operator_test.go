@@ -3,14 +3,17 @@ package workflows
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
+	testingclock "k8s.io/utils/clock/testing"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -49,6 +52,9 @@ type operator struct {
 	config  *rest.Config
 	adjust  []func(*manager.Options)
 	options []waitfor.Option
+	// settings need no Name.
+	settings dependent.Config
+	onReport func(*App, dependent.Report)
 	// second is another workflow for the same owners.
 	second       []node
 	secondConfig dependent.Config
@@ -61,6 +67,33 @@ type operator struct {
 func newOperator(t *testing.T) *operator {
 	t.Parallel()
 	return &operator{t: t, ns: testbed.Namespace(t), config: testbed.Config()}
+}
+
+// useFakeClock stops the workflow's timers, so that only an event or a step of the clock
+// can wake an owner.
+func (o *operator) useFakeClock() *testingclock.FakeClock {
+	clock := testingclock.NewFakeClock(time.Now())
+	o.options = append(o.options, waitfor.WithClock(clock))
+	return clock
+}
+
+// events returns the notes of the namespace's Events that have the reason.
+func (o *operator) events(reason string) (notes []string) {
+	var events eventsv1.EventList
+	assert.NoError(o.t, testbed.Client().List(o.t.Context(), &events, client.InNamespace(o.ns)))
+	for _, event := range events.Items {
+		if event.Reason == reason {
+			notes = append(notes, event.Type+": "+event.Note)
+		}
+	}
+	return notes
+}
+
+// announces returns once an Event with the reason matches, and checks that it was logged too.
+func (o *operator) announces(reason, pattern string) {
+	o.t.Helper()
+	testbed.Eventually(o.t, func(c *assert.CollectT) { assert.Regexp(c, pattern, strings.Join(o.events(reason), "\n")) })
+	assert.NotEmpty(o.t, o.Log.Lines(reason))
 }
 
 // start runs the steps in a new manager, which remembers nothing of the last one.
@@ -80,8 +113,10 @@ func (o *operator) prepare(steps ...node) {
 	mgr := testbed.NewManagerFor(o.t, o.config, o.ns, o.adjust...)
 	waiter, err := waitfor.New(mgr, o.ns, o.options...)
 	require.NoError(o.t, err)
-	flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: flowName}, steps...)
+	o.settings.Name = flowName
+	flow, err := dependent.NewWorkflow(waiter, o.settings, steps...)
 	require.NoError(o.t, err)
+	flow.OnReport(o.onReport)
 	var second *dependent.Workflow[*App]
 	if o.second != nil {
 		second, err = dependent.NewWorkflow(waiter, o.secondConfig, o.second...)

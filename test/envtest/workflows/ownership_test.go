@@ -3,6 +3,7 @@ package workflows
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -209,6 +211,10 @@ func TestRetainedObjectFromAHandWrittenOperatorOutlivesItsOwner(t *testing.T) {
 	assert.Empty(t, get(t, data).OwnerReferences)
 	o.settle(app)
 	remove(t, app, client.PropagationPolicy(metav1.DeletePropagationForeground))
+	// Nothing refers to the owner, so a garbage collector would only remove its finalizer.
+	// The test does that too, as envtest's own binaries have no collector.
+	err := testbed.Client().Patch(t.Context(), app, client.RawPatch(types.MergePatchType, []byte(letGo)))
+	require.NoError(t, client.IgnoreNotFound(err))
 	awaitGone(t, app)
 	intact(t, data)
 }
@@ -270,5 +276,35 @@ func TestTwoWorkflowsOnOneOwner(t *testing.T) {
 			awaitGone(t, app)
 			absent(t, backup)
 		})
+	}
+}
+
+func TestCopiesOfAChildsMetadataAreLeftAlone(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(shardsStep(), new(database).step()).create(ownerv1.OwnerSpec{Count: 1})
+	awaitReady(t, app)
+	o.Stop()
+	child := get(t, configMapAt(o.ns, "shard-0"))
+	format1 := maps.Clone(child.Annotations)
+	delete(format1, flowName+".object")
+	var copies []*corev1.ConfigMap
+	for name, copied := range map[string]metav1.ObjectMeta{
+		"labels":    {Labels: child.Labels},
+		"format-1":  {Labels: child.Labels, Annotations: format1},
+		"shard-1":   {Labels: child.Labels, Annotations: child.Annotations},
+		"even-more": {Labels: child.Labels, Annotations: child.Annotations, ManagedFields: child.ManagedFields},
+	} {
+		theirs := usersData(o.ns, name)
+		theirs.Labels, theirs.Annotations, theirs.ManagedFields = copied.Labels, copied.Annotations, copied.ManagedFields
+		copies = append(copies, create(t, theirs))
+	}
+
+	o.start(shardsStep(), new(database).step()).settle(app)
+	assert.Contains(t, awaitReason(t, patch(t, app, `{"spec":{"count":2}}`), "Shards", "Failed"), "did not create it")
+	remove(t, app)
+	awaitGone(t, app)
+	absent(t, child)
+	for _, theirs := range copies {
+		assert.Equal(t, theirs, get(t, theirs))
 	}
 }

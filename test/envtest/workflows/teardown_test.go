@@ -3,13 +3,16 @@ package workflows
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
@@ -17,10 +20,12 @@ import (
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/test/envtest"
+	"github.com/kubewait/kubewait/waitfor"
 )
 
 func TestTeardownResumesAfterARestartWithItsInputsGone(t *testing.T) {
 	o := newOperator(t)
+	o.useFakeClock()
 	secret := create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")})
 	first, middle, last := configMapAt(o.ns, "first"), configMapAt(o.ns, "middle"), configMapAt(o.ns, "last")
 	db, login := &database{}, secretStep()
@@ -110,6 +115,7 @@ func TestErrorFromActiveWhenHoldsTeardown(t *testing.T) {
 
 func TestDeletedWhenLetsATerminatingObjectCount(t *testing.T) {
 	o := newOperator(t)
+	o.useFakeClock()
 	config := configMapAt(o.ns, "config")
 	app := o.start(configStep("Config", config).DeletedWhen(condition.Field(".data.drained"))).create(ownerv1.OwnerSpec{})
 	awaitReady(t, app)
@@ -124,6 +130,7 @@ func TestDeletedWhenLetsATerminatingObjectCount(t *testing.T) {
 func TestDeleteInForegroundWaitsForPods(t *testing.T) {
 	testbed.RequireWorkloads(t)
 	o := newOperator(t)
+	o.useFakeClock()
 	db := &database{}
 	dbStep := db.step()
 	app := o.start(dbStep, webStep().After(dbStep).DeleteInForeground()).create(ownerv1.OwnerSpec{})
@@ -172,6 +179,7 @@ func TestOrphanDeletionLeavesEverything(t *testing.T) {
 			awaitGone(t, app)
 			intact(t, near, far)
 			assert.Empty(t, get(t, near).OwnerReferences)
+			o.announces("LeftInPlace", "Step Database leaves its external resource in place, because .*Orphan policy")
 			assert.True(t, db.exists.Load())
 		})
 	}
@@ -225,4 +233,120 @@ func TestForegroundDeletionOfTheOwnerEnds(t *testing.T) {
 	awaitGone(t, app, job)
 	absent(t, far)
 	assert.False(t, db.exists.Load())
+}
+
+func TestRetiredRetainedStepDoesNotPassForOrphaning(t *testing.T) {
+	o := newOperator(t)
+	db, data, config := &database{}, configMapAt(o.ns, "data"), configMapAt(o.ns, "config")
+	app := o.start(db.step(), configStep("Data", data), configStep("Config", config)).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+
+	o.start(db.step(), configStep("Data", data).Cleanup(dependent.Retain).IncludeWhen(from(func(*App) bool { return false })), configStep("Config", config))
+	o.announces("LeftInPlace", "Step Data leaves ConfigMap .*/data in place, because its Cleanup is Retain")
+	remove(t, app)
+	awaitGone(t, app)
+	assert.False(t, db.exists.Load())
+	absent(t, config)
+	intact(t, data)
+}
+
+func TestOneReferenceRemovedByHandDoesNotPassForOrphaning(t *testing.T) {
+	o := newOperator(t)
+	db := &database{}
+	app := o.start(db.step(), shardsStep()).create(ownerv1.OwnerSpec{Count: 2})
+	awaitReady(t, app)
+	o.Stop()
+	stripped := patch(t, configMapAt(o.ns, "shard-0"), `{"metadata":{"ownerReferences":null}}`)
+	time.Sleep(time.Second) // An object from the second of the deletion proves nothing.
+	remove(t, app)
+	o.start(db.step(), shardsStep())
+	awaitGone(t, app)
+	assert.False(t, db.exists.Load())
+	absent(t, stripped)
+}
+
+func TestVersionThatIsNotServedHoldsTeardown(t *testing.T) {
+	for _, situation := range []string{"another is served", "none is served", "after a restart"} {
+		t.Run(situation, func(t *testing.T) {
+			o := newOperator(t)
+			kind := testbed.NewKind("Widget")
+			crd := kind.CRD()
+			other := crd.Spec.Versions[0]
+			other.Name, other.Storage, other.Served = "v2", false, situation != "none is served"
+			crd.Spec.Versions = append(crd.Spec.Versions, other)
+			testbed.InstallCRD(t, crd)
+			serve := func(served bool) {
+				change := fmt.Sprintf(`[{"op":"replace","path":"/spec/versions/0/served","value":%t}]`, served)
+				require.NoError(t, testbed.Client().Patch(t.Context(), crd, client.RawPatch(types.JSONPatchType, []byte(change))))
+				testbed.Eventually(t, func(c *assert.CollectT) {
+					assert.Equal(c, served, testbed.Client().Get(t.Context(), client.ObjectKey{Namespace: o.ns, Name: "custom"}, kind.Object("", "")) == nil)
+				})
+			}
+			app := o.start(customStep("Widget", kind)).create(ownerv1.OwnerSpec{})
+			awaitReady(t, app)
+
+			serve(false)
+			if situation == "after a restart" {
+				o.start(customStep("Widget", kind))
+			}
+			remove(t, app)
+			testbed.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, fmt.Sprint(o.report.Load()), "is not served") })
+			awaitReason(t, app, "Ready", "Deleting")
+			assert.Equal(t, []string{flowName}, get(t, app).Finalizers)
+
+			o.Stop()
+			serve(true)
+			o.start(customStep("Widget", kind))
+			awaitGone(t, app)
+			absent(t, kind.Object(o.ns, "custom"))
+		})
+	}
+}
+
+// lingering is an external resource that goes only when the test says so.
+type lingering struct {
+	database
+	mayGo atomic.Bool
+}
+
+func (l *lingering) Delete(ctx context.Context, app *App) (condition.Verdict, error) {
+	if !l.mayGo.Load() {
+		return pending, nil
+	}
+	return l.database.Delete(ctx, app)
+}
+
+func TestFakeClockFiresTheWorkflowsTimers(t *testing.T) {
+	o := newOperator(t)
+	clock, db := o.useFakeClock(), &lingering{}
+	app := o.start(dependent.External("Database", db, waitfor.Await()),
+		configStep("Config", configMapAt("", "config")).ReadyWhen(condition.Field(".data.never")).Timeout(time.Hour, waitfor.GiveUp())).create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Config", "Waiting")
+	o.settle(app)
+	clock.Step(time.Hour + time.Second)
+	awaitReason(t, app, "Config", "TimedOut")
+
+	remove(t, app)
+	awaitReason(t, app, "Config", "Deleted")
+	o.settle(app)
+	db.mayGo.Store(true)
+	clock.Step(time.Minute)
+	awaitGone(t, app)
+}
+
+func TestPollDoesNotMakeTheWorkflowsOwnWritesConflict(t *testing.T) {
+	o := newOperator(t)
+	polled := configMapAt(o.ns, "polled")
+	first := configStep("Polled", polled).ReadyWhen(condition.Field(".data.done")).Mode(waitfor.Poll(50*time.Millisecond)).Timeout(time.Hour, waitfor.Fail())
+	app := o.start(first, configStep("Far", configMapAt(testbed.Namespace(t), "far")).After(first)).create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Polled", "Waiting")
+	patch(t, polled, `{"data":{"done":"yes"}}`)
+	awaitReady(t, app)
+
+	patch(t, polled, holdOn)
+	remove(t, app)
+	awaitReason(t, app, "Polled", "Waiting")
+	patch(t, polled, letGo)
+	awaitGone(t, app)
+	assert.Empty(t, o.Requests.List(testbed.Match{Resource: "owners", Subresource: testbed.None, Code: 409}))
 }

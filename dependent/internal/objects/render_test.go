@@ -1,4 +1,4 @@
-package dependent
+package objects
 
 import (
 	"encoding/json"
@@ -66,7 +66,7 @@ func TestRenderAsksOnlyForWhatWasSet(t *testing.T) {
 		"a configuration as it is": {"Service", (&corev1ac.ServiceApplyConfiguration{}).WithName("a").WithSpec(corev1ac.ServiceSpec()), `{"spec":{}}`},
 	} {
 		t.Run(what, func(t *testing.T) {
-			body, err := render(&kind{gvk: schema.GroupVersionKind{Version: "v1", Kind: tt.kind}, goType: reflect.TypeOf(tt.desired)}, tt.desired)
+			body, err := render(&Kind{GVK: schema.GroupVersionKind{Version: "v1", Kind: tt.kind}, goType: reflect.TypeOf(tt.desired)}, tt.desired)
 			require.NoError(t, err)
 			assert.Equal(t, map[string]any{"name": "a"}, body.Object["metadata"])
 			assert.Equal(t, tt.kind, body.GetKind())
@@ -81,12 +81,12 @@ func TestRenderAsksOnlyForWhatWasSet(t *testing.T) {
 }
 
 func TestStoredHashIsBlindToASecretsValues(t *testing.T) {
-	k := &kind{gvk: corev1.SchemeGroupVersion.WithKind("Secret"), goType: reflect.TypeFor[*corev1.Secret]()}
+	k := &Kind{GVK: corev1.SchemeGroupVersion.WithKind("Secret"), goType: reflect.TypeFor[*corev1.Secret]()}
 	hashes := func(key, value string) (string, digest) {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{"copy": value}}, StringData: map[string]string{key: value}}
 		body, err := render(k, secret)
 		require.NoError(t, err)
-		stored, err := stateOf(body, "uid")
+		stored, err := stateOf(body, "uid", "uid")
 		require.NoError(t, err)
 		private, err := digestOf(secret)
 		require.NoError(t, err)

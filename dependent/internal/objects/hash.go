@@ -1,6 +1,7 @@
-package dependent
+package objects
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -44,14 +45,20 @@ func digestOf(value any) (digest, error) {
 // must be the same in every version of this package, or finished Jobs would run
 // again. Of a Secret's data it covers only the keys: whoever may read the owner
 // could test guesses against a hash of the values.
-func stateOf(body *unstructured.Unstructured, owner types.UID) (string, error) {
+//
+// body was made for the owner madeFor, and is hashed as if it had been made for
+// hashedFor. They differ when an owner has been restored from a backup.
+func stateOf(body *unstructured.Unstructured, madeFor, hashedFor types.UID) (string, error) {
 	content := body.Object
 	if body.GroupVersionKind().GroupKind() == secretKind {
 		data, _ := content["data"].(map[string]any)
 		content = map[string]any{"namespace": body.GetNamespace(), "name": body.GetName(), "keys": slices.Sorted(maps.Keys(data))}
 	}
 	canonical, err := json.Marshal(content) // Maps are written in the order of their keys.
-	return storedHash(append([]byte(owner+"\n"), canonical...)), err
+	if madeFor != hashedFor {
+		canonical = bytes.ReplaceAll(canonical, []byte(madeFor), []byte(hashedFor))
+	}
+	return storedHash(append([]byte(hashedFor+"\n"), canonical...)), err
 }
 
 func storedHash(data []byte) string {

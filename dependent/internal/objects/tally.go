@@ -1,4 +1,4 @@
-package dependent
+package objects
 
 import (
 	"fmt"
@@ -27,59 +27,50 @@ func prefixed(prefix, message string) string {
 	return prefix + ": " + message
 }
 
-// A tally sums up what came of each of a step's objects.
+// A tally sums up what came of several objects.
 type tally struct {
-	kind *kind
-	// bare is set if there is one object, which the caller names.
-	bare bool
+	kind *Kind
 
-	met, unmet, failures int
-	worst                condition.Verdict
-	worstKey             client.ObjectKey
-	firstErr             error
+	met, unmet, errors int
+	worst              condition.Verdict
+	worstKey           client.ObjectKey
+	firstErr           error
 }
 
 func (t *tally) add(key client.ObjectKey, v condition.Verdict, err error) {
 	switch {
 	case err != nil:
-		if t.failures++; t.bare {
-			t.firstErr = err
-		} else if t.firstErr == nil {
-			t.firstErr = fmt.Errorf("%s: %w", describe(t.kind, key), err)
+		if t.errors++; t.errors == 1 {
+			t.firstErr = fmt.Errorf("%s: %w", t.kind.describe(key), err)
 		}
 	case v.State == condition.Met:
-		if t.met++; t.bare {
-			t.worst = v
-		}
+		t.met++
 	default:
-		if t.unmet++; t.unmet == 1 || gravity(v.State) > gravity(t.worst.State) {
+		if t.unmet++; t.unmet == 1 || severity(v.State) > severity(t.worst.State) {
 			t.worst, t.worstKey = v, key
 		}
 	}
 }
 
-// verdict is the gravest of those that came with no error.
+// verdict is the most severe of those that came with no error.
 func (t *tally) verdict() condition.Verdict {
-	v := t.worst
-	switch {
-	case t.bare:
-	case t.unmet == 0:
-		v.State = condition.Met
-	default:
-		v.Message = prefixed(describe(t.kind, t.worstKey), v.Message)
+	if t.unmet == 0 {
+		return met("")
 	}
+	v := t.worst
+	v.Message = prefixed(t.kind.describe(t.worstKey), v.Message)
 	return v
 }
 
 func (t *tally) err() error {
-	if t.failures > 1 {
-		return fmt.Errorf("%w (and %d more)", t.firstErr, t.failures-1)
+	if t.errors > 1 {
+		return fmt.Errorf("%w (and %d more)", t.firstErr, t.errors-1)
 	}
 	return t.firstErr
 }
 
-// gravity orders the states that are not Met, as condition.All does.
-func gravity(s condition.State) int {
+// severity orders the states that are not Met, as condition.All does.
+func severity(s condition.State) int {
 	switch s {
 	case condition.Failed:
 		return 2

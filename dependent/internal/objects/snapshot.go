@@ -1,29 +1,27 @@
-package dependent
+package objects
 
 import (
 	"crypto/sha256"
 	"encoding/json"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// A receipt remembers what was applied and what came back. Only the API server can
+// A snapshot remembers what was applied and what came back. Only the API server can
 // compare a desired object with a live one, so the workflow compares the live one
 // with the server's own answer instead.
-type receipt struct {
+type snapshot struct {
 	desired digest
 	uid     types.UID
-	// resourceVersion is the newest at which the object was as applied. Nothing
-	// older may be judged.
+	// resourceVersion is the newest at which the object was as applied.
 	resourceVersion string
 	content, fields digest
 }
 
-func receiptFor(desired digest, obj client.Object, manager string) receipt {
-	return receipt{
+func snapshotOf(desired digest, obj client.Object, manager string) snapshot {
+	return snapshot{
 		desired:         desired,
 		uid:             obj.GetUID(),
 		resourceVersion: obj.GetResourceVersion(),
@@ -32,35 +30,31 @@ func receiptFor(desired digest, obj client.Object, manager string) receipt {
 	}
 }
 
-// covers reports whether applying desired to live would change nothing.
+// matches reports whether applying desired to live would change nothing.
 //
 // Whoever changes or removes one of our fields takes it from our entry in
 // managedFields, so an unchanged entry rules out drift. Where the cache strips
-// managedFields, any change outside the status costs one apply.
-func (r receipt) covers(desired digest, live client.Object, manager string) bool {
+// managedFields, any change outside the status costs one uncached read.
+func (s snapshot) matches(desired digest, live client.Object, manager string) bool {
 	switch {
-	case r.desired != desired || r.uid != live.GetUID():
+	case s.desired != desired || s.uid != live.GetUID():
 		return false
-	case r.resourceVersion == live.GetResourceVersion() && r.uid != "": // The fake client starts each object at version 1.
+	case s.resourceVersion == live.GetResourceVersion() && s.uid != "": // The fake client starts each object at version 1.
 		return true
-	case r.fields != digest{} && r.fields == fieldsOf(live, manager):
+	case s.fields != digest{} && s.fields == fieldsOf(live, manager):
 		return true
 	}
-	return r.content != digest{} && r.content == contentOf(live)
+	return s.content != digest{} && s.content == contentOf(live)
 }
 
 // fieldsOf digests the manager's entry in managedFields. It is zero without one.
 func fieldsOf(obj client.Object, manager string) digest {
-	for _, entry := range obj.GetManagedFields() {
-		if entry.Manager != manager || entry.Operation != metav1.ManagedFieldsOperationApply || entry.Subresource != "" {
-			continue
-		}
-		if content := decoded(entry); content != nil {
-			sum, _ := digestOf(content)
-			return sum
-		}
+	entry, ok := applyEntry(obj, manager)
+	if !ok {
+		return digest{}
 	}
-	return digest{}
+	sum, _ := digestOf(decoded(entry))
+	return sum
 }
 
 // contentOf digests all of obj that an apply could have set. It is zero on failure.

@@ -1,4 +1,4 @@
-package dependent
+package objects
 
 import (
 	"encoding/base64"
@@ -23,7 +23,7 @@ var serverMetadata = []string{
 }
 
 // render returns the fields that a result of desired asks for, sharing nothing with it.
-func render(k *kind, desired any) (*unstructured.Unstructured, error) {
+func render(k *Kind, desired any) (*unstructured.Unstructured, error) {
 	data, err := json.Marshal(desired)
 	if err != nil {
 		return nil, err
@@ -38,14 +38,14 @@ func render(k *kind, desired any) (*unstructured.Unstructured, error) {
 			return nil, fmt.Errorf("desired returned %T: return %s", desired, k.goType)
 		}
 		dropUnset(reflect.ValueOf(desired), body.Object)
-	} else if version, name := body.GetAPIVersion(), body.GetKind(); version != "" && version != k.gvk.GroupVersion().String() ||
-		name != "" && name != k.gvk.Kind {
-		return nil, fmt.Errorf("desired returned a %s %s: return a %s %s", version, name, k.gvk.GroupVersion(), k.gvk.Kind)
+	} else if version, name := body.GetAPIVersion(), body.GetKind(); version != "" && version != k.GVK.GroupVersion().String() ||
+		name != "" && name != k.GVK.Kind {
+		return nil, fmt.Errorf("desired returned a %s %s: return a %s %s", version, name, k.GVK.GroupVersion(), k.GVK.Kind)
 	}
 	if body.GetName() == "" {
 		return nil, errors.New("desired returned an object with no name: set one, as generateName cannot be applied")
 	}
-	body.SetGroupVersionKind(k.gvk)
+	body.SetGroupVersionKind(k.GVK)
 	delete(body.Object, "status")
 	for _, field := range serverMetadata {
 		unstructured.RemoveNestedField(body.Object, "metadata", field)
@@ -55,7 +55,7 @@ func render(k *kind, desired any) (*unstructured.Unstructured, error) {
 			return nil, fmt.Errorf("desired returned %s that are not all strings: quote their values", field)
 		}
 	}
-	if k.gvk.GroupKind() == secretKind {
+	if k.GVK.GroupKind() == secretKind {
 		return body, foldStringData(body.Object)
 	}
 	return body, nil

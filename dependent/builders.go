@@ -1,0 +1,176 @@
+package dependent
+
+import (
+	"context"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+// After makes the step run only when all of the given steps proceed, and be
+// deleted before any of them. Calls add up.
+//
+// If one of them is excluded or inactive, this step is deleted too. To follow an
+// optional step and stay without it, use [Step.AfterIfIncluded].
+func (s *Step[O, T]) After(steps ...Node[O]) *Step[O, T] {
+	for _, step := range steps {
+		s.declared.after = append(s.declared.after, declarationOf(step))
+	}
+	return s
+}
+
+// AfterIfIncluded is like [Step.After], but this step stays when the given steps are
+// excluded or inactive. Their Value is then [ErrNoValue]. An excluded step is deleted
+// only once this step, and every step after it, has been applied without it.
+func (s *Step[O, T]) AfterIfIncluded(steps ...Node[O]) *Step[O, T] {
+	for _, step := range steps {
+		s.declared.afterIfIncluded = append(s.declared.afterIfIncluded, declarationOf(step))
+	}
+	return s
+}
+
+// IncludeWhen makes the step optional. While f reports false, the step and every
+// step After it are deleted, last first. An error from f deletes nothing.
+func (s *Step[O, T]) IncludeWhen(f func(context.Context, O) (bool, error)) *Step[O, T] {
+	s.declared.includeWhen = func(ctx context.Context, owner client.Object) (bool, error) { return f(ctx, owner.(O)) }
+	return s.require(f != nil, "IncludeWhen needs a function")
+}
+
+// ActiveWhen is for a step that may not be possible here, such as one whose kind
+// is not installed. While f reports false, the step is never read, watched,
+// applied or deleted, and every step after it is deleted. f is also asked before
+// the step is deleted; if it then fails with [ErrNoValue], the step is active.
+func (s *Step[O, T]) ActiveWhen(f func(context.Context, O) (bool, error)) *Step[O, T] {
+	s.declared.activeWhen = func(ctx context.Context, owner client.Object) (bool, error) { return f(ctx, owner.(O)) }
+	return s.require(f != nil, "ActiveWhen needs a function")
+}
+
+// IfInstalled makes the step active, as with [Step.ActiveWhen], only while its kind is
+// installed. The owner is woken within seconds when that changes, and the operator needs
+// no right to read CRDs. Object and Objects only.
+func (s *Step[O, T]) IfInstalled() *Step[O, T] {
+	s.declared.ifInstalled = true
+	return s.uses("IfInstalled")
+}
+
+// ReadyWhen says when an applied object is ready. The default is [Config.ReadyWhen] or
+// [condition.Ready], or existence for a kind with no status subresource. c is given the
+// cache's own object, and must not change it. Object and Objects only.
+func (s *Step[O, T]) ReadyWhen(c condition.Condition) *Step[O, T] {
+	s.declared.objects.ReadyWhen = c
+	return s.uses("ReadyWhen").require(c != nil, "ReadyWhen needs a condition")
+}
+
+// DeletedWhen lets an object count as gone while it is still terminating. One
+// that no longer exists always counts. Object and Objects only.
+func (s *Step[O, T]) DeletedWhen(c condition.Condition) *Step[O, T] {
+	s.declared.objects.DeletedWhen = c
+	return s.uses("DeletedWhen").require(c != nil, "DeletedWhen needs a condition")
+}
+
+// Cleanup sets the step's [CleanupPolicy]. Object, Objects and External only.
+func (s *Step[O, T]) Cleanup(p CleanupPolicy) *Step[O, T] {
+	s.declared.cleanup = p
+	return s.uses("Cleanup").require(p >= InOrder && p <= Retain, "Cleanup takes InOrder, GarbageCollect or Retain")
+}
+
+// Mode sets how the step waits, both to be ready and to be gone. The default is
+// [waitfor.Await]. In the other modes, objects are read uncached and not watched.
+func (s *Step[O, T]) Mode(m waitfor.Mode) *Step[O, T] {
+	s.declared.mode = m
+	return s
+}
+
+// Timeout gives the step d to become ready, counted afresh for each desired
+// state, and another d to be deleted. No policy lets a deletion be skipped: one
+// that is overdue is reported as p says, and goes on being checked. An [OnDelete]
+// step is no deletion: [waitfor.Proceed] gives it up.
+func (s *Step[O, T]) Timeout(d time.Duration, p waitfor.Policy) *Step[O, T] {
+	s.declared.timeout, s.declared.onTimeout = d, p
+	return s
+}
+
+// Remember skips the check of a ready step for d, or until the owner's spec
+// changes. It is for External steps, and for Wait steps whose subject is a Probe.
+func (s *Step[O, T]) Remember(d time.Duration) *Step[O, T] {
+	s.declared.remember = d
+	return s.uses("Remember")
+}
+
+// Key says what starts the step afresh: its deadline, its release, and what [Step.Once]
+// or [Do] has achieved. The default is the owner's generation. With a constant, nothing
+// does. Only its hash is stored. Wait, External and Do only.
+func (s *Step[O, T]) Key(f func(O) string) *Step[O, T] {
+	s.declared.key = func(owner client.Object) string { return f(owner.(O)) }
+	return s.uses("Key").require(f != nil, "Key needs a function")
+}
+
+// Once keeps the step ready from when it first is until its [Step.Key] changes, as
+// [waitfor.Wait.Once] does. An Object or Objects step stays ready until its desired state
+// changes, and its objects are still applied meanwhile.
+func (s *Step[O, T]) Once() *Step[O, T] {
+	s.declared.once = true
+	return s.uses("Once")
+}
+
+// StableFor makes the step ready only once it has been so for d without a break, as
+// [waitfor.Wait.StableFor] does. Wait and External only.
+func (s *Step[O, T]) StableFor(d time.Duration) *Step[O, T] {
+	s.declared.stableFor = d
+	return s.uses("StableFor")
+}
+
+// CreateOnly creates an object when it is missing, and never changes its content
+// afterwards, so desired may return a random value. The step's value is the stored
+// object. A Job that has completed never runs again under the same name. Object and
+// Objects only.
+func (s *Step[O, T]) CreateOnly() *Step[O, T] {
+	s.declared.objects.CreateOnly = true
+	return s.uses("CreateOnly")
+}
+
+// OneAtATime changes an object that is ready only while all the others are, in the order
+// given. Missing objects are created together, and one that is not ready is changed at
+// once, so that a fix can reach it. Objects leave one at a time, last first. Objects only.
+func (s *Step[O, T]) OneAtATime() *Step[O, T] {
+	s.declared.objects.OneAtATime = true
+	return s.uses("OneAtATime")
+}
+
+// Adopt lets the step take over an existing object that the workflow did not
+// create for this owner, such as one retained from an earlier owner. From then on
+// it is applied and deleted like any other. An object that a living owner
+// controls is refused all the same. Object and Objects only.
+func (s *Step[O, T]) Adopt() *Step[O, T] {
+	s.declared.objects.Adopt = true
+	return s.uses("Adopt")
+}
+
+// Replace lets the step delete an object and create it again when the API server says
+// that a changed field is immutable, as a Job's template is. Without it the step fails.
+// Nothing is deleted unless dry runs show that the new object is valid and that
+// admission allows updates. The old object's Pods may outlast it, unless you add
+// [Step.DeleteInForeground]. Object and Objects only.
+func (s *Step[O, T]) Replace() *Step[O, T] {
+	s.declared.objects.Replace = true
+	return s.uses("Replace")
+}
+
+// ReplaceOrphaning is like [Step.Replace], but leaves what the old object owns for the new
+// one to adopt, so a StatefulSet's Pods go on running. It needs the garbage collector,
+// which a bare envtest lacks. Object and Objects only.
+func (s *Step[O, T]) ReplaceOrphaning() *Step[O, T] {
+	s.declared.objects.Replace, s.declared.objects.ReplaceOrphaning = true, true
+	return s.uses("ReplaceOrphaning")
+}
+
+// DeleteInForeground makes an object count as gone only when what it owns, such
+// as a Deployment's Pods, is gone too. By default these follow in the background.
+// It needs the garbage collector, which a bare envtest lacks. Object and Objects only.
+func (s *Step[O, T]) DeleteInForeground() *Step[O, T] {
+	s.declared.objects.DeleteInForeground = true
+	return s.uses("DeleteInForeground")
+}

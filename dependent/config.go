@@ -1,0 +1,110 @@
+package dependent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/objects"
+)
+
+const (
+	defaultConcurrency = 16
+	// maxFieldManager is the API server's limit.
+	maxFieldManager = 128
+)
+
+// Config holds a workflow's settings.
+type Config struct {
+	// Name identifies the workflow in the cluster, as "shop.example.com/app": a
+	// domain of yours, a slash, and at most 53 characters. The field manager, the
+	// finalizer, the labels and the annotations derive from it, so it must never change.
+	Name string
+	// Condition is the type of the condition that sums up the steps. The default is
+	// Ready, which comes with Reconciling, Stalled and status.observedGeneration.
+	// Any other type comes alone: use one for an owner's second workflow, or to
+	// compute Ready yourself.
+	Condition string
+	// Concurrency is how many steps of one owner may run at once, and how many of its
+	// objects may be written at once. The default is 16.
+	Concurrency int
+	// ReadyWhen takes the place of [condition.Ready] for the steps that have no
+	// [Step.ReadyWhen]. Make it with [condition.ReadyByKind].
+	ReadyWhen condition.Condition
+	// Former is for a workflow that replaces earlier code of the same operator.
+	Former *Former
+}
+
+// Former names what an operator's earlier code has left on its owners and their objects.
+//
+// With it, a step that is deleted before it has ever run also deletes the object that the
+// earlier code made. To learn its name, desired is called, and may fail.
+type Former struct {
+	// FieldManagers are those under which the earlier code wrote the objects, as
+	// `kubectl get --show-managed-fields` lists them. Their fields become the workflow's,
+	// and so are removed unless desired has them.
+	FieldManagers []string
+	// Finalizers are those that it put on owners. They are exchanged for the workflow's,
+	// and an owner that is being deleted with one of them is torn down.
+	Finalizers []string
+}
+
+// withDefaults returns a copy that shares nothing with c.
+func (c Config) withDefaults() Config {
+	c.Condition = cmp.Or(c.Condition, conditionReady)
+	c.Concurrency = cmp.Or(c.Concurrency, defaultConcurrency)
+	if c.Former != nil {
+		c.Former = &Former{FieldManagers: slices.Clone(c.Former.FieldManagers), Finalizers: slices.Clone(c.Former.Finalizers)}
+	}
+	return c
+}
+
+func (c Config) validate() error {
+	switch {
+	case !isWorkflowName(c.Name):
+		return errors.New(`set Config.Name to a domain, a slash and at most 53 letters, digits, '-', '_' or '.', ` +
+			`as in "shop.example.com/app", and at most 128 characters in all`)
+	case len(validation.IsQualifiedName(c.Condition)) > 0 || c.Condition == conditionReconciling || c.Condition == conditionStalled:
+		return fmt.Errorf("set Config.Condition to a condition type such as \"BackupReady\", not %q", c.Condition)
+	case c.Concurrency < 0:
+		return errors.New("set Config.Concurrency to a positive number, or leave it zero")
+	}
+	if c.ReadyWhen != nil {
+		if err := condition.Validate(c.ReadyWhen); err != nil {
+			return fmt.Errorf("mend Config.ReadyWhen: %w", err)
+		}
+	}
+	if c.Former != nil {
+		return c.Former.validate(c.Name)
+	}
+	return nil
+}
+
+func (f *Former) validate(workflow string) error {
+	for _, manager := range f.FieldManagers {
+		switch {
+		case manager == "" || manager != strings.TrimSpace(manager):
+			return fmt.Errorf("set Former.FieldManagers to names as `kubectl get --show-managed-fields` lists them, not %q", manager)
+		case manager == workflow:
+			return fmt.Errorf("take %q out of Former.FieldManagers, or give the workflow another Name", manager)
+		}
+	}
+	for _, finalizer := range f.Finalizers {
+		isKubernetes := finalizer == metav1.FinalizerOrphanDependents || finalizer == metav1.FinalizerDeleteDependents
+		if isKubernetes || len(validation.IsQualifiedName(finalizer)) > 0 {
+			return fmt.Errorf("set Former.Finalizers to those of your earlier code, such as \"shop.example.com/cleanup\", not %q", finalizer)
+		}
+	}
+	return nil
+}
+
+func isWorkflowName(name string) bool {
+	return strings.Contains(name, "/") && len(name) <= maxFieldManager &&
+		len(validation.IsQualifiedName(name)) == 0 && len(validation.IsQualifiedName(name+objects.OwnerUIDSuffix)) == 0
+}

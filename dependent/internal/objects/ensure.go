@@ -1,0 +1,191 @@
+package objects
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+)
+
+// Result is what came of [Set.Ensure].
+type Result struct {
+	Verdict condition.Verdict
+	// Applied is set if every object is in its desired state, ready or not. Objects
+	// then has them in the order given. They may be the cache's own.
+	Applied bool
+	Objects []client.Object
+}
+
+// A member is one desired object during one call of Ensure.
+type member struct {
+	entry
+	value any
+	known *tracked
+	// mayChangeWhileReady is false while the member awaits its turn under OneAtATime.
+	mayChangeWhileReady bool
+
+	outcome outcome
+	err     error
+}
+
+// outcome is what came of one object.
+type outcome struct {
+	verdict condition.Verdict
+	// applied is the object, if it is in its desired state.
+	applied client.Object
+	// awaitsTurn is set for a ready object that was left in an earlier state.
+	awaitsTurn bool
+}
+
+// Ensure brings the objects to their desired state, and judges them. It goes on past an
+// object that fails.
+func (s *Set) Ensure(ctx context.Context, desired Desired) (Result, error) {
+	changes := &s.Memory.changes
+	if desired.postponed {
+		return Result{Verdict: pending(changes.message())}, nil
+	}
+	members := make([]*member, len(desired.values))
+	for i, e := range desired.plan.entries {
+		members[i] = &member{entry: e, value: desired.values[i], known: s.Memory.track(e.key), mayChangeWhileReady: !s.Settings.OneAtATime}
+	}
+	s.ensured = true
+	s.ensureMembers(ctx, members, s.ConfirmReads)
+	if s.Settings.OneAtATime {
+		if err := s.changeInTurn(ctx, members); err != nil {
+			return Result{}, err
+		}
+	}
+
+	result, err := s.sumUp(members)
+	switch {
+	case changes.streak.looping && result.Verdict.State == condition.Met:
+		result.Verdict = pending(changes.message())
+	case result.Verdict.State == condition.Met && err == nil:
+		changes.sinceReady = 0
+	case changes.isUnstable():
+		result.Verdict.Message = changes.message() + "; " + result.Verdict.Message
+	}
+	return result, err
+}
+
+// ensureMembers judges at once what the cache shows to be as applied, and works on the
+// rest concurrently.
+func (s *Set) ensureMembers(ctx context.Context, members []*member, confirmReads bool) {
+	type task struct {
+		member *member
+		cached client.Object
+	}
+	var tasks []task
+	for _, m := range members {
+		var cached client.Object
+		if m.outcome, m.err = (outcome{}), ctx.Err(); m.err == nil && s.Watched != nil {
+			cached, m.err = s.readMember(ctx, m)
+		}
+		switch {
+		case m.err != nil:
+		case cached != nil && !confirmReads && s.isAsApplied(m, cached):
+			m.outcome, m.err = s.accept(ctx, m, cached)
+		default:
+			tasks = append(tasks, task{m, cached})
+		}
+	}
+	eachConcurrently(s.Slots, tasks, func(t task) {
+		t.member.outcome, t.member.err = s.ensureMember(ctx, t.member, t.cached, confirmReads)
+	})
+}
+
+// readMember is read, but with VerdictOnly the progress of an object that is not ready
+// yet wakes nobody. A change of state, drift and deletion still do.
+func (s *Set) readMember(ctx context.Context, m *member) (client.Object, error) {
+	// An author's condition may not be safe to call outside the reconcile.
+	isBuiltInCondition := s.Settings.ReadyWhen == nil && s.Settings.DefaultReadyWhen == nil
+	if !s.VerdictOnly || !isBuiltInCondition || !m.known.wasPending {
+		return s.read(ctx, m.key, m.known.floor)
+	}
+	applied, desired, manager := m.known.applied, m.digest, s.Settings.Names.FieldManager
+	stillPending := func(obj client.Object) condition.Verdict {
+		if obj != nil && obj.GetDeletionTimestamp() == nil && applied.matches(desired, obj, manager) {
+			if verdict := condition.Ready().Evaluate(obj); verdict.State == condition.Pending {
+				return verdict
+			}
+		}
+		return met("")
+	}
+	obj := s.Settings.Kind.blank()
+	obj.SetResourceVersion(m.known.floor)
+	verdict, err := s.Watched.GetVerdict(ctx, s.Settings.Step, m.key, obj, stillPending, noCopy...)
+	if err != nil || verdict.State != condition.Pending {
+		return s.read(ctx, m.key, m.known.floor)
+	}
+	return obj, nil
+}
+
+// ensureMember starts from what the cache shows, and reads again after losing a race.
+func (s *Set) ensureMember(ctx context.Context, m *member, cached client.Object, confirmRead bool) (outcome, error) {
+	live, err := cached, ctx.Err()
+	if err == nil && (confirmRead || !s.cacheSuffices(m, cached)) {
+		live, err = s.readLive(ctx, m.key)
+		if cacheMissedIt := s.Watched != nil && !confirmRead && cached == nil && live != nil; cacheMissedIt {
+			// The cache is behind, or has a selector and will never report a change.
+			s.Owner.WakeAfter(recheckSoon)
+		}
+	}
+	for try := 1; err == nil; try++ {
+		result, failure := s.converge(ctx, m, live)
+		if !errors.Is(failure, errReadAgain) || try == maxTries {
+			return result, failure
+		}
+		live, err = s.readLive(ctx, m.key)
+	}
+	return outcome{}, err
+}
+
+// cacheSuffices reports whether a write may be based on what the cache showed.
+func (s *Set) cacheSuffices(m *member, cached client.Object) bool {
+	switch {
+	case s.Watched == nil:
+		return false
+	case cached != nil:
+		return len(cached.GetManagedFields()) > 0 // Caches often strip them.
+	}
+	absenceIsConfirmed := m.known.floor != ""
+	return absenceIsConfirmed || s.pastRun(m.entry) != nil
+}
+
+func (s *Set) sumUp(members []*member) (Result, error) {
+	result := Result{Objects: make([]client.Object, 0, len(members))}
+	sum := tally{kind: s.Settings.Kind}
+	waiting := 0
+	var firstWaiting *member
+	for _, m := range members {
+		switch {
+		case errors.Is(m.err, ErrStaleOwner):
+			return Result{}, m.err
+		case m.outcome.awaitsTurn:
+			waiting, firstWaiting = waiting+1, cmp.Or(firstWaiting, m)
+			continue
+		case m.err == nil && m.outcome.applied != nil:
+			result.Objects = append(result.Objects, m.outcome.applied)
+		}
+		sum.add(m.key, m.outcome.verdict, m.err)
+	}
+	result.Applied = len(result.Objects) == len(members)
+	if len(members) == 1 { // The subject names it.
+		result.Verdict = members[0].outcome.verdict
+		return result, members[0].err
+	}
+	progress := fmt.Sprintf("%d of %d ready", sum.met, len(members))
+	if waiting > 0 {
+		progress += fmt.Sprintf(", %d yet to be changed", waiting)
+	}
+	result.Verdict = sum.verdict()
+	if waiting > 0 && sum.unmet == 0 {
+		result.Verdict = firstWaiting.outcome.verdict
+	}
+	result.Verdict.Message = prefixed(progress, result.Verdict.Message)
+	return result, sum.err()
+}

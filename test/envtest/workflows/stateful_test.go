@@ -1,0 +1,469 @@
+package workflows
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+func passwordStep() *dependent.Step[*App, *corev1.Secret] {
+	return dependent.Object("Password", &corev1.Secret{}, from(func(*App) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: named("", "password"), StringData: map[string]string{"password": rand.Text()}}
+	})).CreateOnly()
+}
+
+func passwordIn(secret *corev1.Secret) string { return string(secret.Data["password"]) }
+
+func TestCreateOnlyKeepsTheFirstValue(t *testing.T) {
+	o := newOperator(t)
+	password := passwordStep()
+	steps := []node{password, copyOf("copy", password, passwordIn).After(password)}
+	secret := &corev1.Secret{ObjectMeta: named(o.ns, "password")}
+	app := o.start(steps...).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.settle(app)
+	first := passwordIn(get(t, secret))
+
+	t.Log("Neither a restart nor the repair of its marks changes it.")
+	o.start(steps...)
+	patch(t, secret, `{"metadata":{"labels":null,"annotations":null}}`)
+	await(t, secret, func(c *assert.CollectT, s *corev1.Secret) { assert.Len(c, s.Labels, 2) })
+	assert.Equal(t, first, passwordIn(get(t, secret)))
+
+	t.Log("Its value is the stored one, whoever wrote that.")
+	patch(t, secret, `{"stringData":{"password":"rotated"}}`)
+	await(t, configMapAt(o.ns, "copy"), func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.Equal(c, "rotated", cm.Data["value"]) })
+	assert.Empty(t, o.Requests.List(testbed.Match{Resource: "secrets", Where: applies.Where}))
+	assert.Empty(t, o.events("ApplyLoop"))
+	remove(t, app)
+	awaitGone(t, app, secret)
+}
+
+func TestTwoLeadersEndUpWithOnePassword(t *testing.T) {
+	first := newOperator(t)
+	second := &operator{t: t, ns: first.ns, config: testbed.Config()}
+	var bothCreating sync.WaitGroup
+	bothCreating.Add(2)
+	passwords := map[*operator]*dependent.Step[*App, *corev1.Secret]{first: passwordStep(), second: passwordStep()}
+	// It has its finalizer already, so that neither leader finds it outdated.
+	app := patch(t, first.create(ownerv1.OwnerSpec{}), `{"metadata":{"finalizers":["`+flowName+`"]}}`)
+	for o, password := range passwords {
+		o.prepare(password)
+		o.Requests.Intercept(applies, before(func() {
+			bothCreating.Done()
+			bothCreating.Wait()
+		}))
+		o.Run()
+	}
+	awaitReady(t, app)
+	for o, password := range passwords {
+		testbed.Eventually(t, func(c *assert.CollectT) {
+			o.poke(app)
+			value, err := password.From(*o.report.Load())
+			require.NoError(c, err)
+			assert.Equal(c, passwordIn(get(t, value)), passwordIn(value))
+		})
+	}
+	accepted := testbed.Match{Where: func(r testbed.Request) bool { return r.Apply && r.Code < 300 }}
+	assert.Equal(t, 1, first.Requests.Count(accepted)+second.Requests.Count(accepted))
+}
+
+func TestAfterIfIncludedOutlivesTheOptionalStep(t *testing.T) {
+	o := newOperator(t)
+	cert, store, doomed := configMapAt(o.ns, "cert"), configMapAt(o.ns, "store"), configMapAt(o.ns, "doomed")
+	certStep := configStep("Cert", cert).IncludeWhen(isOn)
+	storeStep := dependent.Object("Store", &corev1.ConfigMap{}, func(ctx context.Context, _ *App) (*corev1.ConfigMap, error) {
+		_, err := certStep.Value(ctx)
+		return &corev1.ConfigMap{ObjectMeta: named("", "store"), Data: map[string]string{"tls": fmt.Sprint(!errors.Is(err, dependent.ErrNoValue))}}, nil
+	}).AfterIfIncluded(certStep)
+	app := o.start(certStep, storeStep, configStep("Doomed", doomed).After(certStep),
+		configStep("Optional", configMapAt("", "optional")).After(certStep).IncludeWhen(isOn)).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	before := get(t, store)
+	assert.Equal(t, "true", before.Data["tls"])
+
+	mend := o.Requests.Intercept(applies, testbed.Fail(500))
+	assert.Contains(t, awaitReason(t, patch(t, app, turnOff), "Cert", "Blocked"), "waits for Store")
+	o.poke(app)
+	intact(t, cert)
+	mend()
+	awaitReady(t, app)
+	absent(t, cert)
+	absent(t, doomed)
+	assert.Equal(t, before.UID, get(t, store).UID)
+	assert.Equal(t, "false", get(t, store).Data["tls"])
+	o.announces("DeletedWithEarlierStep", "Warning: .*Step Doomed is deleted because it comes After Cert")
+	assert.Len(t, o.events("DeletedWithEarlierStep"), 1)
+	o.settle(app)
+}
+
+// An action is the function of a Do or OnDelete step.
+type action struct {
+	calls atomic.Int64
+	done  atomic.Bool
+}
+
+func (a *action) run(context.Context, *App) (condition.Verdict, error) {
+	a.calls.Add(1)
+	if a.done.Load() {
+		return met, nil
+	}
+	return pending, nil
+}
+
+func TestDoRunsOnceForEachKey(t *testing.T) {
+	o := newOperator(t)
+	secret, login := create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")}), secretStep()
+	var keyed, perSpec action
+	var broken atomic.Bool
+	steps := []node{login, dependent.Do("PerSpec", perSpec.run, waitfor.Await()),
+		dependent.Do("Keyed", keyed.run, waitfor.Await()).After(login).Key(func(app *App) string { return app.Spec.Value }).
+			IncludeWhen(func(context.Context, *App) (bool, error) {
+				if broken.Load() {
+					return false, errors.New("cannot tell")
+				}
+				return true, nil
+			}),
+	}
+	perSpec.done.Store(true)
+	app := o.start(steps...).create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Keyed", "Waiting")
+	keyed.done.Store(true)
+	o.poke(app)
+	awaitReady(t, app)
+	calls := keyed.calls.Load()
+
+	t.Log("A restart, an error, being blocked and a new spec do not run it again.")
+	broken.Store(true)
+	o.start(steps...)
+	awaitReason(t, app, "Ready", "CheckFailed")
+	broken.Store(false)
+	awaitReady(t, app)
+	remove(t, secret)
+	awaitReason(t, app, "Login", "Waiting")
+	create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")})
+	awaitReady(t, app)
+	assert.EqualValues(t, 1, perSpec.calls.Load())
+	awaitReady(t, patch(t, app, `{"spec":{"count":1}}`))
+	assert.Equal(t, calls, keyed.calls.Load())
+	assert.EqualValues(t, 2, perSpec.calls.Load())
+
+	awaitReady(t, patch(t, app, `{"spec":{"value":"new"}}`))
+	assert.Equal(t, calls+1, keyed.calls.Load())
+}
+
+func TestOnceKeepsAStepReadyAndItsValueWhole(t *testing.T) {
+	o := newOperator(t)
+	create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login"), StringData: map[string]string{"password": "p"}})
+	config, login := configMapAt(o.ns, "config"), secretStep().Once()
+	steps := []node{login, copyOf("copy", login, passwordIn).After(login), configStep("Config", config).ReadyWhen(condition.Field(".data.approved")).Once()}
+	app := o.start(steps...).create(ownerv1.OwnerSpec{Value: "1"})
+	awaitReason(t, app, "Config", "Waiting")
+	patch(t, config, `{"data":{"approved":"yes"}}`)
+	awaitReady(t, app)
+
+	o.start(steps...)
+	patch(t, config, `{"data":{"approved":null,"value":"drift"}}`)
+	await(t, config, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.Equal(c, "1", cm.Data["value"]) })
+	o.settle(app)
+	awaitReady(t, app)
+	assert.Equal(t, "p", get(t, configMapAt(o.ns, "copy")).Data["value"])
+	awaitReason(t, patch(t, app, `{"spec":{"value":"2"}}`), "Config", "Waiting")
+}
+
+func TestStableForHoldsTheStepsAfterIt(t *testing.T) {
+	o := newOperator(t)
+	clock := o.useFakeClock()
+	create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")})
+	login := secretStep().StableFor(5 * time.Minute)
+	app := o.start(login, configStep("Config", configMapAt("", "config")).After(login)).create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Login", "Waiting")
+	clock.Step(4 * time.Minute)
+	o.settle(app)
+	awaitReason(t, app, "Config", "Blocked")
+	clock.Step(time.Minute + time.Second)
+	awaitReady(t, app)
+}
+
+func TestOnDeleteRunsOnceBeforeEarlierStepsGo(t *testing.T) {
+	o := newOperator(t)
+	store := configMapAt(o.ns, "store")
+	storeStep := configStep("Store", store)
+	var backup, skipped action
+	steps := []node{storeStep,
+		dependent.OnDelete("Backup", func(ctx context.Context, app *App) (condition.Verdict, error) {
+			stored, err := storeStep.Value(ctx)
+			if err != nil {
+				return pending, err
+			}
+			assert.Equal(t, "precious", stored.Data["value"])
+			return backup.run(ctx, app)
+		}, waitfor.Await()).After(storeStep),
+		dependent.OnDelete("Skipped", skipped.run, waitfor.Await()).After(storeStep).IncludeWhen(from(func(*App) bool { return false })),
+	}
+	app := o.start(steps...).create(ownerv1.OwnerSpec{Value: "precious"})
+	awaitReady(t, app)
+	assert.Zero(t, backup.calls.Load())
+	assert.Nil(t, meta.FindStatusCondition(get(t, app).Status.Conditions, "Backup"))
+
+	patch(t, store, holdOn)
+	o.Stop()
+	remove(t, app)
+	o.start(steps...)
+	assert.Contains(t, awaitReason(t, app, "Ready", "Deleting"), "held by step Backup")
+	o.poke(app)
+	intact(t, store)
+
+	backup.done.Store(true)
+	o.poke(app)
+	await(t, store, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.NotNil(c, cm.DeletionTimestamp) })
+	calls := backup.calls.Load()
+	o.start(steps...).poke(app)
+	patch(t, store, letGo)
+	awaitGone(t, app)
+	assert.Equal(t, calls, backup.calls.Load())
+	assert.Zero(t, skipped.calls.Load())
+}
+
+func TestOnDeleteIsGivenUpOnlyByTheProceedPolicy(t *testing.T) {
+	o := newOperator(t)
+	clock, store := o.useFakeClock(), configMapAt(o.ns, "store")
+	storeStep := configStep("Store", store).Cleanup(dependent.GarbageCollect)
+	var backup, audit action
+	app := o.start(storeStep, dependent.OnDelete("Backup", backup.run, waitfor.Await()).After(storeStep).Timeout(time.Hour, waitfor.Proceed()),
+		dependent.OnDelete("Audit", audit.run, waitfor.Await()).Timeout(time.Hour, waitfor.GiveUp())).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	remove(t, app)
+	awaitReason(t, app, "Backup", "Waiting")
+	o.settle(app)
+
+	clock.Step(time.Hour + time.Second)
+	o.announces("GivenUp", "Warning: .*Step Backup is given up")
+	assert.Contains(t, awaitReason(t, app, "Ready", "TimedOut"), "held by step Audit")
+	o.settle(app)
+	audit.done.Store(true)
+	clock.Step(time.Minute)
+	awaitGone(t, app)
+}
+
+func TestOneAtATime(t *testing.T) {
+	o := newOperator(t)
+	names := []string{"c", "a", "b"}
+	step := dependent.Objects("Members", &corev1.ConfigMap{}, from(func(app *App) (members []*corev1.ConfigMap) {
+		for _, name := range names[:app.Spec.Count] {
+			members = append(members, &corev1.ConfigMap{ObjectMeta: named("", name), Data: map[string]string{"value": app.Spec.Value}})
+		}
+		return members
+	})).OneAtATime().ReadyWhen(condition.Func("running", func(cm *corev1.ConfigMap) condition.Verdict {
+		if cm.Data["running"] == cm.Data["value"] {
+			return met
+		}
+		return pending
+	}))
+	app := o.start(step).create(ownerv1.OwnerSpec{Value: "1", Count: 3})
+	run := func(name, version string) { patch(t, configMapAt(o.ns, name), `{"data":{"running":"`+version+`"}}`) }
+	expect := func(want string) {
+		t.Helper()
+		versions := func() (all string) {
+			for _, name := range names {
+				member, _ := fetch(t, configMapAt(o.ns, name))
+				all += member.Data["value"]
+			}
+			return all
+		}
+		testbed.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, want, versions()) })
+		o.settle(app)
+		require.Equal(t, want, versions())
+	}
+
+	t.Log("Missing members are created together.")
+	expect("111")
+	for _, name := range names {
+		run(name, "1")
+	}
+	awaitReady(t, app)
+
+	t.Log("They change in the order given, also across a restart.")
+	patch(t, app, `{"spec":{"value":"2"}}`)
+	expect("211")
+	o.start(step)
+	expect("211")
+	run("c", "2")
+	expect("221")
+
+	t.Log("A fix reaches the member that is down, and no other.")
+	patch(t, app, `{"spec":{"value":"3"}}`)
+	expect("231")
+	run("a", "3")
+	expect("331")
+	run("c", "3")
+	expect("333")
+	run("b", "3")
+	awaitReady(t, app)
+
+	t.Log("A member that is down holds the others, though the cache does not show it.")
+	o.settle(app)
+	release := o.Requests.HoldWatches(testbed.Match{Resource: "configmaps"})
+	run("b", "crashed")
+	patch(t, app, `{"spec":{"value":"4"}}`)
+	awaitReason(t, app, "Members", "Waiting")
+	release()
+	expect("334")
+	for _, name := range []string{"b", "c", "a"} {
+		run(name, "4")
+		o.settle(app)
+	}
+	awaitReady(t, app)
+
+	t.Log("They leave last first, also after a restart, and not while another is down.")
+	last := patch(t, configMapAt(o.ns, "b"), holdOn)
+	o.Stop()
+	run("c", "crashed")
+	patch(t, app, `{"spec":{"count":1}}`)
+	o.start(step).settle(app)
+	intact(t, last)
+	run("c", "4")
+	await(t, last, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.NotNil(c, cm.DeletionTimestamp) })
+	o.settle(app)
+	intact(t, configMapAt(o.ns, "a"))
+
+	t.Log("A member that is leaving holds a change, as one that is down does.")
+	assert.Contains(t, awaitReason(t, patch(t, app, `{"spec":{"value":"5"}}`), "Members", "Waiting"), "/b is being deleted")
+	expect("444")
+	patch(t, last, letGo)
+	expect("54")
+	run("c", "5")
+	awaitGone(t, configMapAt(o.ns, "a"))
+}
+
+func TestIfInstalledFollowsItsKindWithNoRightToReadCRDs(t *testing.T) {
+	o := newOperator(t)
+	kind, all := testbed.NewKind("Monitor"), []string{"*"}
+	o.config = testbed.NewUser(t, rbacv1.PolicyRule{APIGroups: []string{"", ownerv1.GroupVersion.Group, kind.Group}, Resources: all, Verbs: all}).Config
+	monitor, later := customStep("Monitor", kind).IfInstalled(), configMapAt(o.ns, "later")
+	app := o.start(monitor, configStep("Later", later).After(monitor)).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.settle(app)
+	absent(t, later)
+
+	testbed.InstallCRD(t, kind.CRD())
+	awaitReason(t, app, "Later", "Met")
+	intact(t, kind.Object(o.ns, "custom"))
+	remove(t, kind.CRD())
+	awaitGone(t, later)
+	awaitReady(t, app)
+	remove(t, app)
+	awaitGone(t, app)
+}
+
+func TestOnReportSharesTheWriteAndSeesABlockedStepsObject(t *testing.T) {
+	o := newOperator(t)
+	secret, login := create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")}), secretStep()
+	config := configStep("Config", configMapAt("", "config")).After(login)
+	o.onReport = func(app *App, report dependent.Report) {
+		app.Status.Note = fmt.Sprint("ready: ", report.Proceed())
+		if stored, err := config.From(report); assert.NoError(t, err) {
+			app.Status.Revision = stored.Data["value"]
+		}
+	}
+	statusWrites := testbed.Match{Resource: "owners", Subresource: "status"}
+	app := o.start(login, config).create(ownerv1.OwnerSpec{Value: "1"})
+	awaitReady(t, app)
+	assert.Equal(t, "ready: true", get(t, app).Status.Note)
+	o.poke(app)
+	assert.Equal(t, 1, o.Requests.Count(statusWrites))
+
+	o.Stop()
+	remove(t, secret)
+	patch(t, configMapAt(o.ns, "config"), `{"data":{"value":"stored"}}`)
+	o.start(login, config)
+	awaitReason(t, app, "Config", "Blocked")
+	assert.Equal(t, []string{"ready: false", "stored"}, []string{get(t, app).Status.Note, get(t, app).Status.Revision})
+	o.poke(app)
+	assert.Equal(t, 1, o.Requests.Count(statusWrites))
+
+	t.Log("A change to the author's fields alone is saved too.")
+	patch(t, configMapAt(o.ns, "config"), `{"data":{"value":"edited"}}`)
+	await(t, app, func(c *assert.CollectT, app *App) { assert.Equal(c, "edited", app.Status.Revision) })
+	o.settle(app)
+}
+
+func TestSummaryNamesReleasedSteps(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(secretStep().Timeout(time.Millisecond, waitfor.Proceed()), shardsStep()).create(ownerv1.OwnerSpec{})
+	assert.Equal(t, "released without being ready: Login; every other step is ready", awaitReason(t, app, "Ready", "Met"))
+}
+
+func TestPausedOwnerIsLeftAloneAndKeepsItsTime(t *testing.T) {
+	o := newOperator(t)
+	clock := o.useFakeClock()
+	o.options = append(o.options, waitfor.WithPause(func(owner client.Object) bool { return owner.GetAnnotations()["paused"] != "" }))
+	config, db := configMapAt(o.ns, "config"), &database{}
+	var bootstrap action
+	bootstrap.done.Store(true)
+	app := o.start(db.step(), dependent.Do("Bootstrap", bootstrap.run, waitfor.Await()),
+		configStep("Config", config).ReadyWhen(condition.Field(".data.never")).Timeout(time.Hour, waitfor.GiveUp())).create(ownerv1.OwnerSpec{Value: "1"})
+	awaitReason(t, app, "Config", "Waiting")
+	clock.Step(40 * time.Minute)
+	o.settle(app)
+	const pause, resume = `{"metadata":{"annotations":{"paused":"yes"}}}`, `{"metadata":{"annotations":null}}`
+
+	awaitReason(t, patch(t, app, pause), "Ready", "Paused")
+	o.sees(patch(t, config, `{"data":{"value":"drift"}}`))
+	clock.Step(10 * time.Hour)
+	o.poke(app)
+	assert.Equal(t, 1, o.Requests.Count(anyRequest), "pausing costs one write")
+	assert.Nil(t, meta.FindStatusCondition(get(t, app).Status.Conditions, "Reconciling"))
+
+	awaitReason(t, patch(t, app, resume), "Config", "Waiting")
+	assert.Equal(t, "1", get(t, config).Data["value"])
+	assert.EqualValues(t, 1, bootstrap.calls.Load())
+	o.settle(app)
+	clock.Step(21 * time.Minute)
+	awaitReason(t, app, "Config", "TimedOut")
+
+	t.Log("Teardown waits for the end of the pause too.")
+	awaitReason(t, patch(t, app, pause), "Ready", "Paused")
+	remove(t, app)
+	o.sees(get(t, app))
+	o.poke(app)
+	intact(t, config)
+	assert.True(t, db.exists.Load())
+	patch(t, app, resume)
+	awaitGone(t, app)
+}
+
+func TestWorkflowsDefaultReadiness(t *testing.T) {
+	o := newOperator(t)
+	ruled, plain := testbed.NewKind("Ruled"), testbed.NewKind("Plain")
+	testbed.InstallCRD(t, ruled.CRD())
+	testbed.InstallCRD(t, plain.CRD())
+	o.settings.ReadyWhen = condition.ReadyByKind(map[schema.GroupKind]condition.Condition{
+		ruled.GroupKind(): condition.Field(".spec.value", "good"), {Kind: "ConfigMap"}: condition.Field(".data.never"),
+	})
+	app := o.start(customStep("Ruled", ruled), customStep("Plain", plain), configStep("Own", configMapAt("", "own")).ReadyWhen(condition.Exists())).
+		create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Plain", "Met")
+	awaitReason(t, app, "Own", "Met")
+	awaitReason(t, app, "Ruled", "Waiting")
+	awaitReady(t, patch(t, app, `{"spec":{"value":"good"}}`))
+}
