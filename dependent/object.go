@@ -2,6 +2,7 @@ package dependent
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"strings"
 	"time"
@@ -109,12 +110,26 @@ func (a objectsAction) remove(ctx context.Context, r *stepRun) (condition.Verdic
 	r.objects.ConfirmReads = r.isAtDeadline()
 	how := objects.Removal{OwnerIsDeleted: r.pass.teardown, Keep: r.keepsResources(), LeaveToCollector: r.leavesToCollector()}
 	verdict, kept, err := r.objects.Remove(ctx, how)
-	const named = 3
-	if len(kept) > named {
-		kept = append(kept[:named], "and more")
-	}
-	r.leftInPlace = strings.Join(kept, ", ")
+	r.leftInPlace = firstFew(kept)
 	return verdict, err
+}
+
+// prune deletes the objects that have left the step, unless it retains them.
+func (r *stepRun) prune(ctx context.Context) {
+	if r.step.cleanup != Retain {
+		r.fail(guard(ctx, func() error { return r.objects.Prune(ctx) }))
+		return
+	}
+	r.leftInPlace = firstFew(r.objects.NewlyUnwanted())
+	r.announceLeftInPlace(ctx)
+}
+
+func firstFew(names []string) string {
+	const shown = 3
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
 // trackFormerObjects finds what the operator's earlier code made for a step that may never

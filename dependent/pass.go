@@ -154,7 +154,7 @@ func (p *pass) pruneSteps(ctx context.Context) {
 		r.noteUpToDate()
 		hasMemberDown := n.objects.OneAtATime && !r.proceeds
 		if r.upToDate && n.hasObjects() && !r.removing && !hasMemberDown {
-			r.fail(guard(ctx, func() error { return r.objects.Prune(ctx) }))
+			r.prune(ctx)
 		}
 	}
 }

@@ -41,9 +41,9 @@ func (s *Set) Remove(ctx context.Context, how Removal) (verdict condition.Verdic
 }
 
 // Prune deletes the step's objects that are not in its plan. It does not wait for them,
-// but keeps track of each until it is gone.
+// but keeps track of each until it is gone. It is not for a retained step.
 func (s *Set) Prune(ctx context.Context) error {
-	if s.Memory.pruned || s.Settings.Retain || s.Memory.plan.Load() == nil {
+	if s.Memory.pruned || s.Memory.plan.Load() == nil {
 		return nil
 	}
 	if err := s.search(ctx); err != nil {
@@ -69,6 +69,22 @@ func (s *Set) Prune(ctx context.Context) error {
 		s.Owner.UpdateRecord(s.Settings.Step, func(r *StepRecord) { r.Namespaces = slices.DeleteFunc(r.Namespaces, unused) })
 	}
 	return nil
+}
+
+// NewlyUnwanted takes the place of Prune for a retained step. It names the objects that
+// have left the plan since this process applied them.
+func (s *Set) NewlyUnwanted() (kept []string) {
+	if s.Memory.pruned {
+		return nil
+	}
+	s.Memory.pruned = true
+	for _, key := range slices.SortedFunc(maps.Keys(s.Memory.objects), compareKeys) {
+		if known := s.Memory.objects[key]; !s.Memory.Wants(key) && known.applied.uid != "" && len(s.WantedBy(key)) == 0 {
+			known.applied = snapshot{}
+			kept = append(kept, s.Settings.Kind.describe(key))
+		}
+	}
+	return kept
 }
 
 // A leaver is one object that is leaving its step.

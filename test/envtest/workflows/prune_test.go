@@ -154,3 +154,15 @@ func TestTwoStepsDoNotFightOverAnObject(t *testing.T) {
 	assert.Contains(t, awaitReason(t, app, "Ready", "Waiting"), "declares it too")
 	o.settle(app)
 }
+
+func TestObjectThatLeavesARetainedStepIsNamedOnce(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(shardsStep().Cleanup(dependent.Retain)).create(ownerv1.OwnerSpec{Count: 3})
+	awaitReady(t, app)
+	for _, left := range []string{"2", "1"} {
+		patch(t, app, `{"spec":{"count":`+left+`}}`)
+		o.announces("LeftInPlace", `leaves ConfigMap \S+/shard-`+left+" in place")
+		intact(t, configMapAt(o.ns, "shard-"+left))
+	}
+	assert.Len(t, o.events("LeftInPlace"), 2)
+}
