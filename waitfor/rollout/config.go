@@ -45,14 +45,13 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-// recheck is how often the head of the queue looks at a held Lease, whose
-// release by another manager sends no event.
-func (c Config) recheck() time.Duration {
+// pollInterval is how often the head of the queue reads a held Lease.
+func (c Config) pollInterval() time.Duration {
 	return min(max(c.Cooldown/4, 100*time.Millisecond), 5*time.Second)
 }
 
-// patience is how late the head of the queue may be before it is passed over.
-// It exceeds recheck, so within it every manager's head has had a look.
-func (c Config) patience() time.Duration {
+// maxLateness is how late the head of the queue may be before it is skipped.
+// It exceeds pollInterval, so within it every manager's head has had a look.
+func (c Config) maxLateness() time.Duration {
 	return min(max(c.Cooldown, time.Second), 10*time.Second)
 }

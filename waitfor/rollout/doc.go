@@ -6,5 +6,7 @@
 // shards and overlapping leaders. The Lease is never watched: only the owner at
 // the head of each manager's queue reads it.
 //
+// Cooldown and MaxHold go by the waiter's clock, which [waitfor.WithClock] replaces.
+//
 // The operator needs get, create and update on the Lease, and get on the owners.
 package rollout

@@ -19,38 +19,98 @@ const freshFor = time.Second
 // it costs at most one read of the Lease per revision. So call it on every
 // reconcile of a settled owner, which also ends a turn taken before a restart.
 func (g *Gate) Done(ctx context.Context, owner client.Object) error {
-	if err := g.usableFor(owner); err != nil {
+	s, err := g.stateOf(owner)
+	if err != nil {
+		return err
+	}
+	err = g.endTurn(ctx, s, func(current turn) *turn {
+		if !s.doneEnds(current) {
+			return nil
+		}
+		current.held = false
+		if s.wanted != "" {
+			current.holder.Revision = s.wanted
+		}
+		return &current
+	})
+	if err != nil {
+		return err
+	}
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s.owesDone = false
+	if s.progress != notStarted {
+		s.progress = finished
+		g.queue.leave(s)
+	}
+	return nil
+}
+
+// pause takes away a paused owner's place in the queue, and its turn. Its rollout
+// does not count as finished, so it needs a new turn when the pause ends.
+func (g *Gate) pause(ctx context.Context, owner client.Object) error {
+	s, err := g.stateOf(owner)
+	if err != nil {
 		return err
 	}
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	m := g.member(owner)
+	g.stopWaiting(s)
+	g.mu.Unlock()
 
-	stale := func() bool {
-		return g.view.readAt.Before(m.mayHoldSince) && time.Since(g.view.readAt) >= freshFor
-	}
-	if m.mayRelease(g.view.turn) || stale() {
-		released := false
-		err := g.update(ctx, m, stale, func() (*turn, error) {
-			if !m.mayRelease(g.view.turn) {
-				return nil, nil
-			}
-			ended := g.view.turn
-			ended.held, released = false, true
-			if m.want != "" {
-				ended.Revision = m.want
-			}
-			return &ended, nil
-		})
-		if err != nil {
-			return fmt.Errorf("rollout: %w", err)
+	err = g.endTurn(ctx, s, func(current turn) *turn {
+		if !current.isHeldBy(s.id) {
+			return nil
 		}
-		if released {
-			g.queue.wakeHead(0)
-		}
+		current.held, current.holder.Revision = false, noRevision
+		return &current
+	})
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err != nil {
+		s.turnInDoubt = true
+		return err
 	}
-	if m.finish(); m.progress == served {
-		g.queue.leave(m)
+	s.abandonTurn()
+	// Nothing else reconciles a paused owner, so come back for the read that was spared.
+	if g.mayHoldUnseenTurn(s) {
+		g.waiter.Queue.Wake(s.id.ObjectKey, freshFor)
 	}
 	return nil
+}
+
+// endTurn writes what ended makes of the current turn, and wakes the head of the
+// queue. ended is called with mu held, and returns nil if the turn is not to end.
+func (g *Gate) endTurn(ctx context.Context, s *ownerState, ended func(current turn) *turn) error {
+	needsRead := func() bool { return g.mayHoldUnseenTurn(s) && time.Since(g.observed.readAt) >= freshFor }
+	g.mu.Lock()
+	needsLease := needsRead() || ended(g.observed.turn) != nil
+	g.mu.Unlock()
+	if !needsLease {
+		return nil
+	}
+
+	wrote := false
+	err := g.updateLease(ctx, s, needsRead, func() *turn {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		next := ended(g.observed.turn)
+		wrote = wrote || next != nil
+		return next
+	})
+	if err != nil {
+		return fmt.Errorf("rollout: %w", err)
+	}
+	if wrote {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.queue.wakeHead()
+	}
+	return nil
+}
+
+// mayHoldUnseenTurn is called with mu held.
+func (g *Gate) mayHoldUnseenTurn(s *ownerState) bool {
+	return g.observed.readAt.Before(s.mayHoldSince)
 }

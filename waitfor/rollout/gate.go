@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/access"
+	"github.com/kubewait/kubewait/internal/owner"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -25,14 +27,16 @@ type Applied struct {
 
 // Gate gives owners one turn at a time. It is safe for concurrent use.
 type Gate struct {
-	waiter *waitfor.Waiter
+	waiter *access.Waiter
 	config Config
-	ledger *ledger
+	lease  *leaseClient
+	states owner.Slot[ownerState]
 
-	mu      sync.Mutex // never held during a request
-	view    view
-	queue   queue
-	members map[ownerID]*member
+	// mu guards what follows, and every ownerState. It is never held during a request,
+	// nor while the leaseClient's lock is being taken.
+	mu       sync.Mutex
+	observed observedTurn
+	queue    queue
 }
 
 // New returns a gate for the owners of the waiter's controller. It makes no request.
@@ -47,20 +51,21 @@ func New(waiter *waitfor.Waiter, config Config) (*Gate, error) {
 		return nil, fmt.Errorf("rollout: add k8s.io/api/coordination/v1 to the client's scheme: %w", err)
 	}
 
-	g := &Gate{waiter: waiter, config: config.withDefaults(), members: map[ownerID]*member{}}
-	g.ledger = &ledger{
-		config:  g.config,
-		reader:  waiter.APIReader(),
-		writer:  waiter.Client(),
-		observe: g.observe,
-		busy:    make(chan struct{}, 1),
+	config = config.withDefaults()
+	services := access.From(waiter)
+	g := &Gate{
+		waiter: services,
+		config: config,
+		lease:  &leaseClient{kube: services.Kube, key: config.Lease, maxHold: config.MaxHold, lock: make(chan struct{}, 1)},
 	}
 	g.queue = queue{
-		lock:     &g.mu,
-		notify:   waiter.Notify,
-		patience: g.config.patience(),
-		length:   queueLength.WithLabelValues(waiter.Name(), config.Lease.String()),
+		mu:          &g.mu,
+		waker:       services.Queue,
+		clock:       services.Clock,
+		maxLateness: config.maxLateness(),
+		length:      queueLength.WithLabelValues(waiter.Name(), config.Lease.String()),
 	}
+	services.OnPause(g.pause)
 	return g, nil
 }
 
@@ -75,78 +80,116 @@ func New(waiter *waitfor.Waiter, config Config) (*Gate, error) {
 // for the same revision, so retries do not queue. After MaxHold without Done,
 // the owner goes to the back of the queue.
 //
+// An owner that [waitfor.WithPause] holds loses its turn and its place, and joins
+// the back of the queue when the pause ends.
+//
 // Checking the subject is what takes the turn, so wait for everything else first.
 func (g *Gate) Turn(owner client.Object, have Applied, want string) waitfor.Subject {
 	return waitfor.Probe("rollout", func(ctx context.Context) (condition.Verdict, error) {
-		if err := g.usableFor(owner); err != nil {
-			return condition.Verdict{}, err
-		}
-		free := have.Revision == want || have == Applied{} || have.Generation != owner.GetGeneration()
-		var err error
-		if free {
-			g.excuse(owner, digestOf(want))
-		} else if free, err = g.ask(ctx, owner, digestOf(want)); err != nil {
-			return condition.Verdict{}, err
-		}
 		// The messages name neither holder nor position: each turn would
 		// otherwise rewrite the status of every waiting owner.
-		if free {
+		switch mayRollOut, err := g.check(ctx, owner, have, want); {
+		case err != nil:
+			return condition.Verdict{}, err
+		case mayRollOut:
 			return condition.Verdict{State: condition.Met, Reason: "Free", Message: "free to roll out"}, nil
+		default:
+			return condition.Verdict{State: condition.Pending, Reason: "Queued", Message: "waiting for a turn"}, nil
 		}
-		return condition.Verdict{State: condition.Pending, Reason: "Queued", Message: "waiting for a turn"}, nil
 	})
 }
 
-func (g *Gate) usableFor(owner client.Object) error {
+// check reports whether the owner may roll out.
+func (g *Gate) check(ctx context.Context, owner client.Object, have Applied, want string) (bool, error) {
+	s, err := g.stateOf(owner)
+	if err != nil {
+		return false, err
+	}
+	upToDate := have.Revision == want
+	firstRollout := have == Applied{}
+	specChanged := have.Generation != owner.GetGeneration()
+	if upToDate || firstRollout || specChanged {
+		g.needsNoTurn(s, digestOf(want))
+		return true, nil
+	}
+	kind, err := g.waiter.Kube.GVK(owner)
+	if err != nil {
+		return false, err
+	}
+	return g.requestTurn(ctx, s, kind, digestOf(want))
+}
+
+// stateOf returns the owner's state, which it makes on first sight.
+func (g *Gate) stateOf(owner client.Object) (*ownerState, error) {
 	if g == nil || g.waiter == nil {
-		return errors.New("rollout: make the Gate with rollout.New")
+		return nil, errors.New("rollout: make the Gate with rollout.New")
 	}
 	if v := reflect.ValueOf(owner); owner == nil || v.Kind() == reflect.Pointer && v.IsNil() {
-		return errors.New("rollout: the owner is nil: pass the object being reconciled")
+		return nil, errors.New("rollout: the owner is nil: pass the object being reconciled")
 	}
-	return nil
+	record, err := g.waiter.Owners.RecordOf(owner)
+	if err != nil {
+		return nil, fmt.Errorf("rollout: %w", err)
+	}
+	return g.states.Get(record, func() *ownerState {
+		return &ownerState{id: ownerID{record.Key(), owner.GetUID()}, onGone: g.ownerGone, mayHoldSince: time.Now()}
+	}), nil
 }
 
-// member returns the owner's record, which is made on first sight. It is called with mu held.
-func (g *Gate) member(owner client.Object) *member {
-	id := ownerID{client.ObjectKeyFromObject(owner), owner.GetUID()}
-	m := g.members[id]
-	if m == nil {
-		m = &member{ownerID: id, mayHoldSince: time.Now()}
-		g.members[id] = m
-		g.waiter.OnGone(owner, func() { g.forget(m) })
-	}
-	return m
-}
-
-// forget releases nothing, for the owner may only have moved to another shard.
-// The head finds out which.
-func (g *Gate) forget(m *member) {
+// ownerGone ends no turn, for the owner may only have moved to another shard.
+// The head of the queue finds out which.
+func (g *Gate) ownerGone(s *ownerState) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	delete(g.members, m.ownerID)
-	if m.ticket != 0 {
-		g.queue.leave(m)
-		// It may be back already, and have asked before this news came.
-		g.waiter.Notify(m.ObjectKey, 0)
+	if s.isWaiting() {
+		g.queue.leave(s)
+		// It may be back already, and have checked before this news came.
+		g.waiter.Queue.Wake(s.id.ObjectKey, 0)
 	}
-	if g.view.held && g.view.owner() == m.ownerID {
-		g.queue.wakeHead(0)
+	if g.observed.turn.isHeldBy(s.id) {
+		g.queue.wakeHead()
 	}
 }
 
-// observe takes in a read or write of the Lease.
-func (g *Gate) observe(t turn, recorded bool) {
+// updateLease updates the Lease in a reconcile of s's owner. needsRead is called
+// with mu held, and decide is not.
+func (g *Gate) updateLease(ctx context.Context, s *ownerState, needsRead func() bool, decide func() *turn) error {
+	g.setUpdatingLease(s, true)
+	defer g.setUpdatingLease(s, false)
+	return g.lease.update(ctx, leaseUpdate{
+		needsRead: func() bool {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			return needsRead()
+		},
+		decide:  decide,
+		observe: func(t turn, found bool) { g.observe(s, t, found) },
+	})
+}
+
+func (g *Gate) setUpdatingLease(s *ownerState, updating bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.view.update(t, recorded, time.Now()) {
+	s.updatingLease = updating
+}
+
+// observe takes in what a request in the reconcile of requester showed of the Lease.
+func (g *Gate) observe(requester *ownerState, t turn, found bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	requester.turnInDoubt = false
+	if !g.observed.update(t, found, g.waiter.Clock.Now()) {
 		return
 	}
-	if m := g.members[t.owner()]; m != nil {
-		m.learn(t)
-		// If another manager wrote this, the owner has yet to hear of it here.
-		if !m.asking {
-			g.waiter.Notify(m.ObjectKey, 0)
+	if t.holder.ownerID() == requester.id {
+		requester.noteTurn(t)
+		return
+	}
+	// Another manager wrote this, so its holder has yet to hear of it here.
+	if record := g.waiter.Owners.Find(t.holder.UID); record != nil {
+		if s := g.states.Find(record); s != nil {
+			s.noteTurn(t)
+			g.waiter.Queue.Wake(s.id.ObjectKey, 0)
 		}
 	}
 }

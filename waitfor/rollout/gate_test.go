@@ -125,7 +125,7 @@ func TestTheHolder(t *testing.T) {
 		o.done("b")
 		assert.Equal(t, "c", o.askFor(cooldown, "ac"))
 		o.done("c")
-		assert.Equal(t, "a", o.askFor(cooldown+patience, "a"))
+		assert.Equal(t, "a", o.askFor(cooldown+maxLateness, "a"))
 	})
 	inBubble(t, "that never finishes yields to another shard", func(t *testing.T, c *cluster) {
 		one, two := c.operator(), c.operator()
@@ -193,36 +193,36 @@ func TestTheQueue(t *testing.T) {
 		assert.Equal(t, 1.0, o.queueLength())
 		assert.Equal(t, "c", o.ask("c", "v2"))
 	})
-	inBubble(t, "passes over a head that stops asking, and keeps its place", func(t *testing.T, c *cluster) {
+	inBubble(t, "skips a head that stops asking, and keeps its place", func(t *testing.T, c *cluster) {
 		o := c.operator()
 		require.Equal(t, "a", o.ask("a", "v2"))
 		o.done("a")
 		require.Empty(t, o.ask("bcd", "v2"))
-		assert.Equal(t, "c", o.askFor(cooldown+patience, "cd"))
+		assert.Equal(t, "c", o.askFor(cooldown+maxLateness, "cd"))
 		assert.Equal(t, 1.0, o.queueLength())
 		o.done("c")
 		assert.Equal(t, "b", o.askFor(cooldown, "db"))
 	})
-	inBubble(t, "does not pass over a head that waits for the API server", func(t *testing.T, c *cluster) {
+	inBubble(t, "does not skip a head that waits for the API server", func(t *testing.T, c *cluster) {
 		o := c.operator()
 		require.Equal(t, "a", o.ask("abc", "v2"))
 		o.done("a")
 		require.Empty(t, o.askFor(cooldown-time.Second, "bc"))
 		o.fault = func(_ string, send func() error) error {
-			time.Sleep(3 * patience)
+			time.Sleep(3 * maxLateness)
 			return send()
 		}
 		assert.Equal(t, "b", o.ask("b", "v2"))
 	})
-	inBubble(t, "does not pass over a head that a returning owner has displaced", func(t *testing.T, c *cluster) {
+	inBubble(t, "does not skip a head that a returning owner has displaced", func(t *testing.T, c *cluster) {
 		o := c.operator()
 		require.Equal(t, "a", o.ask("a", "v2"))
 		o.done("a")
 		require.Empty(t, o.ask("bc", "v2"))
-		pass(cooldown + patience) // b is passed over, and c is woken.
+		pass(cooldown + maxLateness) // b is skipped, and c is woken.
 
 		o.fault = func(_ string, send func() error) error {
-			time.Sleep(3 * patience)
+			time.Sleep(3 * maxLateness)
 			return send()
 		}
 		var returning sync.WaitGroup
@@ -256,10 +256,10 @@ func TestEveryModeWaitsForTheCooldown(t *testing.T) {
 		mode waitfor.Mode
 		want time.Duration
 	}{
-		"Await":                   {waitfor.Await(), cooldown},
-		"Reschedule":              {waitfor.Reschedule(reschedule.Every(2 * time.Second)), cooldown},
-		"Reschedule, passed over": {waitfor.Reschedule(reschedule.Every(50 * time.Second)), 100 * time.Second},
-		"Poll":                    {waitfor.Poll(time.Second), cooldown},
+		"Await":               {waitfor.Await(), cooldown},
+		"Reschedule":          {waitfor.Reschedule(reschedule.Every(2 * time.Second)), cooldown},
+		"Reschedule, skipped": {waitfor.Reschedule(reschedule.Every(50 * time.Second)), 100 * time.Second},
+		"Poll":                {waitfor.Poll(time.Second), cooldown},
 	}
 	for name, tt := range tests {
 		inBubble(t, name, func(t *testing.T, c *cluster) {

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// backstop is how often an owner asks again when nothing wakes it.
-const backstop = 5 * time.Minute
+// fallbackInterval is how often a waiting owner checks again when nothing wakes it.
+const fallbackInterval = 5 * time.Minute
 
 var queueLength = prometheus.NewGaugeVec(prometheus.GaugeOpts{
 	Name: "kubewait_rollout_queue_length",
@@ -23,106 +24,130 @@ func init() {
 	metrics.Registry.MustRegister(queueLength)
 }
 
-// queue orders the waiting owners by arrival and keeps its head awake. Its
-// methods are called with lock held.
-type queue struct {
-	lock     sync.Locker
-	notify   func(client.ObjectKey, time.Duration)
-	patience time.Duration
-	length   prometheus.Gauge
-
-	line     []*member // by ticket
-	tickets  uint64
-	watchdog *time.Timer
+// waker has owners reconciled: after a real delay, or at a time on the waiter's clock.
+type waker interface {
+	Wake(owner client.ObjectKey, after time.Duration)
+	WakeAt(owner client.ObjectKey, at time.Time)
 }
 
-func (q *queue) head() *member {
-	if len(q.line) == 0 {
+// queue orders the waiting owners by arrival. An owner is woken when it becomes the
+// head and when it is skipped, so none is left waiting with nothing to wake it.
+// The methods are called with mu held.
+type queue struct {
+	mu          sync.Locker
+	waker       waker
+	clock       clock.PassiveClock
+	maxLateness time.Duration
+	length      prometheus.Gauge
+
+	owners      []*ownerState // by arrival
+	lastArrival uint64
+	// skipTimer runs, in real time, while the head is expected to check.
+	skipTimer *time.Timer
+}
+
+func (q *queue) head() *ownerState {
+	if len(q.owners) == 0 {
 		return nil
 	}
-	return q.line[0]
+	return q.owners[0]
 }
 
-// join puts m at the back, or in its old place if it was passed over.
-func (q *queue) join(m *member) {
-	if m.ticket == 0 {
-		q.tickets++
-		m.ticket = q.tickets
+// join puts s at the back, or in its old place if it was skipped. The caller must
+// follow it with leave or scheduleCheck.
+func (q *queue) join(s *ownerState) {
+	if !s.isWaiting() {
+		q.lastArrival++
+		s.arrival = q.lastArrival
 	}
-	if i, found := q.find(m); !found {
-		q.line = slices.Insert(q.line, i, m)
-		q.length.Inc()
-		if i == 0 {
-			// The former head is no longer expected to ask.
-			q.stopWatchdog()
-		}
+	i, found := q.find(s)
+	if found {
+		return
+	}
+	q.owners = slices.Insert(q.owners, i, s)
+	q.length.Inc()
+	if i == 0 {
+		// The former head is no longer expected to check.
+		q.stopSkipTimer()
 	}
 }
 
-// leave gives up m's place, if it has one.
-func (q *queue) leave(m *member) {
-	q.remove(m)
-	m.ticket = 0
+// leave gives up s's place, if it has one.
+func (q *queue) leave(s *ownerState) {
+	q.remove(s)
+	s.arrival = 0
 }
 
-func (q *queue) remove(m *member) {
-	i, found := q.find(m)
+func (q *queue) remove(s *ownerState) {
+	i, found := q.find(s)
 	if !found {
 		return
 	}
-	q.line = slices.Delete(q.line, i, i+1)
+	q.owners = slices.Delete(q.owners, i, i+1)
 	q.length.Dec()
+	if len(q.owners) == 0 {
+		q.owners = nil // frees the memory of a long queue
+	}
 	if i == 0 {
-		q.wakeHead(0)
+		q.wakeHead()
 	}
 }
 
-func (q *queue) find(m *member) (int, bool) {
-	return slices.BinarySearchFunc(q.line, m.ticket, func(other *member, ticket uint64) int {
-		return cmp.Compare(other.ticket, ticket)
+func (q *queue) find(s *ownerState) (int, bool) {
+	return slices.BinarySearchFunc(q.owners, s.arrival, func(other *ownerState, arrival uint64) int {
+		return cmp.Compare(other.arrival, arrival)
 	})
 }
 
-// wakeHead has the head ask again after the given time. If it does not, it is
-// passed over, so an owner that is paused or on a slow backoff holds up nobody.
-func (q *queue) wakeHead(after time.Duration) {
-	q.stopWatchdog()
-	head := q.head()
-	if head == nil {
-		q.line = nil
+// wakeHead has the head, if there is one, check now.
+func (q *queue) wakeHead() {
+	q.stopSkipTimer()
+	if head := q.head(); head != nil {
+		q.waker.Wake(head.id.ObjectKey, 0)
+		q.skipIfLate(head, 0)
+	}
+}
+
+// scheduleCheck arranges s's next check. That is at the given time only for the
+// head: the others are woken when they become the head.
+func (q *queue) scheduleCheck(s *ownerState, at time.Time) {
+	if q.head() != s {
+		q.waker.Wake(s.id.ObjectKey, fallbackInterval)
 		return
 	}
-	q.notify(head.ObjectKey, after)
+	// The two differ under a fake clock. Stepping it brings the check forward, and
+	// while it stands still the Lease is still polled.
+	delay := min(max(at.Sub(q.clock.Now()), 0), fallbackInterval)
+	q.waker.WakeAt(s.id.ObjectKey, at)
+	q.waker.Wake(s.id.ObjectKey, delay)
+	q.skipIfLate(s, delay)
+}
 
-	var watchdog *time.Timer
-	watchdog = time.AfterFunc(after+q.patience, func() {
-		q.lock.Lock()
-		defer q.lock.Unlock()
+// skipIfLate skips the head unless it checks soon after the delay, so that an owner
+// that has stopped checking, or is on a slow backoff, holds up nobody.
+func (q *queue) skipIfLate(head *ownerState, delay time.Duration) {
+	q.stopSkipTimer()
+	var timer *time.Timer
+	timer = time.AfterFunc(delay+q.maxLateness, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
 		switch {
-		case q.watchdog != watchdog:
-		case head.asking: // It is the API server that is late.
-			q.wakeHead(q.patience)
+		case q.skipTimer != timer: // It was stopped too late.
+		case head.updatingLease: // It is the API server that is late.
+			q.waker.Wake(head.id.ObjectKey, q.maxLateness)
+			q.skipIfLate(head, q.maxLateness)
 		default:
+			// It keeps its arrival, and gets its place back with its next check.
 			q.remove(head)
-			// Nothing wakes an owner that is out of line, so it must ask to get back in.
-			q.notify(head.ObjectKey, 0)
+			q.waker.Wake(head.id.ObjectKey, 0)
 		}
 	})
-	q.watchdog = watchdog
+	q.skipTimer = timer
 }
 
-func (q *queue) stopWatchdog() {
-	if q.watchdog != nil {
-		q.watchdog.Stop()
-		q.watchdog = nil
-	}
-}
-
-// remind arranges m's next check: after the given time if it is the head.
-func (q *queue) remind(m *member, after time.Duration) {
-	if q.head() == m {
-		q.wakeHead(min(after, backstop))
-	} else {
-		q.notify(m.ObjectKey, backstop)
+func (q *queue) stopSkipTimer() {
+	if q.skipTimer != nil {
+		q.skipTimer.Stop()
+		q.skipTimer = nil
 	}
 }

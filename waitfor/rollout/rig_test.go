@@ -28,9 +28,9 @@ import (
 
 // The defaults, and how long they let the head of the queue be late.
 const (
-	cooldown = time.Minute
-	maxHold  = 5 * time.Minute
-	patience = 10 * time.Second
+	cooldown    = time.Minute
+	maxHold     = 5 * time.Minute
+	maxLateness = 10 * time.Second
 )
 
 var (
@@ -79,6 +79,12 @@ func (c *cluster) owner(name string) *ownerv1.Owner {
 	owner := &ownerv1.Owner{}
 	require.NoError(c.t, c.Get(c.t.Context(), client.ObjectKey{Namespace: "shop", Name: name}, owner))
 	return owner
+}
+
+func (c *cluster) setPaused(name string, paused bool) {
+	owner := c.owner(name)
+	owner.Annotations = map[string]string{"paused": fmt.Sprint(paused)}
+	require.NoError(c.t, c.Update(c.t.Context(), owner))
 }
 
 func (c *cluster) remove(obj client.Object) {
@@ -137,7 +143,8 @@ func (c *cluster) operator() *operator {
 		Update: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.UpdateOption) error {
 			return through("write", obj, func() error { return c.Update(ctx, obj, opts...) })
 		},
-	}), fmt.Sprint("operator-", serial.Add(1)))
+	}), fmt.Sprint("operator-", serial.Add(1)),
+		waitfor.WithPause(func(owner client.Object) bool { return owner.GetAnnotations()["paused"] == "true" }))
 
 	var err error
 	o.gate, err = rollout.New(o.waiter, rollout.Config{Lease: leaseKey})

@@ -36,6 +36,19 @@ func TestTheStoredFormat(t *testing.T) {
 		o.done("a")
 		assertStored("released")
 	})
+	inBubble(t, "is written at a pause", func(t *testing.T, c *cluster) {
+		o := c.operator()
+		require.Equal(t, "a", o.ask("a", "v2"))
+		o.pause("a")
+		got := c.lease()
+		got.TypeMeta, got.ResourceVersion = metav1.TypeMeta{}, ""
+		assert.Equal(t, golden(t, "paused"), got)
+	})
+	inBubble(t, "is read after a pause", func(t *testing.T, c *cluster) {
+		require.NoError(t, c.Create(t.Context(), golden(t, "paused")))
+		assert.Equal(t, "a", c.operator().askFor(cooldown, "a"))
+		assert.Equal(t, "shop/a", c.holder())
+	})
 	for name, wait := range map[string]time.Duration{"held": maxHold, "released": cooldown} {
 		inBubble(t, "is read when "+name, func(t *testing.T, c *cluster) {
 			lease := golden(t, name)

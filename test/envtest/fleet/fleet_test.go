@@ -28,6 +28,7 @@ type fleet struct {
 	space
 	config  rollout.Config
 	mode    waitfor.Mode
+	options []waitfor.Option
 	journal journal
 	jammed  atomic.Bool // the first rollout hangs
 

@@ -25,7 +25,7 @@ const turnWait = "RolloutTurn"
 
 // The values of the label "fate", which says how an owner's rollout goes.
 const (
-	paused  = "paused"
+	silent  = "silent"
 	hanging = "hanging"
 	slow    = "slow"
 	flaky   = "flaky"
@@ -49,7 +49,7 @@ func (f *fleet) start(adjust ...func(*manager.Options)) *operator {
 }
 
 func (f *fleet) newOperator(mgr *testbed.Manager) *operator {
-	waiter, err := waitfor.New(mgr, controllerName())
+	waiter, err := waitfor.New(mgr, controllerName(), f.options...)
 	require.NoError(f.t, err)
 	gate, err := rollout.New(waiter, f.config)
 	require.NoError(f.t, err)
@@ -95,7 +95,7 @@ func appliedTo(owner *ownerv1.Owner) rollout.Applied {
 
 func (o *operator) reconcile(ctx context.Context, owner *ownerv1.Owner) (reconcile.Result, error) {
 	want, err := o.wanted(ctx)
-	if err != nil || owner.Labels["fate"] == paused {
+	if err != nil || owner.Labels["fate"] == silent {
 		return reconcile.Result{}, err
 	}
 	have := appliedTo(owner)

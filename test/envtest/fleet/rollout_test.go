@@ -248,7 +248,7 @@ func TestDeletedAndSilentWaitersHoldUpNobody(t *testing.T) {
 		switch name := nameOf(i); {
 		case name == holder:
 		case i%3 == 0:
-			f.label(name, "fate", paused)
+			f.label(name, "fate", silent)
 		default:
 			f.remove(name)
 		}
