@@ -19,10 +19,9 @@ func TestMain(m *testing.M) { testbed.Main(m, envtest.Options{}) }
 
 // A row fails by itself if either side gets a wrong result, so running it is a check too.
 func TestEveryRowRunsAndCountsRight(t *testing.T) {
-	s, err := parseSettings(strings.Fields("-corpus ../../condition/testdata/cases.jsonl "+
-		"-repeats 1 -sample 1ms -registered 10,30 -step 1ms -items 2,4 -owners 3 -waits 2,4 -wakes 2 -idle 200ms -period 200ms"), io.Discard)
+	s, err := parseSettings(strings.Fields("-repeats 1 -sample 1ms -step 1ms -items 2,4 -owners 3 -waits 2,4 -wakes 2 -idle 200ms -period 200ms"), io.Discard)
 	require.NoError(t, err)
-	wantLines := map[string]int{"ready": 5, "event": 5, "until": 2, "workflow": 4, "external": 1, "linear": 3, "requests": 3, "waits": 23}
+	wantLines := map[string]int{"ready": 4, "until": 2, "workflow": 4, "external": 1, "linear": 3, "requests": 3, "waits": 23}
 	ours := map[string]float64{}
 	for _, r := range s.rows {
 		var measured table
@@ -35,7 +34,7 @@ func TestEveryRowRunsAndCountsRight(t *testing.T) {
 	for work, want := range map[string]float64{
 		"settled workflow, 20 objects in a chain: requests":   0,
 		"settled workflow, 20 objects side by side: requests": 0,
-		"requests per owner, creation to met":                 2,
+		"requests per owner, creation to met":                 3, // Two writes, and the read that would notice a limited cache.
 		"4 waits: idle, reconciles a minute":                  0,
 		"4 waits: idle, requests a minute":                    0,
 	} {
@@ -62,7 +61,7 @@ func TestHaltedOperatorLeavesTheHeap(t *testing.T) {
 
 func TestSettingsRefuseMistakes(t *testing.T) {
 	for args, want := range map[string]string{
-		"-rows wake":   "choose from ready,event",
+		"-rows wake":   "choose from ready,until",
 		"-waits 10,0":  "positive numbers",
 		"-items ten":   "positive numbers",
 		"-repeats 0":   "not positive",

@@ -30,7 +30,6 @@ type row struct {
 // rows run in this order. Those that cache the whole cluster come before those that fill it.
 var rows = []row{
 	{"ready", false, measureReady},
-	{"event", false, measureEvent},
 	{"until", true, measureUntil},
 	{"workflow", true, measureWorkflow},
 	{"external", true, measureExternal},

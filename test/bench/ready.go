@@ -56,11 +56,6 @@ func measureReady(ctx context.Context, s *settings, t *table) error {
 		}
 		t.lines = append(t.lines, leastGain(each.lines))
 	}
-	for _, path := range s.corpora {
-		if err := measureCorpus(ctx, s, t, path); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 

@@ -15,25 +15,19 @@ import (
 type settings struct {
 	rows                       []row
 	repeats, wakes, owners     int
-	waits, registered, items   sizes
+	waits, items               sizes
 	sample, step, idle, period time.Duration
 	cpuProfile, heapProfile    string
-	corpora                    []string
 }
 
 // parseSettings reports a mistake to usage, as well as returning it.
 func parseSettings(args []string, usage io.Writer) (*settings, error) {
-	s := &settings{rows: rows, waits: sizes{2000, 20000}, registered: sizes{1000, 1000000}, items: sizes{100, 1000}}
+	s := &settings{rows: rows, waits: sizes{2000, 20000}, items: sizes{100, 1000}}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	flags.Func("rows", "the `names` to measure (default "+rowNames()+")", s.choose)
 	flags.IntVar(&s.repeats, "repeats", 5, "how often each figure is measured")
 	flags.DurationVar(&s.sample, "sample", 300*time.Millisecond, "how long one side runs in one repeat, where CPU time is measured")
-	flags.Func("corpus", "row ready: also judge the objects in this `file` of {\"object\": ...} lines; may be repeated", func(path string) error {
-		s.corpora = append(s.corpora, path)
-		return nil
-	})
-	flags.Var(&s.registered, "registered", "row event: the `sizes` of the index")
 	flags.DurationVar(&s.step, "step", 200*time.Millisecond, "row external: how long a step takes")
 	flags.Var(&s.items, "items", "row linear: the `sizes` of a pass")
 	flags.IntVar(&s.owners, "owners", 100, "row requests: the owners in one repeat")
