@@ -13,6 +13,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	crenvtest "sigs.k8s.io/controller-runtime/pkg/envtest"
@@ -75,6 +76,31 @@ func TestRunAsLimitsTheOperatorButNotTheTest(t *testing.T) {
 	}).Config
 	createOwner(t, waittest.Start(t, config))
 	testbed.Eventually(t, func(c *assert.CollectT) { assert.True(c, forbidden.Load()) })
+}
+
+// Parallel tests share a scheme, and a write to it while another reads ends the process.
+func TestStartLeavesTheSchemeAsItIs(t *testing.T) {
+	t.Parallel()
+	config := configOf(copyValue)
+	config.Scheme = runtime.NewScheme()
+	require.NoError(t, ownerv1.AddToScheme(config.Scheme))
+	kinds := len(config.Scheme.AllKnownTypes())
+
+	op := waittest.Start(t, config)
+	op.Await(hasNote(createOwner(t, op), "first"))
+	assert.Len(t, config.Scheme.AllKnownTypes(), kinds)
+}
+
+func TestALeaderSettlesThoughItRenewsItsLease(t *testing.T) {
+	t.Parallel()
+	config, namespace := configOf(copyValue), testbed.Namespace(t)
+	config.Options = func(options *ctrl.Options) {
+		options.LeaderElection, options.LeaderElectionNamespace, options.LeaderElectionID = true, namespace, "leader"
+		options.RetryPeriod = new(50 * time.Millisecond)
+	}
+	op := waittest.Start(t, config)
+	op.Await(hasNote(createOwner(t, op), "first"))
+	op.Settles(time.Second)
 }
 
 func TestTheKitWorksWithControllerRuntimesEnvtest(t *testing.T) {

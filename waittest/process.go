@@ -60,7 +60,6 @@ func (o *Operator) startProcess() (*process, error) {
 }
 
 func (o *Operator) newManager(p *process) (manager.Manager, error) {
-	account := cmp.Or(o.config.RunAs, o.config.Server)
 	options := manager.Options{
 		Scheme:                  o.config.Scheme,
 		Logger:                  o.log.logger(),
@@ -68,8 +67,6 @@ func (o *Operator) newManager(p *process) (manager.Manager, error) {
 		Metrics:                 metricsserver.Options{BindAddress: "0"},
 		Controller:              config.Controller{SkipNameValidation: new(true)},
 		GracefulShutdownTimeout: new(o.config.Timeout),
-		// If a test turns leader election on, its renewals are not the operator's writes.
-		LeaderElectionConfig: rest.CopyConfig(account),
 	}
 	if o.config.Options != nil {
 		o.config.Options(&options)
@@ -79,10 +76,12 @@ func (o *Operator) newManager(p *process) (manager.Manager, error) {
 		options.BaseContext = func() context.Context { return logr.NewContext(context.Background(), options.Logger) }
 	}
 
-	observed := rest.CopyConfig(account)
+	// Election shares this configuration. Given one of its own, manager.New writes to the
+	// scheme, which other tests are reading.
+	observed := rest.CopyConfig(cmp.Or(o.config.RunAs, o.config.Server))
 	observed.ContentType = runtime.ContentTypeJSON // so that Settles can compare requests
 	observed.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return &transport{next: next, operator: o, process: p}
+		return &transport{next: next, operator: o, process: p, electionID: options.LeaderElectionID}
 	})
 	mgr, err := manager.New(observed, options)
 	if err != nil {

@@ -17,6 +17,8 @@ type transport struct {
 	next     http.RoundTripper
 	operator *Operator
 	process  *process
+	// electionID names the Lease of leader election, whose renewals do not count as writes.
+	electionID string
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -31,7 +33,8 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if request.Verb == "watch" {
 		t.operator.activity.noteStartUp()
 	}
-	if !request.IsWrite() {
+	isRenewal := request.Resource == "leases" && t.electionID != "" && request.Name == t.electionID
+	if !request.IsWrite() || isRenewal {
 		return t.next.RoundTrip(req)
 	}
 	t.operator.activity.noteWrite(request, body)
