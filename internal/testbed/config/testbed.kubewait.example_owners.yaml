@@ -46,6 +46,8 @@ spec:
                 additionalProperties:
                   type: string
                 type: object
+              suspend:
+                type: boolean
               target:
                 type: string
               value:

@@ -40,6 +40,8 @@ type OwnerSpec struct {
 	Value  string            `json:"value,omitempty"`
 	Count  int               `json:"count,omitempty"`
 	Data   map[string]string `json:"data,omitempty"`
+
+	Suspend bool `json:"suspend,omitempty"`
 }
 
 // OwnerStatus is the observed state of an Owner.

@@ -27,12 +27,18 @@ type actor struct {
 	born time.Time
 	// released is set just before the subject is made ready.
 	released atomic.Bool
+	// releasedAt is when that was.
+	releasedAt atomic.Pointer[time.Time]
 	// foundMet is set once a reconcile has been told that the wait is met.
 	foundMet atomic.Bool
 	// unruly is set once the test edits the stored times or takes readiness back.
 	unruly atomic.Bool
-	// storedMet is set once a stored version has been met. Only checkVersion uses it.
+	// flickers is set for an owner whose subject is ready for moments before its release.
+	flickers atomic.Bool
+
+	// Only checkVersion uses these. storedMet is set once a stored version has been met.
 	storedMet bool
+	pause     pauseHistory
 
 	// Only the test's goroutine uses these.
 	uid     types.UID
@@ -86,9 +92,11 @@ func (w *world) deleteSubject(name string) {
 // release makes the owner's subject ready, for good.
 func (w *world) release(name string) {
 	a := w.cast[name]
-	if a.deleted || a.released.Swap(true) {
+	if a.deleted || a.released.Load() {
 		return
 	}
+	a.releasedAt.Store(new(time.Now()))
+	a.released.Store(true)
 	switch {
 	case a.awaitsAbsence():
 		w.deleteSubject(name)
@@ -102,6 +110,21 @@ func (w *world) release(name string) {
 func (w *world) markReady(name string, uid types.UID) error {
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{"readyFor":%q}}`, uid))
 	return testbed.Client().Patch(w.t.Context(), &corev1.ConfigMap{ObjectMeta: w.named(name)}, patch)
+}
+
+// tryToReopen takes readiness back from a wait with Once that is stored as met, and gives
+// its owner a new generation.
+func (w *world) tryToReopen(name string) {
+	if owner, err := w.stored(name); err == nil && standingOf(owner).Reason == waitfor.ReasonMet {
+		require.NoError(w.t, w.markReady(name, "nobody"))
+		w.patchOwner(name, `{"spec":{"value":"changed"}}`)
+	}
+}
+
+// patchOwner does nothing if the owner is gone.
+func (w *world) patchOwner(name, patch string) {
+	err := testbed.Client().Patch(w.t.Context(), &ownerv1.Owner{ObjectMeta: w.named(name)}, client.RawPatch(types.MergePatchType, []byte(patch)))
+	require.NoError(w.t, client.IgnoreNotFound(err))
 }
 
 func (w *world) delete(name string) {

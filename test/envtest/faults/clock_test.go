@@ -15,7 +15,7 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-// jump stands for a clock that moves by d. The library reads the real one, so the
+// jump stands for a clock that moves by d. A world runs on the real one, so the
 // stored times move the other way. It returns them as they are then.
 func (w *world) jump(name string, d time.Duration) (shifted reschedule.Progress) {
 	w.cast[name].unruly.Store(true)

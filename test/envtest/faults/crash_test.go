@@ -11,7 +11,7 @@ import (
 // that write, either before the server has it or before the reply is back.
 func TestOperatorKilledAtEachWrite(t *testing.T) {
 	t.Parallel()
-	for _, r := range sized([]role{inWorkflow, awaitObject, polled, expiring, counted}, append([]role{inWorkflow}, waitRoles...)) {
+	for _, r := range sized([]role{inWorkflow, awaitObject, polled, expiring, counted, stable, metOnce}, append([]role{inWorkflow}, waitRoles...)) {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel()
 			waittest.KillAtEachWrite(t, func(t testing.TB) { live(t, r) }, waittest.Parallel(4))
@@ -30,6 +30,10 @@ func live(t testing.TB, r role) {
 	if r.workflow {
 		w.delete(r.name)
 		w.awaitEnds()
+	}
+	if r.once {
+		w.tryToReopen(r.name)
+		op.Restart()
 	}
 	op.Settles(sized(interval, 500*time.Millisecond))
 	w.assertNoOrphans()

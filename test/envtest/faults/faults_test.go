@@ -149,6 +149,20 @@ func panics(s *storm) func() {
 	return func() { s.mendProbes() }
 }
 
+// badConditions makes the test's own conditions slow, or has them panic.
+func badConditions(s *storm) func() {
+	s.inConditions.Store(new(func() {
+		switch {
+		case !s.strikes():
+		case s.intN(2) == 0:
+			time.Sleep(interval)
+		default:
+			panic("injected")
+		}
+	}))
+	return func() { s.inConditions.Store(nil) }
+}
+
 // crash kills the operator at the end of the round.
 func crash(s *storm) func() {
 	return func() {

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -87,32 +88,38 @@ func (i countingInformer) AddEventHandler(h toolscache.ResourceEventHandler) (to
 func TestChangeBetweenTheReadAndItsVerdictWakesTheOwner(t *testing.T) {
 	t.Parallel()
 	for _, r := range []role{awaitObject, awaitList} {
-		t.Run(r.name, func(t *testing.T) {
-			staged := &stagedCache{}
-			// With specOnly, the subject's event is the one thing that can wake the owner.
-			w := newWorld(t, setup{specOnly: true, adjust: staged.install})
-			w.revive()
-			w.createSubject(r.name)
-			w.await("the cache has the subject", func() error {
-				return staged.Cache.Get(t.Context(), w.key(r.name), &corev1.ConfigMap{})
-			})
-			read, resume := make(chan struct{}), make(chan struct{})
-			staged.afterRead.Store(new(func() {
-				close(read)
-				select {
-				case <-resume:
-				case <-t.Context().Done():
-				}
-			}))
+		for _, verdictOnly := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s/VerdictOnly=%t", r.name, verdictOnly), func(t *testing.T) {
+				staged := &stagedCache{}
+				// With specOnly, the subject's event is the one thing that can wake the owner.
+				w := newWorld(t, setup{specOnly: true, verdictOnly: verdictOnly, adjust: staged.install})
+				w.revive()
+				w.createSubject(r.name)
+				w.await("the cache has the subject", func() error {
+					return staged.Cache.Get(t.Context(), w.key(r.name), &corev1.ConfigMap{})
+				})
 
-			w.create(r)
-			w.await("the subject is read", func() error { return closed(read) })
-			w.release(r.name)
-			w.await("the event is handled", func() error { return unless(staged.handled.Load() > 0) })
-			close(resume)
-			w.awaitEnds()
-		})
+				staged.duringNextRead(w, func() { w.create(r) }, func() { w.release(r.name) })
+				w.awaitEnds()
+			})
+		}
 	}
+}
+
+// duringNextRead calls cause, and holds the read that follows it until the event of
+// change has been handled.
+func (c *stagedCache) duringNextRead(w *world, cause, change func()) {
+	read, resume := make(chan struct{}), make(chan struct{})
+	defer close(resume)
+	c.afterRead.Store(new(func() {
+		close(read)
+		<-resume
+	}))
+	cause()
+	w.await("the subject is read", func() error { return closed(read) })
+	handled := c.handled.Load()
+	change()
+	w.await("the event is handled", func() error { return unless(c.handled.Load() > handled) })
 }
 
 func closed(c <-chan struct{}) error {

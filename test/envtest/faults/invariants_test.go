@@ -26,6 +26,10 @@ const (
 	attemptsArePaced  = "attempts keep to the backoff"
 	foreignConditions = "no foreign condition is lost"
 	orderHolds        = "workflow order holds"
+	stableNotEarly    = "StableFor is never early"
+	onceStaysMet      = "Once never reopens under one Key"
+	pauseHolds        = "a paused owner is not checked and does not proceed"
+	pauseKeepsTime    = "a pause neither spends nor adds time"
 	foreignObjects    = "no object that the workflow did not write is changed or deleted"
 	uidsLast          = "no UID changes unless an immutable field did"
 )
@@ -34,14 +38,22 @@ const (
 const foreignPrefix = "Rival"
 
 // checkOutcome judges what a reconcile was told, saved or not.
-func (w *world) checkOutcome(a *actor, began time.Time, out waitfor.Outcome) {
+func (w *world) checkOutcome(read *ownerv1.Owner, began time.Time, out waitfor.Outcome) {
+	a := w.actorOf(read)
 	c, _ := out.Condition(waitName)
 	s := standingIn(c)
 	w.checkStanding(a, s)
 	if s.Reason == waitfor.ReasonMet {
 		a.foundMet.Store(true)
 	}
-	if out.Proceed() && !a.released.Load() && (a.policy != waitfor.Proceed() || !out.TimedOut()) {
+	if isPaused(read) && (out.Proceed() || out.Checked()) {
+		w.violate(pauseHolds, "%s is %v", a.name, s)
+	}
+	if a.once && standingOf(read).Reason == waitfor.ReasonMet && out.Checked() {
+		w.violate(onceStaysMet, "%s was met, and is checked again: %v", a.name, s)
+	}
+	letGo := a.policy == waitfor.Proceed() && out.TimedOut()
+	if out.Proceed() && !a.mayBeMet() && !letGo {
 		w.violate(notMetFalsely, "%s proceeds at %v", a.name, s)
 	}
 	if !s.inProgress() || a.timeout == 0 {
@@ -57,11 +69,21 @@ func (w *world) checkOutcome(a *actor, began time.Time, out waitfor.Outcome) {
 	}
 }
 
+// mayBeMet reports whether the test has done all that the actor's subject needs.
+func (a *actor) mayBeMet() bool {
+	if a.subject == anObjectAndATime && time.Since(a.born) < soon {
+		return false
+	}
+	return a.released.Load() || a.flickers.Load()
+}
+
 func (w *world) checkStanding(a *actor, s standing) {
 	spent := a.attempts > 0 && s.Attempt >= a.attempts
 	switch {
-	case s.Reason == waitfor.ReasonMet && !a.released.Load():
+	case s.Reason == waitfor.ReasonMet && !a.mayBeMet():
 		w.violate(notMetFalsely, "%s is %v", a.name, s)
+	case s.Reason == waitfor.ReasonMet && a.stableFor > 0 && time.Since(*a.releasedAt.Load()) < a.stableFor:
+		w.violate(stableNotEarly, "%s is %v, %v after its subject became ready", a.name, s, time.Since(*a.releasedAt.Load()))
 	case s.Reason == waitfor.ReasonTimedOut && !spent && (a.timeout == 0 || time.Since(s.Since) < a.timeout):
 		w.violate(notEarly, "%s is %v", a.name, s)
 	case a.attempts > 0 && s.Attempt > a.attempts:
@@ -81,8 +103,16 @@ func (w *world) checkVersion(old, current *ownerv1.Owner) {
 	if a.workflow || a.unruly.Load() {
 		return
 	}
+	isAboutAPause := w.checkPause(a, was, current)
+	if is.Reason == waitfor.ReasonPaused {
+		return
+	}
 	a.storedMet = a.storedMet || is.Reason == waitfor.ReasonMet
-	if a.storedMet && is.Reason == waitfor.ReasonWaiting {
+	if a.once && a.storedMet && is.Reason != waitfor.ReasonMet {
+		w.violate(onceStaysMet, "%s has been met, and went from %v to %v", a.name, was, is)
+	}
+	// A failed check is a break, after which StableFor starts again.
+	if a.storedMet && is.Reason == waitfor.ReasonWaiting && a.stableFor == 0 {
 		w.violate(staysMet, "%s has been met, and went from %v to %v", a.name, was, is)
 	}
 	if !is.Since.IsZero() && is.Since.Before(a.born) {
@@ -92,7 +122,7 @@ func (w *world) checkVersion(old, current *ownerv1.Owner) {
 		w.violate(attemptsArePaced, "%s checks every %v, and is %v", a.name, a.every, is)
 	}
 	// After a check that was met, saved or not, one that fails starts a new wait.
-	if was.Since.IsZero() || is.Reason == waitfor.ReasonMet || a.foundMet.Load() {
+	if was.Since.IsZero() || isAboutAPause || is.Reason == waitfor.ReasonMet || a.foundMet.Load() {
 		return
 	}
 	if !is.Since.Equal(was.Since) || was.Reason == waitfor.ReasonTimedOut && is.inProgress() {

@@ -184,6 +184,42 @@ func TestLimitCachedReadinessCanBeStale(t *testing.T) {
 	w.awaitReason(awaitObject.name, waitfor.ReasonWaiting)
 }
 
+func TestLimitPauseByAStringInTheSpecRestartsAWaitWithNoKey(t *testing.T) {
+	t.Parallel()
+	for key, left := range map[string]time.Duration{"": 10 * time.Minute, "a key": 6 * time.Minute} {
+		s := newTimedScene(t)
+		s.pauseForADay(key, `{"spec":{"value":"unmanaged"}}`, `{"spec":{"value":null}}`)
+		s.reachesAfter(left, waitfor.ReasonTimedOut)
+	}
+}
+
+func TestLimitPauseThatNoOperatorSeesStopsNoClock(t *testing.T) {
+	t.Parallel()
+	s := newTimedScene(t)
+	s.startWait(waitfor.Wait{Timeout: 10 * time.Minute, Key: "a key"})
+	s.awaitWait(waitfor.ReasonWaiting)
+	s.op.Restart(func() {
+		s.patch(s.owner(), `{"spec":{"suspend":true}}`)
+		s.clock.Step(time.Hour)
+		s.patch(s.owner(), `{"spec":{"suspend":false}}`)
+	})
+	s.awaitWait(waitfor.ReasonTimedOut, field("since", 0))
+}
+
+func TestLimitStableForMissesABreakWhileTheOperatorIsDown(t *testing.T) {
+	t.Parallel()
+	s := newTimedScene(t)
+	s.startWait(waitfor.Wait{StableFor: 10 * time.Minute})
+	s.setReady(true)
+	s.awaitWait(waitfor.ReasonWaiting, field("metSince", 0))
+	s.op.Restart(func() {
+		s.setReady(false)
+		s.clock.Step(10 * time.Minute)
+		s.setReady(true)
+	})
+	s.awaitWait(waitfor.ReasonMet)
+}
+
 // awaitLog waits for a line of the operator that is running.
 func (w *world) awaitLog(text string) {
 	w.t.Helper()

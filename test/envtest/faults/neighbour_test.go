@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/internal/testbed"
-	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 )
 
 const (
@@ -229,8 +228,7 @@ func edits(s *storm) func() {
 		if s.intN(3) == 0 {
 			spec += fmt.Sprintf(`,"count":%d`, s.round)
 		}
-		patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{`+spec+`}}`))
-		require.NoError(s.t, client.IgnoreNotFound(testbed.Client().Patch(s.t.Context(), &ownerv1.Owner{ObjectMeta: s.named(r.name)}, patch)))
+		s.patchOwner(r.name, `{"spec":{`+spec+`}}`)
 	}
 	// The operator should meet the edit while the round's other faults last.
 	time.Sleep(interval)

@@ -30,7 +30,8 @@ type reconciler struct {
 
 func (w *world) addController(mgr manager.Manager) (r *reconciler, err error) {
 	r = &reconciler{world: w, client: mgr.GetClient()}
-	if r.waiter, err = waitfor.New(mgr, controllerName, waitfor.WithStore(w.store), waitfor.WithPollBudget(2)); err != nil {
+	r.waiter, err = waitfor.New(mgr, controllerName, waitfor.WithStore(w.store), waitfor.WithPollBudget(2), waitfor.WithPause(isPaused))
+	if err != nil {
 		return nil, err
 	}
 	if r.flow, err = w.newWorkflow(r.waiter); err != nil {
@@ -69,10 +70,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 
 	read, began := owner.DeepCopy(), time.Now()
-	out := r.waiter.Until(ctx, owner, waitfor.Wait{
-		Name: waitName, For: w.subjectOf(owner), Mode: a.mode(), Timeout: a.timeout, OnTimeout: a.policy,
-	})
-	w.checkOutcome(a, began, out)
+	out := r.waiter.Until(ctx, owner, w.waitOf(owner))
+	w.checkOutcome(read, began, out)
 	if w.store == waitfor.StoreCaller && !reflect.DeepEqual(read.Status, owner.Status) {
 		if err := r.client.Status().Update(ctx, owner); err != nil {
 			return reconcile.Result{}, err

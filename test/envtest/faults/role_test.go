@@ -34,6 +34,11 @@ const (
 	noObject
 	noList
 	aProbe
+	// aQuorum is one of all the subjects in the namespace.
+	aQuorum
+	// anObjectOrALateTime and anObjectAndATime put Time in Any and in All.
+	anObjectOrALateTime
+	anObjectAndATime
 )
 
 // A role is what one owner waits for, and how.
@@ -46,6 +51,13 @@ type role struct {
 	attempts int
 	timeout  time.Duration
 	policy   waitfor.Policy
+	// endless has a Timeout of Forever.
+	endless   bool
+	stableFor time.Duration
+	// once has a Key too, so that it outlasts a new generation.
+	once bool
+	// ownCondition judges with a condition of the test's, which can be slow or panic.
+	ownCondition bool
 	// careless drops the outcome's RequeueAfter.
 	careless bool
 	// workflow has the wait as a step of the workflow.
@@ -60,15 +72,22 @@ var (
 	polled      = role{name: "poll-object", every: interval, polls: true, timeout: never}
 	expiring    = role{name: "await-deadline", timeout: soon, careless: true}
 	counted     = role{name: "reschedule-attempts", subject: aProbe, every: interval, attempts: 4}
+	stable      = role{name: "await-stable", stableFor: 3 * interval}
+	metOnce     = role{name: "await-once", once: true}
+	awaitOwn    = role{name: "await-own-condition", ownCondition: true}
+	awaitQuorum = role{name: "await-quorum", subject: aQuorum}
 	inWorkflow  = role{name: "workflow", workflow: true}
 
 	waitRoles = []role{
-		awaitObject, awaitList, awaitProbe, rescheduled, polled, expiring, counted,
+		awaitObject, awaitList, awaitProbe, rescheduled, polled, expiring, counted, stable, metOnce, awaitOwn, awaitQuorum,
 		{name: "await-deletion", subject: noObject},
 		{name: "await-none-left", subject: noList},
 		{name: "reschedule-probe", subject: aProbe, every: interval, timeout: never},
 		{name: "await-list-proceed", subject: aList, timeout: soon, policy: waitfor.Proceed()},
 		{name: "reschedule-deadline", every: interval, timeout: soon, policy: waitfor.GiveUp()},
+		{name: "await-any", subject: anObjectOrALateTime},
+		{name: "await-time", subject: anObjectAndATime, careless: true},
+		{name: "reschedule-endless", subject: aProbe, every: interval, endless: true},
 		{name: "poll-deadline", subject: aProbe, every: interval, polls: true, timeout: soon},
 	}
 	workflowRoles = []role{inWorkflow, {name: "second-workflow", workflow: true}}
@@ -90,13 +109,38 @@ func (r role) mode() waitfor.Mode {
 	return waitfor.Await()
 }
 
+// waitOf describes the wait of an owner that has no workflow.
+func (w *world) waitOf(owner *ownerv1.Owner) waitfor.Wait {
+	a := w.actorOf(owner)
+	wait := waitfor.Wait{
+		Name: waitName, For: w.subjectOf(owner), Mode: a.mode(), Timeout: a.timeout, OnTimeout: a.policy,
+		StableFor: a.stableFor, Once: a.once, VerdictOnly: w.verdictOnly && a.every == 0 && a.subject != aProbe,
+	}
+	if a.endless {
+		wait.Timeout = waitfor.Forever
+	}
+	if a.once {
+		wait.Key = "bootstrap"
+	}
+	return wait
+}
+
 // subjectOf is ready for one UID, so an owner cannot be met by what met its predecessor.
 func (w *world) subjectOf(owner *ownerv1.Owner) waitfor.Subject {
 	a := w.actorOf(owner)
 	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.Name}}
 	selection := []client.ListOption{client.InNamespace(owner.Namespace), client.MatchingLabels{subjectLabel: owner.Name}}
 	ready := condition.Field("{.data.readyFor}", string(owner.UID))
+	if a.ownCondition {
+		ready = spoilableCondition{ready, w}
+	}
 	switch a.subject {
+	case aQuorum:
+		return waitfor.Quorum(&corev1.ConfigMapList{}, 1, ready, client.InNamespace(owner.Namespace))
+	case anObjectOrALateTime:
+		return waitfor.Any(waitfor.Object(object, ready), waitfor.Time(a.born.Add(never)))
+	case anObjectAndATime:
+		return waitfor.All(waitfor.Object(object, ready), waitfor.Time(a.born.Add(soon)))
 	case anObject:
 		return waitfor.Object(object, ready)
 	case aList:
@@ -110,6 +154,19 @@ func (w *world) subjectOf(owner *ownerv1.Owner) waitfor.Subject {
 		err := w.misbehave(ctx)
 		return verdict(a.released.Load()), err
 	})
+}
+
+// spoilableCondition calls world.inConditions before each verdict.
+type spoilableCondition struct {
+	condition.Condition
+	world *world
+}
+
+func (c spoilableCondition) Evaluate(obj client.Object) condition.Verdict {
+	if f := c.world.inConditions.Load(); f != nil {
+		(*f)()
+	}
+	return c.Condition.Evaluate(obj)
 }
 
 func (w *world) spoilProbes(f func(context.Context) error) { w.inProbes.Store(&f) }

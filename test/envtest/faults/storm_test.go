@@ -58,7 +58,7 @@ type weather struct {
 	always, sometimes []fault
 }
 
-var mixed = []fault{conflicts, throttling, serverErrors, lostReplies, rival, lag, cuts, expiry, newOwners, newSubjects, hangs, panics, crash}
+var mixed = []fault{conflicts, throttling, serverErrors, lostReplies, rival, lag, cuts, expiry, newOwners, newSubjects, hangs, panics, badConditions, pauses, crash}
 
 func TestStorms(t *testing.T) {
 	t.Parallel()
@@ -73,6 +73,13 @@ func TestStorms(t *testing.T) {
 			{name: "mixed", sometimes: mixed},
 			{name: "mixed with StoreCaller", setup: setup{store: waitfor.StoreCaller}, roles: waitRoles, sometimes: mixed},
 			{name: "mixed with a generation predicate", setup: setup{specOnly: true}, roles: waitRoles, sometimes: mixed},
+			{name: "hostile neighbour", setup: setup{hostile: true}, roles: workflowRoles, always: hostility},
+			{name: "hostile neighbour and mixed", setup: setup{hostile: true}, roles: workflowRoles, always: hostility, sometimes: mixed},
+			{name: "pauses", always: []fault{pauses}},
+			{name: "pauses and crashes", always: []fault{pauses, crash}},
+			{name: "VerdictOnly and mixed", setup: verdictOnly, roles: awaitRoles(), sometimes: mixed},
+			{name: "VerdictOnly and expired watches", setup: verdictOnly, roles: awaitRoles(), always: []fault{newSubjects, rarely(expiry)}},
+			{name: "VerdictOnly and bad conditions", setup: verdictOnly, roles: ownConditionRoles(), always: []fault{badConditions, lag}},
 			{name: "409", always: []fault{conflicts}},
 			{name: "429", always: []fault{throttling}},
 			{name: "500", always: []fault{serverErrors}},
@@ -129,6 +136,8 @@ func (k weather) blow(t *testing.T, seed uint64) {
 		switch at := s.intN(teardownRounds); {
 		case r.workflow:
 			script[at] = append(script[at], func() { s.delete(r.name) })
+		case r.once:
+			script[at] = append(script[at], func() { s.tryToReopen(r.name) })
 		case r.runsOut() && r.every == 0:
 			script[at] = append(script[at], func() { s.release(r.name) })
 		}

@@ -134,6 +134,9 @@ func (c *cloud) stageOf(owner string) stage {
 }
 
 func (c *cloud) Ensure(ctx context.Context, owner *ownerv1.Owner) (struct{}, condition.Verdict, error) {
+	if isPaused(owner) {
+		c.world.violate(pauseHolds, "the cloud resource of %s is made", owner.Name)
+	}
 	if !c.world.actorOf(owner).released.Load() {
 		c.world.violate(orderHolds, "the cloud resource of %s is made before its subject is ready", owner.Name)
 	}
@@ -145,6 +148,9 @@ func (c *cloud) Ensure(ctx context.Context, owner *ownerv1.Owner) (struct{}, con
 }
 
 func (c *cloud) Delete(ctx context.Context, owner *ownerv1.Owner) (condition.Verdict, error) {
+	if isPaused(owner) {
+		c.world.violate(pauseHolds, "the cloud resource of %s is deleted", owner.Name)
+	}
 	for _, step := range []string{"Near", "Far"} {
 		if c.world.lookUp(ctx, owner.Name, step) == nil {
 			c.world.violate(orderHolds, "the cloud resource of %s is deleted before %s is gone", owner.Name, step)

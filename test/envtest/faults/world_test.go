@@ -36,8 +36,9 @@ type world struct {
 	actors sync.Map
 	serial atomic.Int64
 
-	inProbes   atomic.Pointer[func(context.Context) error]
-	reconciles atomic.Int64
+	inProbes     atomic.Pointer[func(context.Context) error]
+	inConditions atomic.Pointer[func()]
+	reconciles   atomic.Int64
 
 	mu         sync.Mutex
 	violations map[string]string
@@ -54,6 +55,8 @@ type setup struct {
 	workers int
 	// specOnly keeps status writes from causing reconciles.
 	specOnly bool
+	// verdictOnly is set on every Await of Kubernetes objects.
+	verdictOnly bool
 	// hostile adds a neighbour, and a Deployment to the workflow.
 	hostile bool
 	adjust  func(*manager.Options)
