@@ -140,6 +140,22 @@ func (s *Step[O, T]) OneAtATime() *Step[O, T] {
 	return s.uses("OneAtATime")
 }
 
+// BeforeEachChange holds the change of each ready object under [Step.OneAtATime] until f
+// reports Met. Use it for what the objects do not show, such as whether the member that
+// restarted last has caught up. f is called once all objects are ready, with the one
+// whose turn it is, and again after retry while it holds the change.
+//
+// f is not called before an object is created or deleted, nor before a change to one that
+// is not ready. It may be called more than once for a change: make it safe to repeat.
+func (s *Step[O, T]) BeforeEachChange(f func(ctx context.Context, owner O, next client.ObjectKey) (condition.Verdict, error), retry time.Duration) *Step[O, T] {
+	s.declared.beforeChange = func(ctx context.Context, owner client.Object, next client.ObjectKey) (condition.Verdict, error) {
+		return f(ctx, owner.(O), next)
+	}
+	s.declared.beforeChangeRetry = retry
+	return s.uses("BeforeEachChange").require(f != nil, "BeforeEachChange needs a function").
+		require(retry > 0, "BeforeEachChange needs a positive time to retry after")
+}
+
 // Adopt lets the step take over an existing object that the workflow did not
 // create for this owner, such as one retained from an earlier owner. From then on
 // it is applied and deleted like any other. An object that a living owner

@@ -30,6 +30,9 @@ type declaration struct {
 	// objects is for Object and Objects steps. NewWorkflow completes it.
 	objects objects.Settings
 
+	beforeChange      func(context.Context, client.Object, client.ObjectKey) (condition.Verdict, error)
+	beforeChangeRetry time.Duration
+
 	// builders names those that were called and that only some steps take.
 	builders []string
 	// mistakes are kept for NewWorkflow, since builders return no error.

@@ -65,7 +65,7 @@ func (a objectsAction) traits() traits {
 		"Adopt", "Cleanup", "CreateOnly", "DeletedWhen", "DeleteInForeground", "IfInstalled", "Once", "ReadyWhen", "Replace", "ReplaceOrphaning",
 	}}
 	if !a.single {
-		t.description, t.builders = "an Objects step", append(t.builders, "OneAtATime")
+		t.description, t.builders = "an Objects step", append(t.builders, "BeforeEachChange", "OneAtATime")
 	}
 	return t
 }
@@ -81,6 +81,9 @@ func (a objectsAction) prepare(ctx context.Context, r *stepRun) (target, error) 
 		return target{subject: r.probe(r.step.objects.Kind.GVK.Kind, awaitKind)}, nil
 	} else if err != nil {
 		return target{}, err
+	}
+	if r.step.beforeChange != nil {
+		r.objects.BeforeChange = r.askBeforeChange
 	}
 	check := func(ctx context.Context) (condition.Verdict, error) {
 		r.objects.ConfirmReads = r.isAtDeadline()
@@ -101,6 +104,19 @@ func (a objectsAction) prepare(ctx context.Context, r *stepRun) (target, error) 
 		return storedObjects{r.step.objects.Kind, result.Objects}, nil
 	}
 	return target{subject: r.probe(desired.Subject, check), key: desired.Key, fetchValue: fetchValue}, nil
+}
+
+// askBeforeChange calls the function of BeforeEachChange, but never for an owner from a
+// stale cache. No event follows what that function looks at, so it sets a timer.
+func (r *stepRun) askBeforeChange(ctx context.Context, next client.ObjectKey) (condition.Verdict, error) {
+	if err := r.pass.owner.Confirm(ctx); err != nil {
+		return condition.Verdict{}, err
+	}
+	verdict, err := r.step.beforeChange(ctx, r.pass.shown, next)
+	if err == nil && verdict.State != condition.Met {
+		r.pass.owner.WakeAt(r.pass.workflow.services.Clock.Now().Add(r.step.beforeChangeRetry))
+	}
+	return verdict, err
 }
 
 func (a objectsAction) remove(ctx context.Context, r *stepRun) (condition.Verdict, error) {

@@ -33,6 +33,9 @@ func (d *declaration) validate(config Config) error {
 	if d.objects.CreateOnly && d.objects.Replace {
 		return errors.New("a CreateOnly object is never replaced: remove one of the two builders")
 	}
+	if d.beforeChange != nil && !d.objects.OneAtATime {
+		return errors.New("BeforeEachChange is for objects that change in turn: add OneAtATime")
+	}
 	for _, c := range []condition.Condition{d.objects.ReadyWhen, d.objects.DeletedWhen} {
 		if c == nil {
 			continue

@@ -35,6 +35,12 @@ func gate(name string, v *condition.Verdict) *dependent.Step[*App, struct{}] {
 func TestNewWorkflowRefusesBadSteps(t *testing.T) {
 	step := func(name string) *dependent.Step[*App, string] { return external(name, resource{}) }
 	object := func() *dependent.Step[*App, *corev1.ConfigMap] { return configMap("A", "a") }
+	members := func() *dependent.Step[*App, []*corev1.ConfigMap] {
+		return dependent.Objects("A", &corev1.ConfigMap{}, returning([]*corev1.ConfigMap{}))
+	}
+	allow := func(context.Context, *App, client.ObjectKey) (condition.Verdict, error) {
+		return condition.Verdict{State: condition.Met}, nil
+	}
 	x, a, b, c, loop := step("X"), step("A"), step("B"), step("C"), step("Loop")
 	x.After(a.After(b.After(c.After(a))))
 	var unset *dependent.Step[*App, string]
@@ -78,6 +84,9 @@ func TestNewWorkflowRefusesBadSteps(t *testing.T) {
 		"Remember on Object":          {[]node{object().Remember(time.Minute)}, "Remember does not apply"},
 		"Key on Object":               {[]node{object().Key(func(*App) string { return "" })}, "Key does not apply to an Object step"},
 		"no key function":             {[]node{step("A").Key(nil)}, "Key needs a function"},
+		"BeforeEachChange alone":      {[]node{members().BeforeEachChange(allow, time.Second)}, "add OneAtATime"},
+		"nil BeforeEachChange":        {[]node{members().OneAtATime().BeforeEachChange(nil, time.Second)}, "BeforeEachChange needs a function"},
+		"no time to retry after":      {[]node{members().OneAtATime().BeforeEachChange(allow, 0)}, "needs a positive time"},
 		"OneAtATime on Object":        {[]node{object().OneAtATime()}, "OneAtATime does not apply to an Object step"},
 		"CreateOnly with Replace":     {[]node{object().CreateOnly().ReplaceOrphaning()}, "never replaced"},
 		"IfInstalled on External":     {[]node{step("A").IfInstalled()}, "IfInstalled does not apply"},

@@ -54,14 +54,15 @@ func (s *Set) Ensure(ctx context.Context, desired Desired) (Result, error) {
 	}
 	s.ensured = true
 	s.ensureMembers(ctx, members, s.ConfirmReads)
+	var turnErr error
 	if s.Settings.OneAtATime {
-		if err := s.changeInTurn(ctx, members); err != nil {
-			return Result{}, err
-		}
+		turnErr = s.changeInTurn(ctx, members)
 	}
 
 	result, err := s.sumUp(members)
 	switch {
+	case turnErr != nil:
+		return result, turnErr
 	case changes.streak.looping && result.Verdict.State == condition.Met:
 		result.Verdict = pending(changes.message())
 	case result.Verdict.State == condition.Met && err == nil:
@@ -178,7 +179,7 @@ func (s *Set) sumUp(members []*member) (Result, error) {
 		result.Verdict = members[0].outcome.verdict
 		return result, members[0].err
 	}
-	progress := fmt.Sprintf("%d of %d ready", sum.met, len(members))
+	progress := fmt.Sprintf("%d of %d ready", sum.met+waiting, len(members))
 	if waiting > 0 {
 		progress += fmt.Sprintf(", %d yet to be changed", waiting)
 	}

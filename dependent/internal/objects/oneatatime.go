@@ -3,6 +3,7 @@ package objects
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -35,12 +36,36 @@ func (s *Set) changeInTurn(ctx context.Context, members []*member) error {
 		if !m.outcome.awaitsTurn {
 			continue
 		}
+		if held, err := s.isHeldBeforeChange(ctx, m); held {
+			return err
+		}
 		m.mayChangeWhileReady = true
 		if m.outcome, m.err = s.ensureMember(ctx, m, nil, true); isDown(m) {
 			break
 		}
 	}
 	return nil
+}
+
+// isHeldBeforeChange asks BeforeChange, and gives the member its verdict if that holds it.
+func (s *Set) isHeldBeforeChange(ctx context.Context, m *member) (bool, error) {
+	if s.BeforeChange == nil {
+		return false, nil
+	}
+	verdict, err := s.BeforeChange(ctx, m.key)
+	if err == nil && verdict.State == condition.Met {
+		return false, nil
+	}
+	next := s.Settings.Kind.describe(m.key) + " is next"
+	if verdict.State == condition.Met { // An error outweighs it.
+		verdict = pending("")
+	}
+	verdict.Message = prefixed(next, verdict.Message)
+	m.outcome.verdict = verdict
+	if err != nil {
+		err = fmt.Errorf("%s: %w", next, err)
+	}
+	return true, err
 }
 
 // leavingMember names an object that has left the step and is terminating, if there is one.

@@ -98,6 +98,9 @@ type Set struct {
 	// of its status need not wake the owner.
 	VerdictOnly bool
 
+	// BeforeChange, if set, must report Met before a ready object is changed under OneAtATime.
+	BeforeChange func(context.Context, client.ObjectKey) (condition.Verdict, error)
+
 	// Slots has room for as many objects as all steps of the pass may work on at once.
 	Slots chan struct{}
 	// WantedBy returns the names of the other steps that declare an object of this kind.

@@ -355,6 +355,64 @@ func TestOneAtATime(t *testing.T) {
 	awaitGone(t, configMapAt(o.ns, "a"))
 }
 
+func TestBeforeEachChangeHoldsEachReadyMember(t *testing.T) {
+	o := newOperator(t)
+	clock := o.useFakeClock()
+	var allowed atomic.Value // the name of the member that may change
+	allowed.Store("")
+	step := dependent.Objects("Members", &corev1.ConfigMap{}, from(func(app *App) (members []*corev1.ConfigMap) {
+		for _, name := range []string{"a", "b"} {
+			members = append(members, &corev1.ConfigMap{ObjectMeta: named("", name), Data: map[string]string{"value": app.Spec.Value}})
+		}
+		return members
+	})).OneAtATime().ReadyWhen(condition.Func("up", func(cm *corev1.ConfigMap) condition.Verdict {
+		if cm.Data["down"] != "" {
+			return pending
+		}
+		return met
+	})).BeforeEachChange(func(_ context.Context, _ *App, next client.ObjectKey) (condition.Verdict, error) {
+		switch allowed.Load() {
+		case next.Name:
+			return met, nil
+		case "error":
+			return met, errors.New("no answer")
+		}
+		return condition.Verdict{State: condition.Pending, Message: "still catching up"}, nil
+	}, time.Minute)
+	a, b := configMapAt(o.ns, "a"), configMapAt(o.ns, "b")
+	expect := func(want string) {
+		t.Helper()
+		values := func() string { return get(t, a).Data["value"] + get(t, b).Data["value"] }
+		testbed.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, want, values()) })
+	}
+
+	t.Log("Creation is not held.")
+	app := o.start(step).create(ownerv1.OwnerSpec{Value: "1"})
+	awaitReady(t, app)
+
+	t.Log("Each change is, until a retry finds it allowed.")
+	assert.Contains(t, awaitReason(t, patch(t, app, `{"spec":{"value":"2"}}`), "Members", "Waiting"), "/a is next: still catching up")
+	o.poke(app)
+	expect("11")
+	allowed.Store("a")
+	clock.Step(time.Minute)
+	expect("21")
+	await(t, app, func(c *assert.CollectT, app *App) {
+		assert.Regexp(c, "2 of 2 ready, 1 yet to be changed: .*/b is next", meta.FindStatusCondition(app.Status.Conditions, "Members").Message)
+	})
+	expect("21")
+
+	t.Log("An error holds it too.")
+	allowed.Store("error")
+	clock.Step(time.Minute)
+	assert.Contains(t, awaitReason(t, app, "Members", "CheckFailed"), "/b is next: no answer")
+	expect("21")
+
+	t.Log("A fix still reaches a member that is down.")
+	patch(t, b, `{"data":{"down":"yes"}}`)
+	expect("22")
+}
+
 func TestIfInstalledFollowsItsKindWithNoRightToReadCRDs(t *testing.T) {
 	o := newOperator(t)
 	kind, all := testbed.NewKind("Monitor"), []string{"*"}
