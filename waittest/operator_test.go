@@ -158,6 +158,7 @@ func TestMistakesNameTheirFix(t *testing.T) {
 		},
 		"the scenario is nil": func(t testing.TB) { waittest.KillAtEachWrite(t, nil) },
 		"Parallel is 0":       func(t testing.TB) { waittest.KillAtEachWrite(t, func(testing.TB) {}, waittest.Parallel(0)) },
+		"Sample is -1":        func(t testing.TB) { waittest.KillAtEachWrite(t, func(testing.TB) {}, waittest.Sample(-1)) },
 		"made no write":       func(t testing.TB) { waittest.KillAtEachWrite(t, func(testing.TB) {}) },
 	} {
 		assert.Contains(t, failureOf(t, mistake), want)

@@ -18,6 +18,10 @@ type SweepOption func(*sweep)
 // effect only under a *testing.T.
 func Parallel(n int) SweepOption { return func(s *sweep) { s.parallel = n } }
 
+// Sample makes only n of the runs that kill the operator, spread evenly over its writes.
+// Use it for a quick test of a long scenario. Zero, the default, makes every run.
+func Sample(n int) SweepOption { return func(s *sweep) { s.sample = n } }
+
 // KillAtEachWrite runs the scenario once undisturbed, and then twice for each write
 // that its operator makes. One run kills the operator before the server has that
 // write, and the other before the reply is back. The operator is started again, and
@@ -43,6 +47,9 @@ func KillAtEachWrite(t testing.TB, scenario func(t testing.TB), opts ...SweepOpt
 	if s.parallel < 1 {
 		t.Fatalf("waittest: Parallel is %d: pass 1 or more", s.parallel)
 	}
+	if s.sample < 0 {
+		t.Fatalf("waittest: Sample is %d: pass 1 or more, or 0 for every run", s.sample)
+	}
 
 	undisturbed := &plannedKill{}
 	s.runScenario(t, undisturbed)
@@ -52,6 +59,10 @@ func KillAtEachWrite(t testing.TB, scenario func(t testing.TB), opts ...SweepOpt
 	writes, _ := undisturbed.result()
 	if writes == 0 {
 		t.Fatal("waittest: the scenario's operator made no write: call waittest.Start with the scenario's own t, and wait for the operator's work")
+	}
+	if s.sample > 0 {
+		s.runEach(spread(killsAt(1, writes), s.sample))
+		return
 	}
 	// A run can make more writes than the first did, so go on until one falls short.
 	for first, last := 1, writes; ; first, last = last+1, last+1 {
@@ -65,15 +76,39 @@ type sweep struct {
 	t        testing.TB
 	scenario func(testing.TB)
 	parallel int
+	sample   int
 }
 
 // killAt makes the runs for a range of writes, and reports whether some run got as
 // far as the last of them.
 func (s *sweep) killAt(first, last int) (reachedLast bool) {
+	kills := killsAt(first, last)
+	s.runEach(kills)
+	return slices.ContainsFunc(kills, func(kill *plannedKill) bool {
+		writes, _ := kill.result()
+		return writes >= last
+	})
+}
+
+func killsAt(first, last int) []*plannedKill {
 	var kills []*plannedKill
 	for write := first; write <= last; write++ {
 		kills = append(kills, &plannedKill{write: write}, &plannedKill{write: write, afterWrite: true})
 	}
+	return kills
+}
+
+// spread cuts the kills into n stretches, and picks the middle one of each.
+func spread(kills []*plannedKill, n int) []*plannedKill {
+	picked := make([]*plannedKill, min(n, len(kills)))
+	for i := range picked {
+		picked[i] = kills[(2*i+1)*len(kills)/(2*len(picked))]
+	}
+	return picked
+}
+
+// runEach runs the scenario for each kill, and starts no more after a failure.
+func (s *sweep) runEach(kills []*plannedKill) {
 	var running sync.WaitGroup
 	slots := make(chan struct{}, s.parallel)
 	parent, hasSubtests := s.t.(*testing.T)
@@ -93,10 +128,6 @@ func (s *sweep) killAt(first, last int) (reachedLast bool) {
 		})
 	}
 	running.Wait()
-	return slices.ContainsFunc(kills, func(kill *plannedKill) bool {
-		writes, _ := kill.result()
-		return writes >= last
-	})
 }
 
 func (s *sweep) runScenario(t testing.TB, kill *plannedKill) {

@@ -3,6 +3,7 @@ package waittest_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -110,4 +111,28 @@ func TestSweepKillsOnBothSidesOfEachWrite(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []int{0, 1, 1, 2, 2}, incomplete)
 	assert.Contains(t, storedAtRestart, 3)
+}
+
+func TestSampleSpreadsItsRunsOverTheWrites(t *testing.T) {
+	t.Parallel()
+	for sample, want := range map[int][]string{
+		2: {"", "/after_write_1", "/before_write_3"},
+		9: {"", "/before_write_1", "/after_write_1", "/before_write_2", "/after_write_2", "/before_write_3", "/after_write_3"},
+	} {
+		t.Run(fmt.Sprint(sample), func(parent *testing.T) {
+			var runs []string
+			waittest.KillAtEachWrite(parent, func(t testing.TB) {
+				runs = append(runs, strings.TrimPrefix(t.Name(), parent.Name()))
+				op := waittest.Start(t, configOf(func(ctx context.Context, c client.Client, owner *ownerv1.Owner) (ctrl.Result, error) {
+					if len(owner.Status.Note) == 3 {
+						return ctrl.Result{}, nil
+					}
+					owner.Status.Note += "x"
+					return ctrl.Result{}, c.Status().Update(ctx, owner)
+				}))
+				op.Await(hasNote(createOwner(t, op), "xxx"))
+			}, waittest.Sample(sample))
+			assert.Equal(parent, want, runs)
+		})
+	}
 }
