@@ -15,28 +15,40 @@ import (
 	"github.com/kubewait/kubewait/test/envtest"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m, envtest.Options{}) }
+func TestMain(m *testing.M) {
+	serveAsEditor()
+	testbed.Main(m, envtest.Options{})
+}
 
 // A row fails by itself if either side gets a wrong result, so running it is a check too.
 func TestEveryRowRunsAndCountsRight(t *testing.T) {
-	s, err := parseSettings(strings.Fields("-repeats 1 -sample 1ms -step 1ms -items 2,4 -owners 3 -waits 2,4 -wakes 2 -idle 200ms -period 200ms"), io.Discard)
+	s, err := parseSettings(strings.Fields("-repeats 1 -sample 1ms -step 1ms -items 2,4 -applied 4 -owners 3 -crowd 4 -changes 5 -ticks 5 "+
+		"-selected 3,6 -overdue 4 -spread 400ms -restarted 2 -secrets 3 -waits 2,4 -apart 2 -wakes 2 -idle 200ms -period 200ms"), io.Discard)
 	require.NoError(t, err)
-	wantLines := map[string]int{"ready": 4, "until": 2, "workflow": 4, "external": 1, "linear": 3, "requests": 3, "waits": 23}
+	wantLines := map[string]int{
+		"ready": 4, "until": 2, "workflow": 4, "external": 1, "linear": 3, "apply": 3, "requests": 3, "busy": 10,
+		"unmet": 1, "ticks": 3, "selection": 6, "overdue": 2, "restart": 3, "secrets": 6, "waits": 24,
+	}
 	ours := map[string]float64{}
 	for _, r := range s.rows {
-		var measured table
+		var printed strings.Builder
+		measured := table{out: &printed}
 		require.NoError(t, r.measure(t.Context(), s, &measured), r.name)
-		assert.Len(t, measured.lines, wantLines[r.name], r.name)
+		measured.flush()
+		const headerLines = 2
+		assert.Equal(t, wantLines[r.name], strings.Count(printed.String(), "\n")-headerLines, r.name)
 		for _, l := range measured.lines {
 			ours[l.work] = l.ours[0]
 		}
 	}
+	// These counts are the same however slow the machine is.
 	for work, want := range map[string]float64{
-		"settled workflow, 20 objects in a chain: requests":   0,
-		"settled workflow, 20 objects side by side: requests": 0,
-		"requests per owner, creation to met":                 3, // Two writes, and the read that would notice a limited cache.
-		"4 waits: idle, reconciles a minute":                  0,
-		"4 waits: idle, requests a minute":                    0,
+		"settled workflow, 20 objects in a chain: requests":      0,
+		"settled workflow, 20 objects side by side: requests":    0,
+		"4 met waits on one object become unmet: uncached reads": 1,
+		"requests per owner, creation to met":                    3, // Two writes, and the read that would notice a limited cache.
+		"4 waits: idle, reconciles a minute":                     0,
+		"4 waits: idle, requests a minute":                       0,
 	} {
 		require.Contains(t, ours, work)
 		assert.InDelta(t, want, ours[work], 0, work)

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,7 +27,7 @@ import (
 const (
 	workers = 10
 	// patience bounds a wait for something that must happen.
-	patience = 5 * time.Minute
+	patience = 15 * time.Minute
 )
 
 // A process stands for one operator: a manager with a cache and a connection of its own.
@@ -38,13 +37,8 @@ type process struct {
 	stop func() error
 }
 
-// traffic is counted, not recorded, so that it leaves nothing on the heap. Events are not among the requests.
-type traffic struct{ requests, events, unanswered atomic.Int64 }
-
-func (t *traffic) sent() int64 { return t.requests.Load() + t.events.Load() }
-
-// startProcess caches the namespace, or the whole cluster for "".
-func startProcess(ctx context.Context, namespace string, setUp func(manager.Manager) error) (*process, error) {
+// startProcess caches the namespaces, or the whole cluster if there are none.
+func startProcess(ctx context.Context, namespaces []string, setUp func(manager.Manager) error) (*process, error) {
 	// The connection outlives the process by minutes, so it must not refer to it.
 	counts := &traffic{}
 	p := &process{traffic: counts}
@@ -53,11 +47,15 @@ func startProcess(ctx context.Context, namespace string, setUp func(manager.Mana
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return counting{next, counts} })
 	options := manager.Options{
 		Scheme:     testbed.Scheme,
+		Cache:      cache.Options{DefaultTransform: slimMetadata},
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: workers},
 	}
-	if namespace != "" {
-		options.Cache.DefaultNamespaces = map[string]cache.Config{namespace: {}}
+	if len(namespaces) > 0 {
+		options.Cache.DefaultNamespaces = map[string]cache.Config{}
+	}
+	for _, namespace := range namespaces {
+		options.Cache.DefaultNamespaces[namespace] = cache.Config{}
 	}
 	var err error
 	if p.Manager, err = manager.New(cfg, options); err != nil {
@@ -84,22 +82,6 @@ func startProcess(ctx context.Context, namespace string, setUp func(manager.Mana
 
 // stopInto is for defer.
 func (p *process) stopInto(err *error) { *err = errors.Join(*err, p.stop()) }
-
-type counting struct {
-	next http.RoundTripper
-	*traffic
-}
-
-func (c counting) RoundTrip(req *http.Request) (*http.Response, error) {
-	if strings.HasPrefix(req.URL.Path, "/apis/events.k8s.io/") {
-		c.events.Add(1)
-	} else {
-		c.requests.Add(1)
-	}
-	c.unanswered.Add(1)
-	defer c.unanswered.Add(-1)
-	return c.next.RoundTrip(req)
-}
 
 func newNamespace(ctx context.Context) (string, error) {
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "bench-"}}

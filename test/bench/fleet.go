@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -12,33 +13,69 @@ import (
 // lull is how long an operator must do nothing to count as at rest.
 const lull = 300 * time.Millisecond
 
-// A fleet is a namespace of owners, each waiting for a ConfigMap of its own, and
-// the operator that serves it.
+// A fleet is some owners, and the operator that serves them.
 type fleet struct {
 	namespace string
 	size      int
-	operator  operator
+	// The last shared of the owners are in sharedNamespace, which another fleet has too.
+	shared          int
+	sharedNamespace string
+	operator        operator
 	*journal
 	*process
 }
 
-// newFleets returns kubewait's fleet and its peer's, empty and not running.
-func newFleets(ctx context.Context, size int) ([2]*fleet, error) {
-	fleets := [2]*fleet{{operator: withKubewait}, {operator: withWatches}}
-	for _, f := range fleets {
-		namespace, err := newNamespace(ctx)
-		if err != nil {
+// newFleet returns a fleet that is empty and not running.
+func newFleet(ctx context.Context, size int, op operator) (*fleet, error) {
+	namespace, err := newNamespace(ctx)
+	return &fleet{namespace: namespace, size: size, operator: op, journal: newJournal(size)}, err
+}
+
+// withFleet calls use with a new fleet, and then halts that.
+func withFleet(ctx context.Context, size int, op operator, use func(*fleet) error) (err error) {
+	f, err := newFleet(ctx, size, op)
+	if err != nil {
+		return err
+	}
+	defer f.haltInto(&err)
+	return use(f)
+}
+
+// newFleets returns kubewait's fleet and its peer's, whose owners each wait for a ConfigMap of their own.
+func newFleets(ctx context.Context, size int) (fleets [2]*fleet, err error) {
+	for i, op := range []operator{withKubewait, withWatches} {
+		if fleets[i], err = newFleet(ctx, size, op); err != nil {
 			return fleets, err
 		}
-		f.namespace, f.size, f.journal = namespace, size, newJournal(size)
 	}
 	return fleets, nil
 }
 
+func (f *fleet) namespaceOf(owner int) string {
+	if owner >= f.size-f.shared {
+		return f.sharedNamespace
+	}
+	return f.namespace
+}
+
 func (f *fleet) start(ctx context.Context) (err error) {
-	j := f.journal
-	f.process, err = startProcess(ctx, f.namespace, func(mgr manager.Manager) error { return f.operator(ctx, mgr, j) })
+	j, namespaces := f.journal, []string{f.namespace}
+	if f.shared > 0 {
+		namespaces = append(namespaces, f.sharedNamespace)
+	}
+	f.process, err = startProcess(ctx, namespaces, func(mgr manager.Manager) error { return f.operator(ctx, mgr, j) })
 	return err
+}
+
+// startWaiting creates the owners and starts the operator, and returns once all of them wait.
+func (f *fleet) startWaiting(ctx context.Context) error {
+	if err := f.createOwners(ctx, 0, f.size); err != nil {
+		return err
+	}
+	if err := f.start(ctx); err != nil {
+		return err
+	}
+	return f.rest(ctx, f.size, 0)
 }
 
 // halt stops the operator, if it runs, and forgets all about it.
@@ -51,19 +88,31 @@ func (f *fleet) halt() error {
 	return stop()
 }
 
-// populate creates the owners with numbers in [from, to), and returns once all up to there wait.
-func (f *fleet) populate(ctx context.Context, from, to int) error {
+// haltInto is for defer.
+func (f *fleet) haltInto(err *error) { *err = errors.Join(*err, f.halt()) }
+
+// createOwners creates those with numbers in [from, to).
+func (f *fleet) createOwners(ctx context.Context, from, to int) error {
+	return inParallel(ctx, to-from, func(ctx context.Context, i int) error {
+		_, err := createOwner(ctx, f.namespaceOf(from+i), from+i)
+		return err
+	})
+}
+
+// createWithFlags is createOwners, with a ConfigMap for each.
+func (f *fleet) createWithFlags(ctx context.Context, from, to int) error {
 	err := inParallel(ctx, to-from, func(ctx context.Context, i int) error {
-		return testbed.Client().Create(ctx, newFlag(f.namespace, subjectName(from+i), false))
+		return testbed.Client().Create(ctx, newFlag(f.namespaceOf(from+i), subjectName(from+i), false))
 	})
 	if err != nil {
 		return err
 	}
-	err = inParallel(ctx, to-from, func(ctx context.Context, i int) error {
-		_, err := createOwner(ctx, f.namespace, from+i)
-		return err
-	})
-	if err != nil {
+	return f.createOwners(ctx, from, to)
+}
+
+// populate is createWithFlags, and returns once all owners up to there wait.
+func (f *fleet) populate(ctx context.Context, from, to int) error {
+	if err := f.createWithFlags(ctx, from, to); err != nil {
 		return err
 	}
 	return f.rest(ctx, to, 0)

@@ -17,7 +17,7 @@ import (
 // A journal is what an operator tells the benchmark. It has room for every owner
 // from the start, so that it adds nothing to the heap that is measured.
 type journal struct {
-	reconciles atomic.Int64
+	reconciles, evaluations atomic.Int64
 	// progress is signalled when a reconcile ends.
 	progress chan struct{}
 
@@ -28,7 +28,7 @@ type journal struct {
 }
 
 type entry struct {
-	// status is that of the condition which the owner's last reconcile began with.
+	// status is as the owner's last reconcile has noted it.
 	status metav1.ConditionStatus
 	// The times are those of the latest wake.
 	sent, checked, proceeded time.Time
@@ -45,18 +45,30 @@ func (j *journal) reconciling(owner *ownerv1.Owner) (done func()) {
 	if c := meta.FindStatusCondition(owner.Status.Conditions, waitName); c != nil {
 		status = c.Status
 	}
-	return func() {
-		j.edit(numberOf(owner.Name), func(e *entry) {
-			if e.status != "" {
-				j.settled[e.status]--
-			}
-			e.status = status
-			j.settled[status]++
-		})
-		select {
-		case j.progress <- struct{}{}:
-		default:
+	return func() { j.setStatus(owner, status) }
+}
+
+// reconciled notes a reconcile of an operator that does not see its own status write.
+func (j *journal) reconciled(owner *ownerv1.Owner, proceeded bool) {
+	j.reconciles.Add(1)
+	if proceeded {
+		j.setStatus(owner, metav1.ConditionTrue)
+	} else {
+		j.setStatus(owner, metav1.ConditionFalse)
+	}
+}
+
+func (j *journal) setStatus(owner *ownerv1.Owner, status metav1.ConditionStatus) {
+	j.edit(numberOf(owner.Name), func(e *entry) {
+		if e.status != "" {
+			j.settled[e.status]--
 		}
+		e.status = status
+		j.settled[status]++
+	})
+	select {
+	case j.progress <- struct{}{}:
+	default:
 	}
 }
 
@@ -89,7 +101,7 @@ func (j *journal) edit(i int, change func(*entry)) {
 	change(&j.entries[i])
 }
 
-// await returns once the operator has read back the conditions of so many waiting and met owners.
+// await returns once the operator has noted so many waiting and met owners.
 func (j *journal) await(ctx context.Context, waiting, met int) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()

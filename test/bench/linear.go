@@ -65,14 +65,16 @@ func (r *rig) manySteps(ctx context.Context, n int) (workload, error) {
 }
 
 func (r *rig) manyObjects(ctx context.Context, n int) (workload, error) {
-	return r.deployWorkflow(ctx, []step{
-		dependent.Objects("Flags", &corev1.ConfigMap{}, func(_ context.Context, owner *ownerv1.Owner) ([]*corev1.ConfigMap, error) {
-			flags := make([]*corev1.ConfigMap, n)
-			for i := range flags {
-				flags[i] = newFlag(owner.Namespace, subjectName(i), true)
-			}
-			return flags, nil
-		}),
+	return r.deployWorkflow(ctx, []step{flagsStep(n)})
+}
+
+func flagsStep(n int) step {
+	return dependent.Objects("Flags", &corev1.ConfigMap{}, func(_ context.Context, owner *ownerv1.Owner) ([]*corev1.ConfigMap, error) {
+		flags := make([]*corev1.ConfigMap, n)
+		for i := range flags {
+			flags[i] = newFlag(owner.Namespace, subjectName(i), true)
+		}
+		return flags, nil
 	})
 }
 

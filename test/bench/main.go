@@ -34,11 +34,20 @@ var rows = []row{
 	{"workflow", true, measureWorkflow},
 	{"external", true, measureExternal},
 	{"linear", true, measureLinear},
+	{"apply", true, measureApply},
 	{"requests", true, measureRequests},
+	{"busy", true, measureBusy},
+	{"unmet", true, measureUnmet},
+	{"ticks", true, measureTicks},
+	{"selection", true, measureSelection},
+	{"overdue", true, measureOverdue},
+	{"restart", true, measureRestart},
+	{"secrets", true, measureSecrets},
 	{"waits", true, measureWaits},
 }
 
 func main() {
+	serveAsEditor()
 	s, err := parseSettings(os.Args[1:], os.Stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return
@@ -50,7 +59,7 @@ func main() {
 	}
 }
 
-// report prints the table, or as much of it as was measured before an error.
+// report prints each row's lines as soon as they are measured.
 func report(s *settings, out io.Writer) (err error) {
 	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer cancel()
@@ -73,16 +82,17 @@ func report(s *settings, out io.Writer) (err error) {
 		defer pprof.StopCPUProfile()
 	}
 
-	var t table
+	t := table{out: out}
 	began := time.Now()
 	for _, r := range s.rows {
 		log.Printf("measuring %s", r.name)
-		if err = r.measure(ctx, s, &t); err != nil {
+		err = r.measure(ctx, s, &t)
+		if t.flush(); err != nil {
 			err = fmt.Errorf("row %s: %w", r.name, err)
 			break
 		}
 	}
-	fmt.Fprintf(out, "%s\n%s %s/%s, %d CPUs, %v\n", &t, runtime.Version(), runtime.GOOS, runtime.GOARCH,
+	fmt.Fprintf(out, "\n%s %s/%s, %d CPUs, %v\n", runtime.Version(), runtime.GOOS, runtime.GOARCH,
 		runtime.GOMAXPROCS(0), time.Since(began).Round(time.Second))
 	return err
 }

@@ -68,15 +68,13 @@ func rollOut(ctx context.Context, namespace string) error {
 	if err := testbed.Client().List(ctx, &list, client.InNamespace(namespace)); err != nil {
 		return err
 	}
-	for _, d := range list.Items {
-		if deploymentReady(&d) {
-			continue
+	return inParallel(ctx, len(list.Items), func(ctx context.Context, i int) error {
+		d := &list.Items[i]
+		if deploymentReady(d) {
+			return nil
 		}
 		n := *d.Spec.Replicas
 		d.Status = appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n, AvailableReplicas: n}
-		if err := testbed.Client().Status().Update(ctx, &d); err != nil {
-			return err
-		}
-	}
-	return nil
+		return testbed.Client().Status().Update(ctx, d)
+	})
 }

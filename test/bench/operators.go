@@ -26,8 +26,8 @@ const (
 	watchesName = "field index + Watches"
 )
 
-// An operator has each owner wait for the ConfigMap that it names, and says in a
-// status condition how that stands.
+// An operator adds its controller to a manager. Those in this file have each owner wait
+// for the ConfigMap that it names, and say in a status condition how that stands.
 type operator func(context.Context, manager.Manager, *journal) error
 
 // withKubewait also keeps a deadline, metrics and Events, which its peers do not.
@@ -58,16 +58,7 @@ func withWatches(ctx context.Context, mgr manager.Manager, j *journal) error {
 	}
 	c := mgr.GetClient()
 	waitingFor := func(ctx context.Context, flag client.Object) []reconcile.Request {
-		var owners ownerv1.OwnerList
-		err := c.List(ctx, &owners, client.InNamespace(flag.GetNamespace()), client.MatchingFields{targetField: flag.GetName()}, client.UnsafeDisableDeepCopy)
-		if err != nil {
-			return nil
-		}
-		requests := make([]reconcile.Request, len(owners.Items))
-		for i := range owners.Items {
-			requests[i].NamespacedName = client.ObjectKeyFromObject(&owners.Items[i])
-		}
-		return requests
+		return requestsFor(ctx, c, client.InNamespace(flag.GetNamespace()), client.MatchingFields{targetField: flag.GetName()}, client.UnsafeDisableDeepCopy)
 	}
 	return ctrl.NewControllerManagedBy(mgr).For(&ownerv1.Owner{}).
 		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(waitingFor), builder.WithPredicates(predicate.ResourceVersionChangedPredicate{})).
@@ -80,8 +71,6 @@ func withRequeueAfter(period time.Duration) operator {
 	}
 }
 
-// byHand writes only when the condition changes, under the lock that keeps other
-// controllers' conditions.
 func byHand(c client.Client, j *journal, requeueAfter time.Duration) reconcile.Reconciler {
 	return reconcile.AsReconciler(c, reconcileFunc(func(ctx context.Context, owner *ownerv1.Owner) (reconcile.Result, error) {
 		defer j.reconciling(owner)()
@@ -91,18 +80,10 @@ func byHand(c client.Client, j *journal, requeueAfter time.Duration) reconcile.R
 			return reconcile.Result{}, err
 		}
 		ready := err == nil && j.check(&flag)
-		want := metav1.Condition{Type: waitName, Status: metav1.ConditionFalse, Reason: "Waiting", Message: "the ConfigMap is not ready", ObservedGeneration: owner.Generation}
-		if ready {
-			want.Status, want.Reason, want.Message = metav1.ConditionTrue, "Met", "the ConfigMap is ready"
-		}
-		if have := meta.FindStatusCondition(owner.Status.Conditions, waitName); have == nil || have.Status != want.Status || have.ObservedGeneration != owner.Generation {
-			patch := client.MergeFromWithOptions(owner.DeepCopy(), client.MergeFromWithOptimisticLock{})
-			meta.SetStatusCondition(&owner.Status.Conditions, want)
-			if err := c.Status().Patch(ctx, owner, patch); apierrors.IsConflict(err) {
-				return reconcile.Result{}, nil // The newer owner brings its own event.
-			} else if err != nil {
-				return reconcile.Result{}, err
-			}
+		if err := saveCondition(ctx, c, owner, ready); apierrors.IsConflict(err) {
+			return reconcile.Result{}, nil // The newer owner brings its own event.
+		} else if err != nil {
+			return reconcile.Result{}, err
 		}
 		if !ready {
 			return reconcile.Result{RequeueAfter: requeueAfter}, nil
@@ -110,6 +91,40 @@ func byHand(c client.Client, j *journal, requeueAfter time.Duration) reconcile.R
 		j.proceed(owner)
 		return reconcile.Result{}, nil
 	}))
+}
+
+// saveCondition writes only when the condition changes, under the lock that keeps other
+// controllers' conditions.
+func saveCondition(ctx context.Context, c client.Client, owner *ownerv1.Owner, ready bool) error {
+	want := metav1.Condition{Type: waitName, Status: metav1.ConditionFalse, Reason: "Waiting", Message: "the subject is not ready", ObservedGeneration: owner.Generation}
+	if ready {
+		want.Status, want.Reason, want.Message = metav1.ConditionTrue, "Met", "the subject is ready"
+	}
+	if have := meta.FindStatusCondition(owner.Status.Conditions, waitName); have != nil && have.Status == want.Status && have.ObservedGeneration == owner.Generation {
+		return nil
+	}
+	patch := client.MergeFromWithOptions(owner.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	meta.SetStatusCondition(&owner.Status.Conditions, want)
+	return c.Status().Patch(ctx, owner, patch)
+}
+
+func requestsFor(ctx context.Context, c client.Client, opts ...client.ListOption) []reconcile.Request {
+	var owners ownerv1.OwnerList
+	if err := c.List(ctx, &owners, opts...); err != nil {
+		return nil
+	}
+	requests := make([]reconcile.Request, len(owners.Items))
+	for i := range owners.Items {
+		requests[i].NamespacedName = client.ObjectKeyFromObject(&owners.Items[i])
+	}
+	return requests
+}
+
+// enqueueNamespace wakes all owners in an object's namespace.
+func enqueueNamespace(c client.Client) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
+		return requestsFor(ctx, c, client.InNamespace(obj.GetNamespace()), client.UnsafeDisableDeepCopy)
+	})
 }
 
 type reconcileFunc func(context.Context, *ownerv1.Owner) (reconcile.Result, error)

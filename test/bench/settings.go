@@ -13,30 +13,42 @@ import (
 
 // settings are the command's flags. Their defaults give the table in the docs.
 type settings struct {
-	rows                       []row
-	repeats, wakes, owners     int
-	waits, items               sizes
-	sample, step, idle, period time.Duration
-	cpuProfile, heapProfile    string
+	rows                               []row
+	repeats, wakes, owners, apart      int
+	crowd, changes, ticks              int
+	applied, overdue, secrets          int
+	waits, items, selected, restarted  sizes
+	sample, step, idle, period, spread time.Duration
+	cpuProfile, heapProfile            string
 }
 
 // parseSettings reports a mistake to usage, as well as returning it.
 func parseSettings(args []string, usage io.Writer) (*settings, error) {
-	s := &settings{rows: rows, waits: sizes{2000, 20000}, items: sizes{100, 1000}}
+	s := &settings{rows: rows, waits: sizes{2000, 100000}, items: sizes{100, 1000}, selected: sizes{1000, 10000}, restarted: sizes{250, 2500}}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	flags.Func("rows", "the `names` to measure (default "+rowNames()+")", s.choose)
-	flags.IntVar(&s.repeats, "repeats", 5, "how often each figure is measured")
+	flags.IntVar(&s.repeats, "repeats", 3, "how often each figure is measured")
 	flags.DurationVar(&s.sample, "sample", 300*time.Millisecond, "how long one side runs in one repeat, where CPU time is measured")
 	flags.DurationVar(&s.step, "step", 200*time.Millisecond, "row external: how long a step takes")
 	flags.Var(&s.items, "items", "row linear: the `sizes` of a pass")
+	flags.IntVar(&s.applied, "applied", 1000, "row apply: the objects of the step")
 	flags.IntVar(&s.owners, "owners", 100, "row requests: the owners in one repeat")
+	flags.IntVar(&s.crowd, "crowd", 200, "rows busy and unmet: the owners that await one object")
+	flags.IntVar(&s.changes, "changes", 100, "row busy: how often another key changes")
+	flags.IntVar(&s.ticks, "ticks", 50, "row ticks: how often the status changes before it is ready")
+	flags.Var(&s.selected, "selected", "row selection: the `sizes` of the selection")
+	flags.IntVar(&s.overdue, "overdue", 1000, "row overdue: the owners")
+	flags.DurationVar(&s.spread, "spread", 20*time.Second, "row overdue: the most that jitter adds to a delay")
+	flags.Var(&s.restarted, "restarted", "row restart: the `sizes` of the fleet")
+	flags.IntVar(&s.secrets, "secrets", 2000, "row secrets: how many there are")
 	flags.Var(&s.waits, "waits", "row waits: the `sizes` of the fleet")
-	flags.IntVar(&s.wakes, "wakes", 2000, "row waits: the updates in one repeat")
+	flags.IntVar(&s.apart, "apart", 2000, "row waits: the owners that each side has to itself; the two share the rest")
+	flags.IntVar(&s.wakes, "wakes", 500, "row waits: the updates in one repeat")
 	flags.DurationVar(&s.idle, "idle", 35*time.Second, "row waits: how long the fleet is watched at rest")
 	flags.DurationVar(&s.period, "period", 5*time.Second, "row waits: the RequeueAfter of the polling peer")
 	flags.StringVar(&s.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole run to this `file`")
-	flags.StringVar(&s.heapProfile, "heapprofile", "", "row waits: write a heap profile of the last fleet, as created, to this `file`")
+	flags.StringVar(&s.heapProfile, "heapprofile", "", "row waits: write a heap profile of the last fleets, as created, to this `file`")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
@@ -44,7 +56,8 @@ func parseSettings(args []string, usage io.Writer) (*settings, error) {
 	switch {
 	case flags.NArg() > 0:
 		err = fmt.Errorf("unexpected argument %q: choose rows with -rows", flags.Arg(0))
-	case min(s.repeats, s.wakes, s.owners) < 1 || min(s.sample, s.step, s.idle, s.period) <= 0:
+	case min(s.repeats, s.wakes, s.owners, s.apart, s.crowd, s.changes, s.ticks, s.applied, s.overdue, s.secrets) < 1,
+		min(s.sample, s.step, s.idle, s.period, s.spread) <= 0:
 		err = errors.New("a count or a duration is not positive: see -help for the defaults")
 	default:
 		return s, nil

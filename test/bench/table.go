@@ -2,14 +2,19 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 // A table holds its lines in the order of their first sample.
-type table struct{ lines []*line }
+type table struct {
+	lines []*line
+	// out has been given the first printed of them.
+	out     io.Writer
+	printed int
+}
 
 // A line compares kubewait with one peer, once for each repeat.
 type line struct {
@@ -33,15 +38,17 @@ func (t *table) add(h heading, ours, theirs float64) {
 	l.ours, l.theirs = append(l.ours, ours), append(l.theirs, theirs)
 }
 
-func (t *table) String() string {
-	var b strings.Builder
-	b.WriteString("| work | peer | kubewait | the peer | compared (range) | target | holds |\n|---|---|--:|--:|---|---|---|\n")
-	for _, l := range t.lines {
+// flush prints the lines that have been added since its last call. They must be complete.
+func (t *table) flush() {
+	for ; t.printed < len(t.lines); t.printed++ {
+		if t.printed == 0 {
+			fmt.Fprint(t.out, "| work | peer | kubewait | the peer | compared (range) | target | holds |\n|---|---|--:|--:|---|---|---|\n")
+		}
+		l := t.lines[t.printed]
 		compared, holds := l.judge()
-		fmt.Fprintf(&b, "| %s | %s | %s | %s | %s | %s | %s |\n",
+		fmt.Fprintf(t.out, "| %s | %s | %s | %s | %s | %s | %s |\n",
 			l.work, l.peer, l.unit(median(l.ours)), l.unit(median(l.theirs)), compared, l.target.text, holds)
 	}
-	return b.String()
 }
 
 // judge compares within each repeat, so that a change of load between repeats cancels out.
@@ -91,6 +98,8 @@ func nanoseconds(v float64) string {
 }
 
 func bytes(v float64) string { return grouped(int(math.Round(v))) + " B" }
+
+func megabytes(v float64) string { return number(v/1e6) + " MB" }
 
 func times(v float64) string { return number(v) + "×" }
 

@@ -20,6 +20,8 @@ func TestALineIsJudgedRepeatByRepeat(t *testing.T) {
 		{oneKiBMore, []float64{3025}, []float64{2000}, "1,025 B (once)", "**no**"},
 		{none, []float64{0, 0, 0.004}, []float64{5, 5, 5}, "0 (0 to 0.004)", "**no**"},
 		{noMore, []float64{2, 2}, []float64{2, 3}, "-0.50 (-1.00 to 0)", "yes"},
+		{upTo(4), []float64{4, 4, 5}, []float64{2, 2, 2}, "4.00 (4.00 to 5.00)", "**no**"},
+		{upToMegabytes(5), []float64{4.5e6}, []float64{2e6}, "4.50 MB (once)", "yes"},
 		{ratio, []float64{6}, []float64{2}, "3.00× (once)", ""},
 		{target{}, []float64{1}, []float64{2}, "", ""},
 	} {

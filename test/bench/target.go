@@ -29,6 +29,20 @@ func fasterBy(factor float64) target {
 	}
 }
 
+// upTo limits a count.
+func upTo(limit int) target {
+	t := none
+	t.text = "≤ " + grouped(limit)
+	t.holds = func(count float64) bool { return count <= float64(limit) }
+	return t
+}
+
+func upToMegabytes(limit int) target {
+	t := upTo(limit * 1e6)
+	t.text, t.unit = fmt.Sprintf("≤ %d MB", limit), megabytes
+	return t
+}
+
 var (
 	// ratio compares, and asks for nothing.
 	ratio = target{

@@ -44,8 +44,9 @@ func (e *fleetRun) measureWake(ctx context.Context) error {
 	return nil
 }
 
+// drawOwners picks among those that each fleet has to itself.
 func (e *fleetRun) drawOwners(n int) []int {
-	size := e.fleets[0].size
+	size := e.fleets[0].size - e.fleets[0].shared
 	return e.random.Perm(size)[:min(n, size)]
 }
 

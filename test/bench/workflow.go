@@ -16,8 +16,12 @@ import (
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 )
 
-// passesCounted is how many passes the requests of one repeat are counted over.
-const passesCounted = 100
+const (
+	workflowName       = "bench.kubewait.example/app"
+	createOrUpdateName = "`CreateOrUpdate`"
+	// passesCounted is how many passes the requests of one repeat are counted over.
+	passesCounted = 100
+)
 
 type step = dependent.Node[*ownerv1.Owner]
 
@@ -29,11 +33,11 @@ type part struct {
 
 // newPart gives both sides the same shape function. isReady may be nil.
 func newPart[T any, P pointerTo[T]](name string, shape func(P), isReady func(P) bool) part {
-	objectName := strings.ToLower(name)
+	suffix := "-" + strings.ToLower(name)
 	blank := func(owner *ownerv1.Owner) P {
 		obj := P(new(T))
 		obj.SetNamespace(owner.Namespace)
-		obj.SetName(objectName)
+		obj.SetName(owner.Name + suffix)
 		return obj
 	}
 	return part{
@@ -58,6 +62,15 @@ func newPart[T any, P pointerTo[T]](name string, shape func(P), isReady func(P) 
 	}
 }
 
+func createOrUpdateAll(ctx context.Context, c client.Client, owner *ownerv1.Owner, parts []part) error {
+	for _, p := range parts {
+		if err := p.createOrUpdate(ctx, c, owner); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // application is five services of four objects each.
 func application() []part {
 	var parts []part
@@ -78,6 +91,7 @@ func shapeConfig(c *corev1.ConfigMap) {
 func shapeSecret(s *corev1.Secret) { s.Data = map[string][]byte{"token": []byte("not a real token")} }
 
 func shapeService(s *corev1.Service) {
+	s.Spec.ClusterIP = corev1.ClusterIPNone
 	s.Spec.Selector = map[string]string{"app": s.Name}
 	s.Spec.Ports = []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(8080), Protocol: corev1.ProtocolTCP}}
 }
@@ -92,12 +106,7 @@ func measureWorkflow(ctx context.Context, s *settings, t *table) (err error) {
 	defer r.stopInto(&err)
 	parts := application()
 	theirs, err := r.deploy(ctx, func(ctx context.Context, owner *ownerv1.Owner) error {
-		for _, p := range parts {
-			if err := p.createOrUpdate(ctx, r.GetClient(), owner); err != nil {
-				return err
-			}
-		}
-		return nil
+		return createOrUpdateAll(ctx, r.GetClient(), owner, parts)
 	})
 	if err != nil {
 		return err
@@ -115,7 +124,7 @@ func measureWorkflow(ctx context.Context, s *settings, t *table) (err error) {
 			return err
 		}
 		work := fmt.Sprintf("settled workflow, %d objects %s: ", len(parts), layout.name)
-		h := heading{work: work + "CPU", peer: "`CreateOrUpdate` chain", target: atMost(1)}
+		h := heading{work: work + "CPU", peer: createOrUpdateName, target: atMost(1)}
 		if err := compareCPU(ctx, s, t, h, ours, theirs); err != nil {
 			return err
 		}
@@ -144,7 +153,7 @@ func (r *rig) requestsPerRun(w workload) (float64, error) {
 }
 
 func (r *rig) workflow(steps []step) (pass, error) {
-	flow, err := dependent.NewWorkflow(r.waiter, dependent.Config{Name: "bench.kubewait.example/app"}, steps...)
+	flow, err := dependent.NewWorkflow(r.waiter, dependent.Config{Name: workflowName}, steps...)
 	return func(ctx context.Context, owner *ownerv1.Owner) error {
 		report := flow.Reconcile(ctx, owner)
 		if report.Proceed() {
