@@ -29,7 +29,7 @@ type cluster struct{ user, operator *rest.Config }
 func (s *Stage) embed(ctx context.Context, e Example, m manifests, scheme *runtime.Scheme) (c cluster, err error) {
 	s.timeline.note("Starting etcd and kube-apiserver on loopback.")
 	plane, err := envtest.Start(ctx, envtest.Options{CRDs: m.crds, ControllerManager: e.Workloads, PodFate: e.PodFate})
-	if errors.Is(err, envtest.ErrNoControllerManager) {
+	if errors.Is(err, envtest.ErrNoControllerManager) && !e.NoSimulation {
 		s.timeline.note("kube-controller-manager is not installed, so the workloads' status is simulated.")
 		s.Simulate = true
 		plane, err = envtest.Start(ctx, envtest.Options{CRDs: m.crds})

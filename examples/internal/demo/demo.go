@@ -38,6 +38,8 @@ type Example struct {
 	// Workloads asks the embedded control plane for the real workload
 	// controllers. If they cannot be had, Stage.Simulate is set.
 	Workloads bool
+	// NoSimulation makes it an error if the workload controllers cannot be had.
+	NoSimulation bool
 	// PodFate is passed to the embedded control plane, with Workloads.
 	PodFate func(*corev1.Pod) envtest.Fate
 	// Play adds the operator to Stage.Manager, starts it, and acts out the story.

@@ -1,0 +1,67 @@
+package scenario
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/kubewait/kubewait/condition"
+	v1 "github.com/kubewait/kubewait/examples/database/api/v1"
+	"github.com/kubewait/kubewait/examples/database/store"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+// RunTakeover has the former operator create a Database, and the next one, a workflow, take it
+// through the rest of its life.
+func RunTakeover(t *testing.T, server *rest.Config, former, next Setup) {
+	// takeOver stops the former operator, calls meanwhile, and starts the next.
+	begin := func(t testing.TB) (u *user, takeOver func(meanwhile func())) {
+		current := former
+		u = newUser(t, server, func(mgr ctrl.Manager, config store.Config) error { return current(mgr, config) }, patient)
+		u.create(v1.DatabaseSpec{Image: "store:1", StorageGiB: 1, TLS: true})
+		return u, func(meanwhile func()) { u.Restart(func() { current = next }, meanwhile) }
+	}
+
+	t.Run("at rest, killed at each write", func(t *testing.T) {
+		sweep(t, func(t testing.TB) {
+			u, takeOver := begin(t)
+			certificate := read(u, &corev1.Secret{ObjectMeta: store.CertificateName(u.db)})
+			u.restartsNoPod(func() {
+				// The new generation tells the next operator's Ready from the former's.
+				takeOver(func() {
+					u.edit(`{"suspend":true}`)
+					u.edit(`{"suspend":false}`)
+				})
+				u.awaitReady()
+				u.Settles(quiet)
+			})
+			assert.Equal(t, certificate.Data, read(u, &corev1.Secret{ObjectMeta: store.CertificateName(u.db)}).Data)
+
+			// The former operator's fields must not keep the certificate mounted.
+			u.edit(`{"tls":false}`)
+			u.awaitReady()
+			u.deleteWithBackup()
+		})
+	})
+	t.Run("in a roll that is stuck", func(t *testing.T) {
+		u, takeOver := begin(t)
+		u.breakFirstMember()
+		takeOver(func() { u.edit(`{"image":"store:2","tls":false,"storageGiB":2}`) })
+		u.awaitReady()
+		u.deleteWithBackup()
+	})
+	t.Run("during the last backup", func(t *testing.T) {
+		u, takeOver := begin(t)
+		u.delete()
+		u.awaitBackup()
+		takeOver(func() {})
+		u.Await(waitfor.Object(u.db, condition.Status("Backup", metav1.ConditionFalse)))
+		u.finishBackup()
+		u.awaitEnd(time.Now().Add(patient))
+	})
+}
