@@ -179,7 +179,13 @@ func (c *conditions) enter(rules *decide.Rules, state *decide.State, r *remember
 // put makes state the named entry, and completes n as the memory's note of it. It is
 // called with mu held.
 func (c *conditions) put(name string, state *decide.State, n note, now time.Time) *entry {
-	decided := state.Condition(name, c.draft.HasGeneration())
+	// The CRD may prune observedGeneration, though no write of this process has shown it yet.
+	stored := c.draft.Stored(name)
+	wasInSuffix := stored.ObservedGeneration == 0 && decide.Parse(stored, 0).Generation != 0
+	decided := state.Condition(name, c.draft.HasGeneration() && !wasInSuffix)
+	if c.draft.HasGeneration() {
+		decided.ObservedGeneration = state.Generation
+	}
 	stampTransition(&decided, c.current(name), now)
 	e := c.entry(name)
 	e.Change, e.decided = status.Change{Condition: decided}, true
@@ -191,7 +197,7 @@ func (c *conditions) put(name string, state *decide.State, n note, now time.Time
 	case state.Reason == ReasonFailed:
 		n.since = decided.LastTransitionTime.Time
 	}
-	if stored := c.draft.Stored(name); !status.Same(stored, decided) {
+	if !status.Same(stored, decided) {
 		n.unsaved = &unsaved{decided: decided, over: stored}
 	}
 	c.memory.setNote(name, n)

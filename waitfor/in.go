@@ -15,7 +15,8 @@ import (
 // each, as with mgr.Add, and pass the same one every time.
 //
 // Every check asks that cluster's API server, so one that is out of reach is a failed
-// check. Under [Await] its cache supplies the events.
+// check. Under [Await] its cache supplies the events. The waiter's handlers are removed once
+// no wait uses them; the informers are the cluster's, and end when it stops.
 func In(c cluster.Cluster, s Subject) Subject { return Subject{&remote{c, s}} }
 
 type remote struct {

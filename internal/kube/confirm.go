@@ -36,18 +36,20 @@ func (o *ObjectRead) IsDoubtful() bool {
 	switch {
 	case !o.FromMemory || o.bypassesCache || o.source.trust.mayNotGet.Load():
 		return false
-	case confirmed == "":
+	case confirmed == "", o.source.trust.isLongSilent():
 		return true
-	case obj == nil:
-		return o.source.trust.isLongUnchecked()
 	}
-	return o.source.looksStripped(obj) && confirmed != obj.GetResourceVersion()
+	return obj != nil && o.source.looksStripped(obj) && confirmed != obj.GetResourceVersion()
 }
 
 // ConfirmIfPossible is for a mere doubt. It keeps the cache's answer if the request
 // fails, unless that shows the cache to be cut off from the kind.
 func (o *ObjectRead) ConfirmIfPossible(ctx context.Context) error {
-	err := o.confirm(ctx, 0)
+	var after uint64
+	if o.Object() == nil { // A cache that is limited would not show that the object has come since.
+		after = o.registration.ChangedAt
+	}
+	err := o.confirm(ctx, after)
 	if apierrors.IsForbidden(err) {
 		_, refusal := o.Reader.Client.findAccess(ctx, o.source.gvk, scope{namespace: o.Key.Namespace, name: o.Key.Name})
 		if apierrors.IsForbidden(refusal) {

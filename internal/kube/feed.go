@@ -65,7 +65,10 @@ func (w *Watches) startInformer(ctx context.Context, s *source, blank client.Obj
 	if f.informer.IsStopped() {
 		return nil, errors.New("the cluster has been stopped: pass one that is running")
 	}
-	handler := watch.Handler(func(old, current client.Object) { w.index.Changed(&s.events, old, current) })
+	handler := watch.Handler(func(old, current client.Object) {
+		s.trust.answered()
+		w.index.Changed(&s.events, old, current)
+	})
 	add := handler.AddFunc
 	handler.AddFunc = func(obj any, isInitial bool) {
 		if !isInitial || f.readEarly.Load() {

@@ -281,9 +281,13 @@ func membersOf(items []client.Object) string {
 	return strconv.FormatUint(sum, 36)
 }
 
-// IsDoubtful reports whether the API server has never been asked about the selection.
+// IsDoubtful reports whether the API server has never been asked about the selection, or
+// the informer may have lost its access since.
 func (l *ListRead) IsDoubtful() bool {
-	return l.FromMemory && !l.bypassesCache && l.registration.Last.Confirmed == ""
+	if !l.FromMemory || l.bypassesCache {
+		return false
+	}
+	return l.registration.Last.Confirmed == "" || l.source.trust.isLongSilent()
 }
 
 // WasUnmet reports whether the owner's last read, in this process, was not met either.

@@ -19,9 +19,9 @@ const (
 	// UnseenRecheck stands in for the events of an object that exists but is not in the
 	// cache. If it is still not there by then, the cache is taken to leave objects out.
 	UnseenRecheck = 10 * time.Second
-	// doubtAfter is how long an informer's word that an object is missing is taken after
-	// the last answer of the API server. An informer does not tell when it loses access.
-	doubtAfter = time.Minute
+	// doubtAfter is how long an informer's word that a subject is unmet is taken after the
+	// API server's last answer or event. An informer does not tell when it loses its kind.
+	doubtAfter = 10 * time.Second
 )
 
 // cacheTrust is what comparing a cache with the API server has shown. A cache's
@@ -40,7 +40,7 @@ type cacheTrust struct {
 
 func (t *cacheTrust) answered() { t.answeredAt.Store(new(time.Now())) }
 
-func (t *cacheTrust) isLongUnchecked() bool { return time.Since(*t.answeredAt.Load()) > doubtAfter }
+func (t *cacheTrust) isLongSilent() bool { return time.Since(*t.answeredAt.Load()) > doubtAfter }
 
 func (t *cacheTrust) needsComparison() bool { return !t.compared.Load() && !t.mayNotGet.Load() }
 
