@@ -211,7 +211,7 @@ func TestInvariantsHoldOverRandomHistories(t *testing.T) {
 					lastCheck = now
 				}
 				if r.refuse == nil && random.IntN(5) == 0 {
-					r.waiter = waitfor.NewForClient(r.client, "test", waitfor.WithPollBudget(0))
+					r.restart()
 				}
 			}
 		})

@@ -31,8 +31,8 @@ func goldenWaits() []waitfor.Wait {
 	}
 }
 
-func golden(t *testing.T) (conditions []metav1.Condition) {
-	data, err := os.ReadFile("testdata/conditions-v1.yaml")
+func golden(t *testing.T, version string) (conditions []metav1.Condition) {
+	data, err := os.ReadFile("testdata/conditions-" + version + ".yaml")
 	require.NoError(t, err)
 	require.NoError(t, yaml.UnmarshalStrict(data, &conditions))
 	return conditions
@@ -44,14 +44,14 @@ func TestConditionsAreWrittenInTheStoredFormat(t *testing.T) {
 		r.until(goldenWaits()...)
 		time.Sleep(time.Minute)
 		r.until(goldenWaits()...)
-		assert.Equal(t, golden(t), r.owner().Status.Conditions)
+		assert.Equal(t, golden(t, "v1"), r.owner().Status.Conditions)
 	})
 }
 
 func TestTheStoredFormatIsReadWhole(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		for _, c := range golden(t) {
+		for _, c := range golden(t, "v1") {
 			r.store(c)
 		}
 		time.Sleep(time.Minute)
@@ -64,4 +64,51 @@ func TestTheStoredFormatIsReadWhole(t *testing.T) {
 		r.until(waits...)
 		assert.Zero(t, r.writes, "nothing had to be rewritten")
 	})
+}
+
+// goldenWaitsV2 are the waits of testdata/conditions-v2.yaml.
+func goldenWaitsV2() []waitfor.Wait {
+	return []waitfor.Wait{
+		{Name: "Bootstrapped", For: fixed(condition.Met), Once: true, Key: "v1"},
+		{Name: "Settling", For: fixed(condition.Met), StableFor: 5 * time.Minute, Timeout: time.Hour},
+		{Name: "Stable", For: fixed(condition.Met), StableFor: time.Second},
+		{Name: "Throttled", For: (&dial{state: condition.Pending, err: waitfor.RetryAfter(10 * time.Minute)}).subject(), Mode: every(time.Second), Timeout: time.Hour},
+	}
+}
+
+func TestConditionsAreWrittenInFormat2(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, pausedBySpec)
+		r.until(goldenWaitsV2()...)
+		time.Sleep(time.Minute)
+		r.until(goldenWaitsV2()...)
+		assert.Equal(t, golden(t, "v2"), r.owner().Status.Conditions)
+
+		r.suspend(true)
+		r.until(goldenWaitsV2()...)
+		assert.Equal(t, golden(t, "v2-paused"), r.owner().Status.Conditions)
+	})
+}
+
+func TestFormat2IsReadWhole(t *testing.T) {
+	for version, pause := range map[string]time.Duration{"v2": 0, "v2-paused": time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, pausedBySpec)
+			for _, c := range golden(t, version) {
+				r.store(c)
+			}
+			if pause > 0 {
+				r.suspend(true)
+				r.suspend(false)
+			}
+			time.Sleep(time.Minute + pause)
+			waits := goldenWaitsV2()
+			waits[0].For = fixed(condition.Failed)
+			assert.True(t, r.until(waits[0]).Met(), version)
+			assert.Equal(t, 4*time.Minute, r.requeue(r.until(waits[1])), version)
+			assert.True(t, r.until(waits[2]).Met(), version)
+			assert.False(t, r.until(waits[3]).Checked(), version)
+			assert.Equal(t, pause > 0, r.writes > 0, "only the end of a pause is written")
+		})
+	}
 }

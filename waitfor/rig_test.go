@@ -2,6 +2,7 @@ package waitfor_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -10,10 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
@@ -42,16 +48,19 @@ type rig struct {
 	t      *testing.T
 	client client.Client
 	waiter *waitfor.Waiter
+	opts   []waitfor.Option
 	writes int
 	// refuse fails the status writes while it is set.
 	refuse error
 }
 
 func newRig(t *testing.T, opts ...waitfor.Option) *rig {
-	r := &rig{t: t}
+	r := &rig{t: t, opts: opts}
 	owner := &App{ObjectMeta: named("app")}
 	owner.Generation = 1
-	r.client = clientFor(owner).WithInterceptorFuncs(interceptor.Funcs{
+	// The default tracker keeps managedFields, which takes most of these tests' time.
+	tracker := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
+	r.client = clientFor(owner).WithObjectTracker(tracker).WithInterceptorFuncs(interceptor.Funcs{
 		SubResourcePatch: func(ctx context.Context, c client.Client, _ string, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
 			if r.refuse != nil {
 				return r.refuse
@@ -60,8 +69,46 @@ func newRig(t *testing.T, opts ...waitfor.Option) *rig {
 			return c.Status().Patch(ctx, obj, patch, opts...)
 		},
 	}).Build()
-	r.waiter = waitfor.NewForClient(r.client, "test", opts...)
+	r.restart()
 	return r
+}
+
+// restart drops all that the waiter has in memory.
+func (r *rig) restart() { r.waiter = waitfor.NewForClient(r.client, "test", r.opts...) }
+
+// editSpec changes the owner's spec, and its generation as the API server would.
+func (r *rig) editSpec(edit func(*ownerv1.OwnerSpec)) {
+	owner := r.owner()
+	edit(&owner.Spec)
+	owner.Generation++
+	require.NoError(r.t, r.client.Update(r.t.Context(), owner))
+}
+
+// label creates or updates a ConfigMap that isUp judges by its state.
+func (r *rig) label(name, state string) {
+	cm := &corev1.ConfigMap{ObjectMeta: named(name)}
+	_, err := controllerutil.CreateOrUpdate(r.t.Context(), r.client, cm, func() error {
+		if cm.UID == "" {
+			cm.UID = uuid.NewUUID()
+		}
+		cm.Labels = map[string]string{"state": state}
+		return nil
+	})
+	require.NoError(r.t, err)
+}
+
+var isUp = condition.Func("up", func(cm *corev1.ConfigMap) condition.Verdict {
+	states := map[string]condition.State{"up": condition.Met, "down": condition.Pending, "broken": condition.Failed}
+	return condition.Verdict{State: states[cm.Labels["state"]], Message: cm.Labels["state"]}
+})
+
+func configMap(name string) waitfor.Subject {
+	return waitfor.Object(&corev1.ConfigMap{ObjectMeta: named(name)}, isUp)
+}
+
+// modes has one of each. The paced ones check every interval.
+func modes(interval time.Duration) []waitfor.Mode {
+	return []waitfor.Mode{waitfor.Await(), every(interval), waitfor.Poll(interval)}
 }
 
 func (r *rig) owner() *App {
@@ -125,3 +172,5 @@ func (d *dial) subject() waitfor.Subject {
 func fixed(state condition.State) waitfor.Subject { return (&dial{state: state}).subject() }
 
 func every(d time.Duration) waitfor.Mode { return waitfor.Reschedule(reschedule.Every(d)) }
+
+func isTerminal(err error) bool { return errors.Is(err, reconcile.TerminalError(nil)) }

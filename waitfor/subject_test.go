@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -25,16 +26,14 @@ func TestSubjectsSayWhatIsMissing(t *testing.T) {
 		}
 		require.NoError(t, r.client.Create(t.Context(), cm))
 	}
-	up := condition.Func("up", func(cm *corev1.ConfigMap) condition.Verdict {
-		states := map[string]condition.State{"up": condition.Met, "down": condition.Pending, "broken": condition.Failed}
-		return condition.Verdict{State: states[cm.Labels["state"]], Message: cm.Labels["state"]}
-	})
-	one := func(name string) waitfor.Subject {
-		return waitfor.Object(&corev1.ConfigMap{ObjectMeta: named(name)}, up)
-	}
+	one := configMap
 	many := func(atLeast int, label string) waitfor.Subject {
-		return waitfor.Objects(&corev1.ConfigMapList{}, atLeast, up, client.InNamespace("shop"), client.HasLabels{label})
+		return waitfor.Objects(&corev1.ConfigMapList{}, atLeast, isUp, client.InNamespace("shop"), client.HasLabels{label})
 	}
+	quorum := func(n int, label string) waitfor.Subject {
+		return waitfor.Quorum(&corev1.ConfigMapList{}, n, isUp, client.InNamespace("shop"), client.HasLabels{label})
+	}
+	noon := time.Date(2001, 1, 1, 13, 0, 0, 0, time.FixedZone("", 3600))
 	failing := (&dial{err: errors.New("refused")}).subject()
 	panicking := waitfor.Probe("p", func(context.Context) (condition.Verdict, error) { panic("oops") })
 
@@ -55,6 +54,19 @@ func TestSubjectsSayWhatIsMissing(t *testing.T) {
 		{waitfor.All(one("b"), one("a"), fixed(condition.Unknown)), "Waiting", "ConfigMap shop/b: down; dial: Unknown"},
 		{waitfor.All(one("a"), failing), "CheckFailed", "dial: refused"},
 		{waitfor.All(failing, one("b"), one("d")), "Failed", "ConfigMap shop/d: broken"},
+		{quorum(1, "state"), "Met", "ConfigMap objects in shop with state: 1 of 4 met, 1 needed"},
+		{quorum(3, "state"), "Waiting", "ConfigMap objects in shop with state: 1 of 4 met, 3 needed; ConfigMap shop/d: broken; ConfigMap shop/b: down; ConfigMap shop/c: down"},
+		{quorum(4, "state"), "Failed", "ConfigMap objects in shop with state: 1 of 4 met, 4 needed; ConfigMap shop/d: broken; ConfigMap shop/b: down; ConfigMap shop/c: down"},
+		{quorum(2, "broken"), "Waiting", "ConfigMap objects in shop with broken: 0 of 1 met, 2 needed; ConfigMap shop/d: broken"},
+		{waitfor.Objects(&corev1.ConfigMapList{}, 0, condition.Deleted()), "Waiting",
+			"ConfigMap objects: 0 of 4 met; ConfigMap shop/a: still exists; ConfigMap shop/b: still exists; ConfigMap shop/c: still exists; and 1 more"},
+		{waitfor.Any(one("b"), one("a"), fixed(condition.Met)), "Met", "ConfigMap shop/a: up"},
+		{waitfor.Any(failing, panicking, one("d"), one("a")), "Met", "ConfigMap shop/a: up"},
+		{waitfor.Any(one("b"), one("d"), one("x")), "Waiting", "ConfigMap shop/b: down; ConfigMap shop/x: does not exist"},
+		{waitfor.Any(one("d"), failing), "CheckFailed", "dial: refused"},
+		{waitfor.Any(one("d"), fixed(condition.Failed)), "Failed", "ConfigMap shop/d: broken; dial: Failed"},
+		{waitfor.Any(one("b"), waitfor.Time(noon)), "Met", "it is past 2001-01-01T12:00:00Z"},
+		{waitfor.Time(noon.AddDate(1000, 0, 0)), "Waiting", "it is not yet 3001-01-01T12:00:00Z"},
 		{(&dial{state: condition.Met, err: errors.New("refused")}).subject(), "CheckFailed", "dial: refused"},
 		{fixed(42), "Waiting", "dial: State(42)"},
 		{panicking, "CheckFailed", "the check panicked: oops"},
