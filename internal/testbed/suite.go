@@ -2,7 +2,7 @@ package testbed
 
 import (
 	"context"
-	_ "embed"
+	"embed"
 	"errors"
 	"fmt"
 	"os"
@@ -23,17 +23,18 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/internal/testbed/shapes"
 	"github.com/kubewait/kubewait/test/envtest"
 )
 
 // Patience is how long to wait for something that must happen, on a loaded machine.
 const Patience = 90 * time.Second
 
-// Scheme knows the built-in kinds, CRDs and Owner.
+// Scheme knows the built-in kinds, CRDs, Owner and the kinds of package shapes.
 var Scheme = newScheme()
 
-//go:embed config/testbed.kubewait.example_owners.yaml
-var ownerCRD []byte
+//go:embed config/*.yaml
+var crds embed.FS
 
 var suite struct {
 	plane  *envtest.ControlPlane
@@ -47,13 +48,25 @@ func newScheme() *runtime.Scheme {
 	utilruntime.Must(clientgoscheme.AddToScheme(s))
 	utilruntime.Must(apiextensionsv1.AddToScheme(s))
 	utilruntime.Must(ownerv1.AddToScheme(s))
+	utilruntime.Must(shapes.AddToScheme(s))
 	return s
 }
 
 // OwnerCRD returns a new copy of Owner's definition.
 func OwnerCRD() *apiextensionsv1.CustomResourceDefinition {
+	return generatedCRD(ownerv1.GroupVersion.Group, "owners")
+}
+
+// ShapeCRD returns the definition of a kind in package shapes, by its plural name.
+func ShapeCRD(resource string) *apiextensionsv1.CustomResourceDefinition {
+	return generatedCRD(shapes.GroupVersion.Group, resource)
+}
+
+func generatedCRD(group, resource string) *apiextensionsv1.CustomResourceDefinition {
+	manifest, err := crds.ReadFile("config/" + group + "_" + resource + ".yaml")
+	utilruntime.Must(err)
 	crd := &apiextensionsv1.CustomResourceDefinition{}
-	utilruntime.Must(yaml.UnmarshalStrict(ownerCRD, crd))
+	utilruntime.Must(yaml.UnmarshalStrict(manifest, crd))
 	return crd
 }
 

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // User is an account that may do only what it has been granted.
@@ -29,28 +30,47 @@ func NewUser(t testing.TB, rules ...rbacv1.PolicyRule) User {
 	return user
 }
 
-// Grant adds rules, in every namespace, and returns once they are in force.
-func (u User) Grant(t testing.TB, rules ...rbacv1.PolicyRule) {
+// Grant adds rules, in every namespace, and returns once they are in force. So does
+// revoke, which takes them away again.
+func (u User) Grant(t testing.TB, rules ...rbacv1.PolicyRule) (revoke func()) {
+	t.Helper()
+	return u.GrantIn(t, "", rules...)
+}
+
+// GrantIn is [User.Grant] for one namespace.
+func (u User) GrantIn(t testing.TB, namespace string, rules ...rbacv1.PolicyRule) (revoke func()) {
 	t.Helper()
 	// The authorizer learns of a role late but whole, so one rule that no other
 	// role has shows that all are in force.
 	name := u.Name + "-" + rand.String(8)
-	marker := rbacv1.PolicyRule{NonResourceURLs: []string{"/" + name}, Verbs: []string{"get"}}
+	marker := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{name}, Verbs: []string{"get"}}
 	require.NoError(t, Client().Create(t.Context(), &rbacv1.ClusterRole{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Rules:      append([]rbacv1.PolicyRule{marker}, rules...),
 	}))
-	require.NoError(t, Client().Create(t.Context(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name},
-		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: u.Name}},
-	}))
-	Eventually(t, func(c *assert.CollectT) {
-		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User:                  u.Name,
-			NonResourceAttributes: &authorizationv1.NonResourceAttributes{Path: "/" + name, Verb: "get"},
-		}}
-		require.NoError(c, Client().Create(t.Context(), review))
-		assert.True(c, review.Status.Allowed)
-	})
+	role := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name}
+	subjects := []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: u.Name}}
+	var binding client.Object = &rbacv1.ClusterRoleBinding{RoleRef: role, Subjects: subjects}
+	if namespace != "" {
+		binding = &rbacv1.RoleBinding{RoleRef: role, Subjects: subjects}
+	}
+	binding.SetNamespace(namespace)
+	binding.SetName(name)
+	require.NoError(t, Client().Create(t.Context(), binding))
+
+	await := func(allowed bool) {
+		Eventually(t, func(c *assert.CollectT) {
+			review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+				User:               u.Name,
+				ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Resource: name, Verb: "get"},
+			}}
+			require.NoError(c, Client().Create(t.Context(), review))
+			assert.Equal(c, allowed, review.Status.Allowed)
+		})
+	}
+	await(true)
+	return func() {
+		require.NoError(t, Client().Delete(t.Context(), binding))
+		await(false)
+	}
 }

@@ -3,7 +3,6 @@ package waits
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -14,12 +13,10 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/condition"
@@ -125,35 +122,6 @@ func TestAwaitKeepsAChangeBetweenTheCheckAndTheReturn(t *testing.T) {
 	assert.Equal(t, 2, op.writes(), "the first check saw the old object")
 }
 
-func TestIdleWaitsCostNothing(t *testing.T) {
-	s := newSpace(t)
-	op := s.start(setup{wait: func(o *ownerv1.Owner) waitfor.Wait {
-		return waitfor.Wait{Name: name, For: waitfor.Object(s.configMap(o.Name), condition.Exists()), Timeout: time.Hour}
-	}})
-	for i := range 20 {
-		s.createOwner(fmt.Sprint("owner-", i))
-	}
-	for i := range 20 {
-		s.awaitReason(fmt.Sprint("owner-", i), waitfor.ReasonWaiting)
-	}
-	op.settle()
-	reconciles, requests := op.activity()
-
-	s.create(s.configMap("unrelated"))
-	time.Sleep(6 * time.Second) // Several rounds of the watchdog.
-	laterReconciles, laterRequests := op.activity()
-	assert.Equal(t, reconciles, laterReconciles)
-	assert.Equal(t, requests, laterRequests)
-
-	before := len(op.results("owner-1"))
-	s.create(s.configMap("owner-0"))
-	s.awaitReason("owner-0", waitfor.ReasonMet)
-	op.settle()
-	assert.Len(t, op.results("owner-1"), before, "a subject wakes only its own owner")
-	assert.Equal(t, 21, op.writes())
-	assert.Zero(t, op.Requests.Count(testbed.Match{Verb: "get", Resource: "configmaps"}))
-}
-
 func TestTheDeadlineFiresWithNoEvent(t *testing.T) {
 	t.Parallel()
 	const timeout = 2500 * time.Millisecond
@@ -194,35 +162,22 @@ func TestTheDeadlineFiresWithNoEvent(t *testing.T) {
 
 func TestALaggingCacheCausesNoTimeout(t *testing.T) {
 	s := newSpace(t)
-	op := s.start(setup{wait: func(o *ownerv1.Owner) waitfor.Wait {
-		return waitfor.Wait{Name: name, For: waitfor.Object(s.configMap(o.Name), condition.Exists()), Timeout: time.Duration(o.Spec.Count) * time.Second}
-	}})
-	s.createOwner("first")
-	s.awaitReason("first", waitfor.ReasonWaiting)
+	clock := clocktesting.NewFakeClock(time.Now())
+	op := s.start(setup{
+		wait:    onObject(s.configMap("subject"), condition.Exists(), waitfor.Wait{Timeout: time.Minute}),
+		options: []waitfor.Option{waitfor.WithClock(clock)},
+	})
+	s.createOwner("a")
+	s.awaitReason("a", waitfor.ReasonWaiting)
 	op.settle()
 	defer op.Requests.HoldWatches(testbed.Match{Resource: "configmaps"})()
-	s.create(s.configMap("a"))
-	testbed.CreateOwner(t, s.ns, "a", ownerv1.OwnerSpec{Count: 1})
+	s.create(s.configMap("subject"))
+	clock.Step(2 * time.Minute)
 
 	s.awaitReason("a", waitfor.ReasonMet)
 	op.settle()
 	assert.Equal(t, waitfor.ReasonMet, s.stored(t, "a", name).Reason, "the cache's older view does not undo it")
-	assert.Equal(t, 3, op.writes())
-}
-
-func TestAnObjectOutsideTheCachesSelectorIsNotTakenForDeleted(t *testing.T) {
-	s := newSpace(t)
-	s.create(s.configMap("hidden"))
-	s.start(setup{
-		wait: onObject(s.configMap("hidden"), condition.Deleted(), waitfor.Wait{}),
-		manager: func(o *manager.Options) {
-			o.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: labels.SelectorFromSet(labels.Set{"cached": "yes"})}}
-		},
-	})
-	s.createOwner("a")
-	assert.Contains(t, s.awaitReason("a", waitfor.ReasonWaiting).Message, "still exists")
-	s.remove(s.configMap("hidden"))
-	s.awaitReason("a", waitfor.ReasonMet)
+	assert.Equal(t, 2, op.writes())
 }
 
 func TestNotifyWakesAProbe(t *testing.T) {

@@ -80,7 +80,7 @@ func TestACRDThatCannotHoldConditionsIsNamed(t *testing.T) {
 	type schema = apiextensionsv1.JSONSchemaProps
 	object := func(fields map[string]schema) schema { return schema{Type: "object", Properties: fields} }
 	text := schema{Type: "string"}
-	partial := object(map[string]schema{"type": text, "status": text, "reason": text, "message": text, "lastTransitionTime": text})
+	partial := object(map[string]schema{"type": text, "status": text, "reason": text, "lastTransitionTime": text})
 	for title, tc := range map[string]struct {
 		subresource bool
 		status      schema
@@ -90,7 +90,7 @@ func TestACRDThatCannotHoldConditionsIsNamed(t *testing.T) {
 		"no conditions":  {true, object(map[string]schema{"phase": text}), "regenerate and apply the CRD"},
 		"a field pruned": {true, object(map[string]schema{
 			"conditions": {Type: "array", Items: &apiextensionsv1.JSONSchemaPropsOrArray{Schema: &partial}},
-		}), "every field of metav1.Condition"},
+		}), "has type, status, reason and message"},
 	} {
 		t.Run(title, func(t *testing.T) {
 			s := newSpace(t)

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -43,6 +44,23 @@ func (s space) meta(name string) metav1.ObjectMeta {
 
 func (s space) configMap(name string) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: s.meta(name)}
+}
+
+func (s space) secret(name string) *corev1.Secret { return &corev1.Secret{ObjectMeta: s.meta(name)} }
+
+// createLabelled creates obj with the labels, which are given as "a=b,c=d".
+func (s space) createLabelled(obj client.Object, set string) {
+	s.t.Helper()
+	parsed, err := labels.ConvertSelectorToLabelsMap(set)
+	require.NoError(s.t, err)
+	obj.SetLabels(parsed)
+	s.create(obj)
+}
+
+// setReady sets the label that labelledReady looks at.
+func (s space) setReady(obj client.Object, value string) {
+	s.t.Helper()
+	s.patch(obj, `{"metadata":{"labels":{"ready":%q}}}`, value)
 }
 
 func (s space) create(obj client.Object) {
@@ -151,14 +169,19 @@ func always(w waitfor.Wait) func(*ownerv1.Owner) waitfor.Wait {
 	return func(*ownerv1.Owner) waitfor.Wait { return w }
 }
 
+// on is a setup's wait for a subject that is made afresh in every reconcile.
+func on(subject func() waitfor.Subject, w waitfor.Wait) func(*ownerv1.Owner) waitfor.Wait {
+	return func(*ownerv1.Owner) waitfor.Wait {
+		w := w
+		w.Name, w.For = name, subject()
+		return w
+	}
+}
+
 // onObject waits for a fresh copy of obj in every reconcile.
 func onObject(obj client.Object, c condition.Condition, w waitfor.Wait) func(*ownerv1.Owner) waitfor.Wait {
 	obj = obj.DeepCopyObject().(client.Object)
-	return func(*ownerv1.Owner) waitfor.Wait {
-		w := w
-		w.Name, w.For = name, waitfor.Object(obj.DeepCopyObject().(client.Object), c)
-		return w
-	}
+	return on(func() waitfor.Subject { return waitfor.Object(obj.DeepCopyObject().(client.Object), c) }, w)
 }
 
 func anyProgress(reschedule.Progress) bool { return true }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -117,6 +118,29 @@ func TestAStaleOwnerRepeatsNoAttemptAndRestartsNoClock(t *testing.T) {
 			assert.Equal(t, first, s.stored(t, "a", name))
 		})
 	}
+}
+
+func TestAnOwnerThatStaysStaleIsRequeuedWithBackoffAndLogged(t *testing.T) {
+	s := newSpace(t)
+	var svc service
+	owner := s.createOwner("a")
+	op := s.prepare(setup{wait: always(waitfor.Wait{For: svc.subject()}), filtered: true})
+	held := make(chan func(), 1)
+	op.Requests.Intercept(statusPatch, testbed.Times(1, func(_ context.Context, _ testbed.Request, send testbed.Send) (*http.Response, error) {
+		held <- op.Requests.HoldWatches(testbed.Match{Resource: "owners"})
+		return send()
+	}))
+	op.Run()
+	s.awaitReason("a", waitfor.ReasonWaiting)
+	svc.set(condition.Met)
+	op.waiter.Notify(client.ObjectKeyFromObject(owner), 0)
+	testbed.Eventually(t, func(c *assert.CollectT) {
+		assert.True(c, slices.ContainsFunc(op.results("a"), func(r returned) bool { return r.RequeueAfter > 3*time.Second }))
+	})
+	assert.Less(t, len(op.results("a")), 12)
+	assert.Len(t, op.Log.Lines("The owner is stale"), 1)
+	(<-held)()
+	s.awaitReason("a", waitfor.ReasonMet)
 }
 
 func TestADeploymentJustUpdatedIsNotJudgedOnTheCachesCopy(t *testing.T) {

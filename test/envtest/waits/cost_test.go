@@ -1,0 +1,98 @@
+package waits
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+func TestIdleWaitsCostNothing(t *testing.T) {
+	s := newSpace(t)
+	op := s.start(setup{wait: func(o *ownerv1.Owner) waitfor.Wait {
+		return waitfor.Wait{Name: name, For: waitfor.Object(s.configMap(o.Name), condition.Exists()), Timeout: time.Hour}
+	}})
+	for i := range 20 {
+		s.createOwner(fmt.Sprint("owner-", i))
+	}
+	for i := range 20 {
+		s.awaitReason(fmt.Sprint("owner-", i), waitfor.ReasonWaiting)
+	}
+	op.settle()
+	reconciles, requests := op.activity()
+
+	s.create(s.configMap("unrelated"))
+	time.Sleep(6 * time.Second) // Several rounds of the watchdog.
+	laterReconciles, laterRequests := op.activity()
+	assert.Equal(t, reconciles, laterReconciles)
+	assert.Equal(t, requests, laterRequests)
+
+	before := len(op.results("owner-1"))
+	s.create(s.configMap("owner-0"))
+	s.awaitReason("owner-0", waitfor.ReasonMet)
+	op.settle()
+	assert.Len(t, op.results("owner-1"), before, "a subject wakes only its own owner")
+	assert.Equal(t, 21, op.writes())
+	assert.Equal(t, 21, op.Requests.Count(testbed.Match{Verb: "get", Resource: "configmaps"}),
+		"one for each wait, in case the cache has a selector, and one for the kind, in case it has a transform")
+}
+
+func TestVerdictOnlyWakesNobodyForAnEventThatLeavesTheVerdict(t *testing.T) {
+	t.Parallel()
+	for title, subject := range map[string]func(space) waitfor.Subject{
+		"one object": func(s space) waitfor.Subject { return waitfor.Object(s.configMap("subject"), labelledReady) },
+		"a selection": func(s space) waitfor.Subject {
+			return waitfor.Objects(&corev1.ConfigMapList{}, 1, labelledReady, client.InNamespace(s.ns))
+		},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			s.create(&corev1.ConfigMap{ObjectMeta: s.meta("subject"), Data: map[string]string{"tick": "none"}})
+			op := s.start(setup{wait: on(func() waitfor.Subject { return subject(s) }, waitfor.Wait{VerdictOnly: true})})
+			s.createOwner("a")
+			for _, step := range [][2]string{{"no", waitfor.ReasonWaiting}, {"yes", waitfor.ReasonMet}, {"no", waitfor.ReasonWaiting}} {
+				s.setReady(s.configMap("subject"), step[0])
+				s.awaitReason("a", step[1])
+				op.settle()
+				before := len(op.results("a"))
+				for tick := range 20 {
+					s.patch(s.configMap("subject"), `{"data":{"tick":"%d"}}`, tick)
+				}
+				op.settle()
+				// On a loaded machine, an owner is woken rather than kept waiting for a slow judgement.
+				assert.LessOrEqual(t, len(op.results("a"))-before, 2)
+			}
+		})
+	}
+}
+
+func TestOwnersThatOneEventWakesShareTheirRead(t *testing.T) {
+	s := newSpace(t)
+	const owners = 20
+	s.create(&corev1.ConfigMap{ObjectMeta: s.meta("subject"), Data: map[string]string{"some": "data"}})
+	s.setReady(s.configMap("subject"), "yes")
+	op := s.start(setup{wait: onObject(s.configMap("subject"), labelledReady, waitfor.Wait{})})
+	awaitAll := func(reason string) {
+		for i := range owners {
+			s.awaitReason(fmt.Sprint("owner-", i), reason)
+		}
+		op.settle()
+	}
+	for i := range owners {
+		s.createOwner(fmt.Sprint("owner-", i))
+	}
+	awaitAll(waitfor.ReasonMet)
+	op.Requests.Reset()
+	s.setReady(s.configMap("subject"), "no")
+	awaitAll(waitfor.ReasonWaiting)
+	// A shared read is kept for a few seconds, which a loaded machine may outlast.
+	assert.InDelta(t, 2, op.Requests.Count(testbed.Match{Verb: "get", Resource: "configmaps"}), 1)
+}
