@@ -79,8 +79,10 @@ func (w *world) create(r role) {
 	a.uid, w.cast[r.name] = owner.UID, a
 }
 
+// createSubject gives the ConfigMap data. One with none may have been stripped by the cache,
+// so each of its events would wake the owner, even under VerdictOnly.
 func (w *world) createSubject(name string) {
-	subject := &corev1.ConfigMap{ObjectMeta: w.named(name)}
+	subject := &corev1.ConfigMap{ObjectMeta: w.named(name), Data: map[string]string{"readyFor": "nobody yet"}}
 	subject.Labels = map[string]string{subjectLabel: name}
 	require.NoError(w.t, client.IgnoreAlreadyExists(testbed.Client().Create(w.t.Context(), subject)))
 }

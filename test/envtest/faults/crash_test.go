@@ -9,12 +9,13 @@ import (
 
 // An owner lives its life twice for each write in it. The operator is killed at
 // that write, either before the server has it or before the reply is back.
+// The short form samples the writes of the workflow, which has the most.
 func TestOperatorKilledAtEachWrite(t *testing.T) {
 	t.Parallel()
 	for _, r := range sized([]role{inWorkflow, awaitObject, polled, expiring, counted, stable, metOnce}, append([]role{inWorkflow}, waitRoles...)) {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel()
-			waittest.KillAtEachWrite(t, func(t testing.TB) { live(t, r) }, waittest.Parallel(4))
+			waittest.KillAtEachWrite(t, func(t testing.TB) { live(t, r) }, waittest.Parallel(4), waittest.Sample(sized(12, 0)))
 		})
 	}
 }

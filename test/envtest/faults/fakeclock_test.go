@@ -119,7 +119,7 @@ func (s *timedScene) owner() *ownerv1.Owner {
 }
 
 func (s *timedScene) subject() *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.op.Namespace, Name: "subject"}}
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.op.Namespace, Name: "subject"}, Data: map[string]string{"ready": "false"}}
 }
 
 func (s *timedScene) patch(obj client.Object, patch string) {

@@ -90,16 +90,21 @@ func TestChangeBetweenTheReadAndItsVerdictWakesTheOwner(t *testing.T) {
 	for _, r := range []role{awaitObject, awaitList} {
 		for _, verdictOnly := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/VerdictOnly=%t", r.name, verdictOnly), func(t *testing.T) {
+				t.Parallel()
 				staged := &stagedCache{}
 				// With specOnly, the subject's event is the one thing that can wake the owner.
 				w := newWorld(t, setup{specOnly: true, verdictOnly: verdictOnly, adjust: staged.install})
-				w.revive()
-				w.createSubject(r.name)
-				w.await("the cache has the subject", func() error {
-					return staged.Cache.Get(t.Context(), w.key(r.name), &corev1.ConfigMap{})
-				})
+				w.syncSubjects()
+				// A wait's first read is confirmed with the API server, which would hide the race.
+				w.create(r)
+				w.awaitEnds()
+				w.awaitSilence(2 * interval)
 
-				staged.duringNextRead(w, func() { w.create(r) }, func() { w.release(r.name) })
+				wake := func() { require.NoError(t, w.markReady(r.name, "nobody")) }
+				if verdictOnly {
+					wake = func() { w.notify(r.name) }
+				}
+				staged.duringNextRead(w, wake, func() { w.release(r.name) })
 				w.awaitEnds()
 			})
 		}

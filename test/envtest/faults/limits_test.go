@@ -170,7 +170,7 @@ func TestLimitCachedReadinessCanBeStale(t *testing.T) {
 	w.await("the cache has the ready subject", func() error {
 		var subject corev1.ConfigMap
 		err := w.operators[0].GetCache().Get(t.Context(), w.key(awaitObject.name), &subject)
-		return errors.Join(err, unless(len(subject.Data) > 0))
+		return errors.Join(err, unless(subject.Data["readyFor"] == string(w.cast[awaitObject.name].uid)))
 	})
 	w.awaitSilence(interval)
 

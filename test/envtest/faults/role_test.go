@@ -76,16 +76,16 @@ var (
 	metOnce     = role{name: "await-once", once: true}
 	awaitOwn    = role{name: "await-own-condition", ownCondition: true}
 	awaitQuorum = role{name: "await-quorum", subject: aQuorum}
+	awaitAny    = role{name: "await-any", subject: anObjectOrALateTime}
 	inWorkflow  = role{name: "workflow", workflow: true}
 
 	waitRoles = []role{
-		awaitObject, awaitList, awaitProbe, rescheduled, polled, expiring, counted, stable, metOnce, awaitOwn, awaitQuorum,
+		awaitObject, awaitList, awaitProbe, rescheduled, polled, expiring, counted, stable, metOnce, awaitOwn, awaitQuorum, awaitAny,
 		{name: "await-deletion", subject: noObject},
 		{name: "await-none-left", subject: noList},
 		{name: "reschedule-probe", subject: aProbe, every: interval, timeout: never},
 		{name: "await-list-proceed", subject: aList, timeout: soon, policy: waitfor.Proceed()},
 		{name: "reschedule-deadline", every: interval, timeout: soon, policy: waitfor.GiveUp()},
-		{name: "await-any", subject: anObjectOrALateTime},
 		{name: "await-time", subject: anObjectAndATime, careless: true},
 		{name: "reschedule-endless", subject: aProbe, every: interval, endless: true},
 		{name: "poll-deadline", subject: aProbe, every: interval, polls: true, timeout: soon},

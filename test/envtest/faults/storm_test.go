@@ -78,6 +78,7 @@ func TestStorms(t *testing.T) {
 			{name: "pauses", always: []fault{pauses}},
 			{name: "pauses and crashes", always: []fault{pauses, crash}},
 			{name: "VerdictOnly and mixed", setup: verdictOnly, roles: awaitRoles(), sometimes: mixed},
+			{name: "VerdictOnly and flips", setup: verdictOnly, roles: flippingRoles, always: []fault{flips}, sometimes: mixed},
 			{name: "VerdictOnly and expired watches", setup: verdictOnly, roles: awaitRoles(), always: []fault{newSubjects, rarely(expiry)}},
 			{name: "VerdictOnly and bad conditions", setup: verdictOnly, roles: ownConditionRoles(), always: []fault{badConditions, lag}},
 			{name: "409", always: []fault{conflicts}},
@@ -146,6 +147,7 @@ func (k weather) blow(t *testing.T, seed uint64) {
 	s.releasePatient()
 	s.awaitEnds()
 	s.awaitSilence(sized(time.Second, 11*time.Second))
+	s.awaitEnds() // A wait that had yet to hear of a flip and its undoing looked right before.
 	s.assertNoOrphans()
 	if k.hostile {
 		s.neighbour.assertUntouched()

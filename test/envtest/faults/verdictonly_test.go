@@ -30,6 +30,22 @@ func ownConditionRoles() []role {
 	return roles
 }
 
+// flippingRoles can have their subject's readiness taken back, and given again.
+var flippingRoles = []role{awaitObject, awaitList, awaitQuorum, awaitOwn, awaitAny}
+
+// flips turns the verdict on some subjects round, and then back.
+func flips(s *storm) func() {
+	for _, r := range s.roles {
+		if a := s.cast[r.name]; a != nil && s.strikes() {
+			ready := a.released.Load()
+			s.setReady(r.name, !ready)
+			time.Sleep(time.Duration(s.intN(int(interval / 10))))
+			s.setReady(r.name, ready)
+		}
+	}
+	return func() {}
+}
+
 // setReady makes a subject ready or unready, and lifts the invariants that forbid the second.
 func (w *world) setReady(name string, ready bool) {
 	a := w.cast[name]
@@ -48,7 +64,7 @@ func TestVerdictOnlyFollowsSubjectsThatFlipAndFlipBack(t *testing.T) {
 	t.Parallel()
 	w, dice := newWorld(t, verdictOnly), rand.New(rand.NewPCG(*seed, 0))
 	var names []string
-	for _, r := range []role{awaitObject, awaitList, awaitQuorum, awaitOwn, {name: "await-any", subject: anObjectOrALateTime}} {
+	for _, r := range flippingRoles {
 		w.create(r)
 		names = append(names, r.name)
 	}
