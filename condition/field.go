@@ -54,7 +54,7 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 	if observed, behind := o.Get("status").Behind(o.Generation); behind && readsStatus {
 		return withReportedError(stale("status", observed, o.Generation), &o)
 	}
-	content, err := o.Content()
+	content, err := o.ContentAt(f.path.root)
 	var values []any
 	if err == nil {
 		values, err = f.path.find(content)

@@ -91,16 +91,39 @@ func (v Value) Behind(generation int64) (observed int64, behind bool) {
 }
 
 // Content returns the object as decoded JSON, which the caller must not change.
-func (o *Object) Content() (content map[string]any, err error) {
+func (o *Object) Content() (map[string]any, error) {
 	if u, ok := o.source.(runtime.Unstructured); ok {
 		return u.UnstructuredContent(), nil
 	}
+	return o.convert(o.source)
+}
+
+// ContentAt is Content for a caller that reads only the named top-level field. The others
+// may be empty: converting managedFields alone takes longer than most fields do.
+func (o *Object) ContentAt(name string) (map[string]any, error) {
+	if o.shape == nil {
+		return o.Content()
+	}
+	f := o.shape.fields[name]
+	if f == nil || len(f.index) > 1 {
+		return o.Content()
+	}
+	part := reflect.New(o.typed.Type())
+	part.Elem().Field(f.index[0]).Set(o.typed.Field(f.index[0]))
+	if content, err := o.convert(part.Interface()); err == nil {
+		return content, nil
+	}
+	return o.Content() // An encoder may refuse another field's zero value.
+}
+
+// convert takes a pointer to a value of the object's Go type.
+func (o *Object) convert(typed any) (content map[string]any, err error) {
 	defer func() {
 		if recover() != nil { // the converter panics on unexported fields
 			content, err = nil, fmt.Errorf("%T has a field with no JSON form", o.source)
 		}
 	}()
-	if content, err = runtime.DefaultUnstructuredConverter.ToUnstructured(o.source); err != nil {
+	if content, err = runtime.DefaultUnstructuredConverter.ToUnstructured(typed); err != nil {
 		return nil, err
 	}
 	if o.GVK.Kind != "" {
