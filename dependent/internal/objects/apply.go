@@ -90,7 +90,11 @@ func (s *Set) isAsApplied(m *member, live client.Object) bool {
 // remember notes that obj is the step's own, and in its desired state.
 func (s *Set) remember(m *member, obj client.Object) {
 	m.known.uid = obj.GetUID()
-	m.known.applied = snapshotOf(m.digest, obj, s.Settings.Names.FieldManager)
+	if obj == m.cached {
+		m.known.applied = snapshotOfCached(m.digest, obj, s.Settings.Names.FieldManager)
+	} else {
+		m.known.applied = snapshotOf(m.digest, obj, s.Settings.Names.FieldManager)
+	}
 	m.known.repairs.desired = m.digest
 }
 

@@ -14,9 +14,12 @@ import (
 // body returns what to apply over live, which may be nil: the desired object with the
 // workflow's marks. It has no precondition.
 func (s *Set) body(m *member, live client.Object) (*unstructured.Unstructured, error) {
-	body, err := render(s.Settings.Kind, m.value)
-	if err != nil {
-		return nil, err
+	body := m.rendered.DeepCopy()
+	if body == nil {
+		var err error
+		if body, err = render(s.Settings.Kind, m.value); err != nil {
+			return nil, err
+		}
 	}
 	body.SetNamespace(m.key.Namespace)
 	names, owner := s.Settings.Names, s.Owner.Identity()

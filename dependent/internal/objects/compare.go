@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -39,7 +40,18 @@ func (s *Set) isAsDesired(body *unstructured.Unstructured, live client.Object) b
 	for _, unmanaged := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
 		unstructured.RemoveNestedField(desired.Object, unmanaged...)
 	}
-	return comparison{compareValues: !hasHash}.matches(fieldsIn(entry), desired.Object, decoded(live))
+	return comparison{compareValues: !hasHash}.matches(fieldsIn(entry), desired.Object, appliableContent(live))
+}
+
+// appliableContent is like decoded, but may leave out managedFields, which are most of an
+// object and which no apply sets. The caller must not change it.
+func appliableContent(obj client.Object) map[string]any {
+	if u, ok := obj.(runtime.Unstructured); ok {
+		return u.UnstructuredContent()
+	}
+	obj = obj.DeepCopyObject().(client.Object)
+	obj.SetManagedFields(nil)
+	return decoded(obj)
 }
 
 // A comparison walks a desired value, the live one and the owned fields side by side.

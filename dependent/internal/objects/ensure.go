@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
@@ -24,7 +25,11 @@ type Result struct {
 type member struct {
 	entry
 	value any
-	known *tracked
+	// rendered is value as the plan has rendered it, or nil. It must not be changed.
+	rendered *unstructured.Unstructured
+	known    *tracked
+	// cached is the object as the cache has shown it, or nil.
+	cached client.Object
 	// mayChangeWhileReady is false while the member awaits its turn under OneAtATime.
 	mayChangeWhileReady bool
 
@@ -51,6 +56,9 @@ func (s *Set) Ensure(ctx context.Context, desired Desired) (Result, error) {
 	members := make([]*member, len(desired.values))
 	for i, e := range desired.plan.entries {
 		members[i] = &member{entry: e, value: desired.values[i], known: s.Memory.track(e.key), mayChangeWhileReady: !s.Settings.OneAtATime}
+		if desired.bodies != nil {
+			members[i].rendered = desired.bodies[i]
+		}
 	}
 	s.ensured = true
 	s.ensureMembers(ctx, members, s.ConfirmReads)
@@ -76,27 +84,20 @@ func (s *Set) Ensure(ctx context.Context, desired Desired) (Result, error) {
 // ensureMembers judges at once what the cache shows to be as applied, and works on the
 // rest concurrently.
 func (s *Set) ensureMembers(ctx context.Context, members []*member, confirmReads bool) {
-	type task struct {
-		member *member
-		cached client.Object
-	}
-	var tasks []task
+	var rest []*member
 	for _, m := range members {
-		var cached client.Object
-		if m.outcome, m.err = (outcome{}), ctx.Err(); m.err == nil && s.Watched != nil {
-			cached, m.err = s.readMember(ctx, m)
+		if m.cached, m.outcome, m.err = nil, (outcome{}), ctx.Err(); m.err == nil && s.Watched != nil {
+			m.cached, m.err = s.readMember(ctx, m)
 		}
 		switch {
 		case m.err != nil:
-		case cached != nil && !confirmReads && s.isAsApplied(m, cached):
-			m.outcome, m.err = s.accept(ctx, m, cached)
+		case m.cached != nil && !confirmReads && s.isAsApplied(m, m.cached):
+			m.outcome, m.err = s.accept(ctx, m, m.cached)
 		default:
-			tasks = append(tasks, task{m, cached})
+			rest = append(rest, m)
 		}
 	}
-	eachConcurrently(s.Slots, tasks, func(t task) {
-		t.member.outcome, t.member.err = s.ensureMember(ctx, t.member, t.cached, confirmReads)
-	})
+	eachConcurrently(s.Slots, rest, func(m *member) { m.outcome, m.err = s.ensureMember(ctx, m, m.cached, confirmReads) })
 }
 
 // readMember is read, but with VerdictOnly the progress of an object that is not ready

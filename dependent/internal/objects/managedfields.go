@@ -17,7 +17,17 @@ import (
 // A fieldSet is a decoded FieldsV1: a tree of path elements such as "f:spec".
 type fieldSet map[string]any
 
-func fieldsIn(entry metav1.ManagedFieldsEntry) fieldSet { return decoded(entry.FieldsV1) }
+// fieldsIn is nil on failure.
+func fieldsIn(entry metav1.ManagedFieldsEntry) fieldSet {
+	var fields map[string]any
+	if entry.FieldsV1 == nil {
+		return nil
+	}
+	if data, err := entry.FieldsV1.MarshalJSON(); err != nil || json.Unmarshal(data, &fields) != nil {
+		return nil
+	}
+	return fields
+}
 
 func (f fieldSet) child(element string) (fieldSet, bool) {
 	child, ok := f[element].(map[string]any)

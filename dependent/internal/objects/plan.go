@@ -42,6 +42,8 @@ type Desired struct {
 	plan *plan
 	// values are objects or apply configurations, which share no interface.
 	values []any
+	// bodies has the values rendered, if the plan is new in this pass.
+	bodies []*unstructured.Unstructured
 	// postponed is set if desired has changed too often to be applied now.
 	postponed bool
 }
@@ -62,13 +64,14 @@ func (s *Set) Plan(ctx context.Context, values []any) (Desired, error) {
 	}
 	last := s.Memory.plan.Load()
 	next := last
+	var bodies []*unstructured.Unstructured
 	if last == nil || !slices.EqualFunc(last.entries, digests, func(e entry, d digest) bool { return e.digest == d }) {
 		var err error
-		if next, err = s.newPlan(ctx, values, digests); err != nil {
+		if next, bodies, err = s.newPlan(ctx, values, digests); err != nil {
 			return Desired{}, err
 		}
 	}
-	desired := Desired{Subject: next.subject, plan: next, values: values}
+	desired := Desired{Subject: next.subject, plan: next, values: values, bodies: bodies}
 	desired.Key, desired.postponed = s.noteDesired(ctx, last, next, values)
 	if desired.postponed {
 		return desired, nil
@@ -89,32 +92,33 @@ func (s *Set) digestAt(position int, value any) (digest, error) {
 	return digestOf(fmt.Sprint(position, sum))
 }
 
-func (s *Set) newPlan(ctx context.Context, values []any, digests []digest) (*plan, error) {
+// newPlan also returns the values as it has rendered them.
+func (s *Set) newPlan(ctx context.Context, values []any, digests []digest) (*plan, []*unstructured.Unstructured, error) {
 	kind, owner := s.Settings.Kind, s.Owner.Identity()
 	namespaced, err := s.Kube.IsNamespaced(ctx, kind.GVK)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	p := &plan{entries: make([]entry, len(values)), byKey: make(map[client.ObjectKey]*entry, len(values)), subject: kind.GVK.Kind}
-	states := make([]string, len(values))
+	states, bodies := make([]string, len(values)), make([]*unstructured.Unstructured, len(values))
 	for i, value := range values {
 		body, err := render(kind, value)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		key, err := keyOf(body, namespaced, owner)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if p.has(key) {
-			return nil, fmt.Errorf("desired returned %s twice: give each object its own name", kind.describe(key))
+			return nil, nil, fmt.Errorf("desired returned %s twice: give each object its own name", kind.describe(key))
 		}
 		body.SetNamespace(key.Namespace)
 		if states[i], err = stateOf(body, owner.UID, owner.UID); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		p.entries[i] = entry{key: key, position: i, digest: digests[i], state: states[i]}
-		p.byKey[key] = &p.entries[i]
+		p.byKey[key], bodies[i] = &p.entries[i], body
 		if s.Settings.CreateOnly { // Only its name is kept up to date.
 			states[i] = key.String()
 		}
@@ -124,7 +128,7 @@ func (s *Set) newPlan(ctx context.Context, values []any, digests []digest) (*pla
 	}
 	slices.Sort(states)
 	p.hash = storedHash([]byte(strings.Join(states, ",")))
-	return p, nil
+	return p, bodies, nil
 }
 
 func keyOf(body *unstructured.Unstructured, namespaced bool, owner Identity) (client.ObjectKey, error) {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -92,7 +93,7 @@ func dropUnset(v reflect.Value, encoded any) {
 	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
 		v = v.Elem()
 	}
-	if !v.IsValid() || encodesItself(v.Type()) {
+	if encoded == nil || !v.IsValid() || encodingOf(v.Type()).isOwn {
 		return
 	}
 	switch encoded := encoded.(type) {
@@ -113,28 +114,59 @@ func dropUnset(v reflect.Value, encoded any) {
 }
 
 func dropUnsetFields(v reflect.Value, encoded map[string]any) {
-	for field, value := range v.Fields() {
-		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
-		switch {
-		case name == "" && field.Anonymous:
+	for _, field := range encodingOf(v.Type()).fields {
+		value := v.Field(field.index)
+		if field.name == "" {
 			dropUnset(value, encoded)
 			continue
-		case !field.IsExported():
-			continue
-		case name == "":
-			name = field.Name
 		}
-		dropUnset(value, encoded[name])
-		if value.Kind() != reflect.Struct || !strings.Contains(options, "omitempty") {
+		dropUnset(value, encoded[field.name])
+		if value.Kind() != reflect.Struct || !field.omitEmpty {
 			continue
 		}
-		inner, isMap := encoded[name].(map[string]any)
-		if opaque := encodesItself(field.Type); opaque && value.IsZero() || !opaque && isMap && len(inner) == 0 {
-			delete(encoded, name)
+		inner, isMap := encoded[field.name].(map[string]any)
+		if opaque := encodingOf(value.Type()).isOwn; opaque && value.IsZero() || !opaque && isMap && len(inner) == 0 {
+			delete(encoded, field.name)
 		}
 	}
 }
 
-func encodesItself(t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[json.Marshaler]())
+// An encoding is how a Go type is written as JSON.
+type encoding struct {
+	// isOwn is set if the type has an encoder of its own.
+	isOwn  bool
+	fields []encodedField
+}
+
+type encodedField struct {
+	index int
+	// name is empty for an embedded struct whose fields are written in its place.
+	name      string
+	omitEmpty bool
+}
+
+// encodings has the *encoding of each reflect.Type. Working one out takes longer than
+// encoding a value does.
+var encodings sync.Map
+
+func encodingOf(t reflect.Type) *encoding {
+	if known, ok := encodings.Load(t); ok {
+		return known.(*encoding)
+	}
+	e := &encoding{isOwn: reflect.PointerTo(t).Implements(reflect.TypeFor[json.Marshaler]())}
+	if t.Kind() == reflect.Struct {
+		for field := range t.Fields() {
+			name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+			switch {
+			case name == "" && field.Anonymous:
+			case !field.IsExported():
+				continue
+			case name == "":
+				name = field.Name
+			}
+			e.fields = append(e.fields, encodedField{field.Index[0], name, strings.Contains(options, "omitempty")})
+		}
+	}
+	encodings.Store(t, e)
+	return e
 }

@@ -171,6 +171,12 @@ func (m *Memory) track(key client.ObjectKey) *tracked {
 // eachConcurrently calls work for every item, as far as there are slots. A panic is
 // raised again on the caller's goroutine.
 func eachConcurrently[T any](slots chan struct{}, items []T, work func(T)) {
+	if len(items) == 1 { // Most steps have one object, and a new goroutine must grow its stack.
+		slots <- struct{}{}
+		defer func() { <-slots }()
+		work(items[0])
+		return
+	}
 	var group sync.WaitGroup
 	var panicked atomic.Pointer[any]
 	for _, item := range items {

@@ -17,7 +17,8 @@ type snapshot struct {
 	uid     types.UID
 	// resourceVersion is the newest at which the object was as applied.
 	resourceVersion string
-	content, fields digest
+	// A zero digest matches nothing.
+	content, fields, encodedFields digest
 }
 
 func snapshotOf(desired digest, obj client.Object, manager string) snapshot {
@@ -28,6 +29,12 @@ func snapshotOf(desired digest, obj client.Object, manager string) snapshot {
 		content:         contentOf(obj),
 		fields:          fieldsOf(obj, manager),
 	}
+}
+
+// snapshotOfCached is a far cheaper snapshotOf, for an object that has come from a cache
+// which keeps managedFields. A restart takes one of every object.
+func snapshotOfCached(desired digest, obj client.Object, manager string) snapshot {
+	return snapshot{desired: desired, uid: obj.GetUID(), resourceVersion: obj.GetResourceVersion(), encodedFields: encodedFieldsOf(obj, manager)}
 }
 
 // matches reports whether applying desired to live would change nothing.
@@ -41,6 +48,8 @@ func (s snapshot) matches(desired digest, live client.Object, manager string) bo
 		return false
 	case s.resourceVersion == live.GetResourceVersion() && s.uid != "": // The fake client starts each object at version 1.
 		return true
+	case s.encodedFields != digest{}:
+		return s.encodedFields == encodedFieldsOf(live, manager)
 	case s.fields != digest{} && s.fields == fieldsOf(live, manager):
 		return true
 	}
@@ -54,6 +63,17 @@ func fieldsOf(obj client.Object, manager string) digest {
 		return digest{}
 	}
 	sum, _ := digestOf(decoded(entry))
+	return sum
+}
+
+// encodedFieldsOf is fieldsOf without decoding the entry. It is for objects from one
+// cache, since the same entry may be spelled otherwise in the reply to a request.
+func encodedFieldsOf(obj client.Object, manager string) digest {
+	entry, ok := applyEntry(obj, manager)
+	if !ok {
+		return digest{}
+	}
+	sum, _ := digestOf(&entry)
 	return sum
 }
 
