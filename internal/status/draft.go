@@ -20,7 +20,7 @@ type Draft struct {
 	memory *memory
 	owner  client.Object
 
-	stored map[string]metav1.Condition
+	stored map[string]*metav1.Condition
 	// recovered is set once stored has been compared with the persisted owner.
 	recovered bool
 	// reply is the owner as this pass last wrote its status, or recovered it.
@@ -53,15 +53,21 @@ func (s *Store) Open(r *owner.Record, obj client.Object) (Draft, error) {
 
 func (d *Draft) readFrom(obj client.Object) error {
 	conditions, err := Conditions(obj)
-	d.stored = make(map[string]metav1.Condition, len(conditions))
-	for _, c := range slices.Backward(conditions) { // The first of a type counts.
-		d.stored[c.Type] = c
+	conditions = slices.Clone(conditions) // The caller may edit its owner during the pass.
+	d.stored = make(map[string]*metav1.Condition, len(conditions))
+	for i := range slices.Backward(conditions) { // The first of a type counts.
+		d.stored[conditions[i].Type] = &conditions[i]
 	}
 	return err
 }
 
 // Stored returns the saved condition of the type, or the zero Condition.
-func (d *Draft) Stored(conditionType string) metav1.Condition { return d.stored[conditionType] }
+func (d *Draft) Stored(conditionType string) metav1.Condition {
+	if c := d.stored[conditionType]; c != nil {
+		return *c
+	}
+	return metav1.Condition{}
+}
 
 // Types lists the saved conditions, in no order.
 func (d *Draft) Types() iter.Seq[string] { return maps.Keys(d.stored) }
