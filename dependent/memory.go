@@ -33,8 +33,9 @@ func (m *ownerMemory) OwnerChanged(_, current client.Object) { m.noteOrphanFinal
 
 type stepMemory struct {
 	// key is that of the step's last wait.
-	key  string
-	last lastValue
+	key    string
+	last   lastValue
+	hasRun bool
 	// gone is set from the end of the step's deletion until it runs again.
 	gone bool
 	// announced is set once an Event has told of the step's removal.
@@ -44,7 +45,9 @@ type stepMemory struct {
 	objects        objects.Memory
 }
 
-func (m *stepMemory) noteRun(key string) { m.key, m.gone, m.announced = key, false, false }
+func (m *stepMemory) noteRun(key string) {
+	m.key, m.hasRun, m.gone, m.announced = key, true, false, false
+}
 
 func (m *stepMemory) noteGone() {
 	m.key, m.last, m.gone = "", lastValue{}, true

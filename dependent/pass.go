@@ -114,7 +114,7 @@ func (p *pass) begin(owner client.Object) {
 		}
 		return &w.lists
 	}
-	slots, hasOnReport := make(chan struct{}, w.concurrency), w.onReport.Load() != nil
+	slots := make(chan struct{}, w.concurrency)
 	for i := range p.runs {
 		r := &p.runs[i]
 		r.memory, r.before = &p.memory.steps[i], p.internals.State(r.step.name)
@@ -128,8 +128,7 @@ func (p *pass) begin(owner client.Object) {
 		if r.step.watches() {
 			r.objects.Watched = p.internals.Reader()
 		}
-		isReadWhileUnready := hasOnReport || r.step.readFromReport.Load() || r.step.once || r.step.onTimeout == waitfor.Proceed()
-		r.objects.VerdictOnly = !isReadWhileUnready
+		r.objects.VerdictOnly = !r.isReadWhileUnready()
 	}
 }
 

@@ -120,6 +120,12 @@ func (r *stepRun) awaitReady(ctx context.Context) {
 	r.carryValue(key, out.Checked(), goal)
 }
 
+// isReadWhileUnready reports whether the author may use the step's value before it is ready.
+func (r *stepRun) isReadWhileUnready() bool {
+	hasOnReport := r.pass.workflow.onReport.Load() != nil
+	return hasOnReport || r.step.readFromReport.Load() || r.step.once || r.step.onTimeout == waitfor.Proceed()
+}
+
 // emptyKey stands for a Key that is "", which to a wait would mean the generation.
 const emptyKey = "(empty)"
 

@@ -40,5 +40,7 @@ func (a waitAction[O, T]) prepare(ctx context.Context, r *stepRun) (target, erro
 		}
 		return value, nil
 	}
-	return target{subject: subject, fetchValue: fetchValue}, nil
+	// Only after a first pass can it be known that the author reads the value from the report.
+	verdictOnly := r.memory.hasRun && !r.isReadWhileUnready()
+	return target{subject: r.pass.internals.StepSubject(subject, verdictOnly).(waitfor.Subject), fetchValue: fetchValue}, nil
 }

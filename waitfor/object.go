@@ -43,7 +43,7 @@ func (o *object) validate() error {
 func (*object) readsCluster() bool { return true }
 
 func (o *object) check(ctx context.Context, in checkInput) (decide.Finding, error) {
-	read := kube.ObjectRead{Reader: in.reader, Key: client.ObjectKeyFromObject(o.obj), Into: o.obj, Tracker: in.tracker()}
+	read := kube.ObjectRead{Reader: in.reader, Key: client.ObjectKeyFromObject(o.obj), Into: o.obj, Tracker: in.tracker(o.condition)}
 	defer read.Tracker.Abandon()
 	name := kube.Describe(in.reader.Client.KindName(o.obj), read.Key)
 

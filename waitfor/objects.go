@@ -69,7 +69,7 @@ func (s *selection) validate() error {
 func (*selection) readsCluster() bool { return true }
 
 func (s *selection) check(ctx context.Context, in checkInput) (decide.Finding, error) {
-	read := kube.ListRead{Reader: in.reader, Into: s.list, Options: s.options, Tracker: in.tracker()}
+	read := kube.ListRead{Reader: in.reader, Into: s.list, Options: s.options, Tracker: in.tracker(s.condition)}
 	defer read.Tracker.Abandon()
 	kind := in.reader.Client.KindName(s.list)
 
@@ -124,9 +124,9 @@ func (s *selection) judge(ctx context.Context, read *kube.ListRead, in *checkInp
 	return tallyOf(s.list, s.condition)
 }
 
-// judgeOfEvents returns nil if the read has no tracker.
+// judgeOfEvents returns nil if the read has no tracker that would use it.
 func (s *selection) judgeOfEvents(read *kube.ListRead, t *tally, state condition.State) watch.Judge {
-	if read.Tracker == nil {
+	if read.Tracker == nil || read.Tracker.UntilMet && state == condition.Met {
 		return nil
 	}
 	members := make(map[client.ObjectKey]condition.Verdict, len(t.items))

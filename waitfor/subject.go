@@ -40,6 +40,8 @@ type checkInput struct {
 	// isAlternative is set within Any, where the wait can be met while this subject is not.
 	isAlternative bool
 	verdictOnly   bool
+	// step is nil unless the subject is that of a workflow's Wait step.
+	step *stepSubject
 	// needsWitnesses is set for a wait with StableFor.
 	needsWitnesses bool
 }
@@ -52,11 +54,18 @@ func (s Subject) validate() error {
 }
 
 // tracker returns nil unless events are to be judged outside the reconcile.
-func (in *checkInput) tracker() *watch.Tracker {
-	if !in.reader.IsWatching() || !in.verdictOnly && !in.needsWitnesses {
-		return nil
+func (in *checkInput) tracker(c condition.Condition) *watch.Tracker {
+	switch {
+	case !in.reader.IsWatching():
+	case in.verdictOnly || in.needsWitnesses:
+		return &watch.Tracker{Name: in.path, VerdictOnly: in.verdictOnly, NoticeBreaks: in.needsWitnesses}
+	case in.step != nil && !in.isAlternative: // Later steps may read an alternative that is not met.
+		// An author's function may not be safe to call outside the reconcile.
+		if _, isBuiltIn := conditionkey.Of(c); isBuiltIn {
+			return &watch.Tracker{Name: in.path, VerdictOnly: in.step.verdictOnly, UntilMet: true}
+		}
 	}
-	return &watch.Tracker{Name: in.path, VerdictOnly: in.verdictOnly, NoticeBreaks: in.needsWitnesses}
+	return nil
 }
 
 // witness says that the subject is met by the thing with this identity.

@@ -38,6 +38,22 @@ func (p *workflowPass) Check(ctx context.Context, subject any) (condition.Verdic
 	return condition.Verdict{State: found.State, Message: found.Message}, err
 }
 
+func (*workflowPass) StepSubject(subject any, verdictOnly bool) any {
+	return Subject{&stepSubject{subject.(Subject).checker, verdictOnly}}
+}
+
+// stepSubject is the subject of a Wait step. It has trackers whether or not verdictOnly is
+// set, since what is known of the reads is kept under their names.
+type stepSubject struct {
+	checker
+	verdictOnly bool
+}
+
+func (s *stepSubject) check(ctx context.Context, in checkInput) (decide.Finding, error) {
+	in.step = s
+	return s.checker.check(ctx, in)
+}
+
 func (p *workflowPass) Block(name, reason, text string) {
 	c, now := &p.conditions, p.waiter.now()
 	c.mu.Lock()

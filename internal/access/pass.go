@@ -29,6 +29,10 @@ type Pass interface {
 	// cannot import.
 	Check(ctx context.Context, subject any) (condition.Verdict, error)
 
+	// StepSubject returns a valid waitfor.Subject in the form for a Wait step. With verdictOnly,
+	// its objects are read as by Wait.VerdictOnly until they are met, if their condition is built in.
+	StepSubject(subject any, verdictOnly bool) any
+
 	// Block sets the named condition to False with the reason and text. A wait of that
 	// name starts afresh later, but keeps its release and, with Once, its being met.
 	Block(name, reason, text string)

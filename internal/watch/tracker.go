@@ -23,6 +23,8 @@ type Tracker struct {
 	Name string
 	// VerdictOnly wakes the owner only for an event that changes the verdict.
 	VerdictOnly bool
+	// UntilMet abandons the Tracker if the read was met.
+	UntilMet bool
 	// NoticeBreaks goes on judging after the owner has been woken, for [Tracker.SawBreak].
 	NoticeBreaks bool
 
@@ -57,6 +59,9 @@ func (t *Tracker) prefix() string {
 func (t *Tracker) Start(judge Judge, isMet bool) {
 	if t == nil || t.index == nil {
 		return
+	}
+	if t.UntilMet && isMet {
+		t.Abandon()
 	}
 	t.index.mu.Lock()
 	defer t.index.mu.Unlock()

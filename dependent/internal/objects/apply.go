@@ -242,7 +242,7 @@ func (s *Set) judgeApplied(ctx context.Context, m *member, obj client.Object) (o
 		return outcome{}, err
 	}
 	s.recordJobEnd(obj, verdict, known)
-	known.wasPending = verdict.State == condition.Pending
+	known.wasPending = isOpen(verdict)
 	if known.repairs.streak.looping {
 		s.Owner.WakeAt(known.repairs.streak.nextAllowed())
 		verdict = pending(known.repairs.cause)

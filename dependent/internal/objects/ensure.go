@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/conditionkey"
 )
 
 // Result is what came of [Set.Ensure].
@@ -103,15 +104,17 @@ func (s *Set) ensureMembers(ctx context.Context, members []*member, confirmReads
 // readMember is read, but with VerdictOnly the progress of an object that is not ready
 // yet wakes nobody. A change of state, drift and deletion still do.
 func (s *Set) readMember(ctx context.Context, m *member) (client.Object, error) {
-	// An author's condition may not be safe to call outside the reconcile.
-	isBuiltInCondition := s.Settings.ReadyWhen == nil && s.Settings.DefaultReadyWhen == nil
-	if !s.VerdictOnly || !isBuiltInCondition || !m.known.wasPending {
+	if !s.VerdictOnly || !m.known.wasPending {
+		return s.read(ctx, m.key, m.known.floor)
+	}
+	isReady, isPure := s.pureReadiness()
+	if !isPure {
 		return s.read(ctx, m.key, m.known.floor)
 	}
 	applied, desired, manager := m.known.applied, m.digest, s.Settings.Names.FieldManager
 	stillPending := func(obj client.Object) condition.Verdict {
 		if obj != nil && obj.GetDeletionTimestamp() == nil && applied.matches(desired, obj, manager) {
-			if verdict := condition.Ready().Evaluate(obj); verdict.State == condition.Pending {
+			if verdict := isReady.Evaluate(obj); isOpen(verdict) {
 				return verdict
 			}
 		}
@@ -120,11 +123,24 @@ func (s *Set) readMember(ctx context.Context, m *member) (client.Object, error) 
 	obj := s.Settings.Kind.blank()
 	obj.SetResourceVersion(m.known.floor)
 	verdict, err := s.Watched.GetVerdict(ctx, s.Settings.Step, m.key, obj, stillPending, noCopy...)
-	if err != nil || verdict.State != condition.Pending {
+	if err != nil || !isOpen(verdict) {
 		return s.read(ctx, m.key, m.known.floor)
 	}
 	return obj, nil
 }
+
+// pureReadiness returns the condition that judges the step's objects, if that is a built-in
+// one. An author's function may not be safe to call outside the reconcile.
+func (s *Set) pureReadiness() (condition.Condition, bool) {
+	if own := s.Settings.ReadyWhen; own != nil {
+		_, isBuiltIn := conditionkey.Of(own)
+		return own, isBuiltIn
+	}
+	return condition.Ready(), s.Settings.DefaultReadyWhen == nil
+}
+
+// isOpen takes Unknown for Pending, as a wait does.
+func isOpen(v condition.Verdict) bool { return v.State != condition.Met && v.State != condition.Failed }
 
 // ensureMember starts from what the cache shows, and reads again after losing a race.
 func (s *Set) ensureMember(ctx context.Context, m *member, cached client.Object, confirmRead bool) (outcome, error) {

@@ -136,7 +136,7 @@ type tracked struct {
 	floor string
 	// applied is zero unless the object is known to have been as desired.
 	applied snapshot
-	// wasPending is set if the object was as desired, and Pending, when last judged.
+	// wasPending is set if the object was as desired, and neither Met nor Failed, when last judged.
 	wasPending bool
 	repairs    repairs
 	// jobEnded is set once a Job's end is recorded, and it has no finalizer of ours.

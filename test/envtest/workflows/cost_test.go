@@ -218,6 +218,66 @@ func TestProgressOfAnUnreadyObjectWakesNobody(t *testing.T) {
 	}
 }
 
+func TestOnlyABuiltInConditionKeepsAnUnreadyStepQuiet(t *testing.T) {
+	const ticks = 15
+	builtIn := condition.Field(".data.state", "ready")
+	own := condition.Func("ready", func(cm *corev1.ConfigMap) condition.Verdict { return builtIn.Evaluate(cm) })
+	applied := func(c condition.Condition) node { return configStep("Flag", configMapAt("", "flag")).ReadyWhen(c) }
+	awaited := func(c condition.Condition, wrap func(...waitfor.Subject) waitfor.Subject) node {
+		return dependent.Wait("Flag", func(_ context.Context, app *App) (*corev1.ConfigMap, waitfor.Subject, error) {
+			flag := configMapAt(app.Namespace, "flag")
+			never := waitfor.Object(configMapAt(app.Namespace, "never"), condition.Exists())
+			if wrap != nil {
+				return flag, wrap(waitfor.Object(flag, c), never), nil
+			}
+			return flag, waitfor.Object(flag, c), nil
+		})
+	}
+	for name, tt := range map[string]struct {
+		step             node
+		applies, isQuiet bool
+	}{
+		"ReadyWhen, built in":     {applied(builtIn), true, true},
+		"ReadyWhen, the author's": {applied(own), true, false},
+		"Wait, built in":          {awaited(builtIn, nil), false, true},
+		"Wait, the author's":      {awaited(own, nil), false, false},
+		"Wait, within Any":        {awaited(builtIn, waitfor.Any), false, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOperator(t)
+			flag := configMapAt(o.ns, "flag")
+			if !tt.applies {
+				create(t, flag)
+			}
+			app := o.start(tt.step).create(ownerv1.OwnerSpec{})
+			awaitReason(t, app, "Flag", "Waiting")
+			tick := func(n int, mustWake bool) {
+				before := o.passes.Load()
+				o.sees(patch(t, flag, fmt.Sprintf(`{"data":{"tick":"%d"}}`, n)))
+				if mustWake {
+					testbed.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, o.passes.Load(), before) })
+				}
+			}
+			o.settle(app)
+			start := o.passes.Load()
+			for n := range ticks {
+				tick(n, !tt.isQuiet)
+			}
+			if tt.isQuiet {
+				assert.Less(t, o.passes.Load()-start, int64(ticks/3))
+			}
+
+			t.Log("Once it is ready, later steps may read it, and every change wakes the owner.")
+			patch(t, flag, `{"data":{"state":"ready"}}`)
+			awaitReady(t, app)
+			o.settle(app)
+			for n := range 3 {
+				tick(ticks+n, true)
+			}
+		})
+	}
+}
+
 func TestStepOfAKindWithoutCache(t *testing.T) {
 	o := newOperator(t)
 	o.options = append(o.options, waitfor.WithoutCache(&corev1.Secret{}))
