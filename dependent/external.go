@@ -11,6 +11,7 @@ import (
 
 // Resource is something outside Kubernetes that belongs to an owner. Both methods
 // are called repeatedly, and for several owners at once. Neither may change the owner.
+// Either may return [waitfor.RetryAfter] beside its answer.
 type Resource[O client.Object, T any] interface {
 	// Ensure creates or updates the resource, and reports Met once it is ready.
 	Ensure(ctx context.Context, owner O) (T, condition.Verdict, error)
@@ -41,14 +42,14 @@ func (a externalAction[O, T]) prepare(_ context.Context, r *stepRun) (target, er
 	}
 	check := func(ctx context.Context) (condition.Verdict, error) {
 		value, verdict, err := ensure(ctx)
-		if err == nil {
+		if failureIn(err) == nil {
 			r.yield(value)
 		}
 		return verdict, err
 	}
 	fetchValue := func(ctx context.Context) (any, error) {
 		value, _, err := ensure(ctx)
-		return value, err
+		return value, failureIn(err)
 	}
 	return target{subject: r.probe(r.step.name, check), fetchValue: fetchValue}, nil
 }

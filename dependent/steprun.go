@@ -190,17 +190,25 @@ func (r *stepRun) askActive(ctx context.Context) error {
 // probe makes check the step's subject. The name starts its messages.
 func (r *stepRun) probe(name string, check func(context.Context) (condition.Verdict, error)) waitfor.Subject {
 	return waitfor.Probe(name, func(ctx context.Context) (verdict condition.Verdict, err error) {
-		r.err = guard(ctx, func() error {
+		err = guard(ctx, func() (err error) {
 			verdict, err = check(ctx)
 			return err
 		})
-		if errors.Is(r.err, objects.ErrStaleOwner) {
-			r.pass.fail(r.err)
-			r.err = nil
-			return condition.Verdict{State: condition.Pending, Message: "the owner has changed"}, nil
+		if errors.Is(err, objects.ErrStaleOwner) {
+			r.pass.fail(err)
+			verdict, err = condition.Verdict{State: condition.Pending, Message: "the owner has changed"}, nil
 		}
-		return verdict, r.err
+		r.err = failureIn(err)
+		return verdict, err
 	})
+}
+
+// failureIn returns nil for an error that is only a [waitfor.RetryAfter].
+func failureIn(err error) error {
+	if _, failed := decide.SplitRetryAfter(err); !failed {
+		return nil
+	}
+	return err
 }
 
 // reportFailure makes err a failed check of the step's wait, so that the deadline runs
