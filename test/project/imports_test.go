@@ -2,6 +2,7 @@ package project
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,19 +26,43 @@ func TestUsersLinkNeitherCELNorTestLibraries(t *testing.T) {
 	assert.Contains(t, list(t, "Deps", "condition/expr"), "github.com/google/cel-go/cel")
 }
 
+// layers has the packages of docs/internals.md. Each may import only those of later layers.
+var layers = [][]string{
+	{"dependent", "waitfor/rollout"},
+	{"dependent/internal/objects"},
+	{"waitfor"},
+	{"internal/access", "internal/status"},
+	{"internal/owner", "internal/decide", "internal/telemetry"},
+	{"internal/kube"},
+	{"internal/watch", "condition/expr", "reschedule"},
+	{"condition", "internal/suffix"},
+	{"internal/conditionkey", "internal/text"},
+}
+
+func layerOf(pkg string) int {
+	return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, pkg) })
+}
+
 func TestImportsRunDownwards(t *testing.T) {
-	for pkg, allowed := range map[string]string{
-		"condition":       `condition/internal/.*|internal/conditionkey`,
-		"condition/expr":  `condition(/internal/.*)?|internal/conditionkey`,
-		"reschedule":      `internal/(suffix|text)`,
-		"waitfor":         `condition|reschedule|internal/.*`,
-		"waitfor/rollout": `condition|reschedule|waitfor|internal/.*`,
-		"dependent":       `condition|reschedule|waitfor|internal/.*|dependent/internal/.*`,
-	} {
+	for _, pkg := range slices.Concat(layers...) {
 		for _, imported := range list(t, "Imports", pkg) {
-			if ours, ok := strings.CutPrefix(imported, module+"/"); ok {
-				assert.Regexp(t, "^("+allowed+")$", ours, pkg)
+			if ours, ok := strings.CutPrefix(imported, module+"/"); ok && !strings.HasPrefix(ours, "condition/internal/") {
+				assert.Greater(t, layerOf(ours), layerOf(pkg), "%s imports %s", pkg, ours)
 			}
 		}
+	}
+}
+
+func TestLowerPackagesDoNotKnowOfWaits(t *testing.T) {
+	for _, pkg := range []string{"dependent/internal/objects", "internal/status", "internal/owner", "internal/kube"} {
+		assert.NotContains(t, list(t, "Deps", pkg), module+"/waitfor", pkg)
+		assert.NotContains(t, list(t, "Deps", pkg), module+"/internal/decide", pkg)
+	}
+}
+
+func TestTheInternalsPageNamesEveryPackage(t *testing.T) {
+	page := files(t, ".md")[root+"/docs/internals.md"]
+	for _, pkg := range slices.Concat(layers...) {
+		assert.Contains(t, page, "`"+pkg+"`")
 	}
 }
