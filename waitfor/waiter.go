@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 	"unicode"
@@ -172,44 +171,6 @@ func (w *Waiter) Notify(owner client.ObjectKey, after time.Duration) {
 	}
 }
 
-// OnGone calls f, on a goroutine of its own, once the owner has left the manager's
-// cache or the controller has stopped. Use it to drop what you keep per owner.
-func (w *Waiter) OnGone(owner client.Object, f func()) {
-	if f == nil || w.unusable() != nil || isNil(owner) {
-		return
-	}
-	if record, err := w.services.Owners.RecordOf(owner); err == nil {
-		w.onGone.Get(record, func() *callbacks { return &callbacks{} }).add(f)
-	}
-}
-
-// callbacks has what OnGone was given for one owner.
-type callbacks struct {
-	mu    sync.Mutex
-	funcs []func()
-	gone  bool
-}
-
-func (c *callbacks) add(f func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.gone {
-		go f()
-		return
-	}
-	c.funcs = append(c.funcs, f)
-}
-
-// OwnerGone implements owner.Closer.
-func (c *callbacks) OwnerGone() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, f := range c.funcs {
-		go f()
-	}
-	c.funcs, c.gone = nil, true
-}
-
 // Name returns the name that the waiter was made with.
 func (w *Waiter) Name() string {
 	if w == nil {
@@ -223,18 +184,8 @@ func (w *Waiter) Client() client.Client { return w.client }
 
 // APIReader returns a reader that asks the API server, never a cache.
 func (w *Waiter) APIReader() client.Reader {
-	if c := w.Cluster(); c != nil {
-		return c.GetAPIReader()
+	if w.services == nil || w.services.Kube.Cluster() == nil {
+		return w.client
 	}
-	return w.client
-}
-
-// Cluster returns what [New] was given, or nil for a waiter from [NewForClient].
-//
-// Deprecated: Keep the manager that you passed to New.
-func (w *Waiter) Cluster() cluster.Cluster {
-	if w.services == nil {
-		return nil
-	}
-	return w.services.Kube.Cluster()
+	return w.services.Kube.Cluster().GetAPIReader()
 }

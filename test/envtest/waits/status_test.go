@@ -324,7 +324,7 @@ func TestABuiltInOwnerWaitsInMemory(t *testing.T) {
 		owner:   &corev1.Secret{},
 		options: []waitfor.Option{waitfor.WithStore(waitfor.StoreMemory)},
 		reconcileAny: func(ctx context.Context, w *waitfor.Waiter, o client.Object) (reconcile.Result, error) {
-			w.OnGone(o, func() { gone <- o.GetUID() })
+			w.OnGone(o, func() { gone <- o.GetUID() }) //nolint:staticcheck // It is deprecated, and must keep working.
 			out := w.Until(ctx, o, waitfor.Wait{Name: name, For: waitfor.Object(s.configMap("subject"), condition.Exists()), Timeout: 500 * time.Millisecond})
 			outcome.Store(&out)
 			return out.Result()
