@@ -43,7 +43,7 @@ func (o *object) validate() error {
 func (*object) readsCluster() bool { return true }
 
 func (o *object) check(ctx context.Context, in checkInput) (decide.Finding, error) {
-	read := kube.ObjectRead{Reader: in.reader, Key: client.ObjectKeyFromObject(o.obj), Into: o.obj, Tracker: in.tracker(o.condition)}
+	read := kube.ObjectRead{Reader: in.reader, Key: client.ObjectKeyFromObject(o.obj), Into: o.obj, Tracker: in.tracker(o.condition), MadeByOthers: true}
 	defer read.Tracker.Abandon()
 	name := kube.Describe(in.reader.Client.KindName(o.obj), read.Key)
 
@@ -89,6 +89,8 @@ func (o *object) judge(ctx context.Context, read *kube.ObjectRead, in *checkInpu
 	verdict := o.condition.Evaluate(read.Object())
 	isMet := verdict.State == condition.Met
 	switch {
+	case isMet && read.IsUnconfirmedEmptySecret() && o.condition != condition.Exists():
+		err = read.ConfirmIfPossible(ctx)
 	case !read.FromMemory, isMet && read.Object() != nil:
 		return verdict, nil
 	case isMet, in.isFinal:

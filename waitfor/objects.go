@@ -95,7 +95,7 @@ func (s *selection) check(ctx context.Context, in checkInput) (decide.Finding, e
 	if in.needsWitnesses {
 		found.Witnesses = in.witness(s.identity(t.items), read.SawBreak())
 	}
-	read.Judged(found.State, s.judgeOfEvents(&read, &t, found.State))
+	read.Judged(t.items, found.State, s.judgeOfEvents(&read, &t, found.State))
 	return found, nil
 }
 
@@ -115,7 +115,7 @@ func (s *selection) judge(ctx context.Context, read *kube.ListRead, in *checkInp
 	case state == condition.Met && (s.threshold.isQuorum || len(t.items) > 0 && read.WasConfirmedMet(t.items)):
 	case state == condition.Met, in.isFinal, in.mayUndoMet && (!in.isAlternative || !read.WasUnmet()):
 		changed, err = read.Confirm(ctx)
-	case state == condition.Failed && s.threshold.isQuorum, read.IsDoubtful():
+	case state == condition.Failed && s.threshold.isQuorum, read.IsDoubtful(t.items):
 		changed, err = read.ConfirmIfPossible(ctx)
 	}
 	if err != nil || !changed {

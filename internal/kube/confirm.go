@@ -42,6 +42,16 @@ func (o *ObjectRead) IsDoubtful() bool {
 	return obj != nil && o.source.looksStripped(obj) && confirmed != obj.GetResourceVersion()
 }
 
+// IsUnconfirmedEmptySecret reports whether a cache's transform may have removed the data
+// that this verdict rests on.
+func (o *ObjectRead) IsUnconfirmedEmptySecret() bool {
+	obj := o.Object()
+	if !o.FromMemory || o.bypassesCache || obj == nil || o.source.trust.mayNotGet.Load() {
+		return false
+	}
+	return o.source.isEmptySecret(obj) && o.registration.Last.Confirmed != obj.GetResourceVersion()
+}
+
 // ConfirmIfPossible is for a mere doubt. It keeps the cache's answer if the request
 // fails, unless that shows the cache to be cut off from the kind.
 func (o *ObjectRead) ConfirmIfPossible(ctx context.Context) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -35,6 +36,9 @@ type feed struct {
 	// readEarly is set once an owner has read before the informer synced. Only such an
 	// owner can learn something from the informer's initial objects.
 	readEarly atomic.Bool
+	// lacksSample is set if the synced cache lacked an object of the sample. It then has a
+	// selector, unless that object had just come or gone.
+	lacksSample atomic.Bool
 }
 
 func (f *feed) isStopped() bool {
@@ -103,6 +107,9 @@ func (f *feed) awaitSync(ctx context.Context, c cache.Cache, obj client.Object) 
 		f.readEarly.Store(true)
 		return false
 	}
+	f.lacksSample.Store(slices.ContainsFunc(f.sample, func(key client.ObjectKey) bool {
+		return apierrors.IsNotFound(c.Get(ctx, key, Blank(obj)))
+	}))
 	f.synced.Store(true)
 	return true
 }
@@ -129,12 +136,12 @@ func (w *Watches) startOwnWatch(ctx context.Context, s *source) (*feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	version, err := tryAccess(ctx, objects, s.gvk, s.scope)
+	list, err := tryAccess(ctx, objects, s.gvk, s.scope)
 	if err != nil {
 		return nil, err
 	}
 	running, cancel := context.WithCancel(w.lifetime)
-	stream, err := watchtools.NewRetryWatcherWithContext(running, version, &toolscache.ListWatch{
+	stream, err := watchtools.NewRetryWatcherWithContext(running, list.ResourceVersion, &toolscache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
 			options.FieldSelector = s.scope.listOptions().FieldSelector
 			stream, err := objects.Watch(ctx, options)

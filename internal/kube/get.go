@@ -30,6 +30,8 @@ type ObjectRead struct {
 	Into client.Object
 	// Tracker may be nil. Whoever sets it must call Judged, or else abandon it.
 	Tracker *watch.Tracker
+	// MadeByOthers is set for an object that need not have what the cache selects by.
+	MadeByOthers bool
 
 	// FromMemory is set if the API server has not been asked during this read.
 	FromMemory bool
@@ -38,6 +40,7 @@ type ObjectRead struct {
 
 	notFound     error
 	source       *source
+	feed         *feed
 	registration watch.Registration
 	// givenFloor is the resourceVersion that Into came in with.
 	givenFloor string
@@ -89,7 +92,7 @@ func (o *ObjectRead) Do(ctx context.Context, opts ...client.GetOption) error {
 }
 
 func (o *ObjectRead) register(s *source, f *feed, floor string, tracker *watch.Tracker) {
-	o.source = s
+	o.source, o.feed = s, f
 	o.registration = o.Reader.Watches.index.WatchName(o.Reader.Subscriber, &s.events, o.Key, floor, tracker)
 	o.Reader.guardAgainstStop(f)
 }
@@ -152,12 +155,15 @@ func (o *ObjectRead) readCache(ctx context.Context, opts []client.GetOption) err
 
 func (o *ObjectRead) readMissingFromCache(ctx context.Context) error {
 	r, last := o.Reader, o.registration.Last
-	if o.source.learnFrom(last.Unseen); o.source.trust.filters.Load() {
+	o.source.learnFrom(last.Unseen)
+	mayBeHidden := o.source.trust.filters.Load() || o.MadeByOthers && o.feed.lacksSample.Load()
+	if mayBeHidden {
 		s, f, err := r.Watches.openOwnWatch(ctx, r.Client, o.Into, scope{namespace: o.Key.Namespace, name: o.Key.Name})
 		if err == nil {
 			o.register(s, f, last.Floor, nil)
 			err = o.bypassCache(ctx)
-			o.OutsideCache = o.notFound == nil
+			cached, _ := o.fromCache(ctx, Blank(o.Into)) // It may only have been behind.
+			o.OutsideCache = o.notFound == nil && cached == nil
 			return err
 		}
 	}

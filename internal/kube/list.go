@@ -202,7 +202,7 @@ func (l *ListRead) Confirm(ctx context.Context) (changed bool, err error) {
 			kept.Expires = time.Now().Add(UnseenRecheck)
 		}
 	}
-	confirmed := membersOf(items)
+	confirmed := l.membersOf(items)
 	if l.Unindexed > 0 {
 		confirmed = ""
 		l.Reader.Watches.wake(l.Reader.Subscriber.Key, minRecheck)
@@ -272,22 +272,31 @@ func keep(list client.ObjectList, items []client.Object) *watch.Kept {
 
 var membersSeed = maphash.MakeSeed()
 
-// membersOf stands for a set of objects, in any order and any version.
-func membersOf(items []client.Object) string {
+// membersOf stands for a set of objects, in any order. Only the versions of empty Secrets
+// count, as a cache's transform may have hidden what they gained.
+func (l *ListRead) membersOf(items []client.Object) string {
 	var sum uint64
 	for _, obj := range items {
 		sum += maphash.String(membersSeed, string(obj.GetUID()))
+		if l.source.isEmptySecret(obj) {
+			sum += maphash.String(membersSeed, obj.GetResourceVersion())
+		}
 	}
 	return strconv.FormatUint(sum, 36)
 }
 
 // IsDoubtful reports whether the API server has never been asked about the selection, or
-// the informer may have lost its access since.
-func (l *ListRead) IsDoubtful() bool {
+// the informer may have lost its access since, or have stripped one of the items.
+func (l *ListRead) IsDoubtful(items []client.Object) bool {
 	if !l.FromMemory || l.bypassesCache {
 		return false
 	}
-	return l.registration.Last.Confirmed == "" || l.source.trust.isLongSilent()
+	confirmed := l.registration.Last.Confirmed
+	return confirmed == "" || l.source.trust.isLongSilent() || l.hasEmptySecret(items) && confirmed != l.membersOf(items)
+}
+
+func (l *ListRead) hasEmptySecret(items []client.Object) bool {
+	return l.source.gvk.Kind == "Secret" && slices.ContainsFunc(items, l.source.isEmptySecret)
 }
 
 // WasUnmet reports whether the owner's last read, in this process, was not met either.
@@ -297,12 +306,12 @@ func (l *ListRead) WasUnmet() bool { return wasUnmet(l.registration.Last) }
 // shown just these objects to be selected.
 func (l *ListRead) WasConfirmedMet(items []client.Object) bool {
 	last := l.registration.Last
-	return last.Met && last.Confirmed == membersOf(items)
+	return last.Met && last.Confirmed == l.membersOf(items)
 }
 
 // Judged takes in the verdict on the whole, and starts the Tracker with judge, which may
 // be nil if there is no Tracker.
-func (l *ListRead) Judged(state condition.State, judge watch.Judge) {
+func (l *ListRead) Judged(items []client.Object, state condition.State, judge watch.Judge) {
 	if l.source == nil {
 		return
 	}
@@ -310,7 +319,7 @@ func (l *ListRead) Judged(state condition.State, judge watch.Judge) {
 	if l.registration.Last.Met != isMet {
 		l.registration.Remember(func(last *watch.LastRead) { last.Met = isMet })
 	}
-	if !l.Reader.seesWholeEvents(l.source) {
+	if !l.Reader.seesWholeEvents(l.source) || l.hasEmptySecret(items) {
 		l.Tracker.Abandon()
 	}
 	l.Tracker.Start(judge, isMet)

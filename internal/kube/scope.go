@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // scope is a part of a kind that RBAC can grant. The zero value is the whole.
@@ -55,23 +56,26 @@ func (c *Client) metadataOf(ctx context.Context, gvk schema.GroupVersionKind, wi
 	return api.Resource(mapping.Resource).Namespace(within.namespace), true, nil
 }
 
-// tryAccess makes the two requests of an informer, and returns the list's version.
-func tryAccess(ctx context.Context, objects metadata.ResourceInterface, gvk schema.GroupVersionKind, within scope) (string, error) {
+// sampleSize is how many objects tryAccess lists.
+const sampleSize = 20
+
+// tryAccess makes the two requests of an informer, and returns the start of the list.
+func tryAccess(ctx context.Context, objects metadata.ResourceInterface, gvk schema.GroupVersionKind, within scope) (*metav1.PartialObjectMetadataList, error) {
 	listing, watching := within.listOptions(), within.listOptions()
-	listing.Limit = 1
+	listing.Limit = sampleSize
 	list, err := objects.List(ctx, listing)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	watching.ResourceVersion = list.ResourceVersion
 	stream, err := objects.Watch(ctx, watching)
 	if apierrors.IsMethodNotSupported(err) {
-		return "", &SetupError{fmt.Errorf("%s cannot be watched: use Reschedule or Poll: %w", gvk.GroupKind(), err)}
+		return nil, &SetupError{fmt.Errorf("%s cannot be watched: use Reschedule or Poll: %w", gvk.GroupKind(), err)}
 	} else if err != nil {
-		return "", err
+		return nil, err
 	}
 	stream.Stop()
-	return list.ResourceVersion, nil
+	return list, nil
 }
 
 // access is how much of a kind the operator may list and watch.
@@ -79,6 +83,8 @@ type access struct {
 	namespaced bool
 	// partial is the refusal of the whole kind, if only a narrower scope was allowed.
 	partial error
+	// sample names a few objects that existed at the time.
+	sample []client.ObjectKey
 }
 
 // findAccess tries the whole kind, and then ever narrower scopes.
@@ -92,7 +98,13 @@ func (c *Client) findAccess(ctx context.Context, gvk schema.GroupVersionKind, wi
 			return found, err
 		}
 		found.namespaced = namespaced
-		if _, err = tryAccess(ctx, objects, gvk, tried); !apierrors.IsForbidden(err) {
+		list, err := tryAccess(ctx, objects, gvk, tried)
+		if err == nil {
+			for i := range list.Items {
+				found.sample = append(found.sample, client.ObjectKeyFromObject(&list.Items[i]))
+			}
+		}
+		if !apierrors.IsForbidden(err) {
 			return found, err
 		}
 		if found.partial == nil {

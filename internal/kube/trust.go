@@ -90,6 +90,11 @@ func (s *source) looksStripped(obj client.Object) bool {
 	return false
 }
 
+// isEmptySecret is the part of looksStripped that is rare enough to doubt every time.
+func (s *source) isEmptySecret(obj client.Object) bool {
+	return s.gvk.Kind == "Secret" && s.looksStripped(obj)
+}
+
 // noteUnseen returns the record of an object that the cache lacks, given the last one.
 func noteUnseen(last *watch.Unseen, obj client.Object) *watch.Unseen {
 	if last == nil || last.UID != obj.GetUID() {

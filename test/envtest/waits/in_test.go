@@ -2,7 +2,9 @@ package waits
 
 import (
 	"context"
+	"io"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -61,12 +63,25 @@ func (i countingInformer) RemoveEventHandler(r toolscache.ResourceEventHandlerRe
 	return i.Informer.RemoveEventHandler(r)
 }
 
+type countedBody struct {
+	io.ReadCloser
+	closed func()
+}
+
+func (b countedBody) Close() error {
+	b.closed()
+	return b.ReadCloser.Close()
+}
+
 func connect(t *testing.T, plane *envtest.ControlPlane) *workload {
 	w := &workload{t: t, requests: &testbed.Recorder{}}
-	w.requests.Intercept(testbed.Match{Verb: "watch"}, func(ctx context.Context, _ testbed.Request, send testbed.Send) (*http.Response, error) {
-		w.openWatches.Add(1)
-		context.AfterFunc(ctx, func() { w.openWatches.Add(-1) })
-		return send()
+	w.requests.Intercept(testbed.Match{Verb: "watch"}, func(_ context.Context, _ testbed.Request, send testbed.Send) (*http.Response, error) {
+		response, err := send()
+		if err == nil {
+			w.openWatches.Add(1)
+			response.Body = countedBody{response.Body, sync.OnceFunc(func() { w.openWatches.Add(-1) })}
+		}
+		return response, err
 	})
 	var err error
 	w.Cluster, err = cluster.New(w.requests.Wrap(plane.Config()))

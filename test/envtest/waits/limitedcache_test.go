@@ -16,12 +16,12 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
 var (
 	readSecrets = rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get", "list", "watch"}}
-	secretGets  = testbed.Match{Verb: "get", Resource: "secrets"}
 	hasPassword = condition.Field("{.data.password}")
 )
 
@@ -46,21 +46,46 @@ func (s space) userWithRoles(rules ...rbacv1.PolicyRule) testbed.User {
 }
 
 func TestAnObjectOutsideTheCachesSelectorIsFoundAndTheOptionIsNamed(t *testing.T) {
+	t.Parallel()
+	for title, knownFromTheStart := range map[string]bool{"the selector shows at the start": true, "it shows only later": false} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			op := s.start(setup{user: s.userWithRoles(readSecrets).Config, manager: cachingLabelledSecrets(), wait: func(o *ownerv1.Owner) waitfor.Wait {
+				return waitfor.Wait{Name: name, For: waitfor.Object(s.secret(o.Name), labelledReady)}
+			}})
+			if !knownFromTheStart {
+				s.createOwner("earlier")
+				s.awaitReason("earlier", waitfor.ReasonWaiting)
+			}
+			s.create(s.secret("a"))
+			s.createOwner("a")
+			message := s.awaitReason("a", waitfor.ReasonWaiting).Message
+			assert.Contains(t, message, "waitfor.WithoutCache")
+			assert.NotContains(t, message, "does not exist")
+
+			s.setReady(s.secret("a"), "yes")
+			s.awaitReason("a", waitfor.ReasonMet)
+			op.settle()
+			assert.Equal(t, 2, op.Requests.Count(testbed.Match{Verb: "get", Resource: "secrets", Name: "a"}), "one found the Secret, and one its change")
+
+			s.remove(s.secret("a"))
+			assert.Contains(t, s.awaitReason("a", waitfor.ReasonWaiting).Message, "does not exist")
+		})
+	}
+}
+
+func TestAnObjectThatIsCreatedOutsideTheCachesSelectorWakesItsOwner(t *testing.T) {
 	s := newSpace(t)
-	s.create(s.secret("hidden"))
-	op := s.start(setup{wait: onObject(s.secret("hidden"), labelledReady, waitfor.Wait{}), manager: cachingLabelledSecrets()})
+	s.create(s.secret("unrelated")) // Its absence from the cache gives the selector away.
+	op := s.start(setup{
+		wait: onObject(s.secret("late"), condition.Exists(), waitfor.Wait{}),
+		user: s.userWithRoles(readSecrets).Config, manager: cachingLabelledSecrets(),
+	})
 	s.createOwner("a")
-	message := s.awaitReason("a", waitfor.ReasonWaiting).Message
-	assert.Contains(t, message, "waitfor.WithoutCache")
-	assert.NotContains(t, message, "does not exist")
-
-	s.setReady(s.secret("hidden"), "yes")
-	s.awaitReason("a", waitfor.ReasonMet)
+	s.awaitReason("a", waitfor.ReasonWaiting)
 	op.settle()
-	assert.Equal(t, 2, op.Requests.Count(secretGets), "one found the Secret, and one its change")
-
-	s.remove(s.secret("hidden"))
-	assert.Contains(t, s.awaitReason("a", waitfor.ReasonWaiting).Message, "does not exist")
+	s.create(s.secret("late"))
+	assert.Contains(t, s.awaitReason("a", waitfor.ReasonMet).Message, "waitfor.WithoutCache")
 }
 
 func TestAnObjectOutsideTheCachesSelectorIsNotTakenForDeleted(t *testing.T) {

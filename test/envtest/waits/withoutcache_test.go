@@ -1,15 +1,22 @@
 package waits
 
 import (
+	"context"
+	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/kubewait/kubewait/dependent"
 	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -87,4 +94,34 @@ func TestWithoutCacheStartsNoInformer(t *testing.T) {
 	release()
 	s.awaitReason("a", waitfor.ReasonMet)
 	assert.ErrorAs(t, op.GetCache().List(t.Context(), &corev1.SecretList{}), new(*cache.ErrResourceNotCached))
+}
+
+func TestAWriteStartsNoInformerUnderReadYourWritesConsistency(t *testing.T) {
+	s := newSpace(t)
+	var flow *dependent.Workflow[*ownerv1.Owner]
+	op := s.prepare(setup{
+		options: secretsUncached,
+		manager: func(o *manager.Options) {
+			o.Cache.ReaderFailOnMissingInformer, o.Client.Cache = true, &client.CacheOptions{}
+			// The option came with controller-runtime v0.25.
+			if option := reflect.ValueOf(o.Client.Cache).Elem().FieldByName("EnableReadYourWritesConsistency"); option.IsValid() {
+				option.Set(reflect.ValueOf(new(true)))
+			}
+		},
+		reconcile: func(ctx context.Context, _ *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+			return flow.Reconcile(ctx, o).Result()
+		},
+	})
+	flow, err := dependent.NewWorkflow(op.waiter, dependent.Config{Name: "kubewait.example/login"},
+		dependent.Object(name, &corev1.Secret{}, func(context.Context, *ownerv1.Owner) (*corev1.Secret, error) { return s.secret("login"), nil }))
+	require.NoError(t, err)
+	op.Run()
+	s.createOwner("a")
+	s.awaitReason("a", waitfor.ReasonMet)
+
+	unstructuredSecrets := &unstructured.UnstructuredList{}
+	unstructuredSecrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
+	for _, list := range []client.ObjectList{&corev1.SecretList{}, unstructuredSecrets} {
+		assert.ErrorAs(t, op.GetCache().List(t.Context(), list), new(*cache.ErrResourceNotCached))
+	}
 }
