@@ -46,8 +46,7 @@ func TextOf(c metav1.Condition) string {
 // whole. A Progress with no Since adds nothing, unless the text itself could be
 // taken for a suffix: then an empty suffix follows it.
 //
-// Deprecated: Only a waiter should write a wait's condition. This leaves out the fields
-// that format 2 added.
+// It is for tests that stage a stored wait, and writes only the fields of Progress.
 func (p Progress) Message(body string) string {
 	return suffix.Join(body, suffix.Fields{Since: p.Since, Next: p.Next, Attempt: p.Attempt, KeyHash: p.KeyHash, Released: p.Released})
 }

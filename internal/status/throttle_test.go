@@ -23,12 +23,12 @@ func TestEveryPostponedMessageGetsATimer(t *testing.T) {
 		m.noteWrite(Substantial)
 
 		// A message that never settles is rewritten ever more rarely.
-		for _, seconds := range []time.Duration{30, 60, 120, 240, 480, 960, 960} {
+		for _, seconds := range []int{30, 60, 120, 240, 480, 960, 960} {
 			began := time.Now()
 			assert.True(t, m.postpone(Wording))
 			request, _ := queue.Get()
 			queue.Done(request)
-			assert.Equal(t, seconds*time.Second, time.Since(began))
+			assert.Equal(t, time.Duration(seconds)*time.Second, time.Since(began))
 			assert.False(t, m.postpone(Wording))
 			m.noteWrite(Wording)
 		}
