@@ -2,8 +2,8 @@ package waitfor
 
 import (
 	"context"
-	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,8 +22,9 @@ type memory struct {
 
 	mu         sync.Mutex
 	generation int64
-	notes      map[string]*note
-	polls      []*interrupter
+	// notes are sorted by name. A map of one note would take a quarter of what a wait holds.
+	notes []namedNote
+	polls []*interrupter
 	// paused is as the last pass found it. savedPause is as the conditions were last saved,
 	// or nil if none has been by this process.
 	paused        bool
@@ -97,6 +98,11 @@ type note struct {
 	remembered *remembered
 }
 
+type namedNote struct {
+	name string
+	note
+}
+
 // unsaved is a decision that has not been seen on the owner. It keeps a failed
 // write or a lagging cache from repeating an attempt or restarting a clock.
 type unsaved struct {
@@ -119,15 +125,24 @@ func (r *remembered) isFor(rules *decide.Rules) bool {
 func (m *memory) noteNames() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.Collect(maps.Keys(m.notes))
+	names := make([]string, len(m.notes))
+	for i := range m.notes {
+		names[i] = m.notes[i].name
+	}
+	return names
+}
+
+// findNote returns where the named note is, or belongs. It is called with mu held.
+func (m *memory) findNote(name string) (int, bool) {
+	return slices.BinarySearchFunc(m.notes, name, func(n namedNote, name string) int { return strings.Compare(n.name, name) })
 }
 
 // noteOf returns a copy of the named note, whose pointers lead to constant values.
 func (m *memory) noteOf(name string) note {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if n := m.notes[name]; n != nil {
-		return *n
+	if i, found := m.findNote(name); found {
+		return m.notes[i].note
 	}
 	return note{}
 }
@@ -142,23 +157,23 @@ func (m *memory) setNote(name string, n note) {
 func (m *memory) markSaved(name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if n := m.notes[name]; n != nil {
+	if i, found := m.findNote(name); found {
+		n := m.notes[i].note
 		n.unsaved = nil
-		m.putNote(name, *n)
+		m.putNote(name, n)
 	}
 }
 
 func (m *memory) putNote(name string, n note) {
-	switch held := m.notes[name]; {
-	case n.since.IsZero() && n.unsaved == nil && n.remembered == nil:
-		if delete(m.notes, name); len(m.notes) == 0 {
+	isEmpty := n.since.IsZero() && n.unsaved == nil && n.remembered == nil
+	switch i, found := m.findNote(name); {
+	case isEmpty && found:
+		if m.notes = slices.Delete(m.notes, i, i+1); len(m.notes) == 0 {
 			m.notes = nil
 		}
-	case held != nil:
-		*held = n
-	case m.notes == nil:
-		m.notes = map[string]*note{name: new(n)}
-	default:
-		m.notes[name] = new(n)
+	case found:
+		m.notes[i].note = n
+	case !isEmpty:
+		m.notes = slices.Insert(m.notes, i, namedNote{name, n})
 	}
 }

@@ -2,7 +2,6 @@ package waitfor
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -63,12 +62,12 @@ func (w *Waiter) census() telemetry.Census {
 			continue
 		}
 		m.mu.Lock()
-		for name, n := range m.notes {
-			if m.unmet(n) && n.inProgress {
-				c.InProgress[name]++
+		for _, n := range m.notes {
+			if m.unmet(&n.note) && n.inProgress {
+				c.InProgress[n.name]++
 			}
-			if m.isStuck(n, threshold) {
-				c.Stuck[name]++
+			if m.isStuck(&n.note, threshold) {
+				c.Stuck[n.name]++
 			}
 		}
 		m.mu.Unlock()
@@ -92,15 +91,14 @@ func (m *memory) newlyStuck(threshold time.Time) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var waits []string
-	for name, n := range m.notes {
-		if m.isStuck(n, threshold) {
+	for _, n := range m.notes {
+		if m.isStuck(&n.note, threshold) {
 			if m.reportedStuck {
 				return nil
 			}
-			waits = append(waits, name)
+			waits = append(waits, n.name)
 		}
 	}
 	m.reportedStuck = waits != nil
-	slices.Sort(waits)
 	return waits
 }
