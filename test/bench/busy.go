@@ -102,21 +102,19 @@ func addBusy(t *table, s *settings, state string, costs [3]cost) {
 
 // measureUnmet counts the reads that confirm the end of met waits. The peer trusts its cache.
 func measureUnmet(ctx context.Context, s *settings, t *table) error {
-	for range s.repeats {
-		var costs [2]cost
-		for i, op := range []operator{crowdAwaiting(false), crowdByHand} {
-			err := withCrowd(ctx, s.crowd, op, func(f *fleet) (err error) {
-				if _, err = f.setShared(ctx, true); err == nil {
-					costs[i], err = f.setShared(ctx, false)
-				}
-				return err
-			})
-			if err != nil {
-				return err
+	var costs [2]cost
+	for i, op := range []operator{crowdAwaiting(false), crowdByHand} {
+		err := withCrowd(ctx, s.crowd, op, func(f *fleet) (err error) {
+			if _, err = f.setShared(ctx, true); err == nil {
+				costs[i], err = f.setShared(ctx, false)
 			}
+			return err
+		})
+		if err != nil {
+			return err
 		}
-		work := fmt.Sprintf("%d met waits on one object become unmet: uncached reads", s.crowd)
-		t.add(heading{work, predicateName, number, upTo(2)}, costs[0].reads, costs[1].reads)
 	}
+	work := fmt.Sprintf("%d met waits on one object become unmet: uncached reads", s.crowd)
+	t.add(heading{work, predicateName, number, upTo(2)}, costs[0].reads, costs[1].reads)
 	return nil
 }

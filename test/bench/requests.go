@@ -7,22 +7,20 @@ import (
 
 // measureRequests counts what an operator sends for owners that are created, wait, and are met.
 func measureRequests(ctx context.Context, s *settings, t *table) error {
-	for range s.repeats {
-		fleets, err := newFleets(ctx, s.owners+1)
-		if err != nil {
+	fleets, err := newFleets(ctx, s.owners+1)
+	if err != nil {
+		return err
+	}
+	var counts [2]requestCounts
+	for i, f := range fleets {
+		counts[i], err = f.countRequests(ctx)
+		if err := errors.Join(err, f.halt()); err != nil {
 			return err
 		}
-		var counts [2]requestCounts
-		for i, f := range fleets {
-			counts[i], err = f.countRequests(ctx)
-			if err := errors.Join(err, f.halt()); err != nil {
-				return err
-			}
-		}
-		t.add(heading{"requests per owner, creation to met", watchesName, number, noMore}, counts[0].perOwner, counts[1].perOwner)
-		t.add(heading{work: "Events per owner, creation to met", peer: watchesName, unit: number}, counts[0].events, counts[1].events)
-		t.add(heading{work: "requests at start-up, with one owner", peer: watchesName, unit: number}, counts[0].startUp, counts[1].startUp)
 	}
+	t.add(heading{"requests per owner, creation to met", watchesName, number, noMore}, counts[0].perOwner, counts[1].perOwner)
+	t.add(heading{work: "Events per owner, creation to met", peer: watchesName, unit: number}, counts[0].events, counts[1].events)
+	t.add(heading{work: "requests at start-up, with one owner", peer: watchesName, unit: number}, counts[0].startUp, counts[1].startUp)
 	return nil
 }
 

@@ -24,28 +24,26 @@ func measureTicks(ctx context.Context, s *settings, t *table) error {
 		return newLargeDeployment(owner.Namespace, replicas), nil
 	}
 	oneStep := running(func() []step { return []step{dependent.Object("Web", &appsv1.Deployment{}, desired)} })
-	for range s.repeats {
-		theirs, err := countTicks(ctx, deploymentByHand, replicas, false)
+	theirs, err := countTicks(ctx, deploymentByHand, replicas, false)
+	if err != nil {
+		return err
+	}
+	for _, side := range []struct {
+		name     string
+		operator operator
+		applies  bool
+		target   target
+	}{
+		{"`VerdictOnly`", deploymentAwaiting(true), false, upTo(4)},
+		{"a workflow's step", oneStep, true, upTo(4)},
+		{"by default", deploymentAwaiting(false), false, target{}},
+	} {
+		ours, err := countTicks(ctx, side.operator, replicas, side.applies)
 		if err != nil {
 			return err
 		}
-		for _, side := range []struct {
-			name     string
-			operator operator
-			applies  bool
-			target   target
-		}{
-			{"`VerdictOnly`", deploymentAwaiting(true), false, upTo(4)},
-			{"a workflow's step", oneStep, true, upTo(4)},
-			{"by default", deploymentAwaiting(false), false, target{}},
-		} {
-			ours, err := countTicks(ctx, side.operator, replicas, side.applies)
-			if err != nil {
-				return err
-			}
-			work := fmt.Sprintf("a Deployment's status ticks %d times, %s: reconciles", s.ticks, side.name)
-			t.add(heading{work, predicateName, number, side.target}, ours, theirs)
-		}
+		work := fmt.Sprintf("a Deployment's status ticks %d times, %s: reconciles", s.ticks, side.name)
+		t.add(heading{work, predicateName, number, side.target}, ours, theirs)
 	}
 	return nil
 }
