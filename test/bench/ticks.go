@@ -20,10 +20,11 @@ import (
 // whose replicas become available one by one, is ready.
 func measureTicks(ctx context.Context, s *settings, t *table) error {
 	replicas := s.ticks + 1
-	desired := func(_ context.Context, owner *ownerv1.Owner) (*appsv1.Deployment, error) {
-		return newLargeDeployment(owner.Namespace, replicas), nil
-	}
-	oneStep := running(func() []step { return []step{dependent.Object("Web", &appsv1.Deployment{}, desired)} })
+	oneStep := running(func() []step {
+		return []step{dependent.Object("Web", &appsv1.Deployment{}, func(_ context.Context, owner *ownerv1.Owner) (*appsv1.Deployment, error) {
+			return newLargeDeployment(owner.Namespace, replicas), nil
+		})}
+	})
 	theirs, err := countTicks(ctx, deploymentByHand, replicas, false)
 	if err != nil {
 		return err
