@@ -74,6 +74,10 @@ func (w *world) create(r role) {
 	if r.subject != aProbe {
 		w.createSubject(r.name)
 	}
+	w.createOwner(r)
+}
+
+func (w *world) createOwner(r role) {
 	owner, a := w.newOwner(r)
 	require.NoError(w.t, testbed.Client().Create(w.t.Context(), owner))
 	a.uid, w.cast[r.name] = owner.UID, a

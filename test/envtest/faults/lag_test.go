@@ -45,7 +45,10 @@ func TestAbsenceIsNoticedThoughTheCacheNeverSawTheObject(t *testing.T) {
 	for _, r := range []role{{name: "object", subject: noObject}, {name: "list", subject: noList}} {
 		kinds.run(r.name, func(t *testing.T) {
 			w := newWorld(t, setup{specOnly: true})
-			w.holdSubjects()
+			w.syncSubjects()
+			// The waiter may take the cache for one with a selector, and open a watch of its own.
+			// That one spans all namespaces, and is not held.
+			t.Cleanup(w.api.HoldWatches(testbed.Match{Resource: "configmaps", Namespace: w.namespace}))
 			w.waitThenMeet(r)
 		})
 	}

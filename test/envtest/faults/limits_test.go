@@ -22,7 +22,9 @@ import (
 
 // Each test here shows a limit that docs/reliability.md states.
 
-func TestLimitSubjectOutsideTheCacheIsSeenAtTheDeadline(t *testing.T) {
+// The subject is missing at first. Had it been there, the waiter would have learnt that the
+// cache leaves objects out, and would have opened a watch of its own.
+func TestLimitSubjectCreatedOutsideTheCacheIsSeenAtTheDeadline(t *testing.T) {
 	t.Parallel()
 	for _, r := range []role{awaitObject, awaitList} {
 		t.Run(r.name, func(t *testing.T) {
@@ -31,8 +33,10 @@ func TestLimitSubjectOutsideTheCacheIsSeenAtTheDeadline(t *testing.T) {
 			}})
 			w.syncSubjects()
 			r.timeout = never
-			w.create(r)
+			w.createOwner(r)
 			w.awaitEnds()
+			w.awaitSilence(time.Second)
+			w.createSubject(r.name)
 			w.release(r.name)
 			w.awaitSilence(time.Second)
 			assert.Equal(t, waitfor.ReasonWaiting, standingOf(w.mustGet(r.name)).Reason)
