@@ -26,7 +26,7 @@ func objectName(kind schema.GroupKind, key client.ObjectKey) string {
 //
 // Labels and annotations prove nothing by being there, since other tools copy them.
 // The proof is an annotation that names obj itself or, for an object from before that
-// annotation, the workflow's entry in managedFields.
+// annotation, managedFields saying that the workflow applied the marks.
 func (n *Names) writtenFor(kind schema.GroupKind, obj client.Object) types.UID {
 	uid := n.markedFor(obj)
 	if controller := metav1.GetControllerOfNoCopy(obj); controller != nil && controller.UID != uid {
@@ -36,10 +36,23 @@ func (n *Names) writtenFor(kind schema.GroupKind, obj client.Object) types.UID {
 		if name != objectName(kind, client.ObjectKeyFromObject(obj)) {
 			return ""
 		}
-	} else if _, applied := applyEntry(obj, n.FieldManager); !applied {
+	} else if !n.hasAppliedMarks(obj) {
 		return ""
 	}
 	return uid
+}
+
+// hasAppliedMarks reports whether managedFields gives the workflow a mark that names the
+// owner. Having an entry is not enough: a copy that is created with the original's
+// managedFields keeps of that entry the fields that the copy lacks.
+func (n *Names) hasAppliedMarks(obj client.Object) bool {
+	entry, _ := applyEntry(obj, n.FieldManager)
+	applied := fieldsIn(entry)
+	if _, annotated := obj.GetAnnotations()[n.ownerAnnotation]; annotated && applied.has(fieldPath{"metadata", "annotations", n.ownerAnnotation}) {
+		return true
+	}
+	_, labelled := obj.GetLabels()[n.ownerUIDLabel]
+	return labelled && applied.has(fieldPath{"metadata", "labels", n.ownerUIDLabel})
 }
 
 // markedFor returns the UID of the owner that obj's annotation or label names.

@@ -308,3 +308,43 @@ func TestCopiesOfAChildsMetadataAreLeftAlone(t *testing.T) {
 		assert.Equal(t, theirs, get(t, theirs))
 	}
 }
+
+func TestCopyThatRefersToTheOwnerIsNeitherPrunedNorTakenOver(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(shardsStep()).create(ownerv1.OwnerSpec{Count: 1})
+	awaitReady(t, app)
+	o.Stop()
+	copyAs := func(name string, change func(*corev1.ConfigMap)) *corev1.ConfigMap {
+		whole := get(t, configMapAt(o.ns, "shard-0"))
+		whole.Name, whole.UID, whole.ResourceVersion = name, "", ""
+		change(whole)
+		return create(t, whole)
+	}
+	whole := copyAs("shard-1", func(*corev1.ConfigMap) {})
+	ofFormat1 := copyAs("format-1", func(cm *corev1.ConfigMap) { delete(cm.Annotations, flowName+".object") })
+
+	o.start(shardsStep()).settle(app)
+	assert.Contains(t, awaitReason(t, patch(t, app, `{"spec":{"count":2}}`), "Shards", "Failed"), "did not create it")
+	awaitReady(t, patch(t, app, `{"spec":{"count":0}}`))
+	absent(t, configMapAt(o.ns, "shard-0"))
+	assert.Equal(t, whole, get(t, whole))
+	assert.Equal(t, ofFormat1, get(t, ofFormat1))
+}
+
+func TestRestoredOwnerAdoptsItsRestoredPassword(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(passwordStep()).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	backup := get(t, &corev1.Secret{ObjectMeta: named(o.ns, "password")})
+	remove(t, app)
+	awaitGone(t, app, backup)
+	backup.UID, backup.ResourceVersion, backup.OwnerReferences = "", "", nil
+	create(t, backup)
+
+	app = o.create(ownerv1.OwnerSpec{})
+	assert.Contains(t, awaitReason(t, app, "Password", "Failed"), "left by an earlier Owner")
+	o.start(passwordStep().Adopt())
+	awaitReady(t, app)
+	assert.Equal(t, passwordIn(backup), passwordIn(get(t, backup)))
+	assert.True(t, metav1.IsControlledBy(get(t, backup), app))
+}
