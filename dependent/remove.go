@@ -153,7 +153,7 @@ func (r *stepRun) forgetResources() {
 		return
 	}
 	r.pass.owner.UpdateRecord(r.step.name, func(record *objects.StepRecord) {
-		record.Namespaces, record.Failed = nil, nil
+		record.Namespaces, record.Failed, record.Replicas = nil, nil, nil
 		if neverRunsAgain := r.step.objects.CreateOnly && !r.pass.teardown; !neverRunsAgain {
 			record.Succeeded = nil
 		}

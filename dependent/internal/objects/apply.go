@@ -128,11 +128,15 @@ func (s *Set) write(ctx context.Context, m *member, body *unstructured.Unstructu
 	if err != nil {
 		return outcome{}, s.explain("preparing its managedFields", err, body, live)
 	}
+	if live == nil {
+		s.restoreReplicas(m.key, body)
+	}
 	reply, err := s.applyAs(ctx, s.Settings.Names.FieldManager, body, current)
 	if err != nil {
 		verdict, err := s.handleRefusal(ctx, m, body, current, err)
 		return outcome{verdict: verdict}, err
 	}
+	s.forgetReplicas(m.key)
 	if s.hasUnwantedReference(reply) {
 		// An earlier writer set the reference, so no apply removes it.
 		if reply, err = s.leaveInPlace(ctx, reply); err != nil {

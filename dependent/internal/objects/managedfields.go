@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/csaupgrade"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -115,30 +114,6 @@ func (s *Set) takeOverFields(ctx context.Context, live client.Object, kept, take
 		return nil, err
 	}
 	return s.patchMetadata(ctx, live, map[string]any{"managedFields": upgraded.ManagedFields})
-}
-
-var replicasPath = fieldPath{"spec", "replicas"}
-
-// handOverReplicas keeps a workload at its size when desired stops setting replicas, as
-// it does to make way for an autoscaler. An apply would otherwise reset the field. It
-// returns the object as it is afterwards.
-func (s *Set) handOverReplicas(ctx context.Context, body *unstructured.Unstructured, live client.Object) (client.Object, error) {
-	if desired, _, _ := unstructured.NestedFieldNoCopy(body.Object, replicasPath...); desired != nil {
-		return live, nil
-	}
-	own, _ := applyEntry(live, s.Settings.Names.FieldManager)
-	if !fieldsIn(own).has(replicasPath) {
-		return live, nil
-	}
-	if scalable, err := s.Kube.HasScale(ctx, s.Settings.Kind.GVK); err != nil || !scalable {
-		return live, err
-	}
-	replicas, _, _ := unstructured.NestedFieldNoCopy(decoded(live), replicasPath...)
-	handover := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"replicas": replicas}}}
-	handover.SetGroupVersionKind(s.Settings.Kind.GVK)
-	handover.SetNamespace(live.GetNamespace())
-	handover.SetName(live.GetName())
-	return s.applyAs(ctx, handoverManager, handover, live)
 }
 
 // managerOf names who last wrote a field of live, other than the workflow. It is empty

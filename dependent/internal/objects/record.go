@@ -15,6 +15,9 @@ type StepRecord struct {
 	// Succeeded and Failed have the state of each finished Job, by namespace/name.
 	Succeeded map[string]string `json:"succeeded,omitempty"`
 	Failed    map[string]string `json:"failed,omitempty"`
+	// Replicas has the size of each workload that is being replaced, by namespace/name,
+	// if desired leaves that to an autoscaler.
+	Replicas map[string]int64 `json:"replicas,omitempty"`
 	// Finished is set once an OnDelete step has ended.
 	Finished bool `json:"finished,omitempty"`
 
@@ -28,11 +31,14 @@ type StepRecord struct {
 func (r StepRecord) HasWork() bool { return len(r.Succeeded) > 0 || len(r.Failed) > 0 || r.Finished }
 
 // IsEmpty reports whether there is nothing to store.
-func (r StepRecord) IsEmpty() bool { return !r.HasWork() && len(r.Namespaces) == 0 }
+func (r StepRecord) IsEmpty() bool {
+	return !r.HasWork() && len(r.Namespaces) == 0 && len(r.Replicas) == 0
+}
 
 // Clone returns a copy that shares nothing with r.
 func (r StepRecord) Clone() StepRecord {
 	r.Namespaces, r.Succeeded, r.Failed = slices.Clone(r.Namespaces), maps.Clone(r.Succeeded), maps.Clone(r.Failed)
+	r.Replicas = maps.Clone(r.Replicas)
 	return r
 }
 
@@ -48,9 +54,9 @@ func (r StepRecord) For(owner Identity) StepRecord {
 // SetOwner says for whom the recorded work was done.
 func (r *StepRecord) SetOwner(owner Identity) { r.Owner, r.UID = owner.Key().String(), owner.UID }
 
-func withEntry(m map[string]string, key, value string) map[string]string {
+func withEntry[V any](m map[string]V, key string, value V) map[string]V {
 	if m == nil {
-		m = map[string]string{}
+		m = map[string]V{}
 	}
 	m[key] = value
 	return m

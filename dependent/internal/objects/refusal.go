@@ -30,6 +30,8 @@ var (
 	// immutableWords are those of the built-in kinds, and of the usual rules in CRDs.
 	immutableWords = regexp.MustCompile(`(?i)immutable|\b(?:may|can|must) ?not (?:be )?(?:changed?|updated?|modif(?:y|ied))\b` +
 		`|\bupdates to .* are forbidden|failed rule: (?:self ?== ?oldSelf|oldSelf ?== ?self)$`)
+	// conditionalWords tell of a rule that refuses only some changes, or only for a time.
+	conditionalWords = regexp.MustCompile(`(?i)\b(?:while|until|during|unless|as long as)\b|\b(?:changed|updated|modified) (?:to|from|by|when|if|before)\b`)
 	// busyWords tell of a port or an address that another object has at the moment.
 	busyWords = regexp.MustCompile(`already allocated|range is full`)
 )
@@ -66,7 +68,9 @@ func causesOf(err error) []cause {
 	return causes
 }
 
-func (c cause) isImmutable() bool { return immutableWords.MatchString(c.detail) }
+func (c cause) isImmutable() bool {
+	return immutableWords.MatchString(c.detail) && !conditionalWords.MatchString(c.detail)
+}
 
 func (c cause) isBusy() bool { return busyWords.MatchString(c.detail) }
 
@@ -102,8 +106,13 @@ func (s *Set) handleRefusal(ctx context.Context, m *member, body *unstructured.U
 			return condition.Verdict{}, errReadAgain
 		}
 	}
-	s.Owner.WakeAt(s.Clock.Now().Add(RecheckLater)) // The rules may change, as a CRD's schema does.
-	return failed(s.describeCauses(causes, body, live)), nil
+	return s.failAsInvalid(causes, body, live), nil
+}
+
+// failAsInvalid also sets a timer, since the rules may change, as a CRD's schema does.
+func (s *Set) failAsInvalid(causes []cause, body *unstructured.Unstructured, live client.Object) condition.Verdict {
+	s.Owner.WakeAt(s.Clock.Now().Add(RecheckLater))
+	return failed(s.describeCauses(causes, body, live))
 }
 
 // leftoverDefault finds a refused field that nobody has asked for. The server filled it

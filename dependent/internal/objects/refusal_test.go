@@ -26,7 +26,11 @@ func TestOnlyTheServersOwnWordsProveAFieldImmutable(t *testing.T) {
 		{field.Invalid(path, "string", "Value is immutable: make a new one"), true},
 		{field.Forbidden(path, "updates to statefulset spec for fields other than 'replicas' are forbidden"), true},
 		{field.Forbidden(path, "pod updates may not change fields other than `spec.containers[*].image`\n- diff"), true},
+		{field.Forbidden(path, "field is immutable when `immutable` is set"), true},
 
+		{field.Invalid(path, "object", "size cannot be changed while a snapshot is taken"), false},
+		{field.Invalid(path, "object", "version is immutable until the upgrade has ended"), false},
+		{field.Invalid(path, "object", "size cannot be changed to a smaller value"), false},
 		{field.Forbidden(path, "may not be specified when strategy `type` is 'Recreate'"), false},
 		{field.Forbidden(path, "field can not be less than previous value"), false},
 		{field.Invalid(path, "integer", "failed rule: self >= oldSelf"), false},

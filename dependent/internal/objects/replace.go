@@ -27,7 +27,7 @@ func (s *Set) handleImmutable(ctx context.Context, m *member, live client.Object
 	}
 	err = s.dryRunCreate(ctx, fresh, live)
 	if causes := causesOf(err); slices.ContainsFunc(causes, func(c cause) bool { return !c.isBusy() }) {
-		return failed(s.describeCauses(causes, fresh, live)), nil
+		return s.failAsInvalid(causes, fresh, live), nil
 	}
 	if !s.Settings.Replace {
 		reason := immutable[0].detail
@@ -42,6 +42,9 @@ func (s *Set) handleImmutable(ctx context.Context, m *member, live client.Object
 	// Validation comes first, so its refusal hid whatever admission would have said.
 	if err := s.dryRunUpdate(ctx, live); err != nil {
 		return condition.Verdict{}, s.explain(fields+" cannot be changed, and it is not replaced while it may not be updated", err, fresh, live)
+	}
+	if err := s.saveReplicas(ctx, m.key, fresh, live); err != nil {
+		return condition.Verdict{}, err
 	}
 	propagation := s.propagation()
 	if s.Settings.ReplaceOrphaning {
