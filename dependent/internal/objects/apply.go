@@ -95,7 +95,7 @@ func (s *Set) remember(m *member, obj client.Object) {
 	} else {
 		m.known.applied = snapshotOf(m.digest, obj, s.Settings.Names.FieldManager)
 	}
-	m.known.repairs.desired = m.digest
+	m.known.repairs.desired = s.repairedState(m)
 }
 
 // accept judges an object that needed no write.
@@ -110,10 +110,8 @@ func (s *Set) accept(ctx context.Context, m *member, live client.Object) (outcom
 
 // write creates or updates the object.
 func (s *Set) write(ctx context.Context, m *member, body *unstructured.Unstructured, live client.Object) (outcome, error) {
-	repairs := &m.known.repairs
 	if !s.allowsRepair(ctx, m, body, live) {
-		s.Owner.WakeAt(repairs.streak.nextAllowed())
-		return outcome{verdict: pending(repairs.cause)}, nil
+		return outcome{verdict: pending(m.known.repairs.cause)}, nil
 	}
 	if err := s.confirmBeforeRestoringReference(ctx, live); err != nil {
 		return outcome{}, err
@@ -144,9 +142,8 @@ func (s *Set) write(ctx context.Context, m *member, body *unstructured.Unstructu
 		}
 	}
 
-	changedIt := live == nil || live.GetResourceVersion() != reply.GetResourceVersion()
-	if isRepair := repairs.desired == m.digest; isRepair && changedIt {
-		repairs.streak.wrote(s.Clock.Now())
+	if changedIt := live == nil || live.GetResourceVersion() != reply.GetResourceVersion(); changedIt {
+		s.noteWrite(m)
 	}
 	if live == nil && s.Watched != nil {
 		// If the cache has a selector that leaves the object out, no event will come.
@@ -179,6 +176,12 @@ func (s *Set) markExisting(ctx context.Context, m *member, live client.Object) (
 	hasMarks := maps.Equal(live.GetLabels(), merged(live.GetLabels(), labels)) &&
 		maps.Equal(live.GetAnnotations(), merged(live.GetAnnotations(), annotations))
 	if !hasMarks || s.needsReference(m.key) != owner.isReferredToBy(live) {
+		marks := &unstructured.Unstructured{}
+		marks.SetLabels(labels)
+		marks.SetAnnotations(annotations)
+		if !s.allowsRepair(ctx, m, marks, live) {
+			return outcome{verdict: pending(m.known.repairs.cause)}, nil
+		}
 		if err := errors.Join(s.confirmBeforeRestoringReference(ctx, live), s.prepareForTeardown(ctx, live)); err != nil {
 			return outcome{}, err
 		}
@@ -192,6 +195,7 @@ func (s *Set) markExisting(ctx context.Context, m *member, live client.Object) (
 		if live, err = s.patchMetadata(ctx, live, map[string]any{"labels": labels, "annotations": annotations, "ownerReferences": references}); err != nil {
 			return outcome{}, err
 		}
+		s.noteWrite(m)
 	}
 	s.remember(m, live)
 	return s.accept(ctx, m, live)

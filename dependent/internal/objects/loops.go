@@ -166,10 +166,19 @@ type repairs struct {
 	cause string
 }
 
+// repairedState is the desired state that a write of the object brings back. Under
+// CreateOnly it is a constant, since desired may then give a new value in each pass.
+func (s *Set) repairedState(m *member) digest {
+	if s.Settings.CreateOnly {
+		return digest{1}
+	}
+	return m.digest
+}
+
 // allowsRepair reports whether the object may be written now. live may be nil.
 func (s *Set) allowsRepair(ctx context.Context, m *member, body *unstructured.Unstructured, live client.Object) bool {
 	r := &m.known.repairs
-	if r.desired != m.digest {
+	if r.desired != s.repairedState(m) {
 		*r = repairs{}
 		return true
 	}
@@ -177,11 +186,19 @@ func (s *Set) allowsRepair(ctx context.Context, m *member, body *unstructured.Un
 	if r.streak.allows(s.Clock.Now(), repairGap) {
 		return true
 	}
+	s.Owner.WakeAt(r.streak.nextAllowed())
 	r.cause = s.describeDrift(body, live)
 	if !wasLooping {
 		s.Owner.Warn(ctx, ReasonLoop, fmt.Sprintf("Step %s: %s: %s", s.Settings.Step, s.Settings.Kind.describe(m.key), r.cause))
 	}
 	return false
+}
+
+// noteWrite counts a write that has changed the object, if it was a repair.
+func (s *Set) noteWrite(m *member) {
+	if r := &m.known.repairs; r.desired == s.repairedState(m) {
+		r.streak.wrote(s.Clock.Now())
+	}
 }
 
 func (s *Set) describeDrift(body *unstructured.Unstructured, live client.Object) string {

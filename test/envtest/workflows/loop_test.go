@@ -89,3 +89,25 @@ func TestRivalIsSlowedAndNamed(t *testing.T) {
 	awaitReady(t, app)
 	assert.Zero(t, *get(t, &appsv1.Deployment{ObjectMeta: named(o.ns, "web")}).Spec.Replicas)
 }
+
+func TestRivalOfACreateOnlyObjectIsSlowed(t *testing.T) {
+	for name, undo := range map[string]func(context.Context, client.Object) error{
+		"keeps deleting it": func(ctx context.Context, obj client.Object) error { return testbed.Client().Delete(ctx, obj) },
+		"keeps changing metadata.labels": func(ctx context.Context, obj client.Object) error {
+			return testbed.Client().Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":null}}`)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOperator(t)
+			o.useFakeClock()
+			app := o.start(passwordStep()).create(ownerv1.OwnerSpec{})
+			secret := &corev1.Secret{ObjectMeta: named(o.ns, "password")}
+			for range 6 { // The first write and five repairs are not slowed.
+				repaired := await(t, secret, func(c *assert.CollectT, s *corev1.Secret) { assert.NotEmpty(c, s.Labels) })
+				assert.NoError(t, undo(t.Context(), repaired))
+			}
+			o.announces("ApplyLoop", name)
+			assert.Contains(t, awaitReason(t, app, "Password", "Waiting"), name)
+		})
+	}
+}
