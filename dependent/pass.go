@@ -151,8 +151,7 @@ func (p *pass) pruneSteps(ctx context.Context) {
 	for _, n := range slices.Backward(p.workflow.graph.nodes) {
 		r := p.runOf(n)
 		r.noteUpToDate()
-		hasMemberDown := n.objects.OneAtATime && !r.proceeds
-		if r.upToDate && n.hasObjects() && !r.removing && !hasMemberDown {
+		if r.upToDate && n.hasObjects() && !r.removing {
 			r.prune(ctx)
 		}
 	}

@@ -51,6 +51,7 @@ type outcome struct {
 // object that fails.
 func (s *Set) Ensure(ctx context.Context, desired Desired) (Result, error) {
 	changes := &s.Memory.changes
+	s.allReady = false
 	if desired.postponed {
 		return Result{Verdict: pending(changes.message())}, nil
 	}
@@ -65,10 +66,13 @@ func (s *Set) Ensure(ctx context.Context, desired Desired) (Result, error) {
 	s.ensureMembers(ctx, members, s.ConfirmReads)
 	var turnErr error
 	if s.Settings.OneAtATime {
-		turnErr = s.changeInTurn(ctx, members)
+		if turnErr = s.changeInTurn(ctx, members); turnErr == nil {
+			turnErr = s.confirmBeforeLeaving(ctx, members)
+		}
 	}
 
 	result, err := s.sumUp(members)
+	s.allReady = turnErr == nil && err == nil && result.Verdict.State == condition.Met
 	switch {
 	case turnErr != nil:
 		return result, turnErr

@@ -47,6 +47,23 @@ func (s *Set) changeInTurn(ctx context.Context, members []*member) error {
 	return nil
 }
 
+// confirmBeforeLeaving judges the members uncached if all seem ready and another is due
+// to leave. The cache may not show yet that one is down.
+func (s *Set) confirmBeforeLeaving(ctx context.Context, members []*member) error {
+	isUnready := func(m *member) bool { return m.err != nil || m.outcome.verdict.State != condition.Met }
+	if s.Memory.pruned || s.Settings.Retain || s.Watched == nil || s.ConfirmReads || slices.ContainsFunc(members, isUnready) {
+		return nil
+	}
+	leaving, err := s.leavingMember(ctx)
+	if s.oneIsLeaving = leaving != ""; s.oneIsLeaving || err != nil {
+		return err
+	}
+	if hasLeavers := len(s.Memory.objects) > len(members); hasLeavers {
+		s.ensureMembers(ctx, members, true)
+	}
+	return nil
+}
+
 // isHeldBeforeChange asks BeforeChange, and gives the member its verdict if that holds it.
 func (s *Set) isHeldBeforeChange(ctx context.Context, m *member) (bool, error) {
 	if s.BeforeChange == nil {
@@ -81,7 +98,10 @@ func (s *Set) leavingMember(ctx context.Context) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if live != nil && live.GetDeletionTimestamp() != nil && s.isThisSteps(live, known) {
+		if live == nil || live.GetDeletionTimestamp() == nil || !s.isThisSteps(live, known) {
+			continue
+		}
+		if countsAsGone := s.Settings.DeletedWhen != nil && s.Settings.DeletedWhen.Evaluate(live).State == condition.Met; !countsAsGone {
 			return s.Settings.Kind.describe(key), nil
 		}
 	}

@@ -43,7 +43,9 @@ func (s *Set) Remove(ctx context.Context, how Removal) (verdict condition.Verdic
 // Prune deletes the step's objects that are not in its plan. It does not wait for them,
 // but keeps track of each until it is gone. It is not for a retained step.
 func (s *Set) Prune(ctx context.Context) error {
-	if s.Memory.pruned || s.Memory.plan.Load() == nil {
+	// A step that is released, or met Once, proceeds even while a member is down.
+	hasMemberDown := s.Settings.OneAtATime && (!s.allReady || s.oneIsLeaving)
+	if s.Memory.pruned || s.Memory.plan.Load() == nil || hasMemberDown {
 		return nil
 	}
 	if err := s.search(ctx); err != nil {

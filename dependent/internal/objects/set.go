@@ -106,8 +106,11 @@ type Set struct {
 	// WantedBy returns the names of the other steps that declare an object of this kind.
 	WantedBy func(client.ObjectKey) []string
 
-	// ensured is set once Ensure has looked at the objects in this pass.
-	ensured bool
+	// ensured is set once Ensure has looked at the objects in this pass, and allReady if
+	// it then found each of them ready.
+	ensured, allReady bool
+	// oneIsLeaving is set if Ensure has seen a member terminate whose end will wake the owner.
+	oneIsLeaving bool
 	// absenceIsUnproven is set if the kind seems not to be installed, but its CRD may not be read.
 	absenceIsUnproven bool
 }

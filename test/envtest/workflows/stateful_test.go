@@ -15,8 +15,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
@@ -524,4 +527,131 @@ func TestWorkflowsDefaultReadiness(t *testing.T) {
 	awaitReason(t, app, "Own", "Met")
 	awaitReason(t, app, "Ruled", "Waiting")
 	awaitReady(t, patch(t, app, `{"spec":{"value":"good"}}`))
+}
+
+func TestNoMemberLeavesWhileAnotherIsDown(t *testing.T) {
+	for _, situation := range []string{"the step is released", "the step has Once", "the cache is behind"} {
+		t.Run(situation, func(t *testing.T) {
+			o := newOperator(t)
+			step := shardsStep().OneAtATime().ReadyWhen(condition.Func("up", func(cm *corev1.ConfigMap) condition.Verdict {
+				if cm.Data["down"] != "" {
+					return pending
+				}
+				return met
+			}))
+			clock := o.useFakeClock()
+			switch situation {
+			case "the step is released":
+				step.Timeout(time.Hour, waitfor.Proceed())
+			case "the step has Once":
+				step.Once()
+			}
+			app := o.start(step).create(ownerv1.OwnerSpec{Count: 3})
+			awaitReady(t, app)
+			first, second, last := configMapAt(o.ns, "shard-0"), configMapAt(o.ns, "shard-1"), patch(t, configMapAt(o.ns, "shard-2"), holdOn)
+			patch(t, app, `{"spec":{"count":1}}`)
+			o.sees(await(t, last, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.NotNil(c, cm.DeletionTimestamp) }))
+			o.poke(app)
+
+			release := func() {}
+			if situation == "the cache is behind" {
+				o.Stop()
+				awaitGone(t, patch(t, last, letGo))
+				patch(t, app, `{"spec":{"count":2}}`)
+				o.start(step).settle(app)
+				release = o.Requests.HoldWatches(testbed.Match{Resource: "configmaps"})
+				patch(t, first, `{"data":{"down":"yes"}}`)
+				o.sees(patch(t, app, `{"spec":{"count":1}}`))
+			} else {
+				o.sees(patch(t, first, `{"data":{"down":"yes"}}`))
+				o.poke(app)
+				clock.Step(2 * time.Hour)
+				o.poke(app)
+				assert.True(t, o.report.Load().Proceed())
+				awaitGone(t, patch(t, last, letGo))
+			}
+			o.poke(app)
+			o.poke(app)
+			intact(t, second)
+			release()
+			patch(t, first, `{"data":null}`)
+			awaitGone(t, second)
+		})
+	}
+}
+
+func TestMemberThatCountsAsGoneHoldsNoOther(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(dependent.Objects("Members", &corev1.ConfigMap{}, from(func(app *App) (members []*corev1.ConfigMap) {
+		for _, name := range []string{"a", "b", "c"}[:app.Spec.Count] {
+			members = append(members, &corev1.ConfigMap{ObjectMeta: named("", name), Data: map[string]string{"value": app.Spec.Value}})
+		}
+		return members
+	})).OneAtATime().DeletedWhen(condition.Field(".data.drained"))).create(ownerv1.OwnerSpec{Count: 3})
+	awaitReady(t, app)
+	last := patch(t, configMapAt(o.ns, "c"), holdOn)
+	patch(t, app, `{"spec":{"count":1}}`)
+	await(t, last, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.NotNil(c, cm.DeletionTimestamp) })
+	patch(t, last, `{"data":{"drained":"yes"}}`)
+	awaitGone(t, configMapAt(o.ns, "b"))
+	awaitReady(t, patch(t, app, `{"spec":{"value":"new"}}`))
+	o.settle(app)
+}
+
+func TestStatefulStepsWorkWithEveryCache(t *testing.T) {
+	for name, limit := range map[string]func(*operator){
+		"WithoutCache": func(o *operator) {
+			o.options = append(o.options, waitfor.WithoutCache(&corev1.ConfigMap{}, &corev1.Secret{}))
+		},
+		"no managedFields": func(o *operator) {
+			o.adjust = append(o.adjust, func(m *manager.Options) { m.Cache.DefaultTransform = cache.TransformStripManagedFields() })
+		},
+		"a selector that hides the objects": func(o *operator) {
+			hidden := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{"cached": "yes"})}
+			o.adjust = append(o.adjust, func(m *manager.Options) {
+				m.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: hidden, &corev1.Secret{}: hidden}
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOperator(t)
+			limit(o)
+			password, cert := passwordStep(), configStep("Cert", configMapAt("", "cert")).IncludeWhen(isOn)
+			members := dependent.Objects("Members", &corev1.ConfigMap{}, from(func(app *App) (members []*corev1.ConfigMap) {
+				for i := range app.Spec.Count {
+					members = append(members, &corev1.ConfigMap{ObjectMeta: named("", fmt.Sprint("member-", i)), Data: map[string]string{"tls": app.Spec.Target}})
+				}
+				return members
+			})).OneAtATime().After(password).AfterIfIncluded(cert)
+			var backedUp atomic.Value
+			backup := dependent.OnDelete("Backup", func(ctx context.Context, _ *App) (condition.Verdict, error) {
+				secret, err := password.Value(ctx)
+				stored, membersErr := members.Value(ctx)
+				if err = errors.Join(err, membersErr); err == nil {
+					backedUp.Store(fmt.Sprint(len(stored), " ", passwordIn(secret)))
+				}
+				return met, err
+			}, waitfor.Await()).After(members)
+			steps := []node{password, cert, members, backup}
+			app := o.start(steps...).create(ownerv1.OwnerSpec{Count: 3})
+			awaitReady(t, app)
+			secret, member := get(t, &corev1.Secret{ObjectMeta: named(o.ns, "password")}), get(t, configMapAt(o.ns, "member-1"))
+
+			o.Stop()
+			patch(t, app, `{"spec":{"count":2,"target":"off"}}`)
+			o.start(steps...)
+			awaitReady(t, app)
+			awaitGone(t, configMapAt(o.ns, "cert"), configMapAt(o.ns, "member-2"))
+			assert.Equal(t, member.UID, get(t, member).UID)
+			assert.Equal(t, "off", get(t, member).Data["tls"])
+
+			o.Stop()
+			remove(t, app)
+			o.start(steps...)
+			awaitGone(t, app)
+			absent(t, secret)
+			absent(t, member)
+			assert.Equal(t, "2 "+passwordIn(secret), backedUp.Load())
+		})
+	}
 }
