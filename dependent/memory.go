@@ -41,8 +41,10 @@ type stepMemory struct {
 	// announced is set once an Event has told of the step's removal.
 	announced      bool
 	kindWasMissing bool
-	formerTracked  bool
-	objects        objects.Memory
+	// formerTracked is set once the former code's objects have been looked for, and
+	// hasFormerObjects if some were found by name and are still to be removed.
+	formerTracked, hasFormerObjects bool
+	objects                         objects.Memory
 }
 
 func (m *stepMemory) noteRun(key string) {
@@ -51,6 +53,7 @@ func (m *stepMemory) noteRun(key string) {
 
 func (m *stepMemory) noteGone() {
 	m.key, m.last, m.gone = "", lastValue{}, true
+	m.hasFormerObjects = false
 	m.objects.Forget()
 }
 

@@ -123,6 +123,9 @@ func (a objectsAction) remove(ctx context.Context, r *stepRun) (condition.Verdic
 	if err := a.trackFormerObjects(ctx, r); err != nil {
 		return condition.Verdict{}, err
 	}
+	if other := r.possibleHeirOfFormerObjects(); other != nil {
+		return condition.Verdict{State: condition.Pending, Message: fmt.Sprintf("step %s has yet to run, and may declare the same object", other.name)}, nil
+	}
 	r.objects.ConfirmReads = r.isAtDeadline()
 	how := objects.Removal{OwnerIsDeleted: r.pass.teardown, Keep: r.keepsResources(), LeaveToCollector: r.leavesToCollector()}
 	verdict, kept, err := r.objects.Remove(ctx, how)
@@ -160,13 +163,27 @@ func (a objectsAction) trackFormerObjects(ctx context.Context, r *stepRun) error
 		values, known := tryQuietly(func() ([]any, error) { return a.desired(ctx, r.pass.shown) })
 		switch {
 		case known:
-			err = r.objects.TrackFormerByName(ctx, values)
+			r.memory.hasFormerObjects, err = r.objects.TrackFormerByName(ctx, values)
 		case r.pass.teardown && len(r.pass.workflow.othersOfKind(r.step)) == 0:
 			err = r.objects.TrackFormerByKind(ctx)
 		}
 	}
 	r.memory.formerTracked = err == nil
 	return err
+}
+
+// possibleHeirOfFormerObjects returns an included step of the same kind that has not said
+// yet what it declares. No label says which step a former object belongs to.
+func (r *stepRun) possibleHeirOfFormerObjects() *node {
+	if !r.memory.hasFormerObjects {
+		return nil
+	}
+	for _, other := range r.pass.workflow.othersOfKind(r.step) {
+		if run := r.pass.runOf(other); !run.removing && !run.memory.objects.HasPlan() {
+			return other
+		}
+	}
+	return nil
 }
 
 // readStored gives the step's value from what is in the cluster, whatever is desired.

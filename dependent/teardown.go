@@ -64,23 +64,38 @@ func (p *pass) isOrphaned(ctx context.Context) (bool, error) {
 		return known, nil
 	}
 	var all objects.Orphaning
+	sawAll := true
 	for i := range p.runs {
 		r := &p.runs[i]
 		if !r.step.hasObjects() || r.inactive || r.activeErr != nil {
 			continue
 		}
-		signs, err := r.objects.LookForOrphaning(ctx, p.shown.GetDeletionTimestamp().Time)
+		signs, err := r.objects.LookForOrphaning(ctx, p.shown.GetDeletionTimestamp().Time, r.desiredOfFormerCode(ctx))
 		if err != nil && !apierrors.IsForbidden(err) { // That holds the step itself, when it is reached.
 			return false, err
 		}
+		sawAll = sawAll && err == nil
 		if all.Stripped == "" {
 			all.Stripped = signs.Stripped
 		}
 		all.Disproved = all.Disproved || signs.Disproved
 	}
-	p.memory.referencesChecked = true
+	p.memory.referencesChecked = sawAll || all.Disproved
 	if all.Stripped != "" && !all.Disproved {
 		p.memory.orphaned.Store(new(all.Stripped + " has lost its owner reference, as after a deletion with the Orphan policy"))
 	}
 	return p.memory.orphanedBecause() != "", nil
+}
+
+// desiredOfFormerCode names the step's objects for an owner that the workflow has never
+// taken over, since they have none of its labels. It is nil for any other owner.
+func (r *stepRun) desiredOfFormerCode(ctx context.Context) []any {
+	if !slices.ContainsFunc(r.pass.shown.GetFinalizers(), r.pass.workflow.isFormerFinalizer) {
+		return nil
+	}
+	values, known := tryQuietly(func() ([]any, error) { return r.step.action.(objectsAction).desired(r.context(ctx), r.pass.shown) })
+	if !known {
+		return nil
+	}
+	return values
 }

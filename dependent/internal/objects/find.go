@@ -243,12 +243,20 @@ type Orphaning struct {
 }
 
 // LookForOrphaning examines the objects of an owner whose deletion began at deleted.
-func (s *Set) LookForOrphaning(ctx context.Context, deleted time.Time) (Orphaning, error) {
+// They include the former code's objects among formerValues, which are results of desired.
+func (s *Set) LookForOrphaning(ctx context.Context, deleted time.Time, formerValues []any) (Orphaning, error) {
 	var signs Orphaning
 	if s.Settings.Retain {
 		return signs, nil
 	}
 	objects, err := s.find(ctx)
+	if err != nil {
+		return signs, err
+	}
+	formers, err := s.formerByName(ctx, formerValues, true)
+	for _, obj := range formers {
+		objects = append(objects, found{key: client.ObjectKeyFromObject(obj), created: obj.GetCreationTimestamp().Time, controlled: s.Owner.Identity().isReferredToBy(obj)})
+	}
 	for _, obj := range objects {
 		switch {
 		case obj.retained || !s.needsReference(obj.key):

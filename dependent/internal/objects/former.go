@@ -12,12 +12,26 @@ import (
 // A step that is removed before it has ever run must find them in another way.
 
 // TrackFormerByName makes [Set.Remove] cover the former code's objects among those that
-// desired has returned. Values that name no object are passed over.
-func (s *Set) TrackFormerByName(ctx context.Context, values []any) error {
+// desired has returned, and reports whether there are any.
+func (s *Set) TrackFormerByName(ctx context.Context, values []any) (bool, error) {
+	// With Adopt, the step would have taken one over even with no owner reference.
+	formers, err := s.formerByName(ctx, values, s.Settings.Adopt)
+	for _, obj := range formers {
+		s.trackProven(obj)
+	}
+	return len(formers) > 0, err
+}
+
+// formerByName passes over values that name no object.
+func (s *Set) formerByName(ctx context.Context, values []any, mayLackController bool) ([]client.Object, error) {
+	if len(values) == 0 {
+		return nil, nil
+	}
 	namespaced, err := s.Kube.IsNamespaced(ctx, s.Settings.Kind.GVK)
 	if err != nil {
-		return ignoreNotInstalled(err)
+		return nil, ignoreNotInstalled(err)
 	}
+	var formers []client.Object
 	for _, value := range values {
 		body, invalid := render(s.Settings.Kind, value)
 		if invalid != nil {
@@ -29,14 +43,13 @@ func (s *Set) TrackFormerByName(ctx context.Context, values []any) error {
 		}
 		live, err := s.readLive(ctx, key)
 		if err != nil {
-			return ignoreNotInstalled(err)
+			return nil, ignoreNotInstalled(err)
 		}
-		// With Adopt, the step would have taken it over even with no owner reference.
-		if live != nil && s.isFormers(live, s.Settings.Adopt) {
-			s.trackProven(live)
+		if live != nil && s.isFormers(live, mayLackController) {
+			formers = append(formers, live)
 		}
 	}
-	return nil
+	return formers, nil
 }
 
 // TrackFormerByKind makes [Set.Remove] cover every object of the step's kind that the

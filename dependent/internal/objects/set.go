@@ -116,7 +116,7 @@ type Set struct {
 }
 
 // Memory is what a step remembers for one owner between passes. Losing it costs
-// requests, and nothing else. Only Wants is safe for concurrent use.
+// requests, and nothing else. Only Wants and HasPlan are safe for concurrent use.
 type Memory struct {
 	plan atomic.Pointer[plan]
 	// objects has every object that may exist for the step. Each is entered before it
@@ -151,6 +151,9 @@ func (m *Memory) Wants(key client.ObjectKey) bool {
 	p := m.plan.Load()
 	return p != nil && p.has(key)
 }
+
+// HasPlan reports whether it is known which objects the step declares.
+func (m *Memory) HasPlan() bool { return m.plan.Load() != nil }
 
 // DropPlan notes that the step wants no object, so that other steps may take them over.
 func (m *Memory) DropPlan() { m.plan.Store(nil) }

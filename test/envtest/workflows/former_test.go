@@ -79,7 +79,7 @@ func TestOwnerDeletedDuringTheUpgradeIsTornDown(t *testing.T) {
 func TestExcludedStepRemovesTheFormerObjectOnlyOnProof(t *testing.T) {
 	o, app := newSuccessor(t)
 	proven, anothers := createAs(t, oldManager, app, configMapAt(o.ns, "proven")), createAs(t, "another", app, configMapAt(o.ns, "anothers"))
-	uncontrolled := configMapAt(o.ns, "uncontrolled")
+	uncontrolled := usersData(o.ns, "uncontrolled")
 	require.NoError(t, testbed.Client().Create(t.Context(), uncontrolled, client.FieldOwner(oldManager)))
 
 	off := from(func(*App) bool { return false })
@@ -119,4 +119,47 @@ func TestObjectsOfFormat1AreCarriedOnUntouched(t *testing.T) {
 	o.start(webStep().ReadyWhen(condition.Exists()))
 	awaitReady(t, app)
 	assert.Equal(t, "web:v2", get(t, web).Spec.Template.Spec.Containers[0].Image)
+}
+
+func TestOwnerOrphanedDuringTheUpgradeKeepsTheFormerObjects(t *testing.T) {
+	o, app := newSuccessor(t)
+	// This is how the garbage collector leaves it after --cascade=orphan.
+	data := patch(t, createAs(t, oldManager, app, usersData(o.ns, "data")), `{"metadata":{"ownerReferences":null}}`)
+	far := usersData(testbed.Namespace(t), "far")
+	require.NoError(t, testbed.Client().Create(t.Context(), far, client.FieldOwner(oldManager)))
+	db := &database{}
+	db.exists.Store(true)
+	remove(t, app)
+
+	o.start(db.step(), configStep("Data", data).Adopt(), configStep("Far", far).Adopt())
+	awaitGone(t, app)
+	intact(t, data, far)
+	assert.True(t, db.exists.Load())
+	o.announces("LeftInPlace", "Step Database leaves .* because ConfigMap .*/data has lost its owner reference")
+}
+
+func TestExcludedStepLeavesAFormerObjectThatABlockedStepMayDeclare(t *testing.T) {
+	o, app := newSuccessor(t)
+	data, unused := createAs(t, oldManager, app, configMapAt(o.ns, "data")), createAs(t, oldManager, app, configMapAt(o.ns, "unused"))
+	login, off := secretStep(), from(func(*App) bool { return false })
+	o.start(login, configStep("Clustered", data).After(login), configStep("Single", data).IncludeWhen(off), configStep("Unused", unused).IncludeWhen(off))
+	awaitReason(t, app, "Clustered", "Blocked")
+	o.poke(app)
+	intact(t, data)
+
+	create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")})
+	awaitReady(t, app)
+	assert.Equal(t, data.UID, get(t, data).UID)
+	absent(t, unused)
+}
+
+func TestAdoptingStepRemovesAFormerObjectThatHasNoController(t *testing.T) {
+	o, app := newSuccessor(t)
+	old, anothers := usersData(o.ns, "old"), create(t, usersData(o.ns, "anothers"))
+	require.NoError(t, testbed.Client().Create(t.Context(), old, client.FieldOwner(oldManager)))
+	off := from(func(*App) bool { return false })
+	o.start(configStep("Old", old).Adopt().IncludeWhen(off), configStep("Anothers", anothers).Adopt().IncludeWhen(off))
+	awaitReady(t, app)
+	absent(t, old)
+	intact(t, anothers)
 }
