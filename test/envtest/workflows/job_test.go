@@ -86,6 +86,16 @@ func TestImmutableChangeFailsUnlessReplaced(t *testing.T) {
 	awaitPodImages(t, o.ns)
 }
 
+func TestJobRunsAgainWhenItsStepIsIncludedAgain(t *testing.T) {
+	o, job, _ := jobOperator(t, envtest.PodSucceeded)
+	app := o.start(jobStep(nil).IncludeWhen(isOn)).create(ownerv1.OwnerSpec{Value: "v1"})
+	awaitReady(t, app)
+	awaitReady(t, patch(t, app, turnOff))
+	absent(t, job)
+	awaitReady(t, patch(t, app, turnOn))
+	assert.Equal(t, 2, o.Requests.Count(jobCreations))
+}
+
 func TestImmutableSecretFailsWithoutShowingItsData(t *testing.T) {
 	o := newOperator(t)
 	app := o.start(dependent.Object("Login", &corev1.Secret{}, from(func(app *App) *corev1.Secret {
