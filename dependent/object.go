@@ -158,7 +158,8 @@ func (a objectsAction) trackFormerObjects(ctx context.Context, r *stepRun) error
 		return nil
 	}
 	var err error
-	hasTakenThemOver := r.before.Reason == waitfor.ReasonMet
+	// The former code may have had a wait of the step's name.
+	hasTakenThemOver := r.before.Reason == waitfor.ReasonMet && !r.pass.hasFormerFinalizer()
 	if !hasTakenThemOver {
 		values, known := tryQuietly(func() ([]any, error) { return a.desired(ctx, r.pass.shown) })
 		switch {

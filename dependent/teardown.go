@@ -87,10 +87,15 @@ func (p *pass) isOrphaned(ctx context.Context) (bool, error) {
 	return p.memory.orphanedBecause() != "", nil
 }
 
+// hasFormerFinalizer reports whether the owner was deleted before the workflow took it over.
+func (p *pass) hasFormerFinalizer() bool {
+	return slices.ContainsFunc(p.shown.GetFinalizers(), p.workflow.isFormerFinalizer)
+}
+
 // desiredOfFormerCode names the step's objects for an owner that the workflow has never
 // taken over, since they have none of its labels. It is nil for any other owner.
 func (r *stepRun) desiredOfFormerCode(ctx context.Context) []any {
-	if !slices.ContainsFunc(r.pass.shown.GetFinalizers(), r.pass.workflow.isFormerFinalizer) {
+	if !r.pass.hasFormerFinalizer() {
 		return nil
 	}
 	values, known := tryQuietly(func() ([]any, error) { return r.step.action.(objectsAction).desired(r.context(ctx), r.pass.shown) })

@@ -96,6 +96,7 @@ func (s *Set) remember(m *member, obj client.Object) {
 		m.known.applied = snapshotOf(m.digest, obj, s.Settings.Names.FieldManager)
 	}
 	m.known.repairs.desired = s.repairedState(m)
+	s.forgetReplicas(m.key)
 }
 
 // accept judges an object that needed no write.
@@ -134,7 +135,6 @@ func (s *Set) write(ctx context.Context, m *member, body *unstructured.Unstructu
 		verdict, err := s.handleRefusal(ctx, m, body, current, err)
 		return outcome{verdict: verdict}, err
 	}
-	s.forgetReplicas(m.key)
 	if s.hasUnwantedReference(reply) {
 		// An earlier writer set the reference, so no apply removes it.
 		if reply, err = s.leaveInPlace(ctx, reply); err != nil {

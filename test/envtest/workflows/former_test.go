@@ -76,6 +76,17 @@ func TestOwnerDeletedDuringTheUpgradeIsTornDown(t *testing.T) {
 	assert.Empty(t, get(t, data).OwnerReferences)
 }
 
+func TestFormerWaitOfAStepsNameDoesNotHideItsObject(t *testing.T) {
+	o, app := newSuccessor(t)
+	data := createAs(t, oldManager, app, usersData(o.ns, "data"))
+	app.Status.Conditions = []metav1.Condition{{Type: "Data", Status: "True", Reason: "Met", LastTransitionTime: metav1.Now(), ObservedGeneration: app.Generation}}
+	require.NoError(t, testbed.Client().Status().Update(t.Context(), app))
+	remove(t, app)
+	o.start(configStep("Data", data).Cleanup(dependent.Retain))
+	awaitGone(t, app)
+	assert.Empty(t, get(t, data).OwnerReferences)
+}
+
 func TestExcludedStepRemovesTheFormerObjectOnlyOnProof(t *testing.T) {
 	o, app := newSuccessor(t)
 	proven, anothers := createAs(t, oldManager, app, configMapAt(o.ns, "proven")), createAs(t, "another", app, configMapAt(o.ns, "anothers"))
