@@ -23,11 +23,12 @@ import (
 	"github.com/kubewait/kubewait/internal/testbed"
 )
 
+// neighbourType marks the Secrets that the neighbour makes.
+const neighbourType corev1.SecretType = "kubewait.example/neighbour"
+
 const (
-	// neighbourType marks the Secrets that the neighbour makes.
-	neighbourType corev1.SecretType = "kubewait.example/neighbour"
-	freezeLabel                     = "kubewait.example/frozen"
-	freezeMessage                   = "a change freeze is in force"
+	freezeLabel   = "kubewait.example/frozen"
+	freezeMessage = "a change freeze is in force"
 )
 
 // hostility is what a hostile neighbour does, while the owners' specs change.
