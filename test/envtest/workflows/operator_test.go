@@ -156,6 +156,18 @@ func (o *operator) poke(app *App) {
 	}, testbed.Patience, 10*time.Millisecond)
 }
 
+// awaitIdle returns once a second has gone by with no pass, so that no earlier wake-up
+// can stand in for the event that the test causes next.
+func (o *operator) awaitIdle() {
+	o.t.Helper()
+	last := int64(-1)
+	require.Eventually(o.t, func() bool {
+		before := last
+		last = o.passes.Load()
+		return last == before
+	}, testbed.Patience, time.Second)
+}
+
 // settle returns once passes make no request at all, and empties the recorder.
 func (o *operator) settle(app *App) {
 	o.t.Helper()

@@ -442,7 +442,8 @@ func TestOnReportSharesTheWriteAndSeesABlockedStepsObject(t *testing.T) {
 	config := configStep("Config", configMapAt("", "config")).After(login)
 	o.onReport = func(app *App, report dependent.Report) {
 		app.Status.Note = fmt.Sprint("ready: ", report.Proceed())
-		if stored, err := config.From(report); assert.NoError(t, err) {
+		stored, err := config.From(report)
+		if isStopping := errors.Is(err, context.Canceled); !isStopping && assert.NoError(t, err) {
 			app.Status.Revision = stored.Data["value"]
 		}
 	}

@@ -54,6 +54,7 @@ func TestTeardownResumesAfterARestartWithItsInputsGone(t *testing.T) {
 	o.start(steps...).poke(app)
 	intact(t, first)
 	assert.True(t, db.exists.Load())
+	o.awaitIdle()
 	patch(t, middle, letGo)
 	awaitGone(t, app)
 	absent(t, first)
@@ -122,6 +123,7 @@ func TestDeletedWhenLetsATerminatingObjectCount(t *testing.T) {
 	patch(t, config, holdOn)
 	remove(t, app)
 	awaitReason(t, app, "Ready", "Deleting")
+	o.awaitIdle()
 	patch(t, config, `{"data":{"drained":"yes"}}`)
 	awaitGone(t, app)
 	assert.NotNil(t, get(t, config).DeletionTimestamp)
@@ -143,6 +145,7 @@ func TestDeleteInForegroundWaitsForPods(t *testing.T) {
 	await(t, pod, func(c *assert.CollectT, pod *corev1.Pod) { assert.NotNil(c, pod.DeletionTimestamp) })
 	o.poke(app)
 	assert.True(t, db.exists.Load())
+	o.awaitIdle()
 	patch(t, pod, letGo)
 	awaitGone(t, app)
 }
