@@ -30,8 +30,8 @@ type conditions struct {
 	entries map[string]*entry
 	// order has the entries in the order of their first mention.
 	order []*entry
-	// spec is worked out when a pause first needs it.
-	spec *decide.Spec
+	// pausedSpec is worked out when a pause first needs it.
+	pausedSpec *decide.Spec
 	// observe and callerFields say what the write carries besides the conditions.
 	observe, callerFields bool
 }
@@ -59,6 +59,9 @@ func (c *conditions) open(w *Waiter, record *owner.Record, obj client.Object) (e
 	if isNewGeneration := c.memory.begin(c.generation, c.paused); isNewGeneration {
 		// The new spec may name other subjects. Those still wanted are about to be read.
 		w.index.Disarm(&record.Subscriber)
+		if w.settings.paused != nil && !c.paused {
+			c.memory.noteSpec(c.generation, fieldsOf(obj))
+		}
 	}
 	return nil
 }
@@ -141,7 +144,7 @@ func (c *conditions) parse(stored metav1.Condition) decide.State {
 func (c *conditions) stateOf(stored metav1.Condition, now time.Time) decide.State {
 	state := c.parse(stored)
 	if state.IsPaused() && !c.paused {
-		return state.Unpause(c.specOfOwner(), now)
+		return state.Unpause(c.specFor(state), now)
 	}
 	return state
 }

@@ -30,6 +30,29 @@ type memory struct {
 	paused        bool
 	savedPause    *bool
 	reportedStuck bool
+	// spec is that of the last generation that was not paused. It is nil without WithPause.
+	spec *knownSpec
+}
+
+type knownSpec struct {
+	generation int64
+	fields     specFields
+}
+
+func (m *memory) noteSpec(generation int64, fields specFields) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.spec = &knownSpec{generation, fields}
+}
+
+// specAt returns nil if this process has not reconciled that generation.
+func (m *memory) specAt(generation int64) *specFields {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.spec == nil || m.spec.generation != generation {
+		return nil
+	}
+	return &m.spec.fields
 }
 
 // begin notes a pass, and reports whether the generation is a new one.

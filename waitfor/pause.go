@@ -2,12 +2,9 @@ package waitfor
 
 import (
 	"context"
-	"encoding/json"
-	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/internal/decide"
 )
@@ -28,7 +25,7 @@ func (c *conditions) pause(ctx context.Context, name string, isCalled bool) meta
 
 func (c *conditions) putPaused(name string, state decide.State) metav1.Condition {
 	now := c.waiter.now()
-	paused := state.Pause(c.specOfOwner(), now)
+	paused := state.Pause(c.specFor(state), now)
 	return c.put(name, &paused, note{remembered: c.memory.noteOf(name).remembered}, now).Condition
 }
 
@@ -46,52 +43,35 @@ func (c *conditions) followPause() {
 			continue
 		}
 		switch state := c.parse(c.prior(name)); {
-		case c.paused && !state.Since.IsZero() && state.SurvivesPause(c.specOfOwner()):
+		case c.paused && !state.Since.IsZero() && state.SurvivesPause(c.specFor(state)):
 			c.putPaused(name, state)
 		case c.paused || !state.IsPaused():
 		case state.ReasonBefore == "": // It had not begun.
 			c.removeLocked(name)
 		default:
 			now := c.waiter.now()
-			resumed := state.Unpause(c.specOfOwner(), now)
+			resumed := state.Unpause(c.specFor(state), now)
 			c.put(name, &resumed, note{remembered: c.memory.noteOf(name).remembered}, now)
 		}
 	}
 }
 
-// specOfOwner is called with mu held.
-func (c *conditions) specOfOwner() decide.Spec {
-	if c.spec == nil {
-		c.spec = &decide.Spec{Generation: c.generation}
-		if !c.paused || c.isPausedBySpec() {
-			encoded, _ := json.Marshal(withoutBooleans(contentOf(c.owner))) // It has just been converted.
-			c.spec.Hash = shortHash(string(encoded))
+// specFor describes the owner's spec to the given state. It is called with mu held.
+func (c *conditions) specFor(state decide.State) decide.Spec {
+	spec := decide.Spec{Generation: c.generation}
+	if !c.paused {
+		if state.SpecHash != "" {
+			spec.Hash = fieldsOf(c.owner).hashWithout(pausingIn(state.SpecHash))
 		}
+		return spec
 	}
-	return *c.spec
-}
-
-// isPausedBySpec reports whether the owner would be paused with no labels or annotations.
-func (c *conditions) isPausedBySpec() bool {
-	bare := c.owner.DeepCopyObject().(client.Object)
-	bare.SetLabels(nil)
-	bare.SetAnnotations(nil)
-	return c.waiter.settings.paused(bare)
-}
-
-// withoutBooleans also drops the objects that hold nothing else.
-func withoutBooleans(content map[string]any) map[string]any {
-	content = maps.Clone(content)
-	for name, value := range content {
-		switch value := value.(type) {
-		case bool, nil:
-			delete(content, name)
-		case map[string]any:
-			rest := withoutBooleans(value)
-			if content[name] = rest; len(rest) == 0 {
-				delete(content, name)
-			}
+	if c.pausedSpec == nil {
+		if pausing, bySpec := findPausing(c.owner, c.waiter.settings.paused); bySpec {
+			spec.Hash = fieldsOf(c.owner).hashWithout(pausing)
+			before := c.memory.specAt(c.generation - 1)
+			spec.ChangedWithPause = before != nil && before.hashWithout(pausing) != spec.Hash
 		}
+		c.pausedSpec = &spec
 	}
-	return content
+	return *c.pausedSpec
 }

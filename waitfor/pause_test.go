@@ -18,7 +18,13 @@ import (
 var (
 	pausedBySpec       = waitfor.WithPause(func(o client.Object) bool { return o.(*App).Spec.Suspend })
 	pausedByAnnotation = waitfor.WithPause(func(o client.Object) bool { return o.GetAnnotations()["paused"] == "true" })
+	pausedByText       = waitfor.WithPause(func(o client.Object) bool { return o.(*App).Spec.Data["state"] == "Unmanaged" })
 )
+
+func (r *rig) unmanage(paused bool) {
+	state := map[bool]string{true: "Unmanaged", false: "Managed"}[paused]
+	r.editSpec(func(spec *ownerv1.OwnerSpec) { spec.Data = map[string]string{"state": state} })
+}
 
 func (r *rig) suspend(paused bool) {
 	r.editSpec(func(spec *ownerv1.OwnerSpec) { spec.Suspend = paused })
@@ -32,11 +38,11 @@ func (r *rig) annotate(paused bool) {
 	require.NoError(r.t, r.client.Update(r.t.Context(), owner))
 }
 
-// pauses has the two usual ways to pause an owner.
+// pauses has the usual ways to pause an owner.
 var pauses = []struct {
 	option waitfor.Option
 	set    func(*rig, bool)
-}{{pausedBySpec, (*rig).suspend}, {pausedByAnnotation, (*rig).annotate}}
+}{{pausedBySpec, (*rig).suspend}, {pausedByAnnotation, (*rig).annotate}, {pausedByText, (*rig).unmanage}}
 
 func TestAPauseStopsTheClocksAndCostsOneWrite(t *testing.T) {
 	for _, pause := range pauses {
@@ -131,6 +137,29 @@ func TestASpecThatChangesDuringAPauseStartsTheWaitAfresh(t *testing.T) {
 			assert.Equal(t, 10*time.Minute, r.requeue(r.until(wait)))
 		})
 	}
+}
+
+func TestASpecThatChangesInTheUpdateThatPausesItStartsTheWaitAfresh(t *testing.T) {
+	r, d := newRig(t, pausedBySpec), &dial{state: condition.Met}
+	wait := waitfor.Wait{Name: "A", For: d.subject(), Once: true}
+	r.until(wait)
+	r.editSpec(func(spec *ownerv1.OwnerSpec) { spec.Suspend, spec.Value = true, "new" })
+	r.until(wait)
+	r.suspend(false)
+	assert.True(t, r.until(wait).Checked())
+}
+
+func TestAPauseFunctionMayRelyOnItsFieldsBeingSet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, waitfor.WithPause(func(o client.Object) bool { return o.(*App).Spec.Value[0] == 'p' }))
+		wait := waitfor.Wait{Name: "A", For: fixed(condition.Pending), Timeout: 10 * time.Minute}
+		for _, value := range []string{"running", "paused", "running"} {
+			r.editSpec(func(spec *ownerv1.OwnerSpec) { spec.Value = value })
+			r.until(wait)
+			time.Sleep(time.Minute)
+		}
+		assert.Equal(t, 8*time.Minute, r.requeue(r.until(wait)))
+	})
 }
 
 func TestAnOwnerThatIsCreatedPausedGetsItsWholeTimeout(t *testing.T) {

@@ -31,7 +31,7 @@ func forEachHistory(t *testing.T, test func(*testing.T, *history)) {
 	for seed := range uint64(36) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				pause := pauses[seed%2]
+				pause := pauses[seed/3%3]
 				test(t, &history{
 					rig: newRig(t, pause.option, waitfor.WithPollBudget(0)), dial: &dial{state: condition.Pending},
 					random: rand.New(rand.NewPCG(seed, 1)), mode: modes(3 * time.Second)[seed%3], setPause: pause.set,

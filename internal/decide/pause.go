@@ -13,9 +13,11 @@ const pausedText = "the owner is paused"
 // generation, and so does clearing it, yet neither should start a wait afresh.
 type Spec struct {
 	Generation int64
-	// Hash stands for the spec without its booleans. While the owner is paused, it is
-	// empty unless the spec is what pauses it.
+	// Hash stands for the spec without the fields that pause the owner. It is empty
+	// unless the spec is what pauses it, or did.
 	Hash string
+	// ChangedWithPause is set if the update that paused the owner is known to have changed more.
+	ChangedWithPause bool
 }
 
 // IsPaused reports whether Pause has stopped the wait's clocks.
@@ -30,7 +32,7 @@ func (s *State) SurvivesPause(spec Spec) bool {
 	case s.IsPaused():
 		return s.SpecHash != "" && s.SpecHash == spec.Hash
 	}
-	return spec.Hash != "" && s.Generation == spec.Generation-1
+	return spec.Hash != "" && s.Generation == spec.Generation-1 && !spec.ChangedWithPause
 }
 
 // Pause returns the state of a wait whose owner is paused. A met wait stays True.

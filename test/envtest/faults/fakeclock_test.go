@@ -290,8 +290,8 @@ func TestSteppingAFakeClockFiresEveryTimer(t *testing.T) {
 }
 
 // pauseForADay uses 4 minutes of a wait's 10, and then pauses its owner for a day.
-func (s *timedScene) pauseForADay(key, pause, resume string) {
-	s.startWait(waitfor.Wait{Timeout: 10 * time.Minute, Key: key})
+func (s *timedScene) pauseForADay(pause, resume string) {
+	s.startWait(waitfor.Wait{Timeout: 10 * time.Minute})
 	s.awaitWait(waitfor.ReasonWaiting)
 	s.clock.Step(4 * time.Minute)
 	s.patch(s.owner(), pause)
@@ -304,11 +304,15 @@ func (s *timedScene) pauseForADay(key, pause, resume string) {
 // storedTimeScenes each depend on a time that must survive a kill.
 var storedTimeScenes = map[string]func(*timedScene){
 	"a pause by annotation": func(s *timedScene) {
-		s.pauseForADay("", fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}}}`, pausedAnnotation), `{"metadata":{"annotations":null}}`)
+		s.pauseForADay(fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}}}`, pausedAnnotation), `{"metadata":{"annotations":null}}`)
 		s.reachesAfter(6*time.Minute, waitfor.ReasonTimedOut)
 	},
 	"a pause in the spec": func(s *timedScene) {
-		s.pauseForADay("", `{"spec":{"suspend":true}}`, `{"spec":{"suspend":false}}`)
+		s.pauseForADay(`{"spec":{"suspend":true}}`, `{"spec":{"suspend":false}}`)
+		s.reachesAfter(6*time.Minute, waitfor.ReasonTimedOut)
+	},
+	"a pause by a string in the spec": func(s *timedScene) {
+		s.pauseForADay(`{"spec":{"value":"unmanaged"}}`, `{"spec":{"value":null}}`)
 		s.reachesAfter(6*time.Minute, waitfor.ReasonTimedOut)
 	},
 	"StableFor, with a subject that is replaced unseen": func(s *timedScene) {

@@ -188,15 +188,6 @@ func TestLimitCachedReadinessCanBeStale(t *testing.T) {
 	w.awaitReason(awaitObject.name, waitfor.ReasonWaiting)
 }
 
-func TestLimitPauseByAStringInTheSpecRestartsAWaitWithNoKey(t *testing.T) {
-	t.Parallel()
-	for key, left := range map[string]time.Duration{"": 10 * time.Minute, "a key": 6 * time.Minute} {
-		s := newTimedScene(t)
-		s.pauseForADay(key, `{"spec":{"value":"unmanaged"}}`, `{"spec":{"value":null}}`)
-		s.reachesAfter(left, waitfor.ReasonTimedOut)
-	}
-}
-
 func TestLimitPauseThatNoOperatorSeesStopsNoClock(t *testing.T) {
 	t.Parallel()
 	s := newTimedScene(t)
