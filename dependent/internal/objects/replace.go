@@ -2,15 +2,12 @@ package objects
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
@@ -40,7 +37,7 @@ func (s *Set) handleImmutable(ctx context.Context, m *member, live client.Object
 		return condition.Verdict{}, s.explain(fields+" cannot be changed, and trying it as a new object failed", err, fresh, live)
 	}
 	// Validation comes first, so its refusal hid whatever admission would have said.
-	if err := s.dryRunUpdate(ctx, live); err != nil {
+	if err := s.dryRunUpdates(ctx, fresh, live, immutable); err != nil {
 		return condition.Verdict{}, s.explain(fields+" cannot be changed, and it is not replaced while it may not be updated", err, fresh, live)
 	}
 	if err := s.saveReplicas(ctx, m.key, fresh, live); err != nil {
@@ -64,19 +61,6 @@ func (s *Set) dryRunCreate(ctx context.Context, fresh *unstructured.Unstructured
 	}
 	// The name is checked last, after validation and admission.
 	return client.IgnoreAlreadyExists(s.Kube.Create(ctx, trial, client.DryRunAll))
-}
-
-// dryRunUpdate tries a change that validation has nothing against.
-func (s *Set) dryRunUpdate(ctx context.Context, live client.Object) error {
-	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{ // Strings always encode.
-		"resourceVersion": live.GetResourceVersion(),
-		"annotations":     map[string]string{s.Settings.Names.appliedAnnotation: "replace"},
-	}})
-	err := s.Kube.Patch(ctx, live.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, patch), client.DryRunAll)
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return errReadAgain
-	}
-	return err
 }
 
 // dropAllocationsOf takes from a trial Service the ports and addresses that the live one

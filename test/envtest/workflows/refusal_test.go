@@ -42,6 +42,11 @@ func podsOf(name string) corev1.PodTemplateSpec {
 
 // freeze has a policy refuse the namespace's updates of probe's resource, until thaw is called.
 func freeze(t *testing.T, probe client.Object, resourceName, message string) (thaw func()) {
+	return refuseUpdates(t, probe, resourceName, admissionv1.Validation{Expression: "false", MessageExpression: message})
+}
+
+// refuseUpdates is freeze for the updates that break a rule. An update of probe must break it.
+func refuseUpdates(t *testing.T, probe client.Object, resourceName string, rule admissionv1.Validation) (thaw func()) {
 	ns := probe.GetNamespace()
 	create(t, probe)
 	create(t, &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: named("", ns), Spec: admissionv1.ValidatingAdmissionPolicySpec{
@@ -49,10 +54,10 @@ func freeze(t *testing.T, probe client.Object, resourceName, message string) (th
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: ns}},
 			ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
 				Operations: []admissionv1.OperationType{admissionv1.Update},
-				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{resourceName}},
+				Rule:       admissionv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"v1"}, Resources: []string{resourceName}},
 			}}},
 		},
-		Validations: []admissionv1.Validation{{Expression: "false", MessageExpression: message}},
+		Validations: []admissionv1.Validation{rule},
 	}})
 	binding := create(t, &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: named("", ns),
 		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: ns, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}}})
@@ -107,6 +112,38 @@ func TestAdmissionIsNeverGotRoundByDeleting(t *testing.T) {
 			awaitReady(t, app)
 			assert.Equal(t, "2", get(t, config).Data["value"])
 			assert.Equal(t, immutable, before.UID != get(t, config).UID)
+		})
+	}
+}
+
+func TestPolicyOnSomeFieldsIsNotGotRoundByDeleting(t *testing.T) {
+	for name, tc := range map[string]struct{ rule, change string }{
+		"the whole spec":               {"object.spec == oldObject.spec", `{"spec":{"value":"other"}}`},
+		"a field that changes as well": {"object.spec.template.spec == oldObject.spec.template.spec", `{"spec":{"value":"other","target":"2"}}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOperator(t)
+			desired := func(app *App) *appsv1.Deployment {
+				web := &appsv1.Deployment{ObjectMeta: named("", "web"), Spec: appsv1.DeploymentSpec{Selector: selecting("web"), Template: podsOf("web")}}
+				web.Spec.Template.Labels["other"], web.Spec.Template.Spec.Containers[0].Image = "web", "web:"+app.Spec.Target
+				web.Spec.Selector.MatchLabels = map[string]string{app.Spec.Value: "web"}
+				return web
+			}
+			app := o.start(dependent.Object("Web", &appsv1.Deployment{}, from(desired)).Replace().ReadyWhen(condition.Exists())).
+				create(ownerv1.OwnerSpec{Value: "app", Target: "1"})
+			awaitReady(t, app)
+			web := &appsv1.Deployment{ObjectMeta: named(o.ns, "web")}
+			before := get(t, web).UID
+
+			probe := &corev1.ConfigMap{ObjectMeta: named(o.ns, "probe")}
+			thaw := refuseUpdates(t, probe, "*", admissionv1.Validation{
+				Expression: `request.kind.kind == "Deployment" ? ` + tc.rule + ` : object.metadata.name != "probe"`, Message: "not before Monday",
+			})
+			assert.Contains(t, awaitReason(t, patch(t, app, tc.change), "Web", "CheckFailed"), "not before Monday")
+			assert.Equal(t, before, get(t, web).UID)
+			thaw()
+			awaitReady(t, app)
+			assert.NotEqual(t, before, get(t, web).UID)
 		})
 	}
 }
