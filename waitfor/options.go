@@ -32,12 +32,17 @@ type settings struct {
 	store      Store
 	pollBudget int
 	stuckAfter time.Duration
-	paused     func(owner client.Object) bool
-	uncached   []client.Object
+	*incomparableSettings
 	// clock is nil for the real one.
 	clock clock.WithDelayedExecution
 	// mistake is the first bad argument of an option.
 	mistake error
+}
+
+// incomparableSettings are kept apart, since the API's baseline has settings as comparable.
+type incomparableSettings struct {
+	paused   func(owner client.Object) bool
+	uncached []client.Object
 }
 
 func (s *settings) require(ok bool, mistake string) {
@@ -91,7 +96,7 @@ func WithClock(c clock.WithDelayedExecution) Option {
 }
 
 func settingsOf(opts []Option) (settings, error) {
-	s := settings{pollBudget: 1, stuckAfter: 5 * time.Minute}
+	s := settings{pollBudget: 1, stuckAfter: 5 * time.Minute, incomparableSettings: &incomparableSettings{}}
 	for _, opt := range opts {
 		if opt == nil {
 			return s, errors.New("an option is nil: leave it out")
