@@ -44,9 +44,20 @@ func (p *Pass) Commit(ctx context.Context) Outcome {
 		}
 	}
 	if out.outdated && p.record != nil {
-		out.requeue = p.waiter.store.BackOff(ctx, p.record, p.versionRead)
+		out.requeue = p.requeueWhileStale(ctx)
 	}
 	return out
+}
+
+// requeueWhileStale backs off, but not beyond a deadline or an attempt of this pass.
+func (p *Pass) requeueWhileStale(ctx context.Context) time.Duration {
+	delay := p.waiter.store.BackOff(ctx, p.record, p.versionRead)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.wakeAt.IsZero() {
+		return delay
+	}
+	return min(delay, max(p.wakeAt.Sub(p.waiter.now()), status.ShortRequeue))
 }
 
 func (p *Pass) saveFailed(ctx context.Context, err error) Outcome {

@@ -10,7 +10,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/condition"
@@ -110,6 +112,19 @@ func TestALongerTimeoutRevivesATimedOutWait(t *testing.T) {
 		require.True(t, r.until(wait).TimedOut())
 		wait.Timeout = time.Hour
 		assert.Equal(t, 59*time.Minute, r.requeue(r.until(wait)))
+	})
+}
+
+func TestAStaleOwnerBacksOffButNotBeyondItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.refuse = apierrors.NewConflict(schema.GroupResource{}, "app", errors.New("it has changed"))
+		wait := waitfor.Wait{Name: "A", For: fixed(condition.Pending), Timeout: 5 * time.Second}
+		for _, milliseconds := range []int{200, 200, 400, 800, 1600, 1800} {
+			delay := r.requeue(r.until(wait))
+			assert.Equal(t, time.Duration(milliseconds)*time.Millisecond, delay)
+			time.Sleep(delay)
+		}
 	})
 }
 

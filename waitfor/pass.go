@@ -36,6 +36,8 @@ type Pass struct {
 
 	mu     sync.Mutex
 	merged Outcome
+	// wakeAt is the earliest timer of the pass's waits, or zero.
+	wakeAt time.Time
 }
 
 // Begin starts a pass over owner, as the reconcile has just read it. End it with
@@ -139,6 +141,9 @@ func (p *Pass) until(ctx context.Context, waits []Wait) (Outcome, []activeWait) 
 	// An event consumes the queue's timer, and callers drop results.
 	if !wakeAt.IsZero() {
 		p.waiter.services.Queue.WakeAt(p.record.Key(), wakeAt)
+		p.mu.Lock()
+		p.wakeAt = decide.Earlier(p.wakeAt, wakeAt)
+		p.mu.Unlock()
 	}
 	if recheck > 0 {
 		p.waiter.services.Queue.Wake(p.record.Key(), recheck)
