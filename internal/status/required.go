@@ -34,10 +34,10 @@ func (d *Draft) learnRequired(err error, sentFor schema) (count int, isNew bool)
 	}
 	d.store.learn(d.owner, func(s *schema) {
 		for _, cause := range refusal.Status().Details.Causes {
-			path, inStatus := strings.CutPrefix(cause.Field, "status.")
-			if cause.Type != metav1.CauseTypeFieldValueRequired || !inStatus {
+			if cause.Type != metav1.CauseTypeFieldValueRequired {
 				continue
 			}
+			path := strings.TrimPrefix(cause.Field, "status.") // Kubernetes 1.30 leaves that out.
 			switch _, inEntry, isInList := strings.Cut(path, "]."); {
 			case !isInList:
 				add(&s.required, sentFor.required, path)

@@ -174,5 +174,5 @@ func TestRequiredStatusFieldsOfAnUnstructuredOwnerAreNamed(t *testing.T) {
 	s.create(kind.Object(s.ns, "a"))
 	err := op.awaitError("a")
 	assert.ErrorContains(t, err, "set the required fields on the owner before you wait")
-	assert.ErrorContains(t, err, "status.replicas")
+	assert.ErrorContains(t, err, "replicas: Required value")
 }

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -190,7 +191,8 @@ func TestDeletingAFailedJobTriesItAgain(t *testing.T) {
 	app := o.start(jobStep(nil)).create(ownerv1.OwnerSpec{Value: "v1"})
 	awaitReason(t, app, "Migration", "Failed")
 	await(t, job, func(c *assert.CollectT, job *batchv1.Job) {
-		assert.Len(c, job.Status.Conditions, 2, "FailureTarget, then Failed")
+		isFailed := func(entry batchv1.JobCondition) bool { return entry.Type == batchv1.JobFailed }
+		assert.True(c, slices.ContainsFunc(job.Status.Conditions, isFailed), "FailureTarget may come first")
 	})
 	setFate(envtest.PodSucceeded)
 	remove(t, job, client.PropagationPolicy("Background"))
