@@ -13,6 +13,7 @@ import (
 // ownerMemory is what a workflow remembers of one owner between passes. It lives in the
 // waiter's registry. Losing it costs requests, and nothing else.
 type ownerMemory struct {
+	workflow *workflow
 	identity objects.Identity
 	// orphaned says why the owner's deletion leaves everything in place. Events set it too.
 	orphaned atomic.Pointer[string]
@@ -22,11 +23,19 @@ type ownerMemory struct {
 	// confirmed is set once the API server has agreed with the cache about the owner.
 	confirmed         bool
 	referencesChecked bool
+	// teardownIsPending is set from the first pass of teardown until all steps are gone.
+	teardownIsPending bool
 	record            record
 	steps             []stepMemory // by node
 }
 
-var _ owner.EventHandler = (*ownerMemory)(nil)
+var (
+	_ owner.EventHandler = (*ownerMemory)(nil)
+	_ owner.Closer       = (*ownerMemory)(nil)
+)
+
+// OwnerGone implements owner.Closer.
+func (m *ownerMemory) OwnerGone() { m.workflow.announceMissedTeardown(m) }
 
 // OwnerChanged implements owner.EventHandler.
 func (m *ownerMemory) OwnerChanged(_, current client.Object) { m.noteOrphanFinalizer(current) }
@@ -65,7 +74,7 @@ func (w *workflow) memoryOf(record *owner.Record, object client.Object) (*ownerM
 			return nil, err
 		}
 		memory = w.memory.Get(record, func() *ownerMemory {
-			return &ownerMemory{identity: objects.IdentityOf(object, gvk), steps: make([]stepMemory, len(w.graph.nodes))}
+			return &ownerMemory{workflow: w, identity: objects.IdentityOf(object, gvk), steps: make([]stepMemory, len(w.graph.nodes))}
 		})
 	}
 	memory.noteOrphanFinalizer(object)

@@ -139,7 +139,7 @@ func (r *stepRun) prune(ctx context.Context) {
 		r.fail(guard(ctx, func() error { return r.objects.Prune(ctx) }))
 		return
 	}
-	r.leftInPlace = firstFew(r.objects.NewlyUnwanted())
+	r.leftInPlace = firstFew(r.objects.NewlyUnwanted(ctx))
 	r.announceLeftInPlace(ctx)
 }
 

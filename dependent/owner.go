@@ -13,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubewait/kubewait/dependent/internal/objects"
 	"github.com/kubewait/kubewait/internal/access"
@@ -217,15 +216,9 @@ func (o *ownerClient) WakeAfter(d time.Duration) {
 func (o *ownerClient) WakeAt(t time.Time) { o.workflow.services.Queue.WakeAt(o.Identity().Key(), t) }
 
 func (o *ownerClient) Warn(ctx context.Context, reason, message string) {
-	o.announce(ctx, corev1.EventTypeWarning, reason, message)
+	o.workflow.announce(ctx, o.object, corev1.EventTypeWarning, reason, message)
 }
 
 func (o *ownerClient) inform(ctx context.Context, reason, message string) {
-	o.announce(ctx, corev1.EventTypeNormal, reason, message)
-}
-
-// announce logs too, because a namespace that is being deleted takes no Events.
-func (o *ownerClient) announce(ctx context.Context, eventType, reason, message string) {
-	log.FromContext(ctx).Info(message, "workflow", o.workflow.name, "reason", reason)
-	o.workflow.services.Events.Record(o.object, eventType, reason, o.workflow.name, message)
+	o.workflow.announce(ctx, o.object, corev1.EventTypeNormal, reason, message)
 }

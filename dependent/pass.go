@@ -57,7 +57,6 @@ func (p *pass) runFor(ctx context.Context, owner client.Object) (complete bool) 
 	w, record := p.workflow, p.internals.Record()
 	p.teardown = owner.GetDeletionTimestamp() != nil
 	if p.teardown && !slices.ContainsFunc(owner.GetFinalizers(), w.answersForFinalizer) {
-		w.memory.Delete(record)
 		return true
 	}
 	var err error

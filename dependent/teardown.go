@@ -23,6 +23,7 @@ func (p *pass) tearDown(ctx context.Context) (complete bool, err error) {
 	p.removeSteps(ctx)
 	p.releaseJobs(ctx)
 	allGone := !slices.ContainsFunc(p.workflow.graph.nodes, func(n *node) bool { return !p.runOf(n).proceeds })
+	p.memory.teardownIsPending = !allGone
 	if !p.summarize() || !allGone {
 		return false, nil
 	}

@@ -45,6 +45,13 @@ func (g *Registry) Start(lifetime context.Context) {
 	g.lifetime = lifetime
 }
 
+// Lifetime returns what Start was given, or nil before that.
+func (g *Registry) Lifetime() context.Context {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return g.lifetime
+}
+
 // uidOf makes do with the name for the fake client's objects, which have no UID.
 func uidOf(owner client.Object) types.UID {
 	if uid := owner.GetUID(); uid != "" {
@@ -100,9 +107,7 @@ func (g *Registry) Drop(r *Record) {
 
 // informerOf follows the informer that the controller's For has started.
 func (g *Registry) informerOf(owner client.Object) (*informer, error) {
-	g.mu.RLock()
-	lifetime := g.lifetime
-	g.mu.RUnlock()
+	lifetime := g.Lifetime()
 	if lifetime == nil {
 		return nil, nil
 	}

@@ -74,17 +74,20 @@ func (s *Set) Prune(ctx context.Context) error {
 }
 
 // NewlyUnwanted takes the place of Prune for a retained step. It names the objects that
-// have left the plan since this process applied them.
-func (s *Set) NewlyUnwanted() (kept []string) {
-	if s.Memory.pruned {
+// have left the plan, once in each process.
+func (s *Set) NewlyUnwanted(ctx context.Context) (kept []string) {
+	if s.Memory.pruned || !s.Memory.HasPlan() {
 		return nil
 	}
 	s.Memory.pruned = true
+	_ = s.search(ctx) // A list that only serves an Event must not hold the step.
 	for _, key := range slices.SortedFunc(maps.Keys(s.Memory.objects), compareKeys) {
-		if known := s.Memory.objects[key]; !s.Memory.Wants(key) && known.applied.uid != "" && len(s.WantedBy(key)) == 0 {
-			known.applied = snapshot{}
+		known := s.Memory.objects[key]
+		isUnwanted := known.uid != "" && !s.Memory.Wants(key) && len(s.WantedBy(key)) == 0
+		if isUnwanted && !known.wasUnwanted {
 			kept = append(kept, s.Settings.Kind.describe(key))
 		}
+		known.wasUnwanted = isUnwanted
 	}
 	return kept
 }

@@ -141,7 +141,9 @@ type tracked struct {
 	applied snapshot
 	// wasPending is set if the object was as desired, and neither Met nor Failed, when last judged.
 	wasPending bool
-	repairs    repairs
+	// wasUnwanted is set once a retained object is known to have left its step.
+	wasUnwanted bool
+	repairs     repairs
 	// jobEnded is set once a Job's end is recorded, and it has no finalizer of ours.
 	jobEnded bool
 }

@@ -166,3 +166,16 @@ func TestObjectThatLeavesARetainedStepIsNamedOnce(t *testing.T) {
 	}
 	assert.Len(t, o.events("LeftInPlace"), 2)
 }
+
+func TestObjectThatLeavesARetainedStepWhileTheOperatorIsDownIsNamed(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(shardsStep().Cleanup(dependent.Retain)).create(ownerv1.OwnerSpec{Count: 3})
+	awaitReady(t, app)
+	o.Stop()
+	patch(t, app, `{"spec":{"count":2}}`)
+	o.start(shardsStep().Cleanup(dependent.Retain))
+	o.announces("LeftInPlace", `leaves ConfigMap \S+/shard-2 in place`)
+	o.settle(app)
+	assert.Len(t, o.events("LeftInPlace"), 1)
+	intact(t, configMapAt(o.ns, "shard-2"))
+}

@@ -419,18 +419,20 @@ func TestBeforeEachChangeHoldsEachReadyMember(t *testing.T) {
 func TestIfInstalledFollowsItsKindWithNoRightToReadCRDs(t *testing.T) {
 	o := newOperator(t)
 	kind, all := testbed.NewKind("Monitor"), []string{"*"}
-	o.config = testbed.NewUser(t, rbacv1.PolicyRule{APIGroups: []string{"", ownerv1.GroupVersion.Group, kind.Group}, Resources: all, Verbs: all}).Config
+	o.config = testbed.NewUser(t, rbacv1.PolicyRule{APIGroups: []string{"", "events.k8s.io", ownerv1.GroupVersion.Group, kind.Group}, Resources: all, Verbs: all}).Config
 	monitor, later := customStep("Monitor", kind).IfInstalled(), configMapAt(o.ns, "later")
 	app := o.start(monitor, configStep("Later", later).After(monitor)).create(ownerv1.OwnerSpec{})
 	awaitReady(t, app)
 	o.settle(app)
 	absent(t, later)
+	assert.Empty(t, o.events("LeftInPlace"), "a step that has never run leaves nothing")
 
 	testbed.InstallCRD(t, kind.CRD())
 	awaitReason(t, app, "Later", "Met")
 	intact(t, kind.Object(o.ns, "custom"))
 	remove(t, kind.CRD())
 	awaitGone(t, later)
+	o.announces("LeftInPlace", "Step Monitor is inactive, as its kind is no longer served")
 	awaitReady(t, app)
 	remove(t, app)
 	awaitGone(t, app)

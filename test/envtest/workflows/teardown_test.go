@@ -12,8 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
@@ -251,6 +254,65 @@ func TestRetiredRetainedStepDoesNotPassForOrphaning(t *testing.T) {
 	assert.False(t, db.exists.Load())
 	absent(t, config)
 	intact(t, data)
+}
+
+func TestOwnerThatGoesWithNoFinalizerSaysWhatItLeaves(t *testing.T) {
+	for title, finalizers := range map[string]string{"at once": `[]`, "after another tool's finalizer": `["other.example.com/hold"]`} {
+		t.Run(title, func(t *testing.T) {
+			o := newOperator(t)
+			data, config := configMapAt(o.ns, "data"), configMapAt(o.ns, "config")
+			app := o.start(configStep("Data", data).Cleanup(dependent.Retain), configStep("Config", config).Cleanup(dependent.GarbageCollect)).
+				create(ownerv1.OwnerSpec{})
+			awaitReady(t, app)
+			assert.Empty(t, get(t, app).Finalizers)
+			patch(t, app, `{"metadata":{"finalizers":`+finalizers+`}}`)
+			remove(t, app)
+			if finalizers != `[]` {
+				o.sees(get(t, app))
+				o.poke(app)
+				patch(t, app, `{"metadata":{"finalizers":null}}`)
+			}
+			o.announces("LeftInPlace", "Step Data is not torn down, because its Cleanup is Retain")
+			awaitGone(t, config)
+			intact(t, data)
+			assert.Len(t, o.events("LeftInPlace"), 1)
+		})
+	}
+}
+
+func TestFinalizerThatIsRemovedByHandDoesNotSkipTeardownInSilence(t *testing.T) {
+	o := newOperator(t)
+	db := &lingering{}
+	app := o.start(dependent.External("Database", db, waitfor.Await())).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.Stop()
+	remove(t, app)
+	o.start(dependent.External("Database", db, waitfor.Await()))
+	awaitReason(t, app, "Ready", "Deleting")
+	patch(t, app, `{"metadata":{"finalizers":null}}`)
+	o.announces("LeftInPlace", "Step Database is not torn down, because the workflow's finalizer was removed")
+}
+
+func TestOwnerThatOnlyLeavesTheCacheOrIsTornDownLeavesNothing(t *testing.T) {
+	o := newOperator(t)
+	notMoved, err := labels.Parse("!moved")
+	require.NoError(t, err)
+	o.adjust = append(o.adjust, func(options *manager.Options) {
+		options.Cache.ByObject = map[client.Object]cache.ByObject{&App{}: {Label: notMoved}}
+	})
+	app := o.start((&database{}).step()).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.settle(app)
+	patch(t, app, `{"metadata":{"labels":{"moved":"yes"}}}`)
+	testbed.Eventually(t, func(c *assert.CollectT) {
+		assert.Positive(c, o.Requests.Count(testbed.Match{Verb: "get", Resource: "owners"}), "the operator asks whether the owner is gone")
+	})
+	patch(t, app, `{"metadata":{"labels":null}}`)
+	o.poke(app)
+	remove(t, app)
+	awaitGone(t, app)
+	o.awaitIdle()
+	assert.Empty(t, o.Log.Lines("LeftInPlace"))
 }
 
 func TestOneReferenceRemovedByHandDoesNotPassForOrphaning(t *testing.T) {
