@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 )
 
 // RunTakeover has the former operator create a Database, and the next one, a workflow, take it
-// through the rest of its life.
+// through the rest of its life. It also rolls back to the former.
 func RunTakeover(t *testing.T, server *rest.Config, former, next Setup) {
 	// takeOver stops the former operator, calls meanwhile, and starts the next.
 	begin := func(t testing.TB) (u *user, takeOver func(meanwhile func())) {
@@ -63,5 +64,27 @@ func RunTakeover(t *testing.T, server *rest.Config, former, next Setup) {
 		u.Await(waitfor.Object(u.db, condition.Status("Backup", metav1.ConditionFalse)))
 		u.finishBackup()
 		u.awaitEnd(time.Now().Add(patient))
+	})
+	t.Run("and rolled back", func(t *testing.T) {
+		current := former
+		u := newUser(t, server, func(mgr ctrl.Manager, config store.Config) error { return current(mgr, config) }, patient)
+		u.create(v1.DatabaseSpec{Image: "store:1", StorageGiB: 1, TLS: true})
+		formerFinalizers := slices.Clone(u.db.Finalizers)
+		u.Restart(func() { current = next }, func() { u.edit(`{"image":"store:2"}`) })
+		u.awaitReady()
+
+		u.restartsNoPod(func() {
+			u.Restart(func() { current = former }, func() {
+				u.patch(u.db, `{"metadata":{"finalizers":null}}`)
+				u.edit(`{"suspend":true}`)
+				u.edit(`{"suspend":false}`)
+			})
+			u.awaitReady()
+			u.Settles(quiet)
+		})
+		assert.Equal(t, formerFinalizers, u.db.Finalizers)
+		u.edit(`{"image":"store:3","tls":false}`)
+		u.awaitReady()
+		u.deleteWithBackup()
 	})
 }
