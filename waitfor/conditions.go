@@ -149,12 +149,12 @@ func (c *conditions) stateOf(stored metav1.Condition, now time.Time) decide.Stat
 	return state
 }
 
-// read returns where the named wait stands, and its remembered check if it has one.
-func (c *conditions) read(ctx context.Context, name string, now time.Time) (decide.State, *remembered) {
+// read returns where the named wait stands, and what this process knows of it.
+func (c *conditions) read(ctx context.Context, name string, now time.Time) (decide.State, note) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.draft.Recover(ctx, name)
-	return c.stateOf(c.prior(name), now), c.memory.noteOf(name).remembered
+	return c.stateOf(c.prior(name), now), c.memory.noteOf(name)
 }
 
 // enter takes in a wait's decision. It returns the condition, and whether its reason is a

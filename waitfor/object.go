@@ -97,6 +97,8 @@ func (o *object) judge(ctx context.Context, read *kube.ObjectRead, in *checkInpu
 		err = read.Confirm(ctx)
 	case in.mayUndoMet && (!in.isAlternative || !read.WasUnmet()):
 		err = read.ConfirmNoLongerMet(ctx)
+	case in.isResumed && read.InheritConfirmation():
+		return verdict, nil
 	case read.IsDoubtful():
 		err = read.ConfirmIfPossible(ctx)
 	default:

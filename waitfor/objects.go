@@ -115,6 +115,7 @@ func (s *selection) judge(ctx context.Context, read *kube.ListRead, in *checkInp
 	case state == condition.Met && (s.threshold.isQuorum || len(t.items) > 0 && read.WasConfirmedMet(t.items)):
 	case state == condition.Met, in.isFinal, in.mayUndoMet && (!in.isAlternative || !read.WasUnmet()):
 		changed, err = read.Confirm(ctx)
+	case state != condition.Failed && in.isResumed && read.InheritConfirmation(t.items):
 	case state == condition.Failed && s.threshold.isQuorum, read.IsDoubtful(t.items):
 		changed, err = read.ConfirmIfPossible(ctx)
 	}

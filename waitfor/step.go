@@ -18,6 +18,8 @@ type activeWait struct {
 	state decide.State
 	// mayUndoMet is set if the wait was met, or may have been.
 	mayUndoMet bool
+	// isResumed is set if an earlier process has left the wait unmet, and this one has not seen it yet.
+	isResumed  bool
 	remembered *remembered
 
 	// The rest is what its last step came to.
@@ -32,7 +34,7 @@ type activeWait struct {
 // start reads where the wait stands, and gives it its first step.
 func (p *Pass) start(ctx context.Context, a *activeWait) {
 	now := p.waiter.now()
-	prior, remembered := p.conditions.read(ctx, a.Name, now)
+	prior, n := p.conditions.read(ctx, a.Name, now)
 	a.rules = a.Wait.rules(p.conditions.generation)
 	a.state = a.rules.Resume(prior, now)
 	if a.rules.Backoff.Jitter > 0 {
@@ -40,8 +42,9 @@ func (p *Pass) start(ctx context.Context, a *activeWait) {
 	}
 	wasOrMayBeMet := prior.Reason == ReasonMet || prior.Reason == ReasonCheckFailed || !prior.MetSince.IsZero()
 	a.mayUndoMet = wasOrMayBeMet && prior.Generation == a.rules.Generation
-	if remembered != nil && remembered.isFor(&a.rules) {
-		a.remembered = remembered
+	a.isResumed = n.since.IsZero() && a.state.ClockRuns()
+	if n.remembered != nil && n.remembered.isFor(&a.rules) {
+		a.remembered = n.remembered
 	}
 	p.step(ctx, a, now)
 }
@@ -79,7 +82,7 @@ func (p *Pass) step(ctx context.Context, a *activeWait, now time.Time) {
 func (p *Pass) inputFor(a *activeWait, now time.Time) checkInput {
 	in := checkInput{
 		reader: p.reader(), now: now, path: a.Name,
-		isFinal: a.rules.IsFinalCheck(&a.state, now), mayUndoMet: a.mayUndoMet,
+		isFinal: a.rules.IsFinalCheck(&a.state, now), mayUndoMet: a.mayUndoMet, isResumed: a.isResumed,
 		verdictOnly: a.VerdictOnly, needsWitnesses: a.StableFor > 0,
 	}
 	if a.rules.IsPaced() {

@@ -37,6 +37,8 @@ type checkInput struct {
 	// mayUndoMet is set if the last verdict, which may have come from the API server,
 	// was met, or if a failed check has since hidden what it was.
 	mayUndoMet bool
+	// isResumed is set for this process's first check of a wait that another has left unmet.
+	isResumed bool
 	// isAlternative is set within Any, where the wait can be met while this subject is not.
 	isAlternative bool
 	verdictOnly   bool

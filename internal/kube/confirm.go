@@ -42,6 +42,17 @@ func (o *ObjectRead) IsDoubtful() bool {
 	return obj != nil && o.source.looksStripped(obj) && confirmed != obj.GetResourceVersion()
 }
 
+// InheritConfirmation is for an unmet verdict that an earlier process has confirmed. It
+// reports whether that will do, and then stops doubting the cache for this owner.
+func (o *ObjectRead) InheritConfirmation() bool {
+	obj := o.Object()
+	if o.registration.Last.Confirmed != "" || obj != nil && o.source.looksStripped(obj) || !o.source.trust.mayInherit() {
+		return false
+	}
+	o.registration.Remember(func(last *watch.LastRead) { last.Confirmed = confirmedEarlier })
+	return true
+}
+
 // IsUnconfirmedEmptySecret reports whether a cache's transform may have removed the data
 // that this verdict rests on.
 func (o *ObjectRead) IsUnconfirmedEmptySecret() bool {

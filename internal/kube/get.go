@@ -18,6 +18,8 @@ const (
 	unshared = math.MaxUint64
 	// confirmedAbsent is LastRead.Confirmed for an object that does not exist.
 	confirmedAbsent = "-"
+	// confirmedEarlier is LastRead.Confirmed if only an earlier process has asked the API server.
+	confirmedEarlier = "?"
 )
 
 // ObjectRead is one read of one object. Set the first fields and call Do. What its owner
@@ -195,7 +197,7 @@ func (o *ObjectRead) take(obj client.Object, fromMemory bool) {
 // agrees with the cache.
 func (o *ObjectRead) compareWithServer(ctx context.Context, cached client.Object, after uint64) error {
 	r, s := o.Reader, o.source
-	live := s.get(ctx, r.Watches.index, o.Key, o.Into, after, func(live client.Object) bool { return versionOf(live) == versionOf(cached) })
+	live := s.get(ctx, o.Key, o.Into, after, func(live client.Object) bool { return versionOf(live) == versionOf(cached) })
 	if !live.isAnswer() {
 		return live.err
 	}
@@ -245,7 +247,7 @@ func (o *ObjectRead) bypassCache(ctx context.Context) error {
 
 func (o *ObjectRead) keepFromServer(ctx context.Context, after uint64) error {
 	floor := o.registration.Last.Floor
-	live := o.source.get(ctx, o.Reader.Watches.index, o.Key, o.Into, after, func(live client.Object) bool {
+	live := o.source.get(ctx, o.Key, o.Into, after, func(live client.Object) bool {
 		return floor == "" || live != nil && watch.AtLeast(live.GetResourceVersion(), floor)
 	})
 	if !live.isAnswer() {

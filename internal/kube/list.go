@@ -295,6 +295,16 @@ func (l *ListRead) IsDoubtful(items []client.Object) bool {
 	return confirmed == "" || l.source.trust.isLongSilent() || l.hasEmptySecret(items) && confirmed != l.membersOf(items)
 }
 
+// InheritConfirmation is as [ObjectRead.InheritConfirmation]. The selection is still
+// confirmed before it is met.
+func (l *ListRead) InheritConfirmation(items []client.Object) bool {
+	if l.registration.Last.Confirmed != "" || l.hasEmptySecret(items) || !l.source.trust.mayInherit() {
+		return false
+	}
+	l.registration.Remember(func(last *watch.LastRead) { last.Confirmed = confirmedEarlier })
+	return true
+}
+
 func (l *ListRead) hasEmptySecret(items []client.Object) bool {
 	return l.source.gvk.Kind == "Secret" && slices.ContainsFunc(items, l.source.isEmptySecret)
 }

@@ -7,8 +7,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/kubewait/kubewait/internal/watch"
 )
 
 // sharedReads lets the owners that one event has woken share one request. It holds the
@@ -34,7 +32,7 @@ func (l *liveRead) isAnswer() bool { return l.err == nil || apierrors.IsNotFound
 
 // get returns a read of the object that began after the tick and that usable accepts,
 // or else makes one.
-func (s *source) get(ctx context.Context, index *watch.Index, key client.ObjectKey, like client.Object, after uint64, usable func(client.Object) bool) *liveRead {
+func (s *source) get(ctx context.Context, key client.ObjectKey, like client.Object, after uint64, usable func(client.Object) bool) *liveRead {
 	shared := &s.liveReads
 	shared.mu.Lock()
 	if earlier := shared.reads[key]; earlier != nil && earlier.began > after {
@@ -49,7 +47,7 @@ func (s *source) get(ctx context.Context, index *watch.Index, key client.ObjectK
 		}
 		shared.mu.Lock()
 	}
-	read := &liveRead{began: index.Tick(), done: make(chan struct{}), err: context.Canceled}
+	read := &liveRead{began: s.index.Tick(), done: make(chan struct{}), err: context.Canceled}
 	defer close(read.done)
 	if shared.reads == nil {
 		shared.reads = map[client.ObjectKey]*liveRead{}

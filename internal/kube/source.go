@@ -26,6 +26,7 @@ type sourceKey struct {
 type source struct {
 	sourceKey
 	gvk    schema.GroupVersionKind
+	index  *watch.Index
 	events watch.Kind
 	// feed is nil until the source has started, and after it has stopped.
 	feed      atomic.Pointer[feed]
@@ -98,7 +99,7 @@ func (w *Watches) openSource(ctx context.Context, key sourceKey, obj client.Obje
 			}
 			w.mu.Lock()
 			if s = w.sources[key]; s == nil {
-				s = &source{sourceKey: key, gvk: gvk, events: watch.Kind{NoOldLabels: key.ownWatch}, starting: make(chan struct{}, 1)}
+				s = &source{sourceKey: key, gvk: gvk, index: w.index, events: watch.Kind{NoOldLabels: key.ownWatch}, starting: make(chan struct{}, 1)}
 				w.sources[key] = s
 			}
 			w.mu.Unlock()
@@ -131,7 +132,7 @@ func (w *Watches) start(ctx context.Context, s *source, blank client.Object, wit
 	}
 	if stopped := s.feed.Swap(nil); stopped != nil {
 		stopped.stop()
-		w.index.Reset(&s.events)
+		s.wakeAll()
 	}
 	var f *feed
 	var err error

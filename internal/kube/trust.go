@@ -36,7 +36,13 @@ type cacheTrust struct {
 	// mayNotGet is set if the operator may list and watch the kind, but not get.
 	mayNotGet  atomic.Bool
 	answeredAt atomic.Pointer[time.Time]
+	// resumedWaits counts those that an earlier process has left unmet.
+	resumedWaits atomic.Int64
 }
+
+// mayInherit counts a resumed wait. The first few are confirmed again, as the cache's
+// options may have changed with the restart. To confirm all would cost a request for each.
+func (t *cacheTrust) mayInherit() bool { return t.resumedWaits.Add(1) > sampleSize }
 
 func (t *cacheTrust) answered() { t.answeredAt.Store(new(time.Now())) }
 
@@ -52,6 +58,7 @@ func (s *source) compare(ctx context.Context, cached, live client.Object) {
 	if !sameContent(cached, live) && !s.trust.transforms.Swap(true) {
 		log.FromContext(ctx).Info("The manager's cache transforms this kind, so awaited objects are read from the API server "+
 			"after each change. Name it in waitfor.WithoutCache if nothing else needs its cache.", "kind", s.gvk.GroupKind().String())
+		s.wakeAll()
 	}
 	s.trust.compared.Store(true)
 }
@@ -105,7 +112,10 @@ func noteUnseen(last *watch.Unseen, obj client.Object) *watch.Unseen {
 
 // learnFrom concludes that the cache filters if an object has been unseen for long.
 func (s *source) learnFrom(unseen *watch.Unseen) {
-	if unseen != nil && time.Since(unseen.Since) >= UnseenRecheck {
-		s.trust.filters.Store(true)
+	if unseen != nil && time.Since(unseen.Since) >= UnseenRecheck && !s.trust.filters.Swap(true) {
+		s.wakeAll()
 	}
 }
+
+// wakeAll has every owner read again that has relied on the source's events.
+func (s *source) wakeAll() { s.index.Reset(&s.events) }

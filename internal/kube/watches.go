@@ -107,7 +107,7 @@ func (w *Watches) sweep() {
 		inUse[s.client] = true
 		if f := s.feed.Load(); f != nil && f.isStopped() && s.feed.CompareAndSwap(f, nil) {
 			f.stop()
-			w.index.Reset(&s.events)
+			s.wakeAll()
 		}
 	}
 	w.mu.Lock()
@@ -129,7 +129,7 @@ func (w *Watches) close(s *source) bool {
 	s.closed = true
 	if f := s.feed.Swap(nil); f != nil {
 		f.stop()
-		w.index.Reset(&s.events)
+		s.wakeAll()
 	}
 	return true
 }

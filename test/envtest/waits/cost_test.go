@@ -45,6 +45,48 @@ func TestIdleWaitsCostNothing(t *testing.T) {
 		"one for each wait, in case the cache has a selector, and one for the kind, in case it has a transform")
 }
 
+func TestARestartCostsNoRequestForEachWait(t *testing.T) {
+	t.Parallel()
+	const owners, confirmedAgain = 50, 20
+	for title, subject := range map[string]func(space, string) waitfor.Subject{
+		"one object": func(s space, owner string) waitfor.Subject {
+			return waitfor.Object(s.configMap(owner), condition.Exists())
+		},
+		"a selection": func(s space, owner string) waitfor.Subject {
+			return waitfor.Objects(&corev1.ConfigMapList{}, 1, condition.Exists(), client.InNamespace(s.ns), client.MatchingLabels{"for": owner})
+		},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			with := setup{wait: func(o *ownerv1.Owner) waitfor.Wait { return waitfor.Wait{Name: name, For: subject(s, o.Name)} }}
+			first := s.start(with)
+			for i := range owners {
+				s.createOwner(fmt.Sprint("owner-", i))
+			}
+			for i := range owners {
+				s.awaitReason(fmt.Sprint("owner-", i), waitfor.ReasonWaiting)
+			}
+			first.Stop()
+
+			op := s.start(with)
+			for reconciles := 1; reconciles <= 2; reconciles++ {
+				for i := range owners {
+					owner := fmt.Sprint("owner-", i)
+					testbed.Eventually(t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, len(op.results(owner)), reconciles) })
+					op.waiter.Notify(client.ObjectKey{Namespace: s.ns, Name: owner}, 0)
+				}
+			}
+			op.settle()
+			// A few more start the informer.
+			assert.Less(t, op.Requests.Count(testbed.Match{Resource: "configmaps"}), confirmedAgain+10)
+			assert.Zero(t, op.writes())
+
+			s.createLabelled(s.configMap("owner-49"), "for=owner-49")
+			s.awaitReason("owner-49", waitfor.ReasonMet)
+		})
+	}
+}
+
 func TestVerdictOnlyWakesNobodyForAnEventThatLeavesTheVerdict(t *testing.T) {
 	t.Parallel()
 	for title, subject := range map[string]func(space) waitfor.Subject{

@@ -88,6 +88,59 @@ func TestAnObjectThatIsCreatedOutsideTheCachesSelectorWakesItsOwner(t *testing.T
 	assert.Contains(t, s.awaitReason("a", waitfor.ReasonMet).Message, "waitfor.WithoutCache")
 }
 
+func TestALimitThatOneWaitFindsWakesTheOthers(t *testing.T) {
+	t.Parallel()
+	onOwnSecret := func(s space) func(*ownerv1.Owner) waitfor.Wait {
+		return func(o *ownerv1.Owner) waitfor.Wait {
+			return waitfor.Wait{Name: name, For: waitfor.Object(s.secret(o.Name), hasPassword)}
+		}
+	}
+	for title, limit := range map[string]func(*manager.Options){
+		"a selector": cachingSecrets(cache.ByObject{Label: labels.SelectorFromSet(labels.Set{"hidden": "no"})}),
+		"a transform": cachingSecrets(cache.ByObject{Transform: func(obj any) (any, error) {
+			delete(obj.(*corev1.Secret).Data, "password")
+			return obj, nil
+		}}),
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			harmless := s.secret("harmless")
+			harmless.StringData = map[string]string{"user": "shop"}
+			s.createLabelled(harmless, "hidden=no")
+			op := s.start(setup{wait: onOwnSecret(s), user: s.userWithRoles(readSecrets).Config, manager: limit})
+			for _, owner := range []string{"harmless", "misled"} {
+				s.createOwner(owner)
+				s.awaitReason(owner, waitfor.ReasonWaiting)
+			}
+			op.settle()
+			for _, secret := range []*corev1.Secret{s.secret("misled"), s.secret("finder")} {
+				secret.StringData = map[string]string{"user": "shop", "password": "x"}
+				s.create(secret)
+			}
+			op.settle()
+			require.Equal(t, waitfor.ReasonWaiting, s.stored(t, "misled", name).Reason, "nothing has shown the limit yet")
+
+			s.createOwner("finder")
+			s.awaitReason("finder", waitfor.ReasonMet)
+			s.awaitReason("misled", waitfor.ReasonMet)
+		})
+	}
+}
+
+func TestASelectorThatComesWithARestartIsNoticed(t *testing.T) {
+	s := newSpace(t)
+	s.createLabelled(s.secret("login"), "ready=no")
+	with := setup{wait: onObject(s.secret("login"), labelledReady, waitfor.Wait{})}
+	first := s.start(with)
+	s.createOwner("a")
+	s.awaitReason("a", waitfor.ReasonWaiting)
+	first.Stop()
+	s.setReady(s.secret("login"), "yes")
+	with.manager = cachingLabelledSecrets()
+	s.start(with)
+	assert.Contains(t, s.awaitReason("a", waitfor.ReasonMet).Message, "waitfor.WithoutCache")
+}
+
 func TestAnObjectOutsideTheCachesSelectorIsNotTakenForDeleted(t *testing.T) {
 	s := newSpace(t)
 	s.create(s.secret("hidden"))
