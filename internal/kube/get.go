@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -48,7 +49,8 @@ type ObjectRead struct {
 	givenFloor string
 	// bypassesCache is set if the cache does not hold the kind as the API server does.
 	bypassesCache bool
-	replaced      *watch.Tracker
+	// replaced has the last read's Tracker for each source.
+	replaced []*watch.Tracker
 }
 
 // Object returns Into, or nil if there is no such object.
@@ -76,8 +78,7 @@ func (o *ObjectRead) Do(ctx context.Context, opts ...client.GetOption) error {
 	}
 	synced := f.awaitSync(ctx, r.Client.cluster.GetCache(), o.Into)
 	o.givenFloor = o.Into.GetResourceVersion()
-	o.register(s, f, o.givenFloor, o.Tracker)
-	o.replaced = o.registration.Replaced
+	o.register(s, f, o.givenFloor)
 
 	switch {
 	case !synced:
@@ -93,9 +94,12 @@ func (o *ObjectRead) Do(ctx context.Context, opts ...client.GetOption) error {
 	return o.readCache(ctx, opts)
 }
 
-func (o *ObjectRead) register(s *source, f *feed, floor string, tracker *watch.Tracker) {
+func (o *ObjectRead) register(s *source, f *feed, floor string) {
 	o.source, o.feed = s, f
-	o.registration = o.Reader.Watches.index.WatchName(o.Reader.Subscriber, &s.events, o.Key, floor, tracker)
+	o.registration = o.Reader.Watches.index.WatchName(o.Reader.Subscriber, &s.events, o.Key, floor, o.Tracker)
+	if replaced := o.registration.Replaced; replaced != nil {
+		o.replaced = append(o.replaced, replaced)
+	}
 	o.Reader.guardAgainstStop(f)
 }
 
@@ -162,7 +166,8 @@ func (o *ObjectRead) readMissingFromCache(ctx context.Context) error {
 	if mayBeHidden {
 		s, f, err := r.Watches.openOwnWatch(ctx, r.Client, o.Into, scope{namespace: o.Key.Namespace, name: o.Key.Name})
 		if err == nil {
-			o.register(s, f, last.Floor, nil)
+			o.Tracker = o.Tracker.HandOver()
+			o.register(s, f, last.Floor)
 			err = o.bypassCache(ctx)
 			cached, _ := o.fromCache(ctx, Blank(o.Into)) // It may only have been behind.
 			o.OutsideCache = o.notFound == nil && cached == nil
@@ -289,4 +294,6 @@ func (o *ObjectRead) Judged(c watch.Condition, verdict condition.Verdict) {
 }
 
 // SawBreak reports whether the object may have been unmet since the owner's last read.
-func (o *ObjectRead) SawBreak() bool { return o.replaced.SawBreak() }
+func (o *ObjectRead) SawBreak() bool {
+	return slices.ContainsFunc(o.replaced, (*watch.Tracker).SawBreak)
+}

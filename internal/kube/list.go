@@ -40,7 +40,8 @@ type ListRead struct {
 	registration watch.Registration
 	// bypassesCache is set if the cache does not hold the kind as the API server does.
 	bypassesCache bool
-	replaced      *watch.Tracker
+	// replaced has the last read's Tracker for each source.
+	replaced []*watch.Tracker
 }
 
 // Items returns the objects of a list, which it goes on sharing with them.
@@ -88,8 +89,7 @@ func (l *ListRead) Do(ctx context.Context) error {
 		l.Options.Namespace = ""
 	}
 	synced := f.awaitSync(ctx, r.Client.cluster.GetCache(), l.item)
-	l.register(s, f, l.Tracker)
-	l.replaced = l.registration.Replaced
+	l.register(s, f)
 
 	switch {
 	case !synced:
@@ -107,13 +107,16 @@ func (l *ListRead) Do(ctx context.Context) error {
 	return l.readCache(ctx)
 }
 
-func (l *ListRead) register(s *source, f *feed, tracker *watch.Tracker) {
+func (l *ListRead) register(s *source, f *feed) {
 	fields := ""
 	if l.SelectsByField() {
 		fields = l.Options.FieldSelector.String()
 	}
 	l.source, l.feed = s, f
-	l.registration = l.Reader.Watches.index.WatchSelector(l.Reader.Subscriber, &s.events, l.Options.Namespace, l.Selector(), fields, tracker)
+	l.registration = l.Reader.Watches.index.WatchSelector(l.Reader.Subscriber, &s.events, l.Options.Namespace, l.Selector(), fields, l.Tracker)
+	if replaced := l.registration.Replaced; replaced != nil {
+		l.replaced = append(l.replaced, replaced)
+	}
 	l.Reader.guardAgainstStop(f)
 }
 
@@ -146,7 +149,8 @@ func (l *ListRead) readCache(ctx context.Context) error {
 	s.learnFrom(last.Unseen)
 	if s.trust.filters.Load() && !l.needsIndex() && !l.spansNamespaces() {
 		if own, f, err := r.Watches.openOwnWatch(ctx, r.Client, l.item, scope{namespace: l.Options.Namespace}); err == nil {
-			l.register(own, f, nil)
+			l.Tracker = l.Tracker.HandOver()
+			l.register(own, f)
 			err = l.bypassCache(ctx)
 			l.OutsideCache = meta.LenList(l.Into) > len(cached)
 			return err
@@ -336,4 +340,4 @@ func (l *ListRead) Judged(items []client.Object, state condition.State, judge wa
 }
 
 // SawBreak reports whether the selection may have been unmet since the owner's last read.
-func (l *ListRead) SawBreak() bool { return l.replaced.SawBreak() }
+func (l *ListRead) SawBreak() bool { return slices.ContainsFunc(l.replaced, (*watch.Tracker).SawBreak) }

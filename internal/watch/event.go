@@ -157,9 +157,12 @@ func (d *delivery) to(in *interest) {
 
 // fire wakes the interest's owner, unless that has been done. It is called with mu held.
 func (x *Index) fire(in *interest) {
-	if in.armed {
-		in.setArmed(false)
-		in.subscriber.woken = true
-		x.wake(in.subscriber.Key, 0)
+	if !in.armed {
+		return
 	}
+	if in.armed = false; !in.looksForBreaks() {
+		in.setArmed(false)
+	}
+	in.subscriber.woken = true
+	x.wake(in.subscriber.Key, 0)
 }

@@ -28,7 +28,8 @@ type Index struct {
 type Kind struct {
 	// NoOldLabels is set if an update comes without the object as it was before.
 	NoOldLabels bool
-	armed       int
+	// awaited counts the interests that need the stream.
+	awaited int
 }
 
 // Subscriber is one owner's side of an Index, which guards its fields.
@@ -61,6 +62,8 @@ type interest struct {
 	// changedAt is the tick of the latest event, or of the interest's creation.
 	changedAt uint64
 	armed     bool
+	// awaited is armed, but outlasts the firing if later events count as breaks.
+	awaited bool
 }
 
 // NewIndex returns an Index that calls wake, which must not block.
@@ -142,18 +145,19 @@ func (x *Index) add(id interestKey, selector labels.Selector, slots ...slot) *in
 
 // isSpent reports whether dropping the interest would cost nothing but a request.
 func (in *interest) isSpent() bool {
-	looksForBreaks := in.tracker != nil && in.tracker.NoticeBreaks && !in.tracker.abandoned
-	return !in.armed && in.last.Floor == "" && !looksForBreaks
+	return !in.armed && in.last.Floor == "" && !in.looksForBreaks()
 }
+
+func (in *interest) looksForBreaks() bool { return in.tracker != nil && in.tracker.NoticeBreaks }
 
 func (in *interest) setArmed(armed bool) {
 	switch {
-	case armed && !in.armed:
-		in.kind.armed++
-	case !armed && in.armed:
-		in.kind.armed--
+	case armed && !in.awaited:
+		in.kind.awaited++
+	case !armed && in.awaited:
+		in.kind.awaited--
 	}
-	in.armed = armed
+	in.armed, in.awaited = armed, armed
 }
 
 func (x *Index) remove(in *interest) {
@@ -196,5 +200,5 @@ func (x *Index) TakeWoken(s *Subscriber) bool {
 func (x *Index) IsAwaited(kind *Kind) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return kind.armed > 0
+	return kind.awaited > 0
 }

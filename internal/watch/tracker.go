@@ -54,7 +54,17 @@ func (t *Tracker) prefix() string {
 	return t.Name + "/"
 }
 
-// Start hands over the Judge, which knows what the read has found. isMet is whether
+// HandOver abandons t, and returns a Tracker like it, for a read that turns to another
+// stream of events. It returns nil for nil.
+func (t *Tracker) HandOver() *Tracker {
+	if t == nil {
+		return nil
+	}
+	t.Abandon()
+	return &Tracker{Name: t.Name, NoticeBreaks: t.NoticeBreaks, abandoned: true}
+}
+
+// Start sets the Judge, which knows what the read has found. isMet is whether
 // that was met. It does nothing on a Tracker that is nil or abandoned.
 func (t *Tracker) Start(judge Judge, isMet bool) {
 	if t == nil || t.index == nil {

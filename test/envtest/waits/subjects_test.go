@@ -3,13 +3,17 @@ package waits
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	clocktesting "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/condition"
@@ -96,21 +100,29 @@ func TestQuorumFollowsItsMembers(t *testing.T) {
 func TestABreakThatOnlyAnEventShowedStartsStableForAgain(t *testing.T) {
 	t.Parallel()
 	one := func(s space) waitfor.Subject { return waitfor.Object(s.configMap("subject"), labelledReady) }
+	all := func(s space) waitfor.Subject {
+		return waitfor.Objects(&corev1.ConfigMapList{}, 1, labelledReady, client.InNamespace(s.ns))
+	}
+	withoutCache := []waitfor.Option{waitfor.WithoutCache(&corev1.ConfigMap{})}
+	cachingNothing := func(o *manager.Options) {
+		o.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: labels.SelectorFromSet(labels.Set{"cached": "yes"})}}
+	}
 	for title, tc := range map[string]struct {
 		subject func(space) waitfor.Subject
 		options []waitfor.Option
+		manager func(*manager.Options)
 	}{
-		"one object":    {one, nil},
-		"without cache": {one, []waitfor.Option{waitfor.WithoutCache(&corev1.ConfigMap{})}},
-		"a selection": {func(s space) waitfor.Subject {
-			return waitfor.Objects(&corev1.ConfigMapList{}, 1, labelledReady, client.InNamespace(s.ns))
-		}, nil},
+		"one object":                {subject: one},
+		"without cache":             {subject: one, options: withoutCache},
+		"outside the cache":         {subject: one, manager: cachingNothing},
+		"a selection":               {subject: all},
+		"a selection without cache": {subject: all, options: withoutCache},
 	} {
 		t.Run(title, func(t *testing.T) {
 			s := newSpace(t)
 			s.createLabelled(s.configMap("subject"), "ready=yes")
 			clock, gate := clocktesting.NewFakeClock(time.Now()), make(chan struct{}, 1)
-			op := s.start(setup{options: append(tc.options, waitfor.WithClock(clock)),
+			op := s.start(setup{options: append(slices.Clone(tc.options), waitfor.WithClock(clock)), manager: tc.manager,
 				reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
 					gate <- struct{}{}
 					defer func() { <-gate }()
@@ -124,7 +136,7 @@ func TestABreakThatOnlyAnEventShowedStartsStableForAgain(t *testing.T) {
 			gate <- struct{}{} // No check sees the subject unmet.
 			s.setReady(s.configMap("subject"), "no")
 			s.setReady(s.configMap("subject"), "yes")
-			time.Sleep(2 * time.Second)
+			time.Sleep(5 * time.Second) // A watch that nobody needs ends sooner than this.
 			<-gate
 			testbed.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, op.writes()) })
 			clock.Step(40 * time.Second)
