@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -70,12 +71,19 @@ func RunTakeover(t *testing.T, server *rest.Config, former, next Setup) {
 		u := newUser(t, server, func(mgr ctrl.Manager, config store.Config) error { return current(mgr, config) }, patient)
 		u.create(v1.DatabaseSpec{Image: "store:1", StorageGiB: 1, TLS: true})
 		formerFinalizers := slices.Clone(u.db.Finalizers)
+		first := read(u, store.Members(u.db)[0])
+		formerManager := first.ManagedFields[slices.IndexFunc(first.ManagedFields, isApply)].Manager
 		u.Restart(func() { current = next }, func() { u.edit(`{"image":"store:2"}`) })
 		u.awaitReady()
 
 		u.restartsNoPod(func() {
 			u.Restart(func() { current = former }, func() {
 				u.patch(u.db, `{"metadata":{"finalizers":null}}`)
+				for _, member := range store.Members(u.db) {
+					entry := slices.IndexFunc(read(u, member).ManagedFields, isApply)
+					member.ManagedFields[entry].Manager = formerManager
+					require.NoError(t, u.Client.Update(t.Context(), member))
+				}
 				u.edit(`{"suspend":true}`)
 				u.edit(`{"suspend":false}`)
 			})
@@ -87,4 +95,8 @@ func RunTakeover(t *testing.T, server *rest.Config, former, next Setup) {
 		u.awaitReady()
 		u.deleteWithBackup()
 	})
+}
+
+func isApply(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Operation == metav1.ManagedFieldsOperationApply
 }
