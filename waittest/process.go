@@ -105,7 +105,8 @@ func (p *process) stop(timeout time.Duration) error {
 	select {
 	case <-p.exited:
 	case <-time.After(timeout):
-		return fmt.Errorf("the operator did not stop within %v: make Reconcile return when its context ends", timeout)
+		return fmt.Errorf("the operator did not stop within %v: make Reconcile return when its context ends; "+
+			"with several workers on controller-runtime before v0.25, also turn UsePriorityQueue off in Config.Options", timeout)
 	}
 	if p.err != nil && !p.killed.Load() && !errors.Is(p.err, context.Canceled) {
 		return fmt.Errorf("the manager failed: %w", p.err)

@@ -2,7 +2,6 @@ package testbed
 
 import (
 	"context"
-	"os"
 	"sync"
 	"testing"
 	"time"
@@ -64,13 +63,6 @@ func NewManagerFor(t testing.TB, cfg *rest.Config, namespace string, adjust ...f
 		}
 	})
 	return m
-}
-
-// ChooseQueue selects controller-runtime's legacy work queue if KUBEWAIT_LEGACY_QUEUE is 1.
-func ChooseQueue(opts *manager.Options) {
-	if os.Getenv("KUBEWAIT_LEGACY_QUEUE") == "1" {
-		opts.Controller.UsePriorityQueue = new(false)
-	}
 }
 
 // Run starts the manager in the background, until [Manager.Stop] or the end of

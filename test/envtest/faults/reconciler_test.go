@@ -8,12 +8,12 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/waitfor"
 )
@@ -46,7 +46,7 @@ func (w *world) addController(mgr manager.Manager) (r *reconciler, err error) {
 		only = append(only, predicate.GenerationChangedPredicate{})
 	}
 	return r, builder.ControllerManagedBy(mgr).For(&ownerv1.Owner{}, builder.WithPredicates(only...)).
-		WithOptions(controller.Options{MaxConcurrentReconciles: cmp.Or(w.workers, 6)}).WatchesRawSource(r.waiter).Complete(r)
+		WithOptions(testbed.Workers(cmp.Or(w.workers, 6))).WatchesRawSource(r.waiter).Complete(r)
 }
 
 // notify tells every operator, living or not, that the owner's Probe has changed.

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -75,7 +74,7 @@ func (o *operator) run(r ownerFunc) {
 	require.NoError(o.fleet.t, ctrl.NewControllerManagedBy(o).Named(o.waiter.Name()).For(&ownerv1.Owner{}).
 		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(everyOwner)).
 		WatchesRawSource(o.waiter).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
+		WithOptions(testbed.Workers(4)).
 		Complete(reconcile.AsReconciler(o.GetClient(), ownerFunc(func(ctx context.Context, owner *ownerv1.Owner) (reconcile.Result, error) {
 			defer o.handled.Store(owner.Name, owner.Labels["round"])
 			return r(ctx, owner)

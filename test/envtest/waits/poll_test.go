@@ -142,7 +142,7 @@ func TestPollsLeaveWorkersForOtherOwners(t *testing.T) {
 	var slow service
 	quick := service{state: condition.Met}
 	op := s.start(setup{
-		controller: controller.Options{MaxConcurrentReconciles: 4},
+		controller: testbed.Workers(4),
 		wait: func(o *ownerv1.Owner) waitfor.Wait {
 			if o.Name == "unrelated" {
 				return waitfor.Wait{Name: name, For: quick.subject()}
