@@ -57,7 +57,9 @@ type Registration struct {
 // Remember stores what the read has learnt. A new Kept is dropped if an event has come
 // meanwhile, since that may be newer.
 func (r *Registration) Remember(change func(*LastRead)) {
-	change(&r.Last)
+	last := r.Last // A pointer into r would move every read to the heap.
+	change(&last)
+	r.Last = last
 	if r.interest == nil {
 		return
 	}

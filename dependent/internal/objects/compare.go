@@ -26,7 +26,9 @@ func (s *Set) isAsDesired(body *unstructured.Unstructured, live client.Object) b
 	if !ok || entry.APIVersion != body.GetAPIVersion() {
 		return false
 	}
-	desired := body.DeepCopy()
+	// Only the metadata is changed below.
+	desired := &unstructured.Unstructured{Object: maps.Clone(body.Object)}
+	desired.Object["metadata"] = runtime.DeepCopyJSONValue(body.Object["metadata"])
 	if _, isFormat2 := live.GetAnnotations()[names.objectAnnotation]; !isFormat2 {
 		// It gets these with its next change, since new annotations alone would give a
 		// Deployment a new generation.
@@ -43,15 +45,16 @@ func (s *Set) isAsDesired(body *unstructured.Unstructured, live client.Object) b
 	return comparison{compareValues: !hasHash}.matches(fieldsIn(entry), desired.Object, appliableContent(live))
 }
 
-// appliableContent is like decoded, but may leave out managedFields, which are most of an
-// object and which no apply sets. The caller must not change it.
+// appliableContent is a cheaper decoded. It may leave out managedFields, which are most of
+// an object and which no apply sets. The caller must not change it.
 func appliableContent(obj client.Object) map[string]any {
 	if u, ok := obj.(runtime.Unstructured); ok {
 		return u.UnstructuredContent()
 	}
 	obj = obj.DeepCopyObject().(client.Object)
 	obj.SetManagedFields(nil)
-	return decoded(obj)
+	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj) // Nil matches nothing.
+	return content
 }
 
 // A comparison walks a desired value, the live one and the owned fields side by side.

@@ -73,8 +73,11 @@ func encodedFieldsOf(obj client.Object, manager string) digest {
 	if !ok {
 		return digest{}
 	}
-	sum, _ := digestOf(&entry)
-	return sum
+	data, err := entry.Marshal()
+	if err != nil {
+		return digest{}
+	}
+	return sha256.Sum256(data)
 }
 
 // contentOf digests all of obj that an apply could have set. It is zero on failure.
