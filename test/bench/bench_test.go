@@ -27,7 +27,7 @@ func TestEveryRowRunsAndCountsRight(t *testing.T) {
 	require.NoError(t, err)
 	wantLines := map[string]int{
 		"ready": 4, "until": 2, "workflow": 4, "external": 1, "linear": 3, "apply": 3, "requests": 3, "busy": 10,
-		"unmet": 1, "ticks": 3, "selection": 6, "overdue": 2, "restart": 3, "secrets": 6, "waits": 24,
+		"unmet": 1, "ticks": 3, "selection": 6, "overdue": 2, "restart": 3, "secrets": 6, "waits": 26,
 	}
 	ours := map[string]float64{}
 	for _, r := range s.rows {

@@ -11,8 +11,9 @@ import (
 // traffic is counted, not recorded, so that it leaves nothing on the heap.
 type traffic struct {
 	// Events are not among the requests. reads are, and are those with the method GET.
-	requests, reads, events, unanswered atomic.Int64
-	writes                              gauge
+	// Watches are among the reads.
+	requests, reads, watches, events, unanswered atomic.Int64
+	writes                                       gauge
 	// delay is added to each request, in nanoseconds.
 	delay atomic.Int64
 }
@@ -53,6 +54,9 @@ func (c counting) RoundTrip(req *http.Request) (*http.Response, error) {
 	case req.Method == http.MethodGet:
 		c.requests.Add(1)
 		c.reads.Add(1)
+		if req.URL.Query().Get("watch") == "true" {
+			c.watches.Add(1)
+		}
 	default:
 		c.requests.Add(1)
 		c.writes.add(1)
