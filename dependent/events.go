@@ -41,10 +41,10 @@ func (r *stepRun) announceRemoval(ctx context.Context) {
 	switch {
 	case r.inactive && !r.memory.kindWasMissing:
 		r.memory.announced = true
-		r.pass.owner.inform(ctx, eventLeftInPlace, fmt.Sprintf("Step %s is inactive, so whatever it has made is left in place", r.step.name))
+		r.pass.owner.sayLeftInPlace(ctx, fmt.Sprintf("Step %s is inactive, so whatever it has made is left in place", r.step.name))
 	case r.inactive && r.hasRunBefore():
 		r.memory.announced = true
-		r.pass.owner.inform(ctx, eventLeftInPlace, fmt.Sprintf(
+		r.pass.owner.sayLeftInPlace(ctx, fmt.Sprintf(
 			"Step %s is inactive, as its kind is no longer served: if the CRD still exists, its objects are left in place", r.step.name))
 	case r.excludedBy != "" && !r.inactive && r.step.cleanup != Retain:
 		r.memory.announced = true
@@ -69,7 +69,7 @@ func (r *stepRun) announceLeftInPlace(ctx context.Context) {
 	case r.leavesToCollector():
 		why = "its Cleanup is GarbageCollect"
 	}
-	r.pass.owner.inform(ctx, eventLeftInPlace, fmt.Sprintf("Step %s leaves %s in place, because %s", r.step.name, r.leftInPlace, why))
+	r.pass.owner.sayLeftInPlace(ctx, fmt.Sprintf("Step %s leaves %s in place, because %s", r.step.name, r.leftInPlace, why))
 }
 
 // announceMissedTeardown tells of the steps that an owner has left behind by going without

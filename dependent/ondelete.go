@@ -91,7 +91,7 @@ func (r *stepRun) skipsOnDelete(ctx context.Context) (bool, error) {
 	orphaned, err := r.pass.isOrphaned(ctx)
 	if orphaned && !r.memory.announced {
 		r.memory.announced = true
-		r.pass.owner.inform(ctx, eventLeftInPlace, fmt.Sprintf("Step %s is skipped, because %s", r.step.name, r.pass.memory.orphanedBecause()))
+		r.pass.owner.sayLeftInPlace(ctx, fmt.Sprintf("Step %s is skipped, because %s", r.step.name, r.pass.memory.orphanedBecause()))
 	}
 	if orphaned || err != nil {
 		return orphaned, err

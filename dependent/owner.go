@@ -219,6 +219,6 @@ func (o *ownerClient) Warn(ctx context.Context, reason, message string) {
 	o.workflow.announce(ctx, o.object, corev1.EventTypeWarning, reason, message)
 }
 
-func (o *ownerClient) inform(ctx context.Context, reason, message string) {
-	o.workflow.announce(ctx, o.object, corev1.EventTypeNormal, reason, message)
+func (o *ownerClient) sayLeftInPlace(ctx context.Context, message string) {
+	o.workflow.announce(ctx, o.object, corev1.EventTypeNormal, eventLeftInPlace, message)
 }
