@@ -273,9 +273,9 @@ func TestOwnerThatGoesWithNoFinalizerSaysWhatItLeaves(t *testing.T) {
 				patch(t, app, `{"metadata":{"finalizers":null}}`)
 			}
 			o.announces("LeftInPlace", "Step Data is not torn down, because its Cleanup is Retain")
-			awaitGone(t, config)
 			intact(t, data)
-			assert.Len(t, o.events("LeftInPlace"), 1)
+			o.awaitIdle()
+			assert.Len(t, o.events("LeftInPlace"), 1, "Config is the garbage collector's to delete")
 		})
 	}
 }
