@@ -7,6 +7,7 @@ package scenario
 import (
 	"errors"
 	"os"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,11 +28,14 @@ import (
 // Setup adds the operator under test to a manager.
 type Setup func(ctrl.Manager, store.Config) error
 
+// addToScheme writes only once, since an earlier test's watches may still be reading the scheme.
+var addToScheme = sync.OnceValue(func() error { return v1.AddToScheme(scheme.Scheme) })
+
 // StartCluster runs a control plane until the test ends. Without kube-controller-manager
 // it skips the test, or fails it if CI=true.
 func StartCluster(t *testing.T, crdPath string) *rest.Config {
 	ctrl.SetLogger(logr.Discard()) // Each operator has a log of its own, which a failure prints.
-	require.NoError(t, v1.AddToScheme(scheme.Scheme))
+	require.NoError(t, addToScheme())
 	plane, err := envtest.Start(t.Context(), envtest.Options{CRDPaths: []string{crdPath}, ControllerManager: true, PodFate: podFate})
 	if errors.Is(err, envtest.ErrNoControllerManager) && os.Getenv("CI") != "true" {
 		t.Skipf("this test needs the real workload controllers: %v", err)
