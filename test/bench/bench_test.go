@@ -71,6 +71,20 @@ func TestHaltedOperatorLeavesTheHeap(t *testing.T) {
 	}
 }
 
+func TestHeapFreedFromEarlierWorkIsNotCounted(t *testing.T) {
+	const earlierSize, ownSize = 60e6, 20e6
+	earlier := &struct{ memory []byte }{make([]byte, earlierSize)}
+	added, err := heapAddedBy(func() (float64, error) {
+		earlier.memory = nil
+		own := make([]byte, ownSize)
+		defer runtime.KeepAlive(own)
+		return liveHeap(), nil
+	})
+	runtime.KeepAlive(earlier)
+	require.NoError(t, err)
+	assert.InDelta(t, ownSize, added, 5e6)
+}
+
 func TestSettingsRefuseMistakes(t *testing.T) {
 	for args, want := range map[string]string{
 		"-rows wake":   "choose from ready,until",

@@ -95,8 +95,14 @@ func (s secretStore) write(ctx context.Context, nth int, send func(context.Conte
 	})
 }
 
-// heapOf takes one owner from waiting to met. It creates the Secret, unless the operator applies it.
-func (s secretStore) heapOf(ctx context.Context, op operator, applies bool) (heap float64, err error) {
+// heapOf returns what the operator adds to the heap.
+func (s secretStore) heapOf(ctx context.Context, op operator, applies bool) (float64, error) {
+	return heapAddedBy(func() (float64, error) { return s.heapWhenMet(ctx, op, applies) })
+}
+
+// heapWhenMet takes one owner from waiting to met, and returns the size of the whole heap at that point.
+// It creates the Secret, unless the operator applies it.
+func (s secretStore) heapWhenMet(ctx context.Context, op operator, applies bool) (heap float64, err error) {
 	api, secret := testbed.Client(), newLogin(s.namespace)
 	if !applies {
 		if err := api.Create(ctx, secret); err != nil {
@@ -105,7 +111,6 @@ func (s secretStore) heapOf(ctx context.Context, op operator, applies bool) (hea
 	}
 	f := &fleet{namespace: s.namespace, size: 1, operator: op, journal: newJournal(1)}
 	defer f.haltInto(&err)
-	before := liveHeap()
 	if err := f.startWaiting(ctx); err != nil {
 		return 0, err
 	}
@@ -116,7 +121,7 @@ func (s secretStore) heapOf(ctx context.Context, op operator, applies bool) (hea
 	if _, err := f.costOf(ctx, script{Edits: []edit{issue}}, 0, 1); err != nil {
 		return 0, err
 	}
-	heap = liveHeap() - before
+	heap = liveHeap()
 	if err := f.halt(); err != nil {
 		return 0, err
 	}

@@ -5,11 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"math"
 	"math/rand/v2"
-	"os"
-	"runtime"
-	"runtime/pprof"
 	"time"
 )
 
@@ -135,32 +131,4 @@ func (e *fleetRun) startBoth(ctx context.Context, when string, fill func(*fleet)
 	e.ourHeap = perWait[0]
 	e.table.add(heading{fmt.Sprintf("%s: heap per wait, %s", e.label, when), watchesName, bytes, oneKiBMore}, perWait[0], perWait[1])
 	return took, nil
-}
-
-// liveHeap collects until the heap has stopped shrinking, and returns its least size.
-// Pools, finalizers and the goroutines of a stopped manager let go in stages, and what
-// is allocated during a collection survives it.
-func liveHeap() float64 {
-	least := math.Inf(1)
-	for steady := 0; steady < 5; steady++ {
-		time.Sleep(50 * time.Millisecond)
-		runtime.GC()
-		runtime.GC()
-		var stats runtime.MemStats
-		if runtime.ReadMemStats(&stats); float64(stats.HeapAlloc+4096) < least {
-			least, steady = float64(stats.HeapAlloc), 0
-		}
-	}
-	return least
-}
-
-func writeHeapProfile(path string) error {
-	if path == "" {
-		return nil
-	}
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(pprof.WriteHeapProfile(file), file.Close())
 }
