@@ -56,6 +56,13 @@ func (r *stepRun) runOnDelete(ctx context.Context) {
 
 func (r *stepRun) awaitOnDelete(ctx context.Context) {
 	defer r.step.observe(time.Now())
+	// This is outside the step's wait, so that its timeout cannot give up a function that was never called.
+	if err := guard(ctx, func() error { _, err := r.pass.isOrphaned(ctx); return err }); err != nil {
+		r.block(err.Error())
+		r.state, r.err = StepErrored, err // The summary then names this step, and not one that it holds.
+		r.fail(err)
+		return
+	}
 	var goal target
 	skipped := false
 	err := guard(ctx, func() (err error) {
@@ -88,13 +95,13 @@ func (r *stepRun) awaitOnDelete(ctx context.Context) {
 }
 
 func (r *stepRun) skipsOnDelete(ctx context.Context) (bool, error) {
-	orphaned, err := r.pass.isOrphaned(ctx)
+	orphaned := r.pass.memory.orphanedBecause() != ""
 	if orphaned && !r.memory.announced {
 		r.memory.announced = true
 		r.pass.owner.sayLeftInPlace(ctx, fmt.Sprintf("Step %s is skipped, because %s", r.step.name, r.pass.memory.orphanedBecause()))
 	}
-	if orphaned || err != nil {
-		return orphaned, err
+	if orphaned {
+		return true, nil
 	}
 	return r.wouldBeExcluded(ctx, map[*node]bool{})
 }

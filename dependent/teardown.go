@@ -2,9 +2,9 @@ package dependent
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -54,7 +54,8 @@ func (m *ownerMemory) orphanedBecause() string {
 	return ""
 }
 
-// isOrphaned looks at the objects' references, once for each deletion of an owner.
+// isOrphaned looks at the objects' references, once for each deletion of an owner. Any step
+// may hold the only sign, so it fails while one cannot be examined, and nothing may be deleted.
 func (p *pass) isOrphaned(ctx context.Context) (bool, error) {
 	if !p.teardown {
 		return false, nil
@@ -65,27 +66,32 @@ func (p *pass) isOrphaned(ctx context.Context) (bool, error) {
 		return known, nil
 	}
 	var all objects.Orphaning
-	sawAll := true
 	for i := range p.runs {
 		r := &p.runs[i]
-		if !r.step.hasObjects() || r.inactive || r.activeErr != nil {
-			continue
+		signs, err := r.lookForOrphaning(ctx)
+		if err != nil {
+			return false, fmt.Errorf("cannot tell whether the owner is deleted with the Orphan policy: step %s: %w", r.step.name, err)
 		}
-		signs, err := r.objects.LookForOrphaning(ctx, p.shown.GetDeletionTimestamp().Time, r.desiredOfFormerCode(ctx))
-		if err != nil && !apierrors.IsForbidden(err) { // That holds the step itself, when it is reached.
-			return false, err
-		}
-		sawAll = sawAll && err == nil
 		if all.Stripped == "" {
 			all.Stripped = signs.Stripped
 		}
 		all.Disproved = all.Disproved || signs.Disproved
 	}
-	p.memory.referencesChecked = sawAll || all.Disproved
+	p.memory.referencesChecked = true
 	if all.Stripped != "" && !all.Disproved {
 		p.memory.orphaned.Store(new(all.Stripped + " has lost its owner reference, as after a deletion with the Orphan policy"))
 	}
 	return p.memory.orphanedBecause() != "", nil
+}
+
+func (r *stepRun) lookForOrphaning(ctx context.Context) (objects.Orphaning, error) {
+	if !r.step.hasObjects() || !r.hasResourcesToRemove() || r.step.cleanup == Retain {
+		return objects.Orphaning{}, nil
+	}
+	if r.activeErr != nil {
+		return objects.Orphaning{}, r.activeErr
+	}
+	return r.objects.LookForOrphaning(ctx, r.pass.shown.GetDeletionTimestamp().Time, r.desiredOfFormerCode(ctx))
 }
 
 // hasFormerFinalizer reports whether the owner was deleted before the workflow took it over.

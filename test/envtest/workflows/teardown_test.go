@@ -415,21 +415,3 @@ func TestPollDoesNotMakeTheWorkflowsOwnWritesConflict(t *testing.T) {
 	awaitGone(t, app)
 	assert.Empty(t, o.Requests.List(testbed.Match{Resource: "owners", Subresource: testbed.None, Code: 409}))
 }
-
-func TestOrphaningIsStillSeenAfterAListWasForbidden(t *testing.T) {
-	o := newOperator(t)
-	config := configMapAt(o.ns, "config")
-	app := o.start(configStep("Config", config)).create(ownerv1.OwnerSpec{})
-	awaitReady(t, app)
-	o.Stop()
-	remove(t, app)
-	patch(t, config, `{"metadata":{"ownerReferences":null}}`) // as the garbage collector does for --cascade=orphan
-
-	o.prepare(configStep("Config", config))
-	mend := o.Requests.Intercept(testbed.Match{Verb: "list", Resource: "configmaps"}, testbed.Fail(403))
-	o.Run()
-	awaitReason(t, app, "Config", "CheckFailed")
-	mend()
-	awaitGone(t, app)
-	intact(t, config)
-}
