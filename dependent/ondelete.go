@@ -57,7 +57,7 @@ func (r *stepRun) runOnDelete(ctx context.Context) {
 func (r *stepRun) awaitOnDelete(ctx context.Context) {
 	defer r.step.observe(time.Now())
 	// This is outside the step's wait, so that its timeout cannot give up a function that was never called.
-	if err := guard(ctx, func() error { _, err := r.pass.isOrphaned(ctx); return err }); err != nil {
+	if err := guard(ctx, func() error { return r.pass.checkForOrphaning(ctx) }); err != nil {
 		r.block(err.Error())
 		r.state, r.err = StepErrored, err // The summary then names this step, and not one that it holds.
 		r.fail(err)

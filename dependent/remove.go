@@ -125,7 +125,7 @@ func (r *stepRun) awaitDeletion(ctx context.Context) (gone bool) {
 		return false
 	}
 	wait := r.step.plainWait(r.probe("deleting", func(ctx context.Context) (condition.Verdict, error) {
-		if _, err := r.pass.isOrphaned(ctx); err != nil {
+		if err := r.pass.checkForOrphaning(ctx); err != nil {
 			return condition.Verdict{}, err
 		}
 		return r.step.action.(remover).remove(ctx, r)

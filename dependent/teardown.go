@@ -54,23 +54,23 @@ func (m *ownerMemory) orphanedBecause() string {
 	return ""
 }
 
-// isOrphaned looks at the objects' references, once for each deletion of an owner. Any step
-// may hold the only sign, so it fails while one cannot be examined, and nothing may be deleted.
-func (p *pass) isOrphaned(ctx context.Context) (bool, error) {
+// checkForOrphaning sets orphanedBecause from the objects' references, once for each deletion of an owner.
+// Any step may hold the only sign, so it fails while one cannot be examined, and nothing may be deleted.
+func (p *pass) checkForOrphaning(ctx context.Context) error {
 	if !p.teardown {
-		return false, nil
+		return nil
 	}
 	p.orphanCheck.Lock()
 	defer p.orphanCheck.Unlock()
-	if known := p.memory.orphanedBecause() != ""; known || p.memory.referencesChecked {
-		return known, nil
+	if p.memory.orphanedBecause() != "" || p.memory.referencesChecked {
+		return nil
 	}
 	var all objects.Orphaning
 	for i := range p.runs {
 		r := &p.runs[i]
 		signs, err := r.lookForOrphaning(ctx)
 		if err != nil {
-			return false, fmt.Errorf("cannot tell whether the owner is deleted with the Orphan policy: step %s: %w", r.step.name, err)
+			return fmt.Errorf("cannot tell whether the owner is deleted with the Orphan policy: step %s: %w", r.step.name, err)
 		}
 		if all.Stripped == "" {
 			all.Stripped = signs.Stripped
@@ -81,7 +81,7 @@ func (p *pass) isOrphaned(ctx context.Context) (bool, error) {
 	if all.Stripped != "" && !all.Disproved {
 		p.memory.orphaned.Store(new(all.Stripped + " has lost its owner reference, as after a deletion with the Orphan policy"))
 	}
-	return p.memory.orphanedBecause() != "", nil
+	return nil
 }
 
 func (r *stepRun) lookForOrphaning(ctx context.Context) (objects.Orphaning, error) {
