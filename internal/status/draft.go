@@ -198,8 +198,12 @@ func (d *Draft) Version() string {
 func (d *Draft) PatchOwner(ctx context.Context, patch func(context.Context, string) (client.Object, error)) error {
 	before := d.knownAtVersion(ctx)
 	reply, err := patch(ctx, d.Version())
-	if err != nil || reply == nil {
+	if err != nil {
+		d.memory.writeFailed(d.Version(), err)
 		return err
+	}
+	if reply == nil {
+		return nil
 	}
 	d.version = reply.GetResourceVersion()
 	// The status is as it was, so the next write of it needs no read.

@@ -56,6 +56,7 @@ func (d *Draft) patch(ctx context.Context, w Write, callerFields map[string]any)
 		if err == nil {
 			return d.accept(reply, w)
 		}
+		d.memory.writeFailed(base.GetResourceVersion(), err)
 		names, isNew := d.learnRequired(err, sentFor)
 		if canDoBetter := isNew || names > 0 && !mayLackRequired; !canDoBetter {
 			return d.explain(ctx, err)

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -79,8 +80,10 @@ type memory struct {
 	// last event. Until the second catches up, reply is the owner as written.
 	written, seen string
 	reply         client.Object
-	throttle      throttle
-	stale         *staleness
+	// failedOn is the resourceVersion that a failed write was sent for, until a later one is seen.
+	failedOn string
+	throttle throttle
+	stale    *staleness
 	// prunesObserved is set if the schema prunes status.observedGeneration.
 	prunesObserved bool
 }
@@ -101,13 +104,28 @@ func (m *memory) OwnerChanged(_, current client.Object) {
 	if m.stale != nil && m.reply == nil && time.Since(m.stale.since) > ShortRequeue {
 		m.store.Queue.Wake(m.record.Key(), 0)
 	}
+	if watch.Older(m.failedOn, m.seen) {
+		m.failedOn = ""
+		m.store.Queue.Wake(m.record.Key(), 0)
+	}
+}
+
+// writeFailed has the owner woken by its first version after the one that the write was sent for.
+// The write may have been stored with only its reply lost. A retry that reads the old version can
+// then find nothing to write, and the controller's predicates may drop the event for the new one.
+func (m *memory) writeFailed(version string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !apierrors.IsConflict(err) && !watch.Older(version, m.seen) {
+		m.failedOn = version
+	}
 }
 
 // wrote takes in the version of a write, and the whole owner if that is known.
 func (m *memory) wrote(version string, reply client.Object) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.written, m.reply = version, nil
+	m.written, m.reply, m.failedOn = version, nil, ""
 	if m.store.Kube.Cluster() != nil && !watch.AtLeast(m.seen, m.written) {
 		m.reply = reply
 	}
