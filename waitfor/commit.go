@@ -82,17 +82,13 @@ func (c *conditions) save(ctx context.Context, isLast bool) error {
 	if pauseIsNews {
 		c.followPause()
 	}
-	write := c.differences()
-	write.Observe, write.CallerFields = c.observe, c.callerFields && isLast
-	wrote, err := c.draft.Save(ctx, write)
-	if err != nil {
+	if err := c.write(ctx, c.callerFields && isLast); err != nil {
 		return err
 	}
-	if wrote && c.waiter.settings.store == StoreStatus {
-		for _, change := range write.Changes {
-			if status.Same(c.draft.Stored(change.Type), change.Condition) {
-				c.memory.markSaved(change.Type)
-			}
+	// This cannot be left to the next pass: a predicate may see to it that there is none before a restart.
+	if c.moveGenerationToSuffix() {
+		if err := c.write(ctx, false); err != nil {
+			return err
 		}
 	}
 	if pauseIsNews {
@@ -102,6 +98,24 @@ func (c *conditions) save(ctx context.Context, isLast bool) error {
 		if e.transition != nil {
 			c.waiter.report(ctx, c.owner, e.Type, e.transition, c.parse(e.Condition))
 			e.transition = nil
+		}
+	}
+	return nil
+}
+
+// write saves the entries that differ from the store. It is called with mu held.
+func (c *conditions) write(ctx context.Context, callerFields bool) error {
+	write := c.differences()
+	write.Observe, write.CallerFields = c.observe, callerFields
+	wrote, err := c.draft.Save(ctx, write)
+	if err != nil {
+		return err
+	}
+	if wrote && c.waiter.settings.store == StoreStatus {
+		for _, change := range write.Changes {
+			if status.Same(c.draft.Stored(change.Type), change.Condition) {
+				c.memory.markSaved(change.Type)
+			}
 		}
 	}
 	return nil

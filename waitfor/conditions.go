@@ -41,8 +41,8 @@ type entry struct {
 	status.Change
 	// reserved is set once Until has been called with the name.
 	reserved bool
-	// decided is set once Change is filled in.
-	decided bool
+	// decided is set once Change is filled in, and isWait if that was from a wait's state.
+	decided, isWait bool
 	// ignoreAttempts is set if a new attempt alone is no reason to write.
 	ignoreAttempts bool
 	// transition is nil unless the change is a wait's, and may be worth reporting.
@@ -132,14 +132,6 @@ func (c *conditions) current(name string) metav1.Condition {
 	}
 }
 
-// parse takes a condition that cannot say which generation it is about for a current one.
-func (c *conditions) parse(stored metav1.Condition) decide.State {
-	if c.draft.HasGeneration() {
-		return decide.Parse(stored, 0)
-	}
-	return decide.Parse(stored, c.generation)
-}
-
 // stateOf is parse, and undoes a pause that is over. It is called with mu held.
 func (c *conditions) stateOf(stored metav1.Condition, now time.Time) decide.State {
 	state := c.parse(stored)
@@ -182,16 +174,14 @@ func (c *conditions) enter(rules *decide.Rules, state *decide.State, r *remember
 // put makes state the named entry, and completes n as the memory's note of it. It is
 // called with mu held.
 func (c *conditions) put(name string, state *decide.State, n note, now time.Time) *entry {
-	// The CRD may prune observedGeneration, though no write of this process has shown it yet.
 	stored := c.draft.Stored(name)
-	wasInSuffix := stored.ObservedGeneration == 0 && decide.Parse(stored, 0).Generation != 0
-	decided := state.Condition(name, c.draft.HasGeneration() && !wasInSuffix)
+	decided := state.Condition(name, c.draft.HasGeneration() && !c.mayLoseGeneration(stored))
 	if c.draft.HasGeneration() {
 		decided.ObservedGeneration = state.Generation
 	}
 	stampTransition(&decided, c.current(name), now)
 	e := c.entry(name)
-	e.Change, e.decided = status.Change{Condition: decided}, true
+	e.Change, e.decided, e.isWait = status.Change{Condition: decided}, true, true
 
 	n.generation, n.inProgress = state.Generation, state.InProgress()
 	switch {
@@ -231,7 +221,7 @@ func (c *conditions) set(own metav1.Condition) error {
 	}
 	c.memory.setNote(own.Type, n)
 	e := c.entry(own.Type)
-	e.Change, e.decided, e.transition = status.Change{Condition: own}, true, nil
+	e.Change, e.decided, e.isWait, e.transition = status.Change{Condition: own}, true, false, nil
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/internal/owner"
@@ -74,6 +75,13 @@ func (d *Draft) Types() iter.Seq[string] { return maps.Keys(d.stored) }
 
 // HasGeneration reports whether a condition's observedGeneration can be saved.
 func (d *Draft) HasGeneration() bool { return d.hasGeneration }
+
+// HidesPruning reports whether neither the owner's Go type nor the reply to a write can show
+// that its CRD drops a condition's observedGeneration.
+func (d *Draft) HidesPruning() bool {
+	_, isUnstructured := d.owner.(runtime.Unstructured)
+	return isUnstructured && d.store.Target == ToCaller
+}
 
 // LearnGenerationIsPruned notes that the owner's CRD drops a condition's observedGeneration.
 func (d *Draft) LearnGenerationIsPruned() {
