@@ -95,15 +95,15 @@ func (r *stepRun) awaitOnDelete(ctx context.Context) {
 }
 
 func (r *stepRun) skipsOnDelete(ctx context.Context) (bool, error) {
-	orphaned := r.pass.memory.orphanedBecause() != ""
-	if orphaned && !r.memory.announced {
+	orphanedBecause := r.pass.memory.orphanedBecause()
+	if orphanedBecause == "" {
+		return r.wouldBeExcluded(ctx, map[*node]bool{})
+	}
+	if !r.memory.announced {
 		r.memory.announced = true
-		r.pass.owner.sayLeftInPlace(ctx, fmt.Sprintf("Step %s is skipped, because %s", r.step.name, r.pass.memory.orphanedBecause()))
+		r.pass.owner.sayLeftInPlace(ctx, fmt.Sprintf("Step %s is skipped, because %s", r.step.name, orphanedBecause))
 	}
-	if orphaned {
-		return true, nil
-	}
-	return r.wouldBeExcluded(ctx, map[*node]bool{})
+	return true, nil
 }
 
 // wouldBeExcluded reports whether the step, or one that it requires, is switched off. In

@@ -246,9 +246,6 @@ type Orphaning struct {
 // They include the former code's objects among formerValues, which are results of desired.
 func (s *Set) LookForOrphaning(ctx context.Context, deleted time.Time, formerValues []any) (Orphaning, error) {
 	var signs Orphaning
-	if s.Settings.Retain {
-		return signs, nil
-	}
 	objects, err := s.find(ctx)
 	if err != nil {
 		return signs, err

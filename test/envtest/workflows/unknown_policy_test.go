@@ -68,6 +68,7 @@ func TestNothingIsDeletedWhileAStepCannotBeExamined(t *testing.T) {
 			}
 			o.Run()
 			assert.Regexp(t, "Orphan policy.*step Config.*"+cause, awaitReason(t, app, "Ready", "Deleting"))
+			assert.Contains(t, awaitReason(t, app, "Database", waitfor.ReasonCheckFailed), cause)
 			assert.True(t, db.exists.Load())
 			mend()
 			awaitGone(t, app)
