@@ -11,7 +11,7 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90 # a run with cold caches needs most of an hour on two cores
     steps:
       - uses: actions/checkout@v5
         with:
