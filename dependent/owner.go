@@ -15,14 +15,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/objects"
-	"github.com/kubewait/kubewait/internal/access"
+	"github.com/kubewait/kubewait/internal/engine"
 )
 
 // ownerClient reads and writes the owner's finalizers and record during one pass, on
 // behalf of steps that run side by side. It implements objects.Owner.
 type ownerClient struct {
 	workflow *workflow
-	pass     access.Pass
+	pass     *engine.Pass
 	// object is the caller's. Steps read it, so it is changed only while none is running.
 	object client.Object
 
@@ -39,7 +39,7 @@ type ownerClient struct {
 
 var _ objects.Owner = (*ownerClient)(nil)
 
-func newOwnerClient(w *workflow, pass access.Pass, memory *ownerMemory, object client.Object) *ownerClient {
+func newOwnerClient(w *workflow, pass *engine.Pass, memory *ownerMemory, object client.Object) *ownerClient {
 	annotation := object.GetAnnotations()[w.names.RecordAnnotation]
 	if !memory.confirmed {
 		memory.record = parseRecord(annotation, memory.identity)

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/objects"
-	"github.com/kubewait/kubewait/internal/access"
+	"github.com/kubewait/kubewait/internal/engine"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -21,7 +21,7 @@ type pass struct {
 	workflow *workflow
 	// waits gathers the conditions, and internals is the rest of the same waitfor.Pass.
 	waits     *waitfor.Pass
-	internals access.Pass
+	internals *engine.Pass
 
 	owner *ownerClient
 	// shown is the owner as the author's functions are given it.
@@ -40,11 +40,11 @@ type pass struct {
 
 func (w *workflow) reconcile(ctx context.Context, owner client.Object) Report {
 	p := &pass{workflow: w, waits: w.waiter.Begin(owner), runs: make([]stepRun, len(w.graph.nodes))}
-	p.internals = access.From(p.waits)
+	p.internals = (*engine.Pass)(p.waits)
 	for i, n := range w.graph.nodes {
 		p.runs[i].pass, p.runs[i].step, p.runs[i].state = p, n, StepSkipped
 	}
-	isUsable := p.internals != nil && p.internals.Record() != nil
+	isUsable := p.internals.Record() != nil
 	complete := isUsable && p.runFor(ctx, owner)
 	out := p.waits.Commit(ctx)
 	// An owner that has been let go may be gone before its conditions are saved.
@@ -125,7 +125,7 @@ func (p *pass) begin(owner client.Object) {
 			Kube: w.services.Kube, Clock: w.services.Clock, Slots: slots, WantedBy: r.othersThatWant,
 		}
 		if r.step.watches() {
-			r.objects.Watched = p.internals.Reader()
+			r.objects.Watched = p.internals.Watched()
 		}
 		r.objects.VerdictOnly = !r.isReadWhileUnready()
 	}

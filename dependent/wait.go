@@ -34,7 +34,7 @@ func (a waitAction[O, T]) prepare(ctx context.Context, r *stepRun) (target, erro
 	r.yield(value)
 	// A check fills the value in. Later steps must not get an empty one in its place.
 	fetchValue := func(ctx context.Context) (any, error) {
-		verdict, err := r.pass.internals.Check(ctx, subject)
+		verdict, err := r.pass.workflow.services.Check(ctx, subject)
 		if isUnmetNow := r.state == StepReady && verdict.State != condition.Met; err != nil || isUnmetNow {
 			return nil, notFetched(verdict, err)
 		}
@@ -42,5 +42,5 @@ func (a waitAction[O, T]) prepare(ctx context.Context, r *stepRun) (target, erro
 	}
 	// Only after a first pass can it be known that the author reads the value from the report.
 	verdictOnly := r.memory.hasRun && !r.isReadWhileUnready()
-	return target{subject: r.pass.internals.StepSubject(subject, verdictOnly).(waitfor.Subject), fetchValue: fetchValue}, nil
+	return target{subject: r.pass.internals.StepSubject(subject, verdictOnly), fetchValue: fetchValue}, nil
 }

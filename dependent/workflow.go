@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/dependent/internal/objects"
-	"github.com/kubewait/kubewait/internal/access"
+	"github.com/kubewait/kubewait/internal/engine"
 	"github.com/kubewait/kubewait/internal/owner"
 	"github.com/kubewait/kubewait/waitfor"
 )
@@ -23,7 +23,7 @@ type Workflow[O client.Object] struct{ workflow *workflow }
 type workflow struct {
 	graph    graph
 	waiter   *waitfor.Waiter
-	services *access.Waiter
+	services *engine.Waiter
 
 	name        string
 	names       *objects.Names
@@ -54,7 +54,7 @@ func NewWorkflow[O client.Object](waiter *waitfor.Waiter, config Config, steps .
 }
 
 func newWorkflow(waiter *waitfor.Waiter, config Config, declarations []*declaration) (*workflow, error) {
-	if waiter == nil || access.From(waiter) == nil || waiter.Client() == nil {
+	if waiter == nil || waiter.Client() == nil {
 		return nil, errors.New("the waiter is nil or has no client: make one with waitfor.New")
 	}
 	if err := config.validate(); err != nil {
@@ -65,7 +65,7 @@ func newWorkflow(waiter *waitfor.Waiter, config Config, declarations []*declarat
 		return nil, err
 	}
 	w := &workflow{
-		graph: g, waiter: waiter, services: access.From(waiter),
+		graph: g, waiter: waiter, services: (*engine.Waiter)(waiter),
 		name: config.Name, names: objects.NamesOf(config.Name), summaryType: config.Condition, concurrency: config.Concurrency, former: config.Former,
 	}
 	var mistakes []error

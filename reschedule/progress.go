@@ -40,13 +40,3 @@ func TextOf(c metav1.Condition) string {
 	body, _ := suffix.Split(c.Message)
 	return body
 }
-
-// Message returns the condition message that stores p after the given text.
-// The text is made valid UTF-8 and cut so that the API server accepts the
-// whole. A Progress with no Since adds nothing, unless the text itself could be
-// taken for a suffix: then an empty suffix follows it.
-//
-// It is for tests that stage a stored wait, and writes only the fields of Progress.
-func (p Progress) Message(body string) string {
-	return suffix.Join(body, suffix.Fields{Since: p.Since, Next: p.Next, Attempt: p.Attempt, KeyHash: p.KeyHash, Released: p.Released})
-}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubewait/kubewait/internal/suffix"
 	"github.com/kubewait/kubewait/reschedule"
 )
 
@@ -47,7 +48,7 @@ func FuzzAnyTextComesBackAsText(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, want := range []reschedule.Progress{{}, {Since: since, Attempt: 2, KeyHash: "ab12"}} {
-			c := metav1.Condition{Message: want.Message(text)}
+			c := metav1.Condition{Message: suffix.Join(text, suffix.Fields{Since: want.Since, Attempt: want.Attempt, KeyHash: want.KeyHash})}
 			assert.LessOrEqual(t, len(c.Message), 32768)
 			assert.True(t, utf8.ValidString(c.Message))
 			got, _ := reschedule.ProgressOf(c)

@@ -2,93 +2,20 @@ package waitfor
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"sync"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubewait/kubewait/internal/access"
-	"github.com/kubewait/kubewait/internal/decide"
-	"github.com/kubewait/kubewait/internal/kube"
-	"github.com/kubewait/kubewait/internal/owner"
+	"github.com/kubewait/kubewait/internal/engine"
 )
-
-type hiddenPass = access.Hidden[access.Pass]
 
 // Pass gathers the waits and conditions of one reconcile into one status write.
 // It is safe for concurrent use, and only [Pass.Commit] changes the owner.
-type Pass struct {
-	hiddenPass
-	waiter *Waiter
-	owner  client.Object
-	// versionRead is the owner's resourceVersion at Begin.
-	versionRead string
-	// record is nil if the owner or the waiter is not valid.
-	record *owner.Record
-	// usable is false if no wait can run. Then merged says why.
-	usable     bool
-	conditions conditions
-	worker     worker
-
-	mu     sync.Mutex
-	merged Outcome
-	// wakeAt is the earliest timer of the pass's waits, or zero.
-	wakeAt time.Time
-}
+type Pass engine.Pass
 
 // Begin starts a pass over owner, as the reconcile has just read it. End it with
 // [Pass.Commit], also when you return early.
-func (w *Waiter) Begin(owner client.Object) *Pass {
-	p := &Pass{waiter: w, owner: owner}
-	p.hiddenPass = access.Hide[access.Pass]((*workflowPass)(p))
-	p.merged = p.open()
-	return p
-}
-
-// open returns the outcome that the pass starts from.
-func (p *Pass) open() Outcome {
-	w := p.waiter
-	if err := w.unusable(); err != nil {
-		return misuse(err)
-	}
-	if isNil(p.owner) || p.owner.GetName() == "" {
-		return misuse(errors.New("waitfor: the owner is nil or has no name: pass the object that Reconcile has read"))
-	}
-	record, err := w.services.Owners.RecordOf(p.owner)
-	if err != nil {
-		return failure(err)
-	}
-	p.record, p.versionRead = record, p.owner.GetResourceVersion()
-	if w.store.IsStale(record, p.owner) {
-		if w.watches == nil && w.isRecreated(p.owner) {
-			w.services.Owners.Drop(record)
-			return p.open()
-		}
-		return outdated()
-	}
-	if err := p.conditions.open(w, record, p.owner); err != nil {
-		return misuse(err)
-	}
-	p.usable = true
-	return p.nothingWaitedFor()
-}
-
-// nothingWaitedFor is the outcome of no waits, which merging starts from.
-func (p *Pass) nothingWaitedFor() Outcome {
-	return Outcome{proceed: !p.conditions.paused, met: !p.conditions.paused}
-}
-
-// isRecreated tells a stale owner from one that the fake client, which gives out no
-// UIDs and counts versions per object, has made again.
-func (w *Waiter) isRecreated(owner client.Object) bool {
-	current := kube.Blank(owner)
-	err := w.services.Kube.Get(context.Background(), client.ObjectKeyFromObject(owner), current)
-	return err == nil && current.GetResourceVersion() == owner.GetResourceVersion()
-}
+func (w *Waiter) Begin(owner client.Object) *Pass { return (*Pass)((*engine.Waiter)(w).Begin(owner)) }
 
 // Until runs the waits, and returns their outcome alone. A name may be waited on
 // once per pass. Nothing is written, except before a [Poll] blocks.
@@ -96,149 +23,50 @@ func (w *Waiter) isRecreated(owner client.Object) bool {
 // With no waits it proceeds if the pass can be used: the waiter is running, and
 // the owner is neither paused nor older than the waiter's last write.
 func (p *Pass) Until(ctx context.Context, waits ...Wait) Outcome {
-	out, active := p.until(ctx, waits)
-	for i := range active {
-		if active[i].condition.Type != "" {
-			out.conditions = append(out.conditions, active[i].condition)
-		}
-	}
-	return out
-}
-
-func (p *Pass) until(ctx context.Context, waits []Wait) (Outcome, []activeWait) {
-	if !p.usable {
-		return p.outcome(), nil
-	}
-	if err := p.conditions.reserve(waits); err != nil {
-		refused := misuse(err)
-		p.add(&refused)
-		return refused, nil
-	}
-	active := make([]activeWait, len(waits))
-	for i := range waits {
-		active[i].Wait = &waits[i]
-	}
-	switch {
-	case p.conditions.paused:
-		for i := range active {
-			active[i].condition = p.conditions.pause(ctx, active[i].Name, true)
-		}
-	case slices.ContainsFunc(waits, func(w Wait) bool { return w.Mode.kind == decide.Poll }):
-		p.poll(ctx, active)
-	default:
-		for i := range active {
-			p.start(ctx, &active[i])
-		}
-	}
-
-	out := p.nothingWaitedFor()
-	var wakeAt time.Time
-	var recheck time.Duration
-	for i := range active {
-		out.merge(&active[i].outcome)
-		wakeAt, recheck = decide.Earlier(wakeAt, active[i].wakeAt), decide.Sooner(recheck, active[i].recheck)
-	}
-	// An event consumes the queue's timer, and callers drop results.
-	if !wakeAt.IsZero() {
-		p.waiter.services.Queue.WakeAt(p.record.Key(), wakeAt)
-		p.mu.Lock()
-		p.wakeAt = decide.Earlier(p.wakeAt, wakeAt)
-		p.mu.Unlock()
-	}
-	if recheck > 0 {
-		p.waiter.services.Queue.Wake(p.record.Key(), recheck)
-	}
-	p.add(&out)
-	return out, active
+	return Outcome((*engine.Pass)(p).Until(ctx, forEngine(make([]engine.Wait, 0, fewWaits), waits)...))
 }
 
 // Set adds a condition of your own to the pass's write. A zero ObservedGeneration
 // becomes the owner's generation, LastTransitionTime moves only with Status, and a
 // message that is too long is cut. Setting a wait's name ends that wait.
-func (p *Pass) Set(c metav1.Condition) {
-	if !p.usable {
-		return
-	}
-	if err := p.conditions.set(c); err != nil {
-		p.add(new(misuse(err)))
-	}
-}
+func (p *Pass) Set(c metav1.Condition) { (*engine.Pass)(p).Set(c) }
 
 // Remove adds the removal of a condition to the pass's write. Call it for a wait
 // that no longer applies, or its condition stays as it was and counts as stuck.
-func (p *Pass) Remove(name string) {
-	if p.usable {
-		p.conditions.remove(name)
-	}
-}
+func (p *Pass) Remove(name string) { (*engine.Pass)(p).Remove(name) }
 
 // Observe makes Commit set the owner's status.observedGeneration too, if it has
 // that field. Call it when the pass's conditions speak for the whole owner.
-func (p *Pass) Observe() {
-	p.conditions.mu.Lock()
-	defer p.conditions.mu.Unlock()
-	p.conditions.observe = true
-}
+func (p *Pass) Observe() { (*engine.Pass)(p).Observe() }
 
 // Condition returns the named condition as Commit would leave it.
 func (p *Pass) Condition(name string) (metav1.Condition, bool) {
-	if !p.usable {
-		return metav1.Condition{}, false
-	}
-	p.conditions.mu.Lock()
-	defer p.conditions.mu.Unlock()
-	c := p.conditions.current(name)
-	return c, c.Type != ""
+	return (*engine.Pass)(p).Condition(name)
 }
 
 // Fail adds an error of your own to the outcome of Commit, which then does not
 // proceed. A conflict becomes a short requeue with no error. Nil is ignored.
-func (p *Pass) Fail(err error) {
-	switch {
-	case apierrors.IsConflict(err):
-		p.add(new(outdated()))
-	case err != nil:
-		p.add(new(failure(err)))
-	}
-}
-
-func (p *Pass) add(out *Outcome) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.merged.merge(out)
-}
-
-func (p *Pass) outcome() Outcome {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.merged.snapshot()
-}
+func (p *Pass) Fail(err error) { (*engine.Pass)(p).Fail(err) }
 
 // Reader reads from the cache as [Await] does: the next change to anything that it
 // has been asked for wakes the owner. Use it in a [Probe] that needs several
 // objects. It does not confirm that an object is missing.
-func (p *Pass) Reader() client.Reader {
-	if !p.usable {
-		return refusal{}
+func (p *Pass) Reader() client.Reader { return (*engine.Pass)(p).Reader() }
+
+// Commit saves the pass's conditions, in one write and only if they changed, and
+// returns the merged outcome of everything in the pass.
+//
+// If the owner has changed since it was read, nothing is saved: the outcome does
+// not proceed, and requeues shortly with no error. If the owner is gone, the
+// outcome neither proceeds nor requeues.
+func (p *Pass) Commit(ctx context.Context) Outcome { return Outcome((*engine.Pass)(p).Commit(ctx)) }
+
+// fewWaits is how many waits are converted without an allocation.
+const fewWaits = 4
+
+func forEngine(converted []engine.Wait, waits []Wait) []engine.Wait {
+	for i := range waits {
+		converted = append(converted, engine.Wait(waits[i]))
 	}
-	return p.reader()
-}
-
-func (p *Pass) reader() kube.Reader {
-	return kube.Reader{Client: p.waiter.services.Kube, Watches: p.waiter.watches, Subscriber: &p.record.Subscriber}
-}
-
-// refusal is the reader of a pass that cannot be used.
-type refusal struct{}
-
-var errUnusablePass = errors.New("waitfor: this pass cannot read: return the result of its Commit, which says why")
-
-// Get implements client.Reader.
-func (refusal) Get(context.Context, client.ObjectKey, client.Object, ...client.GetOption) error {
-	return errUnusablePass
-}
-
-// List implements client.Reader.
-func (refusal) List(context.Context, client.ObjectList, ...client.ListOption) error {
-	return errUnusablePass
+	return converted
 }

@@ -1,10 +1,10 @@
 package waitfor
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/engine"
 )
 
 var (
@@ -17,30 +17,20 @@ var (
 // Policy says what becomes of a wait that has timed out, spent its attempts or
 // failed. Under every policy, a later check that is met recovers the wait.
 // Policies are comparable, and the zero value is [Fail].
-type Policy struct {
-	kind  decide.PolicyKind
-	after time.Duration
-}
+type Policy = engine.Policy
 
 // Fail returns a terminal error, which the controller logs and does not retry.
 func Fail() Policy { return Policy{} }
 
 // Retry returns an ordinary error, which the controller's rate limiter retries.
-func Retry() Policy { return Policy{kind: decide.Retry} }
+func Retry() Policy { return engine.NewPolicy(decide.Retry, 0) }
 
 // RequeueAfter returns no error, and checks again every d.
-func RequeueAfter(d time.Duration) Policy { return Policy{decide.RequeueAfter, d} }
+func RequeueAfter(d time.Duration) Policy { return engine.NewPolicy(decide.RequeueAfter, d) }
 
 // GiveUp returns no error and no requeue.
-func GiveUp() Policy { return Policy{kind: decide.GiveUp} }
+func GiveUp() Policy { return engine.NewPolicy(decide.GiveUp, 0) }
 
 // Proceed lets the owner carry on without the subject. The wait keeps checking,
 // and never holds the owner again until its Key changes.
-func Proceed() Policy { return Policy{kind: decide.Proceed} }
-
-func (p Policy) validate() error {
-	if p.kind == decide.RequeueAfter && p.after <= 0 {
-		return fmt.Errorf("the RequeueAfter policy's delay is %v: pass a positive one, or use GiveUp", p.after)
-	}
-	return nil
-}
+func Proceed() Policy { return engine.NewPolicy(decide.Proceed, 0) }

@@ -12,8 +12,10 @@ import (
 
 // Finding is a verdict on a subject, and what it says of the next check.
 type Finding struct {
-	State   condition.State
-	Message string
+	State           condition.State
+	Reason, Message string
+	// Own is the message of the subject's own verdict, where Message puts the subject's name before that.
+	Own string
 	// Recheck is when to look again at a subject that cannot be watched yet.
 	Recheck time.Duration
 	// RetryAfter is the least time until the next check.

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
-	"github.com/kubewait/kubewait/internal/access"
+	"github.com/kubewait/kubewait/internal/engine"
 	"github.com/kubewait/kubewait/internal/owner"
 	"github.com/kubewait/kubewait/waitfor"
 )
@@ -27,7 +27,7 @@ type Applied struct {
 
 // Gate gives owners one turn at a time. It is safe for concurrent use.
 type Gate struct {
-	waiter *access.Waiter
+	waiter *engine.Waiter
 	config Config
 	lease  *leaseClient
 	states owner.Slot[ownerState]
@@ -52,7 +52,7 @@ func New(waiter *waitfor.Waiter, config Config) (*Gate, error) {
 	}
 
 	config = config.withDefaults()
-	services := access.From(waiter)
+	services := (*engine.Waiter)(waiter)
 	g := &Gate{
 		waiter: services,
 		config: config,

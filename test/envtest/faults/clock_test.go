@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/kubewait/kubewait/internal/suffix"
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/reschedule"
 	"github.com/kubewait/kubewait/waitfor"
@@ -28,7 +29,7 @@ func (w *world) jump(name string, d time.Duration) (shifted reschedule.Progress)
 				*at = at.Add(-d)
 			}
 		}
-		c.Message = shifted.Message(reschedule.TextOf(*c))
+		c.Message = suffix.Join(reschedule.TextOf(*c), suffix.Fields{Since: shifted.Since, Next: shifted.Next, Attempt: shifted.Attempt})
 		return testbed.Client().Status().Update(w.t.Context(), owner)
 	}))
 	return shifted

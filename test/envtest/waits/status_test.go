@@ -319,12 +319,10 @@ func TestAnUnstructuredOwnerKeepsForeignFields(t *testing.T) {
 func TestABuiltInOwnerWaitsInMemory(t *testing.T) {
 	s := newSpace(t)
 	var outcome atomic.Pointer[waitfor.Outcome]
-	gone := make(chan types.UID, 100)
 	op := s.start(setup{
 		owner:   &corev1.Secret{},
 		options: []waitfor.Option{waitfor.WithStore(waitfor.StoreMemory)},
 		reconcileAny: func(ctx context.Context, w *waitfor.Waiter, o client.Object) (reconcile.Result, error) {
-			w.OnGone(o, func() { gone <- o.GetUID() }) //nolint:staticcheck // It is deprecated, and must keep working.
 			out := w.Until(ctx, o, waitfor.Wait{Name: name, For: waitfor.Object(s.configMap("subject"), condition.Exists()), Timeout: 500 * time.Millisecond})
 			outcome.Store(&out)
 			return out.Result()
@@ -344,7 +342,6 @@ func TestABuiltInOwnerWaitsInMemory(t *testing.T) {
 	first := timedOut(time.Time{})
 
 	s.remove(secret)
-	assert.Equal(t, secret.UID, <-gone)
 	s.create(&corev1.Secret{ObjectMeta: s.meta("a")})
 	timedOut(first.Since) // A namesake has a clock of its own.
 

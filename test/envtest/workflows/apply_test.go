@@ -25,6 +25,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/internal/suffix"
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/reschedule"
@@ -241,7 +242,7 @@ func TestLaggingCacheTimesNoStepOut(t *testing.T) {
 	stored := meta.FindStatusCondition(app.Status.Conditions, "Config")
 	progress, _ := reschedule.ProgressOf(*stored)
 	progress.Since = progress.Since.Add(-time.Hour)
-	stored.Message = progress.Message(reschedule.TextOf(*stored))
+	stored.Message = suffix.Join(reschedule.TextOf(*stored), suffix.Fields{Since: progress.Since, KeyHash: progress.KeyHash})
 	require.NoError(t, testbed.Client().Status().Update(t.Context(), app))
 	o.sees(app)
 	o.poke(app)

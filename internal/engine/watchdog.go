@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -16,7 +16,7 @@ const (
 
 // watchdog makes the rounds of the owners until ctx ends, and then drops them all.
 func (w *Waiter) watchdog(ctx context.Context, stopServing func()) {
-	owners, stuckAfter := w.services.Owners, w.settings.stuckAfter
+	owners, stuckAfter := w.Owners, w.settings.StuckAfter
 	ticker := time.NewTicker(min(max(stuckAfter/4, shortestRound), longestRound))
 	defer ticker.Stop()
 	for {
@@ -55,8 +55,8 @@ func (m *memory) isPolling() bool {
 // census counts the waits for a scrape.
 func (w *Waiter) census() telemetry.Census {
 	c := telemetry.Census{InProgress: map[string]int{}, Stuck: map[string]int{}, BlockedWorkers: w.budget.inUse()}
-	threshold := w.now().Add(-w.settings.stuckAfter)
-	for _, record := range w.services.Owners.All() {
+	threshold := w.now().Add(-w.settings.StuckAfter)
+	for _, record := range w.Owners.All() {
 		m := w.memories.Find(record)
 		if m == nil {
 			continue

@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -88,8 +88,8 @@ func (m *memory) OwnerChanged(old, current client.Object) {
 		return
 	}
 	// A generation predicate would hide a pause by annotation, and its end.
-	if m.waiter.settings.paused != nil && !sameLabelsAndAnnotations(old, current) {
-		m.waiter.services.Queue.Wake(m.record.Key(), 0)
+	if m.waiter.settings.Paused != nil && !sameLabelsAndAnnotations(old, current) {
+		m.waiter.Queue.Wake(m.record.Key(), 0)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -9,8 +9,7 @@ import (
 	"github.com/kubewait/kubewait/internal/decide"
 )
 
-// Time is met from t on. It wakes its owner at t in every mode, and spends no attempts.
-// Derive t from the owner, such as its creation time, and not from time.Now.
+// Time is documented in package waitfor.
 func Time(t time.Time) Subject { return Subject{instant(t)} }
 
 type instant time.Time

@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -13,8 +13,7 @@ import (
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// Subject is what a wait checks. Make one with [Object], [Objects], [Quorum], [Probe] or
-// [Time], and combine them with [All], [Any] and [In].
+// Subject is waitfor.Subject, so an exported method of it would be public.
 type Subject struct{ checker checker }
 
 // checker is one kind of subject.

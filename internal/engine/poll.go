@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -31,7 +31,7 @@ func (p *Pass) poll(parent context.Context, waits []activeWait) {
 	if _, worthwhile := nextRound(waits); worthwhile && cause == nil && p.worker.block(&p.waiter.budget) {
 		defer p.worker.unblock(&p.waiter.budget)
 		// Store the clocks, so that a crash while blocked extends no deadline.
-		if p.waiter.settings.store == StoreStatus {
+		if p.waiter.settings.Store == status.ToServer {
 			if err := p.conditions.save(parent, false); err != nil {
 				waits[0].outcome.merge(new(p.saveFailed(parent, err)))
 				return
@@ -68,7 +68,7 @@ func (p *Pass) pollLoop(ctx context.Context, waits []activeWait, stopBy time.Tim
 		if !stopBy.IsZero() && at.Sub(p.waiter.now()) > time.Until(stopBy) {
 			return errOutOfTime
 		}
-		if err := owner.SleepUntil(ctx, p.waiter.services.Clock, at); err != nil {
+		if err := owner.SleepUntil(ctx, p.waiter.Clock, at); err != nil {
 			return err
 		}
 		for i := range waits {

@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -11,12 +11,7 @@ import (
 	"github.com/kubewait/kubewait/internal/decide"
 )
 
-// In reads and watches the objects of s in another cluster. Keep one running Cluster for
-// each, as with mgr.Add, and pass the same one every time.
-//
-// Every check asks that cluster's API server, so one that is out of reach is a failed
-// check. Under [Await] its cache supplies the events. The waiter's handlers are removed once
-// no wait uses them; the informers are the cluster's, and end when it stops.
+// In is documented in package waitfor.
 func In(c cluster.Cluster, s Subject) Subject { return Subject{&remote{c, s}} }
 
 type remote struct {

@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -15,13 +15,12 @@ import (
 // maxWitnesses bounds the stored suffix of a wait with StableFor over nested groups.
 const maxWitnesses = 16
 
-// All is met when every subject is met in the same check. It fails when one does.
+// All is documented in package waitfor.
 func All(subjects ...Subject) Subject {
 	return Subject{&group{name: "All", subjects: slices.Clone(subjects)}}
 }
 
-// Any is met when one subject is, even if others cannot be checked. Its message is then
-// that of the first that is met. It fails only when all do.
+// Any is documented in package waitfor.
 func Any(subjects ...Subject) Subject {
 	return Subject{&group{name: "Any", subjects: slices.Clone(subjects), oneIsEnough: true}}
 }

@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -54,12 +54,12 @@ func (c *conditions) open(w *Waiter, record *owner.Record, obj client.Object) (e
 		return err
 	}
 	c.waiter, c.owner, c.generation = w, obj, obj.GetGeneration()
-	c.paused = w.settings.paused != nil && w.settings.paused(obj)
+	c.paused = w.settings.Paused != nil && w.settings.Paused(obj)
 	c.memory = w.memories.Get(record, func() *memory { return &memory{waiter: w, record: record} })
 	if isNewGeneration := c.memory.begin(c.generation, c.paused); isNewGeneration {
 		// The new spec may name other subjects. Those still wanted are about to be read.
 		w.index.Disarm(&record.Subscriber)
-		if w.settings.paused != nil && !c.paused {
+		if w.settings.Paused != nil && !c.paused {
 			c.memory.noteSpec(c.generation, fieldsOf(obj))
 		}
 	}
@@ -159,14 +159,14 @@ func (c *conditions) enter(rules *decide.Rules, state *decide.State, r *remember
 	n := note{remembered: r, onSchedule: onlyTime || !state.MetSince.IsZero() && state.InProgress()}
 	e := c.put(name, state, n, now)
 	hasNewReason := before.Reason != state.Reason
-	if rules.Timeout == Forever {
+	if rules.Timeout == decide.Forever {
 		e.ignoreAttempts = rules.HasSettledPace(new(c.parse(stored)))
 	}
-	if c.waiter.settings.store == StoreStatus {
+	if c.waiter.settings.Store == status.ToServer {
 		before = stored // A decision that was never saved was never reported.
 	}
 	if e.transition == nil && !status.Same(before, e.Condition) {
-		e.transition = &transition{before: c.stateOf(before, now), resumed: before.Reason == ReasonPaused, mode: Mode{kind: rules.Mode}, timeout: rules.Timeout}
+		e.transition = &transition{before: c.stateOf(before, now), resumed: before.Reason == decide.Paused, mode: Mode{kind: rules.Mode}, timeout: rules.Timeout}
 	}
 	return e.Condition, hasNewReason
 }
@@ -187,7 +187,7 @@ func (c *conditions) put(name string, state *decide.State, n note, now time.Time
 	switch {
 	case state.ClockRuns():
 		n.since = state.Since
-	case state.Reason == ReasonFailed:
+	case state.Reason == decide.Failed:
 		n.since = decided.LastTransitionTime.Time
 	}
 	if !status.Same(stored, decided) {
@@ -216,7 +216,7 @@ func (c *conditions) set(own metav1.Condition) error {
 		}
 	}
 	var n note
-	if c.waiter.settings.store == StoreMemory {
+	if c.waiter.settings.Store == status.Nowhere {
 		n.unsaved = &unsaved{decided: own}
 	}
 	c.memory.setNote(own.Type, n)

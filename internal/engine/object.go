@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -16,11 +16,7 @@ import (
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// Object is met when one Kubernetes object satisfies c.
-//
-// obj names the object and receives what was read; it is left as it is if the
-// object does not exist. It may be typed, unstructured or metadata-only. If it
-// has a resourceVersion, as it does after you write it, no older copy is judged.
+// Object is documented in package waitfor.
 func Object(obj client.Object, c condition.Condition) Subject {
 	return Subject{&object{obj, c}}
 }

@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -40,7 +40,7 @@ func (p *Pass) start(ctx context.Context, a *activeWait) {
 	if a.rules.Backoff.Jitter > 0 {
 		a.state = a.rules.Spread(a.state, *p.waiter.startedAt.Load(), now, rand.Float64())
 	}
-	wasOrMayBeMet := prior.Reason == ReasonMet || prior.Reason == ReasonCheckFailed || !prior.MetSince.IsZero()
+	wasOrMayBeMet := prior.Reason == decide.Met || prior.Reason == decide.CheckFailed || !prior.MetSince.IsZero()
 	a.mayUndoMet = wasOrMayBeMet && prior.Generation == a.rules.Generation
 	a.isResumed = n.since.IsZero() && a.state.ClockRuns()
 	if n.remembered != nil && n.remembered.isFor(&a.rules) {
@@ -60,7 +60,7 @@ func (p *Pass) step(ctx context.Context, a *activeWait, now time.Time) {
 		decision.Generation = a.rules.Generation
 	case a.rules.IsDue(&a.state, now):
 		var completed bool
-		if seen, completed = observe(ctx, a.For, p.inputFor(a, now), a.rules.CheckLimit(&a.state, now), p.waiter.services.Clock); !completed {
+		if seen, completed = observe(ctx, a.For, p.inputFor(a, now), a.rules.CheckLimit(&a.state, now), p.waiter.Clock); !completed {
 			a.outcome = Outcome{requeue: status.ShortRequeue}
 			a.recheck = status.ShortRequeue
 			return
@@ -93,7 +93,7 @@ func (p *Pass) inputFor(a *activeWait, now time.Time) checkInput {
 
 func (a *activeWait) remember(state *decide.State, now time.Time) {
 	a.remembered = nil
-	if a.Remember > 0 && state.Reason == ReasonMet {
+	if a.Remember > 0 && state.Reason == decide.Met {
 		a.remembered = &remembered{keyHash: a.rules.KeyHash, state: *state, at: now}
 	}
 }

@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -16,15 +16,10 @@ import (
 // caller drops the error.
 const saveRecheck = 10 * time.Second
 
-// Commit saves the pass's conditions, in one write and only if they changed, and
-// returns the merged outcome of everything in the pass.
-//
-// If the owner has changed since it was read, nothing is saved: the outcome does
-// not proceed, and requeues shortly with no error. If the owner is gone, the
-// outcome neither proceeds nor requeues.
+// Commit is documented in package waitfor.
 func (p *Pass) Commit(ctx context.Context) Outcome {
 	if p.usable && p.conditions.paused {
-		for _, giveUp := range p.waiter.services.PauseHooks() {
+		for _, giveUp := range p.waiter.hooks() {
 			if err := giveUp(ctx, p.owner); err != nil {
 				p.add(new(failure(err)))
 			}
@@ -63,12 +58,12 @@ func (p *Pass) requeueWhileStale(ctx context.Context) time.Duration {
 func (p *Pass) saveFailed(ctx context.Context, err error) Outcome {
 	switch {
 	case errors.Is(err, status.ErrOwnerGone):
-		p.waiter.services.Owners.Drop(p.record)
+		p.waiter.Owners.Drop(p.record)
 		return Outcome{}
 	case apierrors.IsConflict(err), ctx.Err() != nil:
 		return outdated()
 	}
-	p.waiter.services.Queue.Wake(p.record.Key(), saveRecheck)
+	p.waiter.Queue.Wake(p.record.Key(), saveRecheck)
 	return failure(err)
 }
 
@@ -78,7 +73,7 @@ func (p *Pass) saveFailed(ctx context.Context, err error) Outcome {
 func (c *conditions) save(ctx context.Context, isLast bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	pauseIsNews := isLast && c.waiter.settings.paused != nil && c.memory.isPauseNews(c.paused)
+	pauseIsNews := isLast && c.waiter.settings.Paused != nil && c.memory.isPauseNews(c.paused)
 	if pauseIsNews {
 		c.followPause()
 	}
@@ -111,7 +106,7 @@ func (c *conditions) write(ctx context.Context, callerFields bool) error {
 	if err != nil {
 		return err
 	}
-	if wrote && c.waiter.settings.store == StoreStatus {
+	if wrote && c.waiter.settings.Store == status.ToServer {
 		for _, change := range write.Changes {
 			if status.Same(c.draft.Stored(change.Type), change.Condition) {
 				c.memory.markSaved(change.Type)
@@ -128,7 +123,7 @@ var importances = [...]status.Importance{
 // differences returns where the entries differ from the store, and how much that matters.
 func (c *conditions) differences() status.Write {
 	var write status.Write
-	if c.waiter.settings.store == StoreMemory {
+	if c.waiter.settings.Store == status.Nowhere {
 		return write
 	}
 	for _, e := range c.order {

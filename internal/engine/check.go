@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"

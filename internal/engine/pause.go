@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -17,7 +17,7 @@ func (c *conditions) pause(ctx context.Context, name string, isCalled bool) meta
 	c.draft.Recover(ctx, name)
 	prior := c.prior(name)
 	state := c.parse(prior)
-	if hasEnded := state.Reason == ReasonMet || state.Reason == ReasonFailed; !isCalled && state.Since.IsZero() && !hasEnded {
+	if hasEnded := state.Reason == decide.Met || state.Reason == decide.Failed; !isCalled && state.Since.IsZero() && !hasEnded {
 		return prior
 	}
 	return c.putPaused(name, state)
@@ -66,7 +66,7 @@ func (c *conditions) specFor(state decide.State) decide.Spec {
 		return spec
 	}
 	if c.pausedSpec == nil {
-		if pausing, bySpec := findPausing(c.owner, c.waiter.settings.paused); bySpec {
+		if pausing, bySpec := findPausing(c.owner, c.waiter.settings.Paused); bySpec {
 			spec.Hash = fieldsOf(c.owner).hashWithout(pausing)
 			before := c.memory.specAt(c.generation - 1)
 			spec.ChangedWithPause = before != nil && before.hashWithout(pausing) != spec.Hash

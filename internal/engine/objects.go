@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -15,17 +15,12 @@ import (
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// Objects is met when the options select at least atLeast objects, and all of them
-// satisfy c. It fails when one of them does. list receives what was read.
-//
-// To wait until none is left, pass 0 and condition.Deleted().
+// Objects is documented in package waitfor.
 func Objects(list client.ObjectList, atLeast int, c condition.Condition, opts ...client.ListOption) Subject {
 	return newSelection(list, threshold{n: atLeast}, c, opts)
 }
 
-// Quorum is met when n of the objects that the options select satisfy c. It fails only
-// when n or more are selected, and too many of them have failed for n to be reached.
-// list receives what was read.
+// Quorum is documented in package waitfor.
 func Quorum(list client.ObjectList, n int, c condition.Condition, opts ...client.ListOption) Subject {
 	return newSelection(list, threshold{n: n, isQuorum: true}, c, opts)
 }

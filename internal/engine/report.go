@@ -1,4 +1,4 @@
-package waitfor
+package engine
 
 import (
 	"context"
@@ -27,9 +27,9 @@ var endings = map[string]struct {
 	eventType string
 	outcome   telemetry.Outcome
 }{
-	ReasonMet:      {"Wait met", corev1.EventTypeNormal, telemetry.Met},
-	ReasonTimedOut: {"Wait timed out", corev1.EventTypeWarning, telemetry.TimedOut},
-	ReasonFailed:   {"Wait failed", corev1.EventTypeWarning, telemetry.Failed},
+	decide.Met:      {"Wait met", corev1.EventTypeNormal, telemetry.Met},
+	decide.TimedOut: {"Wait timed out", corev1.EventTypeWarning, telemetry.TimedOut},
+	decide.Failed:   {"Wait failed", corev1.EventTypeWarning, telemetry.Failed},
 }
 
 // report gives a wait's transition its log line, Event and metrics.
@@ -50,16 +50,16 @@ func (w *Waiter) report(ctx context.Context, owner client.Object, name string, t
 	took := max(now.Sub(since), 0)
 
 	logger := log.FromContext(ctx).WithValues("wait", name, "mode", t.mode.String(), "message", after.Text)
-	if t.timeout > 0 && t.timeout != Forever {
+	if t.timeout > 0 && t.timeout != decide.Forever {
 		logger = logger.WithValues("intended", t.timeout, "remaining", max(t.timeout-took, 0).Round(decide.Resolution))
 	}
 	end, ended := endings[after.Reason]
 	if !ended {
 		logger.Info("Wait started")
-		w.services.Events.Record(owner, corev1.EventTypeNormal, ReasonWaiting, name, after.Text)
+		w.Events.Record(owner, corev1.EventTypeNormal, decide.Waiting, name, after.Text)
 		return
 	}
 	logger.Info(end.log, "took", took.Round(decide.Resolution))
 	w.metrics.Ended(name, end.outcome, took)
-	w.services.Events.Record(owner, end.eventType, after.Reason, name, after.Text)
+	w.Events.Record(owner, end.eventType, after.Reason, name, after.Text)
 }

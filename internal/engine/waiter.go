@@ -1,0 +1,217 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/kube"
+	"github.com/kubewait/kubewait/internal/owner"
+	"github.com/kubewait/kubewait/internal/status"
+	"github.com/kubewait/kubewait/internal/telemetry"
+	"github.com/kubewait/kubewait/internal/watch"
+)
+
+// Settings are what the options of package waitfor set.
+type Settings struct {
+	Store      status.Target
+	PollBudget int
+	StuckAfter time.Duration
+	Paused     func(owner client.Object) bool
+	Uncached   []client.Object
+	// Clock is nil for the real one.
+	Clock clock.WithDelayedExecution
+	// Mistake is the first bad argument of an option.
+	Mistake error
+}
+
+// Services are what a waiter shares with workflows and rollout gates.
+type Services struct {
+	Kube   *kube.Client
+	Owners *owner.Registry
+	Queue  *owner.Queue
+	// Events is nil under NewForClient, and then records nothing.
+	Events *telemetry.Events
+	// Clock tells the time of deadlines and backoffs. Timeouts of requests, and timers
+	// that wait for a cache, use the real one.
+	Clock clock.WithDelayedExecution
+}
+
+// Waiter runs the waits of one controller. A *waitfor.Waiter converts to it.
+type Waiter struct {
+	Services
+	settings Settings
+	name     string
+	client   client.Client
+	// mistake is what NewForClient could not return.
+	mistake error
+
+	index    *watch.Index
+	watches  *kube.Watches // nil under NewForClient
+	store    *status.Store
+	metrics  *telemetry.Controller
+	memories owner.Slot[memory]
+	budget   budget
+
+	added atomic.Bool
+	// startedAt is nil until the waiter can run waits.
+	startedAt atomic.Pointer[time.Time]
+
+	mu         sync.Mutex
+	pauseHooks []func(context.Context, client.Object) error
+}
+
+// New is documented in package waitfor.
+func New(c cluster.Cluster, name string, s Settings) (*Waiter, error) {
+	if isNil(c) {
+		return nil, errors.New("waitfor: the cluster is nil: pass the manager")
+	}
+	w := newWaiter(c.GetClient(), kube.New(c), name, s)
+	if w.mistake != nil {
+		return nil, w.mistake
+	}
+	var err error
+	if w.Events, err = telemetry.NewEvents(c, name); err != nil {
+		return nil, fmt.Errorf("waitfor: %w", err)
+	}
+	if w.watches, err = kube.NewWatches(w.Kube, w.index, w.Queue.Wake, w.settings.Uncached); err != nil {
+		return nil, fmt.Errorf("waitfor: %w", err)
+	}
+	return w, nil
+}
+
+// NewForClient is documented in package waitfor.
+func NewForClient(c client.Client, name string, s Settings) *Waiter {
+	w := newWaiter(c, kube.NewForClient(c), name, s)
+	if isNil(c) {
+		w.mistake = errors.New("waitfor: the client is nil: pass one, such as fake.NewClientBuilder().Build()")
+	}
+	w.startedAt.Store(new(w.now()))
+	return w
+}
+
+func newWaiter(c client.Client, api *kube.Client, name string, s Settings) *Waiter {
+	err := s.Mistake
+	if name == "" || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsSpace) {
+		err = fmt.Errorf("the waiter's name is %q: pass the controller's name, such as \"app\"", name)
+	}
+	services := Services{Kube: api, Clock: s.Clock}
+	if isNil(s.Clock) {
+		services.Clock = clock.RealClock{}
+	}
+	if api.Cluster() != nil {
+		services.Queue = owner.NewQueue(s.Clock)
+	}
+	w := &Waiter{
+		Services: services, settings: s, name: name, client: c,
+		index: watch.NewIndex(services.Queue.Wake), metrics: telemetry.For(name), budget: budget{limit: s.PollBudget},
+	}
+	w.Owners = owner.NewRegistry(api, services.Queue, w.index)
+	w.store = &status.Store{Target: s.Store, Kube: api, Queue: services.Queue, Index: w.index, Clock: services.Clock}
+	if err != nil {
+		w.mistake = fmt.Errorf("waitfor: %w", err)
+	}
+	return w
+}
+
+// Start is documented in package waitfor.
+func (w *Waiter) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	switch {
+	case w == nil || w.watches == nil:
+		return errors.New("waitfor: this waiter cannot watch: make a controller's waiter with waitfor.New")
+	case w.added.Swap(true):
+		return fmt.Errorf("waitfor: waiter %q was added twice: make one for each controller", w.name)
+	}
+	w.Queue.Connect(queue)
+	w.Owners.Start(ctx)
+	w.watches.Start(ctx)
+	w.startedAt.Store(new(w.now()))
+	go w.Events.Send(ctx)
+	go w.watchdog(ctx, w.metrics.Serve(w.census))
+	return nil
+}
+
+func (w *Waiter) now() time.Time { return w.Clock.Now() }
+
+// unusable reports why the waiter cannot run a wait.
+func (w *Waiter) unusable() error {
+	switch {
+	case w == nil || w.metrics == nil:
+		return errors.New("waitfor: there is no waiter: make one with waitfor.New and keep it in the reconciler")
+	case w.mistake != nil:
+		return w.mistake
+	case w.startedAt.Load() == nil:
+		return fmt.Errorf("waitfor: waiter %q is not running: add it to its controller with WatchesRawSource(waiter)", w.name)
+	}
+	return nil
+}
+
+// Until is documented in package waitfor.
+func (w *Waiter) Until(ctx context.Context, owner client.Object, waits ...Wait) Outcome {
+	p := w.Begin(owner)
+	p.until(ctx, waits)
+	return p.Commit(ctx)
+}
+
+// Notify is documented in package waitfor.
+func (w *Waiter) Notify(owner client.ObjectKey, after time.Duration) {
+	switch {
+	case w == nil:
+	case after > 0:
+		w.Queue.WakeAt(owner, w.now().Add(after))
+	default:
+		w.Queue.Wake(owner, 0)
+	}
+}
+
+// Name returns the name that the waiter was made with.
+func (w *Waiter) Name() string {
+	if w == nil {
+		return ""
+	}
+	return w.name
+}
+
+// Client returns the cluster's client.
+func (w *Waiter) Client() client.Client { return w.client }
+
+// OnPause has hook called at the end of every pass over a paused owner, to give up
+// what such an owner must not hold.
+func (w *Waiter) OnPause(hook func(context.Context, client.Object) error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pauseHooks = append(w.pauseHooks, hook)
+}
+
+func (w *Waiter) hooks() []func(context.Context, client.Object) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.pauseHooks
+}
+
+// Check checks a subject once and uncached, which fills in the objects that it reads
+// into. It decides and stores nothing, and the waiter need not have been started.
+func (w *Waiter) Check(ctx context.Context, subject Subject) (condition.Verdict, error) {
+	if err := subject.validate(); err != nil {
+		return condition.Verdict{}, err
+	}
+	in := checkInput{reader: kube.Reader{Client: w.Kube, Watches: w.watches}, now: w.now()}
+	found, err := checkSafely(ctx, subject.checker, in)
+	return condition.Verdict{State: found.State, Reason: found.Reason, Message: found.Message}, err
+}
+
+// IsNil also sees a nil pointer inside an interface.
+func IsNil[T any](v T) bool { return isNil(v) }
