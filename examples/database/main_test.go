@@ -13,6 +13,9 @@ import (
 )
 
 func TestRunsUnderItsGeneratedRole(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this test needs a control plane")
+	}
 	var out strings.Builder
 	err := database.Run(t.Context(), &out, "")
 	if errors.Is(err, envtest.ErrNoControllerManager) && os.Getenv("CI") != "true" {

@@ -11,6 +11,9 @@ import (
 )
 
 func TestRollsOutInTurnsUnderItsGeneratedRole(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this test needs a control plane")
+	}
 	var out timedWriter
 	require.NoError(t, fleet.Run(t.Context(), &out, ""), out.String())
 	t.Log(out.String())

@@ -3,6 +3,7 @@ package tutorial
 import (
 	"context"
 	"errors"
+	"flag"
 	"log"
 	"testing"
 
@@ -20,6 +21,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() {
+		return // Every test here needs a control plane.
+	}
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
 		log.Fatal(err)
 	}

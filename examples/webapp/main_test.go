@@ -111,12 +111,18 @@ func playAndCheck(t *testing.T) string {
 const simulated = "the workloads' status is simulated"
 
 func TestRunsUnderItsGeneratedRole(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this test needs a control plane")
+	}
 	if strings.Contains(playAndCheck(t), simulated) {
 		require.NotEqual(t, "true", os.Getenv("CI"), "CI needs kube-controller-manager")
 	}
 }
 
 func TestSimulatesWorkloadsWithoutTheControllerManager(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this test needs a control plane")
+	}
 	// Only a running control plane says where its binaries are.
 	plane, err := envtest.Start(t.Context(), envtest.Options{})
 	require.NoError(t, err)

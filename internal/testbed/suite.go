@@ -4,8 +4,10 @@ import (
 	"context"
 	"embed"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
+	"strconv"
 	"testing"
 	"time"
 
@@ -29,6 +31,10 @@ import (
 
 // Patience is how long to wait for something that must happen, on a loaded machine.
 const Patience = 90 * time.Second
+
+// parallelTests is how many tests run at once. They mostly wait, so Go's default of
+// one for each core would waste the time.
+const parallelTests = 16
 
 // Scheme knows the built-in kinds, CRDs, Owner and the kinds of package shapes.
 var Scheme = newScheme()
@@ -71,10 +77,17 @@ func generatedCRD(group, resource string) *apiextensionsv1.CustomResourceDefinit
 }
 
 // Main runs the tests against a control plane that has the Owner CRD, and exits.
+// Under -short it runs none of them, and starts nothing.
 //
 // If opts asks for kube-controller-manager and it is not installed, the suite
 // runs without it: see [RequireWorkloads]. [SetPodFate] takes the place of opts.PodFate.
 func Main(m *testing.M, opts envtest.Options) {
+	utilruntime.Must(flag.Set("test.parallel", strconv.Itoa(parallelTests)))
+	flag.Parse() // A -parallel flag wins.
+	if testing.Short() {
+		fmt.Println("skipped under -short: these tests need a control plane")
+		os.Exit(0)
+	}
 	stop, err := Start(context.Background(), opts)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

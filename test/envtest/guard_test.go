@@ -76,6 +76,7 @@ func entries(t require.TestingT, dir string) []os.DirEntry {
 }
 
 func TestNothingOutlivesTheProcess(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	if signal.Ignored(os.Interrupt) {
 		// A shell's background job ignores SIGINT, and so would its children unless it has a handler.

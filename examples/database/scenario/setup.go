@@ -34,6 +34,9 @@ var addToScheme = sync.OnceValue(func() error { return v1.AddToScheme(scheme.Sch
 // StartCluster runs a control plane until the test ends. Without kube-controller-manager
 // it skips the test, or fails it if CI=true.
 func StartCluster(t *testing.T, crdPath string) *rest.Config {
+	if testing.Short() {
+		t.Skip("this test needs a control plane")
+	}
 	ctrl.SetLogger(logr.Discard()) // Each operator has a log of its own, which a failure prints.
 	require.NoError(t, addToScheme())
 	plane, err := envtest.Start(t.Context(), envtest.Options{CRDPaths: []string{crdPath}, ControllerManager: true, PodFate: podFate})

@@ -15,14 +15,7 @@ var (
 )
 
 // There is no garbage collector, so what a workflow leaves behind stays to be found.
-func TestMain(m *testing.M) {
-	// The tests mostly sleep, so the default of one for each core would waste the time.
-	// A -parallel flag is parsed later, and wins.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		panic(err)
-	}
-	testbed.Main(m, envtest.Options{})
-}
+func TestMain(m *testing.M) { testbed.Main(m, envtest.Options{}) }
 
 // sized picks the value for the form that is running.
 func sized[T any](inShort, inLong T) T {

@@ -2,7 +2,6 @@ package waits
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"slices"
 	"sync"
@@ -26,14 +25,7 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly sleep, so run more at once than there are cores, unless
-	// the command line says otherwise.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		panic(err)
-	}
-	testbed.Main(m, envtest.Options{})
-}
+func TestMain(m *testing.M) { testbed.Main(m, envtest.Options{}) }
 
 // setup describes a controller for the owners of one namespace.
 type setup struct {
