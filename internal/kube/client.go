@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -153,13 +154,20 @@ func (c *Client) explain(ctx context.Context, err error, gvk schema.GroupVersion
 	switch {
 	case isRBACRefusal(err), isRead && apierrors.IsForbidden(err):
 		return forbidden(gvk, verbs, err)
-	case c.cluster != nil && (isMissingResource(err) || meta.IsNoMatchError(err)):
-		// The mapper remembers a kind that is served no more.
-		if cause := c.CheckServed(ctx, gvk); cause != nil {
-			return cause
-		}
-		// The cause is left as text, or it would read as an object's absence.
-		return fmt.Errorf("the API server lists %s but does not serve it at the moment: %s", gvk.GroupKind(), err.Error())
+	case meta.IsNoMatchError(err), isMissingResource(err):
+		return c.explainMissing(ctx, gvk, err)
 	}
 	return err
+}
+
+// explainMissing says why the mapper, or the API server, does not know a kind. The mapper
+// also remembers kinds that are served no more.
+func (c *Client) explainMissing(ctx context.Context, gvk schema.GroupVersionKind, cause error) error {
+	if c.cluster != nil {
+		return cmp.Or(c.CheckServed(ctx, gvk), notAtTheMoment(gvk, cause.Error()))
+	}
+	if _, err := c.client.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version); err != nil && apierrors.IsNotFound(cause) {
+		return cause // Only the fake client answers for a kind that its mapper lacks.
+	}
+	return c.whyMissing(ctx, gvk, discovered{})
 }

@@ -3,22 +3,22 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// CheckServed asks discovery whether the kind is served now. If it is not, the
-// error is a *NotInstalledError or a *NotServedError, which stands for half a second.
-// A Client with no cluster serves every kind.
+// CheckServed asks discovery whether the kind is served now. A *NotInstalledError or a
+// *NotServedError says that it is not, and stands for half a second. Any other error
+// says nothing of the kind. A Client with no cluster serves every kind.
 func (c *Client) CheckServed(ctx context.Context, gvk schema.GroupVersionKind) error {
 	if c.cluster == nil {
 		return nil
@@ -26,71 +26,89 @@ func (c *Client) CheckServed(ctx context.Context, gvk schema.GroupVersionKind) e
 	if known := c.kinds.get(gvk); known.recentlyMissing() {
 		return known.missing
 	}
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
 	served, err := c.discover(ctx, gvk)
 	if err != nil {
 		return err
 	}
-	if !served.listed {
-		return c.whyMissing(ctx, gvk)
+	if !served.kind {
+		return c.whyMissing(ctx, gvk, served)
 	}
 	c.kinds.update(gvk, func(k *knownKind) { k.missing = nil })
 	return nil
 }
 
-// servedKind is what discovery says of one version of a kind.
-type servedKind struct{ listed, hasStatus bool }
+// HasStatus reports whether the kind has a status subresource. obj is an object of
+// the kind that exists. Discovery needs no RBAC, unlike the subresource or the CRD.
+func (c *Client) HasStatus(ctx context.Context, gvk schema.GroupVersionKind, obj client.Object) (bool, error) {
+	if known := c.kinds.get(gvk).hasStatus; known != nil {
+		return *known, nil
+	}
+	if c.cluster == nil {
+		err := c.client.SubResource("status").Get(ctx, obj.DeepCopyObject().(client.Object), Blank(obj))
+		return !apierrors.IsNotFound(err), nil
+	}
+	hasStatus, err := c.hasSubresource(ctx, gvk, "status")
+	if err == nil {
+		c.kinds.update(gvk, func(k *knownKind) { k.hasStatus = &hasStatus })
+	}
+	return hasStatus, err
+}
 
-func (c *Client) discover(ctx context.Context, gvk schema.GroupVersionKind) (servedKind, error) {
+// HasScale reports whether the kind has a scale subresource, and so can be autoscaled.
+// It asks discovery each time. A Client with no cluster knows only the apps group.
+func (c *Client) HasScale(ctx context.Context, gvk schema.GroupVersionKind) (bool, error) {
+	if c.cluster == nil {
+		return gvk.Group == "apps", nil
+	}
+	return c.hasSubresource(ctx, gvk, "scale")
+}
+
+func (c *Client) hasSubresource(ctx context.Context, gvk schema.GroupVersionKind, name string) (bool, error) {
+	served, err := c.discover(ctx, gvk)
+	if err == nil && !served.kind {
+		err = errors.New("the API server's discovery does not list " + gvk.GroupKind().String() + " yet")
+	}
+	return slices.Contains(served.subresources, name), err
+}
+
+// discovered is what discovery lists of one version of a kind.
+type discovered struct {
+	groupVersion, kind bool
+	subresources       []string
+}
+
+func (c *Client) discover(ctx context.Context, gvk schema.GroupVersionKind) (discovered, error) {
 	location := path.Join("/apis", gvk.Group, gvk.Version)
 	if gvk.Group == "" {
 		location = path.Join("/api", gvk.Version)
 	}
 	list, err := getDocument[metav1.APIResourceList](ctx, c, location)
-	if err != nil {
-		return servedKind{}, err
+	found := discovered{groupVersion: len(list.APIResources) > 0}
+	at := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == gvk.Kind && !strings.Contains(r.Name, "/") })
+	if at < 0 {
+		return found, err
 	}
+	found.kind = true
 	for _, resource := range list.APIResources {
-		if resource.Kind == gvk.Kind && !strings.Contains(resource.Name, "/") {
-			isStatus := func(r metav1.APIResource) bool { return r.Name == resource.Name+"/status" }
-			return servedKind{listed: true, hasStatus: slices.ContainsFunc(list.APIResources, isStatus)}, nil
+		if name, ok := strings.CutPrefix(resource.Name, list.APIResources[at].Name+"/"); ok {
+			found.subresources = append(found.subresources, name)
 		}
 	}
-	return servedKind{}, nil
-}
-
-// whyMissing tells a kind that is not installed from a version that is not served.
-func (c *Client) whyMissing(ctx context.Context, gvk schema.GroupVersionKind) error {
-	others, err := c.otherVersions(ctx, gvk)
-	if err != nil {
-		return err
-	}
-	withdrawn, unproven := len(others) > 0, false
-	if !withdrawn {
-		withdrawn, err = c.crdWithholds(ctx, gvk)
-		if unproven = apierrors.IsForbidden(err); err != nil && !unproven {
-			return err
-		}
-	}
-	var missing error
-	c.kinds.update(gvk, func(k *knownKind) {
-		if k.missingAt = time.Now(); k.missing == nil {
-			k.missingSince = k.missingAt
-		}
-		if withdrawn {
-			k.missing = &NotServedError{GVK: gvk, Served: others, RetryIn: recheckIn(k.missingSince)}
-		} else {
-			noMatch := meta.NoKindMatchError{GroupKind: gvk.GroupKind(), SearchedVersions: []string{gvk.Version}}
-			k.missing = &NotInstalledError{NoKindMatchError: noMatch, RetryIn: recheckIn(k.missingSince), Unproven: unproven}
-		}
-		missing = k.missing
-	})
-	return missing
+	return found, err
 }
 
 // otherVersions lists the versions besides gvk's in which the kind is served.
 func (c *Client) otherVersions(ctx context.Context, gvk schema.GroupVersionKind) ([]string, error) {
+	var versions []string
+	if c.cluster == nil {
+		mappings, _ := c.client.RESTMapper().RESTMappings(gvk.GroupKind())
+		for _, mapping := range mappings {
+			if version := mapping.GroupVersionKind.Version; version != gvk.Version {
+				versions = append(versions, version)
+			}
+		}
+		return versions, nil
+	}
 	group := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}
 	if gvk.Group != "" {
 		var err error
@@ -98,7 +116,6 @@ func (c *Client) otherVersions(ctx context.Context, gvk schema.GroupVersionKind)
 			return nil, err
 		}
 	}
-	var versions []string
 	for _, other := range group.Versions {
 		if other.Version == gvk.Version {
 			continue
@@ -107,28 +124,11 @@ func (c *Client) otherVersions(ctx context.Context, gvk schema.GroupVersionKind)
 		if err != nil {
 			return nil, err
 		}
-		if served.listed {
+		if served.kind {
 			versions = append(versions, other.Version)
 		}
 	}
 	return versions, nil
-}
-
-// crdWithholds reports whether the kind has a CRD that does not serve gvk's version.
-// A CRD that serves no version at all is missing from discovery.
-func (c *Client) crdWithholds(ctx context.Context, gvk schema.GroupVersionKind) (bool, error) {
-	resource, _ := meta.UnsafeGuessKindToResource(gvk)
-	if mapping := c.kinds.get(gvk).mapping; mapping != nil {
-		resource = mapping.Resource
-	}
-	type version struct {
-		Name   string
-		Served bool
-	}
-	type definition struct{ Spec struct{ Versions []version } }
-	crd, err := getDocument[definition](ctx, c, path.Join("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", resource.GroupResource().String()))
-	versions := crd.Spec.Versions
-	return len(versions) > 0 && !slices.Contains(versions, version{gvk.Version, true}), err
 }
 
 // getDocument returns the zero Document for a path that does not exist.
@@ -138,6 +138,8 @@ func getDocument[Document any](ctx context.Context, c *Client, location string) 
 	if err != nil {
 		return document, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
 	body, err := api.RESTClient().Get().AbsPath(location).SetHeader("Accept", "application/json").DoRaw(ctx)
 	switch {
 	case apierrors.IsNotFound(err):

@@ -31,8 +31,8 @@ type NotInstalledError struct {
 	meta.NoKindMatchError
 	// RetryIn is when to look again. It grows while the kind stays missing.
 	RetryIn time.Duration
-	// Unproven is set if the operator may not read CRDs. The kind's CRD may then
-	// still exist, with its objects, and merely serve no version.
+	// Unproven is set if only discovery says so, as when the operator may not read CRDs and
+	// APIServices. The kind may then still exist, with its objects.
 	Unproven bool
 }
 
@@ -60,6 +60,11 @@ func (e *NotServedError) Error() string {
 // been amiss, the less often it is looked at.
 func recheckIn(since time.Time) time.Duration {
 	return min(max(time.Since(since)/4, minRecheck), maxRecheck)
+}
+
+// notAtTheMoment has its cause as text, which would else read as the absence of an object or kind.
+func notAtTheMoment(gvk schema.GroupVersionKind, cause string) error {
+	return fmt.Errorf("the API server does not serve %s at the moment: %s", gvk.GroupKind(), cause)
 }
 
 func forbidden(gvk schema.GroupVersionKind, verbs string, cause error) error {

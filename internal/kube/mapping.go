@@ -2,16 +2,14 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
 
@@ -70,7 +68,7 @@ func (c *Client) mapping(ctx context.Context, gvk schema.GroupVersionKind) (*met
 		return nil, fmt.Errorf("the API server did not answer: %w", context.Cause(ctx))
 	case result := <-lookup:
 		if meta.IsNoMatchError(result.Err) {
-			return nil, c.whyMissing(ctx, gvk)
+			return nil, c.explainMissing(ctx, gvk, result.Err)
 		} else if result.Err != nil {
 			return nil, result.Err
 		}
@@ -85,7 +83,7 @@ func (c *Client) IsNamespaced(ctx context.Context, gvk schema.GroupVersionKind) 
 	if c.cluster == nil {
 		namespaced, err := apiutil.IsGVKNamespaced(gvk, c.client.RESTMapper())
 		if meta.IsNoMatchError(err) { // The fake client's mapper is empty unless the test supplies one.
-			return !builtInClusterKinds[gvk.Kind], nil
+			return !isBuiltIn(gvk.Group) || !slices.Contains(builtInClusterKinds, gvk.Kind), nil
 		}
 		return namespaced, err
 	}
@@ -101,32 +99,11 @@ func (c *Client) IsNamespaced(ctx context.Context, gvk schema.GroupVersionKind) 
 	return mapping.Scope.Name() == meta.RESTScopeNameNamespace, nil
 }
 
-var builtInClusterKinds = map[string]bool{
-	"APIService": true, "ClusterRole": true, "ClusterRoleBinding": true, "CSIDriver": true, "CustomResourceDefinition": true,
-	"IngressClass": true, "MutatingWebhookConfiguration": true, "Namespace": true, "Node": true, "PersistentVolume": true,
-	"PriorityClass": true, "RuntimeClass": true, "StorageClass": true, "ValidatingAdmissionPolicy": true,
-	"ValidatingAdmissionPolicyBinding": true, "ValidatingWebhookConfiguration": true,
-}
-
-// HasStatus reports whether the kind has a status subresource. obj is an object of
-// the kind that exists. Discovery needs no RBAC, unlike the subresource or the CRD.
-func (c *Client) HasStatus(ctx context.Context, gvk schema.GroupVersionKind, obj client.Object) (bool, error) {
-	if known := c.kinds.get(gvk).hasStatus; known != nil {
-		return *known, nil
-	}
-	if c.cluster == nil {
-		err := c.client.SubResource("status").Get(ctx, obj.DeepCopyObject().(client.Object), Blank(obj))
-		return !apierrors.IsNotFound(err), nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	served, err := c.discover(ctx, gvk)
-	if err != nil {
-		return false, err
-	}
-	if !served.listed {
-		return false, errors.New("the API server's discovery does not list " + gvk.GroupKind().String() + " yet")
-	}
-	c.kinds.update(gvk, func(k *knownKind) { k.hasStatus = &served.hasStatus })
-	return served.hasStatus, nil
+// builtInClusterKinds is kept here because apimachinery's testrestmapper takes IngressClass,
+// RuntimeClass, CSIDriver and the admission policies for namespaced.
+var builtInClusterKinds = []string{
+	"APIService", "CertificateSigningRequest", "ClusterRole", "ClusterRoleBinding", "CSIDriver", "CSINode", "CustomResourceDefinition",
+	"DeviceClass", "FlowSchema", "IngressClass", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding", "MutatingWebhookConfiguration",
+	"Namespace", "Node", "PersistentVolume", "PriorityClass", "PriorityLevelConfiguration", "RuntimeClass", "StorageClass",
+	"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "VolumeAttachment", "VolumeAttributesClass",
 }

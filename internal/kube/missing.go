@@ -1,0 +1,178 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Discovery alone cannot prove that a kind is not installed: an API server that is
+// starting, or whose aggregated API is down, leaves kinds out. This file asks the rest.
+
+var (
+	crdKind        = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
+	apiServiceKind = schema.GroupVersionKind{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService"}
+)
+
+// evidence is what is known of a kind that discovery does not list in the wanted version.
+type evidence struct {
+	builtIn, groupVersionListed, otherVersionListed bool
+	// crdServes is set if the kind's CRD serves the wanted version.
+	hasCRD, crdServes bool
+	// aggregated is set if the APIService of the group and version names another server.
+	hasAPIService, aggregated bool
+	// unread is set if the CRD or the APIService may not be read.
+	unread bool
+}
+
+type absence int
+
+const (
+	unavailable absence = iota
+	notServed
+	notInstalled
+	notInstalledUnproven
+)
+
+func (e evidence) absence() absence {
+	// The APIService of a custom group outlasts its last CRD for a moment.
+	groupVersionIsDue := e.aggregated || e.hasAPIService && e.builtIn
+	switch {
+	case e.crdServes, groupVersionIsDue && !e.groupVersionListed:
+		return unavailable
+	case e.hasCRD, e.otherVersionListed:
+		return notServed
+	case e.builtIn && e.groupVersionListed:
+		return notInstalled
+	case e.unread, e.aggregated:
+		return notInstalledUnproven
+	}
+	return notInstalled
+}
+
+// whyMissing explains a kind that discovery does not list. It never returns nil.
+func (c *Client) whyMissing(ctx context.Context, gvk schema.GroupVersionKind, listed discovered) error {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	others, err := c.otherVersions(ctx, gvk)
+	if err != nil {
+		return err
+	}
+	e := evidence{builtIn: isBuiltIn(gvk.Group), groupVersionListed: listed.groupVersion, otherVersionListed: len(others) > 0}
+	if !e.builtIn || !e.groupVersionListed {
+		var crdErr, serviceErr error
+		e.hasCRD, e.crdServes, crdErr = c.findCRD(ctx, gvk)
+		e.hasAPIService, e.aggregated, serviceErr = c.findAPIService(ctx, gvk)
+		for _, err := range []error{crdErr, serviceErr} {
+			if err != nil && !apierrors.IsForbidden(err) && c.cluster != nil {
+				return notAtTheMoment(gvk, err.Error())
+			}
+			e.unread = e.unread || err != nil
+		}
+	}
+	absence := e.absence()
+	if absence == unavailable {
+		return notAtTheMoment(gvk, "discovery lacks it, though its CRD or APIService exists")
+	}
+	var missing error
+	c.kinds.update(gvk, func(k *knownKind) {
+		if k.missingAt = time.Now(); k.missing == nil {
+			k.missingSince = k.missingAt
+		}
+		retryIn := recheckIn(k.missingSince)
+		if absence == notServed {
+			k.missing = &NotServedError{GVK: gvk, Served: others, RetryIn: retryIn}
+		} else {
+			noMatch := meta.NoKindMatchError{GroupKind: gvk.GroupKind(), SearchedVersions: []string{gvk.Version}}
+			k.missing = &NotInstalledError{NoKindMatchError: noMatch, RetryIn: retryIn, Unproven: absence == notInstalledUnproven}
+		}
+		missing = k.missing
+	})
+	return missing
+}
+
+// findCRD looks the kind's CRD up by its name. If that had to be guessed and is not found,
+// it goes through the CRDs of the group.
+func (c *Client) findCRD(ctx context.Context, gvk schema.GroupVersionKind) (exists, serves bool, err error) {
+	if mapping := c.kinds.get(gvk).mapping; mapping != nil {
+		return c.readCRD(ctx, mapping.Resource.GroupResource().String(), gvk)
+	}
+	guess, _ := meta.UnsafeGuessKindToResource(gvk)
+	if exists, serves, err = c.readCRD(ctx, guess.GroupResource().String(), gvk); exists || err != nil {
+		return exists, serves, err
+	}
+	var all metav1.PartialObjectMetadataList
+	all.SetGroupVersionKind(crdKind)
+	if err := c.reader.List(ctx, &all); err != nil {
+		return false, false, err
+	}
+	for i := range all.Items {
+		name := all.Items[i].Name
+		if _, group, _ := strings.Cut(name, "."); group != gvk.Group {
+			continue
+		}
+		if exists, serves, err = c.readCRD(ctx, name, gvk); exists || err != nil {
+			break
+		}
+	}
+	return exists, serves, err
+}
+
+func (c *Client) readCRD(ctx context.Context, name string, gvk schema.GroupVersionKind) (exists, serves bool, err error) {
+	type version struct {
+		Name   string `json:"name"`
+		Served bool   `json:"served"`
+	}
+	var spec struct {
+		Names    metav1.TypeMeta `json:"names"`
+		Versions []version       `json:"versions"`
+	}
+	if found, err := c.readSpec(ctx, crdKind, name, &spec); !found || spec.Names.Kind != gvk.Kind {
+		return false, false, err
+	}
+	return true, slices.Contains(spec.Versions, version{gvk.Version, true}), nil
+}
+
+func (c *Client) findAPIService(ctx context.Context, gvk schema.GroupVersionKind) (exists, aggregated bool, err error) {
+	var spec struct {
+		Service *struct{} `json:"service"`
+	}
+	exists, err = c.readSpec(ctx, apiServiceKind, gvk.Version+"."+gvk.Group, &spec)
+	return exists, spec.Service != nil, err
+}
+
+// readSpec reads kinds whose Go types are not linked here. spec is a pointer to a struct.
+func (c *Client) readSpec(ctx context.Context, gvk schema.GroupVersionKind, name string, spec any) (found bool, err error) {
+	var obj unstructured.Unstructured
+	obj.SetGroupVersionKind(gvk)
+	switch err := c.reader.Get(ctx, client.ObjectKey{Name: name}, &obj); {
+	case apierrors.IsNotFound(err) && !isMissingResource(err):
+		return false, nil
+	case err != nil:
+		return false, fmt.Errorf("reading %s %s: %w", gvk.Kind, name, err)
+	}
+	content, _ := obj.Object["spec"].(map[string]any)
+	err = runtime.DefaultUnstructuredConverter.FromUnstructured(content, spec)
+	return err == nil, err
+}
+
+// isBuiltIn reports whether Kubernetes itself serves a group. No CRD can have a group with no dot.
+func isBuiltIn(group string) bool {
+	name, isOfficial := strings.CutSuffix(group, ".k8s.io")
+	return !strings.Contains(group, ".") || isOfficial && slices.Contains(builtInGroups, name)
+}
+
+var builtInGroups = []string{
+	"admissionregistration", "apiextensions", "apiregistration", "authentication", "authorization", "certificates", "coordination",
+	"discovery", "events", "flowcontrol.apiserver", "networking", "node", "rbac.authorization", "resource", "scheduling", "storage",
+}
