@@ -2,8 +2,9 @@
 //
 // [Start] runs the operator in a namespace of its own. [Operator.Await] waits for
 // any subject, and [Operator.Settles] asserts that the operator has come to rest.
-// [KillAtEachWrite] repeats a scenario, and kills the operator at another write
-// each time. [Meet] turns a condition into a Gomega matcher.
+// [KillAtEachWrite] and [LagAtEachWrite] repeat a scenario, and kill the operator or
+// make its cache stale at another write each time. With [SameEndState] they need no
+// assertion. [Meet] turns a condition into a Gomega matcher.
 //
 // The package needs only a *rest.Config, so the server may come from
 // controller-runtime's envtest or from kubewait's test/envtest. It links no

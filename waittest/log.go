@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const keptLogLines = 100
@@ -40,8 +41,9 @@ func (l *logTail) String() string {
 // for reconciles, and its metrics are shared by parallel tests. But a controller
 // begins each reconcile by adding a reconcileID to its logger.
 type reconcileSink struct {
-	next     logr.Logger
-	activity *activity
+	next        logr.Logger
+	activity    *activity
+	controllers *controllers
 	// values has what the logger has been told of the controller and the request.
 	values map[string]string
 }
@@ -59,7 +61,7 @@ func (s *reconcileSink) Error(err error, message string, keysAndValues ...any) {
 }
 
 func (s *reconcileSink) WithName(name string) logr.LogSink {
-	return &reconcileSink{next: s.next.WithName(name), activity: s.activity, values: s.values}
+	return &reconcileSink{next: s.next.WithName(name), activity: s.activity, controllers: s.controllers, values: s.values}
 }
 
 func (s *reconcileSink) WithValues(keysAndValues ...any) logr.LogSink {
@@ -71,7 +73,8 @@ func (s *reconcileSink) WithValues(keysAndValues ...any) logr.LogSink {
 			values[key] = fmt.Sprint(keysAndValues[i+1])
 		case "reconcileID":
 			s.activity.noteReconcile(values["controller"], objectName(values["namespace"], values["name"]))
+			s.controllers.noteReconcile(values["controller"], types.NamespacedName{Namespace: values["namespace"], Name: values["name"]})
 		}
 	}
-	return &reconcileSink{next: s.next.WithValues(keysAndValues...), activity: s.activity, values: values}
+	return &reconcileSink{next: s.next.WithValues(keysAndValues...), activity: s.activity, controllers: s.controllers, values: values}
 }

@@ -71,9 +71,10 @@ func appWaitsForItsSecret(t testing.TB) {
 	op.Settles(time.Second)
 }
 
-func TestAppSurvivesAKillAtEachWrite(t *testing.T) {
+func TestAppSurvivesAKillAndALagAtEachWrite(t *testing.T) {
 	t.Parallel()
-	waittest.KillAtEachWrite(t, appWaitsForItsSecret, waittest.Parallel(4))
+	waittest.KillAtEachWrite(t, appWaitsForItsSecret, waittest.SameEndState(), waittest.Parallel(4))
+	waittest.LagAtEachWrite(t, appWaitsForItsSecret, waittest.SameEndState(), waittest.Parallel(4))
 }
 
 func TestAppTimesOutAfterTenMinutes(t *testing.T) {

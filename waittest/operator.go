@@ -60,7 +60,7 @@ type Operator struct {
 
 	t        testing.TB
 	config   Config
-	kill     *plannedKill // nil outside KillAtEachWrite
+	fault    *plannedFault // nil outside a sweep
 	activity activity
 	log      logTail
 
@@ -82,8 +82,9 @@ func Start(t testing.TB, config Config) *Operator {
 	}
 	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
 	o := &Operator{t: t, config: config}
-	if run, inSweep := t.(*scenarioRun); inSweep {
-		o.kill = run.kill
+	run, inSweep := t.(*scenarioRun)
+	if inSweep {
+		o.fault = run.fault
 	}
 
 	var err error
@@ -94,6 +95,9 @@ func Start(t testing.TB, config Config) *Operator {
 		t.Fatalf("waittest: creating a namespace: %v", err)
 	}
 	t.Cleanup(o.shutDown)
+	if inSweep {
+		run.addOperator(o)
+	}
 
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -16,6 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/kubewait/kubewait/internal/apirequest"
 )
 
 // process is one manager from its start to its end. It stands for an operator's process.
@@ -26,6 +28,10 @@ type process struct {
 	exited chan struct{}
 	// err is what the manager returned. Read it once exited is closed.
 	err error
+
+	watches apirequest.Watches
+	// controllers is filled only in a run of LagAtEachWrite.
+	controllers controllers
 }
 
 // startProcess returns once the manager has begun to start its controllers.
@@ -71,7 +77,7 @@ func (o *Operator) newManager(p *process) (manager.Manager, error) {
 	if o.config.Options != nil {
 		o.config.Options(&options)
 	}
-	options.Logger = logr.New(&reconcileSink{next: options.Logger, activity: &o.activity})
+	options.Logger = logr.New(&reconcileSink{next: options.Logger, activity: &o.activity, controllers: &p.controllers})
 	if options.BaseContext == nil {
 		options.BaseContext = func() context.Context { return logr.NewContext(context.Background(), options.Logger) }
 	}
@@ -86,6 +92,9 @@ func (o *Operator) newManager(p *process) (manager.Manager, error) {
 	mgr, err := manager.New(observed, options)
 	if err != nil {
 		return nil, fmt.Errorf("making the manager: %w", err)
+	}
+	if o.fault != nil && o.fault.kind == lag {
+		mgr = &tappedManager{Manager: mgr, controllers: &p.controllers}
 	}
 	if err := o.config.Setup(mgr); err != nil && !p.killed.Load() {
 		return nil, fmt.Errorf("Config.Setup: %w", err)

@@ -59,6 +59,10 @@ type activity struct {
 	mu            sync.Mutex
 	hasReconciled bool
 	quietSince    time.Time
+	// unchangedSince is quietSince, but reconciles that write nothing do not move it.
+	unchangedSince time.Time
+	// lagging is set while watches are held back, when quiet shows nothing.
+	lagging bool
 	// actions is keyed by a description, such as "patch apps/status shop/web".
 	actions map[string]*action
 }
@@ -81,7 +85,13 @@ func (a *activity) startCounting() {
 func (a *activity) noteStartUp() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.quietSince = time.Now()
+	a.quietSince, a.unchangedSince = time.Now(), time.Now()
+}
+
+func (a *activity) setLagging(lagging bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.lagging, a.quietSince, a.unchangedSince = lagging, time.Now(), time.Now()
 }
 
 func (a *activity) noteReconcile(controller, object string) {
@@ -94,6 +104,7 @@ func (a *activity) noteReconcile(controller, object string) {
 func (a *activity) noteWrite(request apirequest.Request, body []byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.unchangedSince = time.Now()
 	write := a.count(request.Action())
 	write.previous, write.latest, write.isSecret = write.latest, body, request.Resource == "secrets"
 }
@@ -115,10 +126,20 @@ func (a *activity) count(description string) *action {
 func (a *activity) quietFor() time.Duration {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !a.hasReconciled {
+	if !a.hasReconciled || a.lagging {
 		return 0
 	}
 	return time.Since(a.quietSince)
+}
+
+// unchangedFor is the time since the last write, start or lag.
+func (a *activity) unchangedFor() time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.lagging {
+		return 0
+	}
+	return time.Since(a.unchangedSince)
 }
 
 // report lists the actions, the most frequent first.

@@ -2,15 +2,12 @@ package waittest
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"testing"
-
-	"github.com/kubewait/kubewait/internal/apirequest"
 )
 
-// SweepOption adjusts [KillAtEachWrite].
+// SweepOption adjusts [KillAtEachWrite] and [LagAtEachWrite].
 type SweepOption func(*sweep)
 
 // Parallel lets n runs of the scenario go on at once. The default is 1. Use it when
@@ -18,9 +15,19 @@ type SweepOption func(*sweep)
 // effect only under a *testing.T.
 func Parallel(n int) SweepOption { return func(s *sweep) { s.parallel = n } }
 
-// Sample makes only n of the runs that kill the operator, spread evenly over its writes.
+// Sample makes only n of the runs that disturb the operator, spread evenly over its writes.
 // Use it for a quick test of a long scenario. Zero, the default, makes every run.
 func Sample(n int) SweepOption { return func(s *sweep) { s.sample = n } }
+
+// SameEndState fails a run that leaves other objects in [Operator.Namespace] than an
+// undisturbed run does. The failure names the write, the object and the field.
+//
+// The scenario is run undisturbed twice, and what differs between those two runs is
+// ignored, such as UIDs, generated names and random passwords. So are Events, times,
+// and what only counts writes: resourceVersion, generation and managedFields. The state
+// is read once the scenario has returned and the operator has stopped writing, and a
+// difference counts only if it stays for five seconds.
+func SameEndState() SweepOption { return func(s *sweep) { s.comparesEndState = true } }
 
 // KillAtEachWrite runs the scenario once undisturbed, and then twice for each write
 // that its operator makes. One run kills the operator before the server has that
@@ -37,8 +44,39 @@ func Sample(n int) SweepOption { return func(s *sweep) { s.sample = n } }
 // goroutines run on until they return, so pass the context to any outside system.
 func KillAtEachWrite(t testing.TB, scenario func(t testing.TB), opts ...SweepOption) {
 	t.Helper()
-	s := &sweep{t: t, scenario: scenario, parallel: 1}
+	newSweep(t, scenario, opts, killBefore, killAfter).run()
+}
+
+// LagAtEachWrite runs the scenario once undisturbed, and then once for each write that
+// its operator makes. From that write on, every watch that the operator has of the written
+// kind is held back, so that its caches show neither the write nor any later change.
+//
+// The operator's objects are then reconciled again, as any event or requeue could have
+// them be. A second after the next reconcile has begun, and after three at the latest,
+// the events are delivered in order. [Operator.Settles] waits for that. The scenario
+// and the end of the sweep are as for [KillAtEachWrite].
+func LagAtEachWrite(t testing.TB, scenario func(testing.TB), opts ...SweepOption) {
+	t.Helper()
+	newSweep(t, scenario, opts, lag).run()
+}
+
+type sweep struct {
+	t        testing.TB
+	scenario func(testing.TB)
+	// kinds has the faults to bring about at each write, each in a run of its own.
+	kinds            []faultKind
+	parallel         int
+	sample           int
+	comparesEndState bool
+}
+
+func newSweep(t testing.TB, scenario func(testing.TB), opts []SweepOption, kinds ...faultKind) *sweep {
+	t.Helper()
+	s := &sweep{t: t, scenario: scenario, kinds: kinds, parallel: 1}
 	for _, opt := range opts {
+		if opt == nil {
+			t.Fatal("waittest: an option is nil: leave it out")
+		}
 		opt(s)
 	}
 	if scenario == nil {
@@ -50,175 +88,105 @@ func KillAtEachWrite(t testing.TB, scenario func(t testing.TB), opts ...SweepOpt
 	if s.sample < 0 {
 		t.Fatalf("waittest: Sample is %d: pass 1 or more, or 0 for every run", s.sample)
 	}
+	return s
+}
 
-	undisturbed := &plannedKill{}
-	s.runScenario(t, undisturbed)
-	if t.Failed() {
+func (s *sweep) run() {
+	s.t.Helper()
+	writes, firstState := s.runUndisturbed()
+	if s.t.Failed() {
 		return
 	}
-	writes, _ := undisturbed.result()
 	if writes == 0 {
-		t.Fatal("waittest: the scenario's operator made no write: call waittest.Start with the scenario's own t, and wait for the operator's work")
+		s.t.Fatal("waittest: the scenario's operator made no write: call waittest.Start with the scenario's own t, and wait for the operator's work")
+	}
+	check := func(*scenarioRun) {}
+	if s.comparesEndState {
+		_, secondState := s.runUndisturbed()
+		check = baseline{firstState, secondState}.check
 	}
 	if s.sample > 0 {
-		s.runEach(spread(killsAt(1, writes), s.sample))
+		s.runEach(spread(s.faultsAt(1, writes), s.sample), check)
 		return
 	}
 	// A run can make more writes than the first did, so go on until one falls short.
 	for first, last := 1, writes; ; first, last = last+1, last+1 {
-		if reachedLast := s.killAt(first, last); !reachedLast || t.Failed() {
+		faults := s.faultsAt(first, last)
+		s.runEach(faults, check)
+		reachedLast := slices.ContainsFunc(faults, func(fault *plannedFault) bool { return fault.writesSeen() >= last })
+		if !reachedLast || s.t.Failed() {
 			return
 		}
 	}
 }
 
-type sweep struct {
-	t        testing.TB
-	scenario func(testing.TB)
-	parallel int
-	sample   int
-}
-
-// killAt makes the runs for a range of writes, and reports whether some run got as
-// far as the last of them.
-func (s *sweep) killAt(first, last int) (reachedLast bool) {
-	kills := killsAt(first, last)
-	s.runEach(kills)
-	return slices.ContainsFunc(kills, func(kill *plannedKill) bool {
-		writes, _ := kill.result()
-		return writes >= last
+// runUndisturbed returns no state unless the sweep compares it.
+func (s *sweep) runUndisturbed() (writes int, state endState) {
+	none := &plannedFault{}
+	s.runScenario(s.t, none, func(run *scenarioRun) {
+		if s.comparesEndState {
+			state = readSteadyState(run)
+		}
 	})
+	return none.writesSeen(), state
 }
 
-func killsAt(first, last int) []*plannedKill {
-	var kills []*plannedKill
+func (s *sweep) faultsAt(first, last int) []*plannedFault {
+	var faults []*plannedFault
 	for write := first; write <= last; write++ {
-		kills = append(kills, &plannedKill{write: write}, &plannedKill{write: write, afterWrite: true})
+		for _, kind := range s.kinds {
+			faults = append(faults, &plannedFault{kind: kind, write: write})
+		}
 	}
-	return kills
+	return faults
 }
 
-// spread cuts the kills into n stretches, and picks the middle one of each.
-func spread(kills []*plannedKill, n int) []*plannedKill {
-	picked := make([]*plannedKill, min(n, len(kills)))
+// spread cuts the faults into n stretches, and picks the middle one of each.
+func spread(faults []*plannedFault, n int) []*plannedFault {
+	picked := make([]*plannedFault, min(n, len(faults)))
 	for i := range picked {
-		picked[i] = kills[(2*i+1)*len(kills)/(2*len(picked))]
+		picked[i] = faults[(2*i+1)*len(faults)/(2*len(picked))]
 	}
 	return picked
 }
 
-// runEach runs the scenario for each kill, and starts no more after a failure.
-func (s *sweep) runEach(kills []*plannedKill) {
+// runEach runs the scenario for each fault, and starts no more after a failure.
+func (s *sweep) runEach(faults []*plannedFault, check func(*scenarioRun)) {
 	var running sync.WaitGroup
 	slots := make(chan struct{}, s.parallel)
 	parent, hasSubtests := s.t.(*testing.T)
-	for _, kill := range kills {
+	for _, fault := range faults {
 		slots <- struct{}{}
 		if s.t.Failed() {
 			break
 		}
 		if !hasSubtests {
-			s.runScenario(s.t, kill)
+			s.runScenario(s.t, fault, check)
 			<-slots
 			continue
 		}
 		running.Go(func() {
 			defer func() { <-slots }()
-			parent.Run(kill.String(), func(t *testing.T) { s.runScenario(t, kill) })
+			parent.Run(fault.String(), func(t *testing.T) { s.runScenario(t, fault, check) })
 		})
 	}
 	running.Wait()
 }
 
-func (s *sweep) runScenario(t testing.TB, kill *plannedKill) {
+// runScenario calls atEnd after a scenario that has passed, while its operators still run.
+func (s *sweep) runScenario(t testing.TB, fault *plannedFault, atEnd func(*scenarioRun)) {
 	ctx, cancel := context.WithCancel(context.Background())
-	run := &scenarioRun{TB: t, ctx: ctx, kill: kill}
+	run := &scenarioRun{TB: t, ctx: ctx, fault: fault}
 	defer func() {
-		if _, killedAt := kill.result(); killedAt != "" {
-			t.Logf("waittest: the operator was killed %v: %s", kill, killedAt)
+		if happened := fault.whatHappened(); happened != "" {
+			t.Logf("waittest: %s", happened)
 		}
 	}()
 	defer run.cleanUp()
 	defer cancel()
-	defer kill.disarm()
+	defer fault.disarm()
 	s.scenario(run)
-}
-
-// scenarioRun is the testing.TB of one run. It tells [Start] where to kill, and
-// cleans up when the run ends, also where there are no subtests.
-type scenarioRun struct {
-	testing.TB
-	ctx  context.Context
-	kill *plannedKill
-
-	mu       sync.Mutex
-	cleanups []func()
-}
-
-func (r *scenarioRun) Context() context.Context { return r.ctx }
-
-func (r *scenarioRun) Cleanup(f func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.cleanups = append(r.cleanups, f)
-}
-
-// cleanUp runs every function, the last first, even if one of them ends the test.
-func (r *scenarioRun) cleanUp() {
-	r.mu.Lock()
-	cleanups := r.cleanups
-	r.cleanups = nil
-	r.mu.Unlock()
-	if len(cleanups) > 0 {
-		defer r.cleanUp() // for those that these add
+	if !t.Failed() {
+		atEnd(run)
 	}
-	for _, f := range cleanups {
-		defer f()
-	}
-}
-
-// plannedKill counts the writes of one run, and picks the one to kill at.
-type plannedKill struct {
-	// write counts from 1. Zero kills at none.
-	write      int
-	afterWrite bool
-
-	mu       sync.Mutex
-	writes   int
-	killedAt string
-	disarmed bool
-}
-
-func (k *plannedKill) String() string {
-	if k.afterWrite {
-		return fmt.Sprint("after write ", k.write)
-	}
-	return fmt.Sprint("before write ", k.write)
-}
-
-// isDueAt counts a write, and reports whether it is the one.
-func (k *plannedKill) isDueAt(request apirequest.Request) bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.disarmed || request.Resource == "events" {
-		return false
-	}
-	k.writes++
-	if k.writes == k.write {
-		k.killedAt = request.Action()
-	}
-	return k.writes == k.write
-}
-
-// disarm ends the count with the scenario, since nothing would check a later kill.
-func (k *plannedKill) disarm() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.disarmed = true
-}
-
-func (k *plannedKill) result() (writes int, killedAt string) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.writes, k.killedAt
 }

@@ -11,7 +11,7 @@ import (
 
 var errKilled = errors.New("waittest: the operator was killed")
 
-// transport carries the requests of one process. It notes its writes, and kills it
+// transport carries the requests of one process. It notes its writes, and disturbs it
 // at the one that a sweep has chosen.
 type transport struct {
 	next     http.RoundTripper
@@ -31,7 +31,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	request := apirequest.Parse(req)
 	if request.Verb == "watch" {
-		t.operator.activity.noteStartUp()
+		return t.watch(req, request)
 	}
 	isRenewal := request.Resource == "leases" && t.electionID != "" && request.Name == t.electionID
 	if !request.IsWrite() || isRenewal {
@@ -39,18 +39,32 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	t.operator.activity.noteWrite(request, body)
 
-	kill := t.operator.kill
-	if kill == nil || !kill.isDueAt(request) {
+	fault := t.operator.fault
+	if fault == nil || !fault.isDueAt(request) {
 		return t.next.RoundTrip(req)
 	}
-	if kill.afterWrite {
+	switch fault.kind {
+	case lag:
+		t.operator.beginLag(t.process, request)
+		return t.next.RoundTrip(req)
+	case killAfter:
 		if resp, err := t.next.RoundTrip(req); err == nil {
 			_ = resp.Body.Close()
 		}
+	case killBefore:
 	}
 	t.process.kill()
 	go t.operator.restartAfterKill(t.process)
 	return nil, errKilled
+}
+
+func (t *transport) watch(req *http.Request, request apirequest.Request) (*http.Response, error) {
+	t.operator.activity.noteStartUp()
+	resp, err := t.next.RoundTrip(req)
+	if err == nil && resp.StatusCode == http.StatusOK {
+		resp.Body = t.process.watches.Wrap(req.Context(), request, resp.Body)
+	}
+	return resp, err
 }
 
 // WrappedRoundTripper lets client-go reach the connections underneath.

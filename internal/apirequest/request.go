@@ -1,4 +1,5 @@
-// Package apirequest says what an HTTP request to the API server asks for.
+// Package apirequest says what an HTTP request to the API server asks for, and
+// holds back the events of watches. waittest and the test bed share it.
 package apirequest
 
 import (

@@ -21,8 +21,7 @@ type Recorder struct {
 	mu       sync.Mutex
 	requests []*Request
 	hooks    []*hook
-	holds    []*hold
-	streams  map[*stream]struct{}
+	watches  apirequest.Watches
 	// sent has the requests that have gone to the server, until they return.
 	sent map[*Request]struct{}
 }
@@ -111,6 +110,14 @@ func (r *Recorder) Intercept(m Match, fault Fault) (remove func()) {
 	}
 }
 
+// HoldWatches keeps the events of matching watches, present and future, from
+// the client until release is called, so that its cache lags. None is lost.
+func (r *Recorder) HoldWatches(m Match) (release func()) { return r.watches.Hold(m.matches) }
+
+// CutWatches breaks the matching watches that are open, discarding events that
+// are held, and returns their number. Clients reconnect by themselves.
+func (r *Recorder) CutWatches(m Match) int { return r.watches.Cut(m.matches) }
+
 type transport struct {
 	recorder *Recorder
 	next     http.RoundTripper
@@ -144,7 +151,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if parsed.Verb == "watch" && resp.StatusCode == http.StatusOK {
-		resp.Body = r.newStream(req.Context(), parsed, resp.Body)
+		resp.Body = r.watches.Wrap(req.Context(), parsed, resp.Body)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -1,0 +1,73 @@
+package waittest
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// stateOfRun reads objects that are separated by |. Each $ stands for a text that only this run has.
+func stateOfRun(t *testing.T, run, objects string) endState {
+	var parsed []unstructured.Unstructured
+	for text := range strings.SplitSeq(strings.ReplaceAll(objects, "$", run), "|") {
+		obj := unstructured.Unstructured{}
+		require.NoError(t, yaml.Unmarshal([]byte("# YAML\n{apiVersion: v1, "+text+"}"), &obj.Object))
+		parsed = append(parsed, obj)
+	}
+	return stateOf([]string{"ns-" + run}, parsed)
+}
+
+func TestWhatCountsAsAnotherEndState(t *testing.T) {
+	const (
+		app     = "kind: App, metadata: {name: shop, uid: u-$}"
+		child   = "kind: Pod, metadata: {name: web-$, generateName: web-}"
+		another = "kind: Pod, metadata: {name: web-x$, generateName: web-}"
+	)
+	for name, c := range map[string]struct{ undisturbed, disturbed, want string }{
+		"a random value":  {app + ", spec: {key: k$}", app + ", spec: {key: k$}", ""},
+		"a random key":    {app + ", spec: {k$: a}", app + ", spec: {k$: a}", ""},
+		"a random name":   {"kind: Pod, metadata: {name: p$}", "kind: Pod, metadata: {name: p$}", ""},
+		"generated names": {child + "|" + another, another + "|" + child, ""},
+		"times and attempts": {
+			app + ", status: {m: '[since=2026-01-01T00:00:00Z attempt=2]'}",
+			app + ", status: {m: '[since=2026-01-01T00:00:07Z attempt=3]'}", ""},
+		"the order of conditions": {
+			app + ", status: {conditions: [{type: A, status: x}, {type: B, status: z}]}",
+			app + ", status: {conditions: [{type: B, status: z}, {type: A, status: x}]}", ""},
+		"more writes": {
+			"kind: App, metadata: {name: a, generation: 1}, status: {observedGeneration: 1}",
+			"kind: App, metadata: {name: a, generation: 3}, status: {observedGeneration: 3}", ""},
+		"alike objects in another order": {
+			child + ", spec: {a: $, role: x}|" + another + ", spec: {a: z$, role: z}",
+			child + ", spec: {a: $, role: z}|" + another + ", spec: {a: z$, role: x}", ""},
+
+		"a value":          {app + ", spec: {size: 1}", app + ", spec: {size: 2}", "App shop: .spec.size is 2, and 1 when undisturbed"},
+		"a lost field":     {app + ", spec: {size: 1}", app, "App shop: .spec.size is unset, and 1 when undisturbed"},
+		"a new field":      {app, app + ", spec: {l: [a]}", `App shop: .spec.l[0] is "a", and unset when undisturbed`},
+		"a lost random ID": {app + ", status: {id: i$}", app, `App shop: .status.id is unset, and "ione" when undisturbed`},
+		"a lost object":    {app + "|" + child, app, "Pod web-*: it is missing"},
+		"a new object":     {app, app + "|kind: Pod, metadata: {name: p}", "Pod p: the number of objects is 1, and 0 when undisturbed"},
+		"a duplicate":      {child, child + "|" + another, "Pod web-*: the number of objects is 2, and 1 when undisturbed"},
+		"a duplicate with a random name": {
+			"kind: Pod, metadata: {name: p$}", "kind: Pod, metadata: {name: p$}|kind: Pod, metadata: {name: q$}",
+			"Pod (its name varies): the number of objects is 2, and 1 when undisturbed"},
+		"a reference that leads nowhere": {
+			app + ", status: {pod: web-$}|" + child, app + ", status: {pod: web-gone}|" + child,
+			`App shop: .status.pod is "web-gone", and "web-*" when undisturbed`},
+		"a status that is behind": {
+			"kind: App, metadata: {name: a, generation: 2}, status: {observedGeneration: 2}",
+			"kind: App, metadata: {name: a, generation: 2}, status: {observedGeneration: 1}",
+			"App a: .status.observedGeneration is 1, and <current> when undisturbed"},
+		"a Secret, whose values stay hidden": {
+			"kind: Secret, metadata: {name: s}, data: {k: a}", "kind: Secret, metadata: {name: s}, data: {k: b}", "Secret s: .data.k differs"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			expected := baseline{stateOfRun(t, "one", c.undisturbed), stateOfRun(t, "two", c.undisturbed)}
+			assert.Equal(t, c.want, strings.Join(expected.differences(stateOfRun(t, "three", c.disturbed)), "\n"))
+		})
+	}
+}
