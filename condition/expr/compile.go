@@ -19,8 +19,7 @@ import (
 const (
 	maxLength  = 4096
 	maxNesting = 32
-	// costLimit is in CEL's units, about one for each operation. cel-go's
-	// accounting slows down as a loop grows, so it is below Kubernetes' million.
+	// costLimit is in the units of cost.go. It keeps an evaluation short enough for an event handler.
 	costLimit = 100_000
 )
 
@@ -29,11 +28,9 @@ const (
 //
 // The verdict is Unknown if the expression reads a field that is not there,
 // which the message names, or a status that is for an older generation. It is
-// Failed if the evaluation exceeds 100,000 units of CEL cost or gives no
-// boolean. An expression may be 4096 bytes long and nest 32 deep.
-//
-// Cost is counted after each operation, and a single one can build a very large
-// string. For text from users you do not trust, use [condition.Parse].
+// Failed if the evaluation gives no boolean, or would exceed 100,000 units of cost.
+// A unit is one operation, 10 bytes of new text or 100 bytes read, and each operation
+// is charged before it runs. An expression may be 4096 bytes long and nest 32 deep.
 func Compile(cel string) (condition.Condition, error) {
 	ready, err := compile(cel)
 	if err != nil {
@@ -76,7 +73,8 @@ type program struct {
 	// reads holds the top-level fields of self that it uses; "" stands for all.
 	reads map[string]bool
 	// paths holds the text of field selections, by the id of their node.
-	paths map[int64]string
+	paths       map[int64]string
+	checkpoints *checkpoints
 }
 
 func compile(source string) (*program, error) {
@@ -101,9 +99,6 @@ func compile(source string) (*program, error) {
 		return nil, fmt.Errorf("the CEL expression gives %s: compare it with something, so that it gives bool", t)
 	}
 	p := &program{source: source, reads: map[string]bool{}, paths: map[int64]string{}}
-	if p.Program, err = env.Program(checked, cel.CostTracking(textCost{}), cel.CostLimit(costLimit)); err != nil {
-		return nil, fmt.Errorf("compiling CEL: %w", err)
-	}
 	for _, node := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.AllMatcher()) {
 		if node.Kind() == ast.IdentKind && node.AsIdent() == "self" {
 			parent, _ := node.Parent()
@@ -111,6 +106,10 @@ func compile(source string) (*program, error) {
 		} else if path := pathOf(node); path != "" {
 			p.paths[node.ID()] = path
 		}
+	}
+	p.checkpoints = addCheckpoints(checked.NativeRep())
+	if p.Program, err = env.Program(checked, cel.CustomDecorator(p.checkpoints.plan)); err != nil {
+		return nil, fmt.Errorf("compiling CEL: %w", err)
 	}
 	return p, nil
 }

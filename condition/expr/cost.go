@@ -1,43 +1,207 @@
 package expr
 
 import (
+	"regexp"
+	"regexp/syntax"
+	"strconv"
+	"strings"
+
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 )
 
-// bytesPerUnit is CEL's own rate for going through text.
-const bytesPerUnit = 10
+// A unit of cost is one call, or this much work on values.
+const (
+	builtPerUnit    = 10   // bytes of new text
+	readPerUnit     = 100  // bytes that are read, or held in a list or map
+	comparedPerUnit = 1000 // pairs of bytes in a search
+	// itemBytes is what an item of a list or map counts for, beside its text.
+	itemBytes = 10
+)
 
-// textCost charges by size the calls that CEL would count as one unit, however
-// much text they build. CEL sizes + only when it knows the operands' types, and it
-// knows none of an object's fields. cel-go v0.26 does not size the string extensions.
-type textCost struct{}
+// costFunc returns what an operation will cost at most, from its operands. They may
+// be of any type, and errors. A float cannot overflow.
+type costFunc func(operands []ref.Val) float64
 
-func (textCost) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {
+func costOf(function string) costFunc {
+	work := textRead
 	switch function {
 	case operators.Add:
-		if result.Type() == types.ListType { // lists are joined without a copy
-			return nil
-		}
-		return new(1 + sizeOf(result)/bytesPerUnit)
-	case "charAt", "format", "indexOf", "join", "lastIndexOf", "lowerAscii", "replace", "reverse", "split", "substring", "trim", "upperAscii":
-		size := sizeOf(result)
-		for _, arg := range args {
-			size += sizeOf(arg)
-		}
-		return new(1 + size/bytesPerUnit)
+		work = costOfAdding
+	case operators.Equals, operators.NotEquals:
+		work = costOfComparing
+	case operators.In:
+		work = costOfFinding
+	case "unwrapOpt", "optional.unwrap":
+		work = costOfHolding
+	case "bytes", "string", "charAt", "lowerAscii", "reverse", "strings.quote", "substring", "trim", "upperAscii":
+		work = textBuilt
+	case "indexOf", "lastIndexOf":
+		work = costOfSearching
+	case "format":
+		work = costOfFormatting
+	case "join":
+		work = costOfJoining
+	case "matches":
+		work = costOfMatching
+	case "replace":
+		work = costOfReplacing
+	case "split":
+		work = costOfSplitting
 	}
-	return nil
+	return func(operands []ref.Val) float64 { return 1 + work(operands) }
 }
 
-// sizeOf returns the length of a text, list or map, and 0 for any other value.
-func sizeOf(value ref.Val) uint64 {
-	sized, ok := value.(traits.Sizer)
-	if !ok {
-		return 0
+func textRead(operands []ref.Val) float64  { return lengthOf(operands...) / readPerUnit }
+func textBuilt(operands []ref.Val) float64 { return lengthOf(operands...) / builtPerUnit }
+
+// costOfHolding is for putting values in a list or map. That copies nothing, but it is
+// charged by their whole size, so that no value grows past what can be compared or printed.
+func costOfHolding(operands []ref.Val) float64 { return sizeOf(operands...) / readPerUnit }
+
+func costOfAdding(operands []ref.Val) float64 {
+	switch {
+	case isAccumulator(operands[0]):
+		return 0 // The item was charged when it was put in brackets.
+	case isCollection(operands[0]), isCollection(operands[1]):
+		return costOfHolding(operands)
 	}
-	size, _ := sized.Size().(types.Int)
-	return uint64(max(size, 0))
+	return textBuilt(operands)
+}
+
+func costOfComparing(operands []ref.Val) float64 {
+	if isCollection(operands[0]) && isCollection(operands[1]) {
+		return costOfHolding(operands)
+	}
+	return min(lengthOf(operands[0]), lengthOf(operands[1])) / readPerUnit
+}
+
+func costOfFinding(operands []ref.Val) float64 {
+	if operands[1].Type() == types.MapType {
+		return costOfHolding(operands[:1])
+	}
+	return costOfHolding(operands)
+}
+
+func costOfSearching(operands []ref.Val) float64 {
+	return textBuilt(operands) + lengthOf(operands[0])*lengthOf(operands[1])/comparedPerUnit
+}
+
+func costOfJoining(operands []ref.Val) float64 {
+	var items types.Int
+	if list, isList := operands[0].(traits.Lister); isList {
+		items, _ = list.Size().(types.Int)
+	}
+	return (sizeOf(operands[0]) + float64(items)*lengthOf(operands[1:]...)) / builtPerUnit
+}
+
+func costOfReplacing(operands []ref.Val) float64 {
+	return textBuilt(operands) + occurrences(operands, 3)*lengthOf(operands[2])/builtPerUnit
+}
+
+func costOfSplitting(operands []ref.Val) float64 {
+	return textBuilt(operands) + occurrences(operands, 2)/builtPerUnit
+}
+
+// occurrences counts the second operand in the first, up to the number that the operand
+// at limitAt may give.
+func occurrences(operands []ref.Val, limitAt int) float64 {
+	count := float64(strings.Count(textOf(operands[0]), textOf(operands[1])))
+	if limitAt < len(operands) {
+		if limit, isInt := operands[limitAt].(types.Int); isInt && limit >= 0 {
+			return min(count, float64(limit))
+		}
+	}
+	return count
+}
+
+var precision = regexp.MustCompile(`%\.(\d+)`)
+
+func costOfFormatting(operands []ref.Val) float64 {
+	size := sizeOf(operands...)
+	for _, match := range precision.FindAllStringSubmatch(textOf(operands[0]), -1) {
+		digits, _ := strconv.ParseFloat(match[1], 64) // Too long a number gives infinity.
+		size += digits
+	}
+	return size / builtPerUnit
+}
+
+// wideRange finds the end of a range beyond ASCII. Where case is ignored, the parser goes
+// through every character of it.
+var wideRange = regexp.MustCompile(`-(\\x\{|[^\x00-\x7f])`)
+
+// costOfMatching has CEL's own rate, a unit for four bytes of pattern on ten of text. It
+// adds what that misses: a short pattern can be slow to parse, and can repeat itself.
+func costOfMatching(operands []ref.Val) float64 {
+	const wideRangeCost, stepsPerPatternByte = 1000, 10
+	pattern := textOf(operands[1])
+	parsing := float64(len(pattern))
+	if strings.Contains(pattern, "(?") {
+		parsing += wideRangeCost * float64(len(wideRange.FindAllStringIndex(pattern, costLimit/wideRangeCost)))
+	}
+	if parsing >= costLimit {
+		return parsing
+	}
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		return parsing
+	}
+	steps := stepsOf(parsed)
+	width := max(float64(len(pattern)), steps/stepsPerPatternByte)
+	return parsing - float64(len(pattern)) + (steps+width*(1+lengthOf(operands[0])/builtPerUnit))/4
+}
+
+// stepsOf estimates the length of a compiled pattern.
+func stepsOf(pattern *syntax.Regexp) float64 {
+	steps := 1 + float64(len(pattern.Rune))/2
+	for _, part := range pattern.Sub {
+		steps += stepsOf(part)
+	}
+	return steps * float64(max(1, pattern.Min, pattern.Max))
+}
+
+func textOf(value ref.Val) string {
+	text, _ := value.(types.String)
+	return string(text)
+}
+
+// lengthOf returns the bytes in those of the values that are text.
+func lengthOf(values ...ref.Val) (length float64) {
+	for _, value := range values {
+		raw, _ := value.(types.Bytes)
+		length += float64(len(raw) + len(textOf(value)))
+	}
+	return length
+}
+
+// isCollection reports a value that holds others.
+func isCollection(value ref.Val) bool {
+	return value.Type() == types.ListType || value.Type() == types.MapType || value.Type() == types.OptionalType
+}
+
+// sizeOf returns the bytes in the values, at any depth.
+func sizeOf(values ...ref.Val) (size float64) {
+	for _, value := range values {
+		switch value := value.(type) {
+		case *types.Optional:
+			if value.HasValue() {
+				size += sizeOf(value.GetValue())
+			}
+		case traits.Mapper:
+			for keys := value.Iterator(); keys.HasNext() == types.True; {
+				key := keys.Next()
+				member, _ := value.Find(key)
+				size += itemBytes + sizeOf(key, member)
+			}
+		case traits.Lister:
+			for items := value.Iterator(); items.HasNext() == types.True; {
+				size += itemBytes + sizeOf(items.Next())
+			}
+		default:
+			size += lengthOf(value)
+		}
+	}
+	return size
 }

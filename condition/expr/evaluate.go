@@ -93,7 +93,7 @@ func (p *program) run(o *view.Object, content map[string]any) condition.Verdict 
 	if o.Sensitive() {
 		name = "the expression"
 	}
-	result, _, err := p.Eval(map[string]any{"self": content})
+	result, _, err := p.Eval(map[string]any{"self": content, meterVariable: p.checkpoints.newMeter()})
 	var cancelled interpreter.EvalCancelledError
 	switch {
 	case errors.As(err, &cancelled):
