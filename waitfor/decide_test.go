@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -81,7 +82,7 @@ func TestAStoredStateThatCannotBeRightIsNotTrusted(t *testing.T) {
 			r := newRig(t)
 			r.store(metav1.Condition{Type: "A", Status: "False", Reason: "Waiting", ObservedGeneration: 1, Message: "dial: Pending " + stored})
 			out := r.until(waitfor.Wait{Name: "A", For: fixed(condition.Pending), Mode: every(10 * time.Second), Timeout: time.Hour})
-			assert.Equal(t, "dial: Pending "+want, r.stored("A").Message, stored)
+			assert.Equal(t, "dial: Pending "+want, strings.Replace(r.stored("A").Message, " generation=1", "", 1), stored)
 			assert.False(t, out.Proceed(), stored)
 		})
 	}

@@ -1,6 +1,7 @@
 package waitfor_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"testing"
@@ -38,17 +39,7 @@ func golden(t *testing.T, version string) (conditions []metav1.Condition) {
 	return conditions
 }
 
-func TestConditionsAreWrittenInTheStoredFormat(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
-		r.until(goldenWaits()...)
-		time.Sleep(time.Minute)
-		r.until(goldenWaits()...)
-		assert.Equal(t, golden(t, "v1"), r.owner().Status.Conditions)
-	})
-}
-
-func TestTheStoredFormatIsReadWhole(t *testing.T) {
+func TestFormat1IsReadWhole(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		for _, c := range golden(t, "v1") {
@@ -76,22 +67,8 @@ func goldenWaitsV2() []waitfor.Wait {
 	}
 }
 
-func TestConditionsAreWrittenInFormat2(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pausedBySpec)
-		r.until(goldenWaitsV2()...)
-		time.Sleep(time.Minute)
-		r.until(goldenWaitsV2()...)
-		assert.Equal(t, golden(t, "v2"), r.owner().Status.Conditions)
-
-		r.suspend(true)
-		r.until(goldenWaitsV2()...)
-		assert.Equal(t, golden(t, "v2-paused"), r.owner().Status.Conditions)
-	})
-}
-
-func TestFormat2IsReadWhole(t *testing.T) {
-	for version, pause := range map[string]time.Duration{"v2": 0, "v2-paused": time.Minute} {
+func TestFormats2And3AreReadWhole(t *testing.T) {
+	for version, pause := range map[string]time.Duration{"v2": 0, "v2-paused": time.Minute, "v3": 0, "v3-paused": time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, pausedBySpec)
 			for _, c := range golden(t, version) {
@@ -111,4 +88,59 @@ func TestFormat2IsReadWhole(t *testing.T) {
 			assert.Equal(t, pause > 0, r.writes > 0, "only the end of a pause is written")
 		})
 	}
+}
+
+var overQuota = condition.Verdict{State: condition.Pending, Reason: "Over [quota]", Message: "3 of 5"}
+
+// goldenWaitsV3 are the waits of testdata/conditions-v3.yaml and testdata/annotation-v3.json.
+func goldenWaitsV3() []waitfor.Wait {
+	quota := waitfor.Probe("quota", func(context.Context) (condition.Verdict, error) { return overQuota, nil })
+	created := time.Date(1999, 12, 31, 23, 30, 0, 0, time.UTC)
+	return append(append(goldenWaits(), goldenWaitsV2()...),
+		waitfor.Wait{Name: "SinceCreation", For: quota, Mode: every(time.Hour), Timeout: time.Hour, Since: created})
+}
+
+func (r *rig) runForAMinute(waits []waitfor.Wait) {
+	r.until(waits...)
+	time.Sleep(time.Minute)
+	r.until(waits...)
+}
+
+func TestConditionsAreWrittenInFormat3(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.runForAMinute(goldenWaitsV3())
+		assert.Equal(t, golden(t, "v3"), r.owner().Status.Conditions)
+	})
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, pausedBySpec)
+		r.runForAMinute(goldenWaitsV2())
+		r.suspend(true)
+		r.until(goldenWaitsV2()...)
+		assert.Equal(t, golden(t, "v3-paused"), r.owner().Status.Conditions)
+	})
+}
+
+func TestTheAnnotationIsWrittenAndReadInFormat3(t *testing.T) {
+	want, err := os.ReadFile("testdata/annotation-v3.json")
+	require.NoError(t, err)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, inAnnotation)
+		r.runForAMinute(goldenWaitsV3())
+		assert.JSONEq(t, string(want), r.owner().Annotations[stateAnnotation])
+	})
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, inAnnotation)
+		owner := r.owner()
+		owner.Annotations = map[string]string{stateAnnotation: string(want)}
+		require.NoError(t, r.client.Update(t.Context(), owner))
+		time.Sleep(time.Minute)
+		waits := goldenWaitsV3()
+		out := r.until(waits[len(waits)-1])
+		assert.Equal(t, 29*time.Minute, r.requeue(out))
+		verdict, _ := out.Verdict("SinceCreation")
+		assert.Equal(t, overQuota, verdict)
+		r.until(waits...)
+		assert.Equal(t, owner.ResourceVersion, r.owner().ResourceVersion, "nothing had to be rewritten")
+	})
 }

@@ -23,9 +23,12 @@ const (
 	// StoreCaller only edits the owner's conditions in memory. Save them yourself,
 	// whatever the outcome.
 	StoreCaller
-	// StoreMemory leaves the owner alone, so it serves kinds without conditions.
-	// Deadlines and attempts start afresh when the operator does.
+	// StoreMemory leaves the owner alone. Deadlines and attempts start afresh when the operator does.
 	StoreMemory
+	// StoreAnnotation keeps the state of all waits in one annotation of the owner, which may be
+	// of any kind. It needs the patch verb. Waits write no condition: use [Outcome.Verdict] to
+	// write your own. Whoever may edit the owner can change it, so it must not hold an approval.
+	StoreAnnotation
 )
 
 // Option adjusts a Waiter.
@@ -43,7 +46,7 @@ func (s *settings) require(ok bool, mistake string) {
 func WithStore(s Store) Option {
 	return func(o *settings) {
 		o.Store = status.Target(s)
-		o.require(s >= StoreStatus && s <= StoreMemory, fmt.Sprintf("WithStore got %d: pass StoreStatus, StoreCaller or StoreMemory", s))
+		o.require(s >= StoreStatus && s <= StoreAnnotation, fmt.Sprintf("WithStore got %d: pass StoreStatus, StoreAnnotation, StoreCaller or StoreMemory", s))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/engine"
 )
 
@@ -28,6 +29,17 @@ func (o Outcome) Checked() bool { return engine.Outcome(o).Checked() }
 // newer than the stored one, which changes at most every 30 seconds.
 func (o Outcome) Condition(name string) (metav1.Condition, bool) {
 	return engine.Outcome(o).Condition(name)
+}
+
+// Verdict returns what the named wait's subject last said, with no text of the waiter's in it.
+// It is about the subject alone: it may be Pending after a timeout, or Met before StableFor
+// has passed. After a failed check it is Unknown, with [ReasonCheckFailed] and the error's text.
+//
+// If the check was skipped, it is the last check's verdict, after a restart too. Its
+// Message is then the stored one, which may be older or cut. It reports false for a wait
+// that did not run, as for a paused or stale owner.
+func (o Outcome) Verdict(name string) (condition.Verdict, bool) {
+	return engine.Outcome(o).Verdict(name)
 }
 
 // Result is what Reconcile should return: the ordinary errors if there are any,

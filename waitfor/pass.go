@@ -29,6 +29,9 @@ func (p *Pass) Until(ctx context.Context, waits ...Wait) Outcome {
 // Set adds a condition of your own to the pass's write. A zero ObservedGeneration
 // becomes the owner's generation, LastTransitionTime moves only with Status, and a
 // message that is too long is cut. Setting a wait's name ends that wait.
+//
+// Under [StoreAnnotation] it does not, and c is stored as far as the owner's conditions
+// have room for it. If the owner has none, c is dropped.
 func (p *Pass) Set(c metav1.Condition) { (*engine.Pass)(p).Set(c) }
 
 // Remove adds the removal of a condition to the pass's write. Call it for a wait

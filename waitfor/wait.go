@@ -16,9 +16,12 @@ type Wait struct {
 	For Subject
 	// Mode says how to come back. The zero value is [Await].
 	Mode Mode
-	// Timeout counts from the first check that is not met. Zero means no deadline.
-	// It also bounds the context of a [Probe].
+	// Timeout counts from Since, or from the first check that is not met. Zero means no
+	// deadline. It also bounds the context of a [Probe].
 	Timeout time.Duration
+	// Since, unless it is zero, is when the Timeout begins. Pass a time that is stored, such as
+	// the owner's creation or deletion. If the deadline is past, one check decides the wait.
+	Since time.Time
 	// OnTimeout applies at the deadline, when the attempts are spent, and to a
 	// Failed verdict. The zero value is [Fail].
 	OnTimeout Policy

@@ -104,7 +104,7 @@ func TestAnUnusableWaiterOrOwnerIsAnError(t *testing.T) {
 		{waitfor.NewForClient(c, "a"), nil, "owner is nil"},
 		{waitfor.NewForClient(c, "a"), (*App)(nil), "owner is nil"},
 		{waitfor.NewForClient(c, "a"), &App{}, "has no name"},
-		{waitfor.NewForClient(c, "a"), &corev1.Secret{ObjectMeta: named("a")}, "StoreMemory"},
+		{waitfor.NewForClient(c, "a"), &corev1.Secret{ObjectMeta: named("a")}, "StoreAnnotation"},
 		{waitfor.NewForClient(c, "a"), app, "create it"},
 		{waitfor.NewForClient(noSubresource, "a"), app, "WithStatusSubresource"},
 	} {

@@ -46,7 +46,7 @@ func (w *Waiter) String() string { return "kubewait waiter " + w.Name() }
 // Until runs the waits for owner and saves their conditions. It is [Waiter.Begin],
 // [Pass.Until] and [Pass.Commit] in one.
 //
-// Under StoreStatus it updates the owner's conditions and resourceVersion to what
+// It updates the owner's conditions, or annotation, and its resourceVersion to what
 // it saved, and keeps your unsaved edits, so that your own later update works.
 func (w *Waiter) Until(ctx context.Context, owner client.Object, waits ...Wait) Outcome {
 	return Outcome((*engine.Waiter)(w).Until(ctx, owner, forEngine(make([]engine.Wait, 0, fewWaits), waits)...))

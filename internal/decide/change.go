@@ -22,10 +22,16 @@ const (
 // Compare says how decided differs from stored. A new time for the next check does not
 // count, and neither does a new attempt if ignoreAttempts is set.
 func Compare(stored, decided State, ignoreAttempts bool) Change {
+	// The caller has stored the time that it gives as Since, so a new one can wait. That
+	// keeps a caller who passes the present time from causing a loop.
+	hasMoved := !stored.From.IsZero() && !decided.From.IsZero() && !stored.From.Equal(decided.From)
 	counted := func(s State) suffix.Fields {
-		s.Next = time.Time{}
+		s.Next, s.Verdict = time.Time{}, ""
 		if ignoreAttempts {
 			s.Attempt = 0
+		}
+		if hasMoved {
+			s.Since, s.From = time.Time{}, time.Time{}
 		}
 		return s.Fields
 	}
@@ -36,8 +42,15 @@ func Compare(stored, decided State, ignoreAttempts bool) Change {
 		return Flip
 	case stored.Reason != decided.Reason || stored.Status != decided.Status:
 		return Progress
-	case stored.Text != decided.Text:
+	case stored.Text != decided.Text, stored.Verdict != decided.Verdict, hasMoved:
 		return TextChange
 	}
 	return NoChange
+}
+
+// IsNews reports whether a wait has begun, begun again or ended between two states.
+func IsNews(before, after *State) bool {
+	hasRestarted := after.ClockRuns() && after.From.IsZero() && !before.Since.Equal(after.Since)
+	isSameStage := before.Reason == after.Reason || before.InProgress() && after.InProgress()
+	return hasRestarted || !isSameStage
 }

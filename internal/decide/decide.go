@@ -1,7 +1,7 @@
 package decide
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -66,7 +66,7 @@ func (r *Rules) Decide(prior *State, seen *Observation) Decision {
 		reason = Failed
 	case seen.State != condition.Met:
 	case r.StableFor > 0 && seen.Began.Sub(metSince) < r.StableFor:
-		text = fmt.Sprintf("%s; it must stay so for %v", text, r.StableFor)
+		text = text + mustStay + r.StableFor.String()
 	default:
 		reason = Met
 	}
@@ -74,9 +74,9 @@ func (r *Rules) Decide(prior *State, seen *Observation) Decision {
 	d := Decision{State: State{Reason: reason, Text: text}}
 	d.Fields = suffix.Fields{Since: prior.Since, Attempt: prior.Attempt}
 	if startsAfresh := prior.Since.IsZero() || d.InProgress() && !prior.ClockRuns(); startsAfresh {
-		d.Fields = suffix.Fields{Since: RoundUp(seen.Began)}
+		d.Fields = suffix.Fields{Since: cmp.Or(r.From, RoundUp(seen.Began))}
 	}
-	d.KeyHash, d.Generation, d.MetSince, d.MetBy = r.KeyHash, r.Generation, metSince, metBy
+	d.KeyHash, d.Generation, d.From, d.MetSince, d.MetBy = r.KeyHash, r.Generation, r.From, metSince, metBy
 	d.NotBefore = notBefore(seen)
 	if d.InProgress() {
 		r.advance(&d, prior, seen)
@@ -86,6 +86,9 @@ func (r *Rules) Decide(prior *State, seen *Observation) Decision {
 	d.Once = r.Once && d.Reason == Met
 	if d.Once {
 		d.NotBefore = time.Time{}
+	}
+	if maySkipChecks := d.Once || !d.NotBefore.IsZero() || !d.Next.IsZero(); maySkipChecks && seen.Err == nil {
+		d.Verdict = verdictWord(&seen.Finding)
 	}
 	d.setReason(d.Reason)
 	return d

@@ -64,6 +64,9 @@ func (r *Rules) Result(d *Decision, seen *Observation) Result {
 		}
 	case r.Policy == Fail:
 		result.Err = reconcile.TerminalError(r.endError(s))
+		if r.isUnanswered(s, seen) {
+			result.Timer = Sooner(result.Timer, max(r.longestDelay(s), held))
+		}
 	case r.Policy == Retry:
 		result.Err = r.endError(s)
 	case r.Policy == RequeueAfter:
@@ -76,6 +79,20 @@ func (r *Rules) Result(d *Decision, seen *Observation) Result {
 		result.Requeue = max(slowDown(r.Backoff.Delay(s.Attempt), ceiling, now.Sub(s.Since)), held)
 	}
 	return result
+}
+
+// isUnanswered reports whether a paced wait is past its deadline with no verdict from its
+// last check. No event would tell of the subject, so an outage would end the wait for good.
+func (r *Rules) isUnanswered(s *State, seen *Observation) bool {
+	hasNoAnswer := seen.Err != nil && !errors.Is(seen.Err, reconcile.TerminalError(nil)) || !s.NotBefore.IsZero()
+	return r.IsPaced() && s.Reason == TimedOut && !r.isSpent(s) && hasNoAnswer
+}
+
+func (r *Rules) longestDelay(s *State) time.Duration {
+	if r.Mode == Poll {
+		return max(r.Backoff.Max, slowestRecheck)
+	}
+	return max(r.Backoff.Max, r.Backoff.Longest(s.Attempt))
 }
 
 // recheck is the timer of an awaited subject that sends no events, or could not be read.

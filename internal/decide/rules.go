@@ -45,7 +45,9 @@ type Rules struct {
 	Mode    ModeKind
 	Backoff reschedule.Backoff
 	Timeout time.Duration
-	Policy  PolicyKind
+	// From is when the Timeout begins, or zero for the first check that is not met.
+	From   time.Time
+	Policy PolicyKind
 	// PolicyDelay is that of RequeueAfter.
 	PolicyDelay time.Duration
 	// KeyHash is empty for a wait that follows Generation, which is the owner's.
@@ -58,15 +60,24 @@ type Rules struct {
 // IsPaced reports whether checks are attempts that follow a backoff.
 func (r *Rules) IsPaced() bool { return r.Mode != Await }
 
+// HasKey reports whether what was decided under a key and a generation is about this wait.
+func (r *Rules) HasKey(keyHash string, generation int64) bool {
+	return keyHash == r.KeyHash && (keyHash != "" || generation == r.Generation)
+}
+
 // Resume returns the state to go on from. What belongs to another Key or generation,
 // or cannot be right, is dropped.
 func (r *Rules) Resume(s State, now time.Time) State {
 	s.Released = s.Released && r.Policy == Proceed
 	s.Once = s.Once && r.Once
-	sameKey := s.KeyHash == r.KeyHash && (r.KeyHash != "" || s.Generation == r.Generation)
-	if s.Since.IsZero() || !s.needsSuffix() || s.Since.After(now.Add(Resolution)) || !sameKey {
+	isInTheFuture := r.From.IsZero() && s.Since.After(now.Add(Resolution))
+	if s.Since.IsZero() || !s.needsSuffix() || isInTheFuture || !r.HasKey(s.KeyHash, s.Generation) {
 		return State{}
 	}
+	if !r.From.IsZero() && !r.From.Equal(s.From) {
+		s.Since = r.From
+	}
+	s.From = r.From
 	longest := max(r.Backoff.Max, r.Backoff.Longest(s.Attempt))
 	if s.Next.Sub(now)-Resolution > longest {
 		s.Next = time.Time{}
@@ -95,9 +106,18 @@ func (r *Rules) Spread(s State, started, now time.Time, fraction float64) State 
 	return s
 }
 
+// began returns the time from which the Timeout counts. It is zero if that is still to come.
+func (r *Rules) began(s *State) time.Time {
+	if s.ClockRuns() {
+		return s.Since
+	}
+	return r.From
+}
+
 // IsExpired reports whether the deadline has passed.
 func (r *Rules) IsExpired(s *State, now time.Time) bool {
-	return r.Timeout > 0 && s.ClockRuns() && now.Sub(s.Since) >= r.Timeout
+	began := r.began(s)
+	return r.Timeout > 0 && !began.IsZero() && now.Sub(began) >= r.Timeout
 }
 
 func (r *Rules) isSpent(s *State) bool {
@@ -119,19 +139,19 @@ func (r *Rules) IsDue(s *State, now time.Time) bool {
 
 // IsFinalCheck reports whether a check that begins now decides the timeout.
 func (r *Rules) IsFinalCheck(s *State, now time.Time) bool {
-	return s.InProgress() && r.IsExpired(s, now)
+	return s.Reason != TimedOut && r.IsExpired(s, now)
 }
 
 // CheckLimit is how long a check may take, or zero for a wait with no deadline.
 func (r *Rules) CheckLimit(s *State, now time.Time) time.Duration {
 	switch {
-	case r.Timeout == 0 || !s.ClockRuns():
+	case r.Timeout == 0 || r.began(s).IsZero():
 		// The rounding of Since must not leave a sliver of time for another check.
 		return max(r.Timeout, r.Timeout+min(r.Timeout, Resolution))
 	case r.IsExpired(s, now):
 		return min(r.Timeout, lateCheck)
 	}
-	return max(s.Since.Add(r.Timeout).Sub(now), min(r.Timeout, shortestCheck))
+	return max(r.began(s).Add(r.Timeout).Sub(now), min(r.Timeout, shortestCheck))
 }
 
 // Remaining is what is left of the Timeout of a wait that began at since.

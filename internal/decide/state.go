@@ -57,16 +57,9 @@ func Parse(c metav1.Condition, assumed int64) State {
 	return s
 }
 
-// Condition is the stored form of s, but for its LastTransitionTime. Where the
-// owner's conditions have no observedGeneration field, the suffix takes its place.
-func (s *State) Condition(name string, hasGenerationField bool) metav1.Condition {
-	c := metav1.Condition{Type: name, Status: s.Status, Reason: s.Reason}
-	fields := s.Fields
-	if hasGenerationField {
-		c.ObservedGeneration, fields.Generation = s.Generation, 0
-	}
-	c.Message = suffix.Join(s.Text, fields)
-	return c
+// Condition is the stored form of s, but for its LastTransitionTime.
+func (s *State) Condition(name string) metav1.Condition {
+	return metav1.Condition{Type: name, Status: s.Status, Reason: s.Reason, Message: suffix.Join(s.Text, s.Fields), ObservedGeneration: s.Generation}
 }
 
 // Blocked returns the state of a wait that is held back for the given reason. Its
@@ -76,10 +69,25 @@ func (s *State) Blocked(reason, text string, generation int64) State {
 	blocked := State{Status: metav1.ConditionFalse, Reason: reason, Text: text}
 	sameKey := s.KeyHash != "" || s.Generation == generation
 	if sameKey && (s.Released || s.Once) {
-		blocked.Fields = suffix.Fields{Since: s.Since, Attempt: s.Attempt, Next: s.Next, KeyHash: s.KeyHash, Released: s.Released, Once: s.Once}
+		blocked.Fields = suffix.Fields{Since: s.Since, Attempt: s.Attempt, Next: s.Next, KeyHash: s.KeyHash, Released: s.Released, Once: s.Once, From: s.From}
 	}
 	blocked.Generation = generation
 	return blocked
+}
+
+// MustOutlastRestart reports whether a process that did not find s would decide otherwise.
+func (s State) MustOutlastRestart() bool {
+	if s.IsPaused() {
+		s.Reason = s.ReasonBefore
+	}
+	return s.needsSuffix()
+}
+
+// WithoutOnce returns a met state that any process will check again.
+func (s State) WithoutOnce() State {
+	s.Once = false
+	s.setReason(s.Reason)
+	return s
 }
 
 // needsSuffix reports whether anything in Fields, besides the generation, still counts.

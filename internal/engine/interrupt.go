@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/internal/kube"
+	"github.com/kubewait/kubewait/internal/status"
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
@@ -69,7 +70,7 @@ func (p *Pass) ownerChanged(ctx context.Context) error {
 			return errOwnerGone
 		}
 	}
-	if current == nil || !watch.Older(p.conditions.version(), current.GetResourceVersion()) {
+	if current == nil || !watch.Older(p.draft.Version(), current.GetResourceVersion()) {
 		return nil
 	}
 	return interruption(p.owner, current)
@@ -82,7 +83,7 @@ func interruption(old, current client.Object) error {
 		return errOwnerGone
 	case old.GetDeletionTimestamp() == nil && current.GetDeletionTimestamp() != nil:
 		return errOwnerDeleting
-	case old.GetGeneration() != current.GetGeneration(),
+	case old.GetGeneration() != current.GetGeneration() && status.Generation(old) != status.Generation(current),
 		old.GetGeneration() == 0 && !reflect.DeepEqual(contentOf(old), contentOf(current)):
 		return errSpecChanged
 	case !sameLabelsAndAnnotations(old, current):
@@ -91,8 +92,14 @@ func interruption(old, current client.Object) error {
 	return nil
 }
 
+// sameLabelsAndAnnotations leaves out the annotation that waits write.
 func sameLabelsAndAnnotations(a, b client.Object) bool {
-	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
+	others := func(obj client.Object) map[string]string {
+		annotations := maps.Clone(obj.GetAnnotations())
+		delete(annotations, status.Annotation)
+		return annotations
+	}
+	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(others(a), others(b))
 }
 
 // contentOf is the spec, or what takes its place in a kind such as ConfigMap.

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/status"
 )
@@ -22,7 +23,7 @@ type Outcome struct {
 	// The two kinds of error stay apart: one terminal error in a chain would stop
 	// the controller from retrying the others.
 	ordinary, terminal []error
-	conditions         []metav1.Condition
+	results            []status.Result
 }
 
 // Proceed is documented in package waitfor.
@@ -39,12 +40,23 @@ func (o Outcome) Checked() bool { return o.checked }
 
 // Condition is documented in package waitfor.
 func (o Outcome) Condition(name string) (metav1.Condition, bool) {
-	for i := range o.conditions {
-		if o.conditions[i].Type == name {
-			return o.conditions[i], true
+	// Under StoreAnnotation a wait and a condition may share a name. The later one counts.
+	for _, result := range slices.Backward(o.results) {
+		if result.Condition.Type == name {
+			return result.Condition, true
 		}
 	}
 	return metav1.Condition{}, false
+}
+
+// Verdict is documented in package waitfor.
+func (o Outcome) Verdict(name string) (condition.Verdict, bool) {
+	for i := range o.results {
+		if result := &o.results[i]; result.Condition.Type == name && result.HasVerdict {
+			return result.Verdict, true
+		}
+	}
+	return condition.Verdict{}, false
 }
 
 // Result is documented in package waitfor.
@@ -85,7 +97,7 @@ func misuse(err error) Outcome { return failure(reconcile.TerminalError(err)) }
 
 func isTerminal(err error) bool { return errors.Is(err, reconcile.TerminalError(nil)) }
 
-// merge adds all but the conditions of other.
+// merge adds all but the results of other.
 func (o *Outcome) merge(other *Outcome) {
 	o.proceed = o.proceed && other.proceed
 	o.met = o.met && other.met

@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"sync"
 	"time"
 
@@ -14,10 +14,10 @@ import (
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/owner"
+	"github.com/kubewait/kubewait/internal/status"
 )
 
-// Pass gathers the waits and conditions of one reconcile into one status write.
-// It is safe for concurrent use, and only [Pass.Commit] changes the owner.
+// Pass is one reconcile of one owner. A *waitfor.Pass converts to it. It is safe for concurrent use.
 type Pass struct {
 	waiter *Waiter
 	owner  client.Object
@@ -25,22 +25,55 @@ type Pass struct {
 	versionRead string
 	// record is nil if the owner or the waiter is not valid.
 	record *owner.Record
-	// usable is false if no wait can run. Then merged says why.
-	usable     bool
-	conditions conditions
-	worker     worker
+	// usable is false if no wait can run. Then merged says why, and the next three are not set.
+	usable bool
+	paused bool
+	memory *memory
+	draft  *status.Draft
+	worker worker
 
 	mu     sync.Mutex
 	merged Outcome
 	// wakeAt is the earliest timer of the pass's waits, or zero.
 	wakeAt time.Time
+	scope  string
+	extras status.Extras
+	// pausedSpec is worked out when a pause first needs it.
+	pausedSpec *decide.Spec
 }
 
 // Begin is documented in package waitfor.
 func (w *Waiter) Begin(owner client.Object) *Pass {
-	p := &Pass{waiter: w, owner: owner}
+	p := &Pass{waiter: w, owner: owner, draft: &status.Draft{}}
 	p.merged = p.open()
 	return p
+}
+
+// wholePass has room for all that Waiter.Until needs. No caller sees that pass, so the room
+// is used again: a met wait is checked in every reconcile, and should cost little.
+type wholePass struct {
+	pass   Pass
+	draft  status.Draft
+	active []activeWait
+}
+
+var wholePasses = sync.Pool{New: func() any { return &wholePass{} }}
+
+// Until is documented in package waitfor.
+func (w *Waiter) Until(ctx context.Context, owner client.Object, waits ...Wait) Outcome {
+	room := wholePasses.Get().(*wholePass)
+	p := &room.pass
+	p.waiter, p.owner, p.draft = w, owner, &room.draft
+	p.merged = p.open()
+	room.active = activate(room.active[:0], waits)
+	p.until(ctx, room.active)
+	out := p.Commit(ctx)
+
+	room.pass = Pass{}
+	room.draft.Reset()
+	clear(room.active)
+	wholePasses.Put(room)
+	return out
 }
 
 // open returns the outcome that the pass starts from.
@@ -52,68 +85,67 @@ func (p *Pass) open() Outcome {
 	if isNil(p.owner) || p.owner.GetName() == "" {
 		return misuse(errors.New("waitfor: the owner is nil or has no name: pass the object that Reconcile has read"))
 	}
+	if w.leadingSince.Load() == nil {
+		w.leadingSince.CompareAndSwap(nil, new(w.now()))
+	}
 	record, err := w.Owners.RecordOf(p.owner)
 	if err != nil {
 		return failure(err)
 	}
 	p.record, p.versionRead = record, p.owner.GetResourceVersion()
 	if w.store.IsStale(record, p.owner) {
-		if w.watches == nil && w.isRecreated(p.owner) {
-			w.Owners.Drop(record)
-			return p.open()
+		if !w.store.HasGoneBack(context.Background(), record, p.owner) {
+			return outdated()
 		}
-		return outdated()
+		// All that is known of the owner is of a time that has been undone.
+		w.Owners.Drop(record)
+		return p.open()
 	}
-	if err := p.conditions.open(w, record, p.owner); err != nil {
+	if err := w.store.Open(p.draft, record, p.owner); err != nil {
 		return misuse(err)
 	}
-	p.usable = true
+	p.usable, p.paused = true, w.IsPaused(p.owner)
+	p.memory = w.memories.Get(record, func() *memory { return &memory{waiter: w, record: record} })
+	if isNewGeneration := p.memory.begin(p.draft.Generation(), p.paused); isNewGeneration {
+		// The new spec may name other subjects. Those still wanted are about to be read.
+		w.index.Disarm(&record.Subscriber)
+		if w.settings.Paused != nil && !p.paused {
+			p.memory.noteSpec(p.draft.Generation(), fieldsOf(p.owner))
+		}
+	}
 	return p.nothingWaitedFor()
 }
 
 // nothingWaitedFor is the outcome of no waits, which merging starts from.
-func (p *Pass) nothingWaitedFor() Outcome {
-	return Outcome{proceed: !p.conditions.paused, met: !p.conditions.paused}
-}
-
-// isRecreated tells a stale owner from one that the fake client, which gives out no
-// UIDs and counts versions per object, has made again.
-func (w *Waiter) isRecreated(owner client.Object) bool {
-	current := kube.Blank(owner)
-	err := w.Kube.Get(context.Background(), client.ObjectKeyFromObject(owner), current)
-	return err == nil && current.GetResourceVersion() == owner.GetResourceVersion()
-}
+func (p *Pass) nothingWaitedFor() Outcome { return Outcome{proceed: !p.paused, met: !p.paused} }
 
 // Until is documented in package waitfor.
 func (p *Pass) Until(ctx context.Context, waits ...Wait) Outcome {
-	out, active := p.until(ctx, waits)
+	active := activate(nil, waits)
+	out := p.until(ctx, active)
 	for i := range active {
-		if active[i].condition.Type != "" {
-			out.conditions = append(out.conditions, active[i].condition)
+		if active[i].result.Condition.Type != "" {
+			out.results = append(out.results, active[i].result)
 		}
 	}
 	return out
 }
 
-func (p *Pass) until(ctx context.Context, waits []Wait) (Outcome, []activeWait) {
+func (p *Pass) until(ctx context.Context, active []activeWait) Outcome {
 	if !p.usable {
-		return p.outcome(), nil
+		return p.outcome()
 	}
-	if err := p.conditions.reserve(waits); err != nil {
+	if err := p.reserve(active); err != nil {
 		refused := misuse(err)
 		p.add(&refused)
-		return refused, nil
-	}
-	active := make([]activeWait, len(waits))
-	for i := range waits {
-		active[i].Wait = &waits[i]
+		return refused
 	}
 	switch {
-	case p.conditions.paused:
+	case p.paused:
 		for i := range active {
-			active[i].condition = p.conditions.pause(ctx, active[i].Name, true)
+			active[i].result.Condition = p.pause(ctx, active[i].Name, true)
 		}
-	case slices.ContainsFunc(waits, func(w Wait) bool { return w.Mode.kind == decide.Poll }):
+	case hasPoll(active):
 		p.poll(ctx, active)
 	default:
 		for i := range active {
@@ -139,7 +171,20 @@ func (p *Pass) until(ctx context.Context, waits []Wait) (Outcome, []activeWait) 
 		p.waiter.Queue.Wake(p.record.Key(), recheck)
 	}
 	p.add(&out)
-	return out, active
+	return out
+}
+
+// reserve checks the waits and takes their names, or says why none of them may run.
+func (p *Pass) reserve(active []activeWait) error {
+	for i := range active {
+		if err := active[i].Validate(); err != nil {
+			return err
+		}
+		if name := active[i].Name; !p.draft.Reserve(name) {
+			return fmt.Errorf("wait %q is repeated in this pass: give each wait a name of its own, or join their subjects with waitfor.All", name)
+		}
+	}
+	return nil
 }
 
 // Set is documented in package waitfor.
@@ -147,7 +192,7 @@ func (p *Pass) Set(c metav1.Condition) {
 	if !p.usable {
 		return
 	}
-	if err := p.conditions.set(c); err != nil {
+	if err := p.draft.Set(c, p.waiter.now()); err != nil {
 		p.add(new(misuse(err)))
 	}
 }
@@ -155,15 +200,15 @@ func (p *Pass) Set(c metav1.Condition) {
 // Remove is documented in package waitfor.
 func (p *Pass) Remove(name string) {
 	if p.usable {
-		p.conditions.remove(name)
+		p.draft.Remove(name)
 	}
 }
 
 // Observe is documented in package waitfor.
 func (p *Pass) Observe() {
-	p.conditions.mu.Lock()
-	defer p.conditions.mu.Unlock()
-	p.conditions.observe = true
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.extras.Observe = true
 }
 
 // Condition is documented in package waitfor.
@@ -171,9 +216,7 @@ func (p *Pass) Condition(name string) (metav1.Condition, bool) {
 	if !p.usable {
 		return metav1.Condition{}, false
 	}
-	p.conditions.mu.Lock()
-	defer p.conditions.mu.Unlock()
-	c := p.conditions.current(name)
+	c := p.draft.Condition(context.Background(), name)
 	return c, c.Type != ""
 }
 

@@ -2,76 +2,84 @@ package engine
 
 import (
 	"context"
-	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/status"
 )
 
 // pause stops the clocks of the named wait, and returns its condition. Unless the wait has
 // been called in this pass, a condition that no wait has written stays as it is.
-func (c *conditions) pause(ctx context.Context, name string, isCalled bool) metav1.Condition {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.draft.Recover(ctx, name)
-	prior := c.prior(name)
-	state := c.parse(prior)
-	if hasEnded := state.Reason == decide.Met || state.Reason == decide.Failed; !isCalled && state.Since.IsZero() && !hasEnded {
-		return prior
+func (p *Pass) pause(ctx context.Context, name string, isCalled bool) metav1.Condition {
+	prior := p.draft.Wait(ctx, name)
+	if hasEnded := prior.Reason == decide.Met || prior.Reason == decide.Failed; !isCalled && prior.Since.IsZero() && !hasEnded {
+		return metav1.Condition{}
 	}
-	return c.putPaused(name, state)
+	prior.Note.IsBorrowed = false
+	return p.restate(ctx, name, &prior, prior.Pause(p.specWhilePaused(), p.waiter.now()))
 }
 
-func (c *conditions) putPaused(name string, state decide.State) metav1.Condition {
-	now := c.waiter.now()
-	paused := state.Pause(c.specFor(state), now)
-	return c.put(name, &paused, note{remembered: c.memory.noteOf(name).remembered}, now).Condition
+// restate enters a state that only a pause has changed.
+func (p *Pass) restate(ctx context.Context, name string, prior *status.Prior, state decide.State) metav1.Condition {
+	note := status.Note{Remembered: prior.Note.Remembered, IsBorrowed: prior.Note.IsBorrowed}
+	decided := p.draft.PutWait(ctx, name, status.Decided{State: &state, Note: note}, p.waiter.now())
+	if prior.IsKept {
+		p.draft.KeepInMemory(name)
+	}
+	return decided
 }
 
 // followPause stops or restarts the clocks of the waits that this pass has not come to,
 // since a reconcile returns at the first wait that holds it.
 //
 // Another controller's waits look like ours. So this is done once for each pause and
-// resume: that controller puts its own right again, and there is no fight. It is called
-// with mu held.
-func (c *conditions) followPause() {
-	names := slices.AppendSeq(c.memory.noteNames(), c.draft.Types())
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		if e := c.entries[name]; e != nil && e.decided {
-			continue
-		}
-		switch state := c.parse(c.prior(name)); {
-		case c.paused && !state.Since.IsZero() && state.SurvivesPause(c.specFor(state)):
-			c.putPaused(name, state)
-		case c.paused || !state.IsPaused():
-		case state.ReasonBefore == "": // It had not begun.
-			c.removeLocked(name)
+// resume: that controller puts its own right again, and there is no fight.
+func (p *Pass) followPause(ctx context.Context) {
+	for _, name := range p.draft.Undecided() {
+		switch prior := p.draft.Wait(ctx, name); {
+		case p.paused && !prior.Since.IsZero() && prior.SurvivesPause(p.specWhilePaused()):
+			p.restate(ctx, name, &prior, prior.Pause(p.specWhilePaused(), p.waiter.now()))
+		case p.paused || !prior.IsPaused():
+		case prior.ReasonBefore == "": // It had not begun.
+			p.draft.RemoveWait(name)
 		default:
-			now := c.waiter.now()
-			resumed := state.Unpause(c.specFor(state), now)
-			c.put(name, &resumed, note{remembered: c.memory.noteOf(name).remembered}, now)
+			p.restate(ctx, name, &prior, p.unpaused(prior.State, p.waiter.now()))
 		}
 	}
 }
 
-// specFor describes the owner's spec to the given state. It is called with mu held.
-func (c *conditions) specFor(state decide.State) decide.Spec {
-	spec := decide.Spec{Generation: c.generation}
-	if !c.paused {
-		if state.SpecHash != "" {
-			spec.Hash = fieldsOf(c.owner).hashWithout(pausingIn(state.SpecHash))
-		}
-		return spec
+// unpaused undoes a pause that is over.
+func (p *Pass) unpaused(state decide.State, now time.Time) decide.State {
+	if !state.IsPaused() || p.paused {
+		return state
 	}
-	if c.pausedSpec == nil {
-		if pausing, bySpec := findPausing(c.owner, c.waiter.settings.Paused); bySpec {
-			spec.Hash = fieldsOf(c.owner).hashWithout(pausing)
-			before := c.memory.specAt(c.generation - 1)
+	return state.Unpause(resumedSpec(p.owner, p.draft.Generation(), &state), now)
+}
+
+// resumedSpec describes the spec of an owner that is paused no longer, to a state that still is.
+func resumedSpec(owner client.Object, generation int64, paused *decide.State) decide.Spec {
+	spec := decide.Spec{Generation: generation}
+	if paused.SpecHash != "" {
+		spec.Hash = fieldsOf(owner).hashWithout(pausingIn(paused.SpecHash))
+	}
+	return spec
+}
+
+// specWhilePaused describes the spec of a paused owner.
+func (p *Pass) specWhilePaused() decide.Spec {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pausedSpec == nil {
+		spec := decide.Spec{Generation: p.draft.Generation()}
+		if pausing, bySpec := findPausing(p.owner, p.waiter.settings.Paused); bySpec {
+			spec.Hash = fieldsOf(p.owner).hashWithout(pausing)
+			before := p.memory.specAt(spec.Generation - 1)
 			spec.ChangedWithPause = before != nil && before.hashWithout(pausing) != spec.Hash
 		}
-		c.pausedSpec = &spec
+		p.pausedSpec = &spec
 	}
-	return *c.pausedSpec
+	return *p.pausedSpec
 }

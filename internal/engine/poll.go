@@ -17,7 +17,7 @@ var errOutOfTime = errors.New("the reconcile's context is about to expire")
 // poll runs waits of which at least one is a Poll. The first round is that of
 // Reschedule; the rest happens only if blocking can help and is allowed.
 func (p *Pass) poll(parent context.Context, waits []activeWait) {
-	ctx, stop := p.conditions.memory.interruptible(parent, p.conditions.version())
+	ctx, stop := p.memory.interruptible(parent, p.draft.Version())
 	defer stop()
 	var stopBy time.Time
 	if spare := timeToSpare(parent); spare > 0 {
@@ -31,8 +31,8 @@ func (p *Pass) poll(parent context.Context, waits []activeWait) {
 	if _, worthwhile := nextRound(waits); worthwhile && cause == nil && p.worker.block(&p.waiter.budget) {
 		defer p.worker.unblock(&p.waiter.budget)
 		// Store the clocks, so that a crash while blocked extends no deadline.
-		if p.waiter.settings.Store == status.ToServer {
-			if err := p.conditions.save(parent, false); err != nil {
+		if p.waiter.settings.Store.IsWrittenByUs() {
+			if err := p.save(parent, false); err != nil {
 				waits[0].outcome.merge(new(p.saveFailed(parent, err)))
 				return
 			}
@@ -80,6 +80,15 @@ func (p *Pass) pollLoop(ctx context.Context, waits []activeWait, stopBy time.Tim
 			return context.Cause(ctx)
 		}
 	}
+}
+
+func hasPoll(waits []activeWait) bool {
+	for i := range waits {
+		if waits[i].Mode.kind == decide.Poll {
+			return true
+		}
+	}
+	return false
 }
 
 // blocks reports whether the wait is a Poll that holds the owner and may yet be met.

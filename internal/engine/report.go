@@ -2,24 +2,15 @@ package engine
 
 import (
 	"context"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/status"
 	"github.com/kubewait/kubewait/internal/telemetry"
 )
-
-// transition is what it takes to tell whether a wait's new condition is news, and to report it.
-type transition struct {
-	before decide.State
-	// resumed is set if a pause has moved the wait's start, which is no restart.
-	resumed bool
-	mode    Mode
-	timeout time.Duration
-}
 
 // endings says how each end of a wait is reported.
 var endings = map[string]struct {
@@ -33,12 +24,10 @@ var endings = map[string]struct {
 }
 
 // report gives a wait's transition its log line, Event and metrics.
-func (w *Waiter) report(ctx context.Context, owner client.Object, name string, t *transition, after decide.State) {
-	now, before := w.now(), &t.before
-	restarted := after.ClockRuns() && !t.resumed && !before.Since.Equal(after.Since)
-	isSameStage := before.Reason == after.Reason || before.InProgress() && after.InProgress()
-	if isSameStage && !restarted {
-		return
+func (w *Waiter) report(ctx context.Context, owner client.Object, t *status.Transitioned) {
+	now, name, before, after := w.now(), t.Name, &t.Before, &t.After
+	if isByAWait := after.InProgress() || endings[after.Reason].log != ""; !isByAWait || !decide.IsNews(before, after) {
+		return // It went back, or was paused or blocked, before it was saved.
 	}
 	since := now
 	switch {
@@ -49,9 +38,9 @@ func (w *Waiter) report(ctx context.Context, owner client.Object, name string, t
 	}
 	took := max(now.Sub(since), 0)
 
-	logger := log.FromContext(ctx).WithValues("wait", name, "mode", t.mode.String(), "message", after.Text)
-	if t.timeout > 0 && t.timeout != decide.Forever {
-		logger = logger.WithValues("intended", t.timeout, "remaining", max(t.timeout-took, 0).Round(decide.Resolution))
+	logger := log.FromContext(ctx).WithValues("wait", name, "mode", Mode{kind: t.Mode}.String(), "message", after.Text)
+	if t.Timeout > 0 && t.Timeout != decide.Forever {
+		logger = logger.WithValues("intended", t.Timeout, "remaining", max(t.Timeout-took, 0).Round(decide.Resolution))
 	}
 	end, ended := endings[after.Reason]
 	if !ended {
@@ -62,4 +51,22 @@ func (w *Waiter) report(ctx context.Context, owner client.Object, name string, t
 	logger.Info(end.log, "took", took.Round(decide.Resolution))
 	w.metrics.Ended(name, end.outcome, took)
 	w.Events.Record(owner, end.eventType, after.Reason, name, after.Text)
+}
+
+// warnOnce tells of a mistake in the operator, once for each owner and process.
+func (p *Pass) warnOnce(ctx context.Context, reason, name, message string) {
+	if p.memory.firstWarning(reason) {
+		log.FromContext(ctx).Info("The state of waits cannot be stored", "reason", reason, "name", name, "message", message)
+		p.waiter.Events.Record(p.owner, corev1.EventTypeWarning, reason, name, message)
+	}
+}
+
+func (w *Waiter) overwrittenAdvice() string {
+	const cause = "something erases or overwrites this condition each time that it is written, so it is kept in memory, and a restart " +
+		"would lose it. If two workflows or waiters share the name, rename one. "
+	if w.StoresInAnnotation() {
+		return cause + "If the operator builds its conditions or annotations afresh, keep those that it does not own, such as " + status.Annotation
+	}
+	return cause + "If the operator builds its conditions afresh, edit the list with meta.SetStatusCondition instead, " +
+		"or use waitfor.WithStore(waitfor.StoreAnnotation)"
 }

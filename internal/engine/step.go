@@ -3,9 +3,8 @@ package engine
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/status"
@@ -13,50 +12,70 @@ import (
 
 // activeWait is one wait during one call of Until.
 type activeWait struct {
-	*Wait
+	Wait
 	rules decide.Rules
 	state decide.State
+	// before is the state that the next step is a transition from.
+	before decide.State
+	note   status.Note
+	// isOnTrial is set for a wait with Once whose condition somebody has removed. It is
+	// not run again until that is known to have been meant.
+	isOnTrial bool
 	// mayUndoMet is set if the wait was met, or may have been.
 	mayUndoMet bool
 	// isResumed is set if an earlier process has left the wait unmet, and this one has not seen it yet.
-	isResumed  bool
-	remembered *remembered
+	isResumed bool
 
 	// The rest is what its last step came to.
-	condition metav1.Condition
-	outcome   Outcome
+	result  status.Result
+	outcome Outcome
 	// wakeAt is on the waiter's clock, and recheck on the real one. Zero means never.
 	wakeAt   time.Time
 	recheck  time.Duration
 	nextPoll time.Time
 }
 
+func activate(active []activeWait, waits []Wait) []activeWait {
+	active = slices.Grow(active, len(waits))[:len(waits)]
+	for i := range waits {
+		active[i].Wait = waits[i]
+	}
+	return active
+}
+
 // start reads where the wait stands, and gives it its first step.
 func (p *Pass) start(ctx context.Context, a *activeWait) {
 	now := p.waiter.now()
-	prior, n := p.conditions.read(ctx, a.Name, now)
-	a.rules = a.Wait.rules(p.conditions.generation)
-	a.state = a.rules.Resume(prior, now)
-	if a.rules.Backoff.Jitter > 0 {
-		a.state = a.rules.Spread(a.state, *p.waiter.startedAt.Load(), now, rand.Float64())
+	prior := p.draft.Wait(ctx, a.Name)
+	a.before = p.unpaused(prior.State, now)
+	a.rules = a.Wait.rules(p.draft.Generation())
+	a.state = a.rules.Resume(a.before, now)
+	if prior.Erased != nil && !a.state.Once {
+		if erased := a.rules.Resume(p.unpaused(decide.Parse(*prior.Erased, 0), now), now); erased.Once {
+			a.state, a.before, a.isOnTrial = erased, erased, true
+		}
 	}
-	wasOrMayBeMet := prior.Reason == decide.Met || prior.Reason == decide.CheckFailed || !prior.MetSince.IsZero()
-	a.mayUndoMet = wasOrMayBeMet && prior.Generation == a.rules.Generation
-	a.isResumed = n.since.IsZero() && a.state.ClockRuns()
-	if n.remembered != nil && n.remembered.isFor(&a.rules) {
-		a.remembered = n.remembered
+	if a.rules.Backoff.Jitter > 0 {
+		a.state = a.rules.Spread(a.state, *p.waiter.leadingSince.Load(), now, rand.Float64())
+	}
+	wasOrMayBeMet := a.before.Reason == decide.Met || a.before.Reason == decide.CheckFailed || !a.before.MetSince.IsZero()
+	a.mayUndoMet = wasOrMayBeMet && a.before.Generation == a.rules.Generation
+	a.isResumed = prior.Note.UnmetSince.IsZero() && a.state.ClockRuns()
+	if r := prior.Note.Remembered; r != nil && a.before.Reason == decide.Met && a.rules.HasKey(r.KeyHash, a.before.Generation) {
+		a.note.Remembered = r
 	}
 	p.step(ctx, a, now)
 }
 
-// step is the path of one wait: check the subject if that is due, decide, and enter the
-// decision among the pass's conditions. Commit then saves and reports it.
+// step is the path of one wait: check the subject if that is due, decide, and put the
+// decision in the draft. Commit then saves and reports it.
 func (p *Pass) step(ctx context.Context, a *activeWait, now time.Time) {
 	seen := decide.Observation{Began: now, Ended: now}
 	decision := decide.Decision{State: a.state}
-	switch {
-	case a.remembered != nil && now.Sub(a.remembered.at) < a.Remember:
-		decision.State = a.remembered.state
+	verdict := &a.result.Verdict
+	switch r := a.note.Remembered; {
+	case r != nil && now.Sub(r.At) < a.Remember:
+		decision.State, *verdict = a.before, r.Verdict
 		decision.Generation = a.rules.Generation
 	case a.rules.IsDue(&a.state, now):
 		var completed bool
@@ -65,18 +84,35 @@ func (p *Pass) step(ctx context.Context, a *activeWait, now time.Time) {
 			a.recheck = status.ShortRequeue
 			return
 		}
-		decision = a.rules.Decide(&a.state, &seen)
+		decision, *verdict = a.rules.Decide(&a.state, &seen), ownVerdict(&seen, a.For)
 		a.remember(&decision.State, seen.Ended)
 	default:
-		a.remembered = nil
+		a.note.Remembered = nil
+		if !a.result.HasVerdict {
+			*verdict = storedVerdict(&a.state, a.For)
+		}
 	}
 	a.conclude(&decision, &seen)
-	var hasNewReason bool
-	a.condition, hasNewReason = p.conditions.enter(&a.rules, &a.state, a.remembered, seen.OnlyTime, seen.Ended)
 	// A check that finds an ended wait as it was is no attempt.
-	if seen.Checked && a.rules.IsPaced() && !seen.OnlyTime && (a.state.InProgress() || hasNewReason) {
+	if seen.Checked && a.rules.IsPaced() && !seen.OnlyTime && (a.state.InProgress() || a.state.Reason != a.before.Reason) {
 		p.waiter.metrics.Attempted(a.Name)
 	}
+	p.put(ctx, a, &seen)
+}
+
+// put enters the wait's state in the draft.
+func (p *Pass) put(ctx context.Context, a *activeWait, seen *decide.Observation) {
+	if a.note.Unreported = nil; decide.IsNews(&a.before, &a.state) {
+		a.note.Unreported = &status.Transition{Before: a.before, Mode: a.rules.Mode, Timeout: a.Timeout}
+	}
+	a.note.OnSchedule = seen.OnlyTime || !a.state.MetSince.IsZero() && a.state.InProgress()
+	a.before = a.state
+	if a.isOnTrial {
+		// Stored like this, the removal outlasts a restart.
+		a.state, a.outcome.requeue = a.state.WithoutOnce(), decide.Sooner(a.outcome.requeue, status.TrialLength)
+	}
+	decided := status.Decided{State: &a.state, Note: a.note, Rules: &a.rules, Verdict: &a.result.Verdict}
+	a.result.Condition, a.result.HasVerdict = p.draft.PutWait(ctx, a.Name, decided, seen.Ended), true
 }
 
 func (p *Pass) inputFor(a *activeWait, now time.Time) checkInput {
@@ -92,17 +128,17 @@ func (p *Pass) inputFor(a *activeWait, now time.Time) checkInput {
 }
 
 func (a *activeWait) remember(state *decide.State, now time.Time) {
-	a.remembered = nil
+	a.note.Remembered = nil
 	if a.Remember > 0 && state.Reason == decide.Met {
-		a.remembered = &remembered{keyHash: a.rules.KeyHash, state: *state, at: now}
+		a.note.Remembered = &status.Remembered{KeyHash: a.rules.KeyHash, At: now, Verdict: a.result.Verdict}
 	}
 }
 
 // conclude works out the outcome and the timers of a decision.
 func (a *activeWait) conclude(decision *decide.Decision, seen *decide.Observation) {
 	result := a.rules.Result(decision, seen)
-	if a.remembered != nil {
-		result.Requeue = max(a.Remember-max(seen.Ended.Sub(a.remembered.at), 0), decision.NotBefore.Sub(seen.Ended))
+	if a.note.Remembered != nil {
+		result.Requeue = max(a.Remember-max(seen.Ended.Sub(a.note.Remembered.At), 0), decision.NotBefore.Sub(seen.Ended))
 	}
 	checked := seen.Checked || a.outcome.checked
 	a.state, a.outcome, a.recheck = decision.State, outcomeOf(&result), result.Recheck

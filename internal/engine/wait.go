@@ -17,6 +17,7 @@ type Wait struct {
 	For         Subject
 	Mode        Mode
 	Timeout     time.Duration
+	Since       time.Time
 	OnTimeout   Policy
 	Key         string
 	Remember    time.Duration
@@ -43,6 +44,8 @@ func (w *Wait) mistake() error {
 	switch {
 	case w.Timeout < 0:
 		return fmt.Errorf("the Timeout is negative (%v): set a positive one, or 0 for no deadline", w.Timeout)
+	case !w.Since.IsZero() && (w.Since.Unix() < 0 || w.Since.Year() > 9000):
+		return fmt.Errorf("the time in Since is out of range (%v): set a stored one, such as the owner's creation, or leave it zero", w.Since)
 	case w.Remember < 0:
 		return fmt.Errorf("the Remember duration is negative (%v): set a positive one, or 0 to check every time", w.Remember)
 	case w.Remember > 0 && w.For.checker.readsCluster():
@@ -66,6 +69,9 @@ func (w *Wait) rules(generation int64) decide.Rules {
 		Name: w.Name, Mode: w.Mode.kind, Backoff: w.Mode.backoff, Timeout: w.Timeout,
 		Policy: w.OnTimeout.kind, PolicyDelay: w.OnTimeout.after,
 		Generation: generation, Once: w.Once, StableFor: w.StableFor,
+	}
+	if !w.Since.IsZero() {
+		rules.From = decide.RoundUp(w.Since)
 	}
 	if w.Key != "" {
 		rules.KeyHash = shortHash(w.Key)

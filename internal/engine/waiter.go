@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/owner"
 	"github.com/kubewait/kubewait/internal/status"
@@ -67,8 +68,10 @@ type Waiter struct {
 	budget   budget
 
 	added atomic.Bool
-	// startedAt is nil until the waiter can run waits.
-	startedAt atomic.Pointer[time.Time]
+	// running is set once the waiter can run waits.
+	running atomic.Bool
+	// leadingSince is the time of the first pass. Under EnableWarmup, Start comes long before the election.
+	leadingSince atomic.Pointer[time.Time]
 
 	mu         sync.Mutex
 	pauseHooks []func(context.Context, client.Object) error
@@ -99,7 +102,7 @@ func NewForClient(c client.Client, name string, s Settings) *Waiter {
 	if isNil(c) {
 		w.mistake = errors.New("waitfor: the client is nil: pass one, such as fake.NewClientBuilder().Build()")
 	}
-	w.startedAt.Store(new(w.now()))
+	w.running.Store(true)
 	return w
 }
 
@@ -138,7 +141,7 @@ func (w *Waiter) Start(ctx context.Context, queue workqueue.TypedRateLimitingInt
 	w.Queue.Connect(queue)
 	w.Owners.Start(ctx)
 	w.watches.Start(ctx)
-	w.startedAt.Store(new(w.now()))
+	w.running.Store(true)
 	go w.Events.Send(ctx)
 	go w.watchdog(ctx, w.metrics.Serve(w.census))
 	return nil
@@ -153,17 +156,10 @@ func (w *Waiter) unusable() error {
 		return errors.New("waitfor: there is no waiter: make one with waitfor.New and keep it in the reconciler")
 	case w.mistake != nil:
 		return w.mistake
-	case w.startedAt.Load() == nil:
+	case !w.running.Load():
 		return fmt.Errorf("waitfor: waiter %q is not running: add it to its controller with WatchesRawSource(waiter)", w.name)
 	}
 	return nil
-}
-
-// Until is documented in package waitfor.
-func (w *Waiter) Until(ctx context.Context, owner client.Object, waits ...Wait) Outcome {
-	p := w.Begin(owner)
-	p.until(ctx, waits)
-	return p.Commit(ctx)
 }
 
 // Notify is documented in package waitfor.
@@ -212,6 +208,32 @@ func (w *Waiter) Check(ctx context.Context, subject Subject) (condition.Verdict,
 	found, err := checkSafely(ctx, subject.checker, in)
 	return condition.Verdict{State: found.State, Reason: found.Reason, Message: found.Message}, err
 }
+
+// IsPaused reports whether WithPause holds the owner.
+func (w *Waiter) IsPaused(owner client.Object) bool {
+	return w.settings.Paused != nil && w.settings.Paused(owner)
+}
+
+// Peek returns the state that the owner stores for the wait, or else under one of its former
+// names, as the wait would go on from it. A state that has nothing to go on from, such as a
+// plain Met, is returned if it is about this generation. It uses no memory and makes no request.
+func (w *Waiter) Peek(owner client.Object, wait Wait, formerNames ...string) decide.State {
+	state, generation := w.store.Peek(owner, append([]string{wait.Name}, formerNames...)...)
+	if state.IsPaused() {
+		state = state.Unpause(resumedSpec(owner, generation, &state), w.now())
+	}
+	if !state.MustOutlastRestart() && state.Generation == generation {
+		return state
+	}
+	rules := wait.rules(generation)
+	return rules.Resume(state, w.now())
+}
+
+// StoresInAnnotation reports whether the waiter has StoreAnnotation.
+func (w *Waiter) StoresInAnnotation() bool { return w.settings.Store == status.ToAnnotation }
+
+// IsStateAnnotation reports whether key is the annotation in which StoreAnnotation keeps waits.
+func IsStateAnnotation(key string) bool { return key == status.Annotation }
 
 // IsNil also sees a nil pointer inside an interface.
 func IsNil[T any](v T) bool { return isNil(v) }

@@ -2,10 +2,12 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/kubewait/kubewait/internal/status"
 	"github.com/kubewait/kubewait/internal/telemetry"
 )
 
@@ -61,44 +63,47 @@ func (w *Waiter) census() telemetry.Census {
 		if m == nil {
 			continue
 		}
-		m.mu.Lock()
-		for _, n := range m.notes {
-			if m.unmet(&n.note) && n.inProgress {
-				c.InProgress[n.name]++
+		m.eachUnmet(func(wait status.Unmet) {
+			if wait.InProgress {
+				c.InProgress[wait.Name]++
 			}
-			if m.isStuck(&n.note, threshold) {
-				c.Stuck[n.name]++
+			if isStuck(wait, threshold) {
+				c.Stuck[wait.Name]++
 			}
-		}
-		m.mu.Unlock()
+		})
 	}
 	return c
 }
 
-func (m *memory) isStuck(n *note, threshold time.Time) bool {
-	return m.unmet(n) && !n.onSchedule && n.since.Before(threshold)
+func isStuck(wait status.Unmet, threshold time.Time) bool {
+	return !wait.OnSchedule && wait.Since.Before(threshold)
 }
 
-// unmet leaves out the waits that the owner's current generation has not come to, and
-// those of a paused owner.
-func (m *memory) unmet(n *note) bool {
-	return !n.since.IsZero() && n.generation == m.generation && !m.paused
+// eachUnmet leaves out the waits of a paused owner.
+func (m *memory) eachUnmet(visit func(status.Unmet)) {
+	m.mu.Lock()
+	generation, paused := m.generation, m.paused
+	m.mu.Unlock()
+	if !paused {
+		m.waiter.store.UnmetWaits(m.record, generation, visit)
+	}
 }
 
 // newlyStuck names the waits that are unmet since before the threshold, unless the
 // owner was already stuck at the last call.
 func (m *memory) newlyStuck(threshold time.Time) []string {
+	var waits []string
+	m.eachUnmet(func(wait status.Unmet) {
+		if isStuck(wait, threshold) {
+			waits = append(waits, wait.Name)
+		}
+	})
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var waits []string
-	for _, n := range m.notes {
-		if m.isStuck(&n.note, threshold) {
-			if m.reportedStuck {
-				return nil
-			}
-			waits = append(waits, n.name)
-		}
+	wasStuck := m.reportedStuck
+	if m.reportedStuck = waits != nil; wasStuck {
+		return nil
 	}
-	m.reportedStuck = waits != nil
+	slices.Sort(waits)
 	return waits
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/owner"
+	"github.com/kubewait/kubewait/internal/status"
 )
 
 // This file has what a workflow needs of a Pass beyond the methods of waitfor.Pass.
@@ -25,15 +26,13 @@ func (p *Pass) Record() *owner.Record {
 func (p *Pass) Watched() kube.Reader { return p.reader() }
 
 // Paused reports whether WithPause holds the owner. Until then checks nothing.
-func (p *Pass) Paused() bool { return p.conditions.paused }
+func (p *Pass) Paused() bool { return p.paused }
 
 // State returns the named condition as Commit would leave it. Its Reason is empty
 // if there is none. It also reads conditions that are no wait's.
 func (p *Pass) State(name string) decide.State {
-	c := &p.conditions
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.stateOf(c.current(name), p.waiter.now())
+	c := p.draft.Condition(context.Background(), name)
+	return p.unpaused(decide.Parse(c, p.draft.Generation()), p.waiter.now())
 }
 
 // StepSubject returns a valid subject in the form for a Wait step. With verdictOnly, its
@@ -57,12 +56,10 @@ func (s *stepSubject) check(ctx context.Context, in checkInput) (decide.Finding,
 // Block sets the named condition to False with the reason and text. A wait of that
 // name starts afresh later, but keeps its release and, with Once, its being met.
 func (p *Pass) Block(name, reason, text string) {
-	c, now := &p.conditions, p.waiter.now()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	prior := c.stateOf(c.current(name), now)
-	blocked := prior.Blocked(reason, text, c.generation)
-	c.put(name, &blocked, note{}, now)
+	ctx, now := context.Background(), p.waiter.now()
+	prior := p.unpaused(p.draft.Wait(ctx, name).State, now)
+	blocked := prior.Blocked(reason, text, p.draft.Generation())
+	p.draft.PutWait(ctx, name, status.Decided{State: &blocked}, now)
 }
 
 // Pause stops the clocks of the named waits, which go on when the pause ends. Call
@@ -70,7 +67,7 @@ func (p *Pass) Block(name, reason, text string) {
 // one that no wait wrote, such as a blocked step's, is left as it is.
 func (p *Pass) Pause(names ...string) {
 	for _, name := range names {
-		p.conditions.pause(context.Background(), name, false)
+		p.pause(context.Background(), name, false)
 	}
 }
 
@@ -78,17 +75,48 @@ func (p *Pass) Pause(names ...string) {
 // knows, while no status write is under way. patch returns the API server's reply,
 // or nil if it wrote nothing. Commit gives the caller's owner the new version.
 func (p *Pass) PatchOwner(ctx context.Context, patch func(context.Context, string) (client.Object, error)) error {
-	c := &p.conditions
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.draft.PatchOwner(ctx, patch)
+	return p.draft.PatchOwner(ctx, patch)
 }
 
 // SaveStatusFields makes Commit's one write also carry the status fields, besides
 // the conditions, that the caller's owner then has.
 func (p *Pass) SaveStatusFields() {
-	c := &p.conditions
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.callerFields = true
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.extras.CallerFields = true
+}
+
+// Scope names the workflow, so that its steps are remembered apart from those of another
+// workflow of the same waiter. Call it before any method but Record.
+func (p *Pass) Scope(name string) {
+	p.scope = name
+	p.draft.SetScope(name)
+}
+
+// Summary says which of the pass's own conditions speak for the whole workflow, the main
+// one first. If the API server refuses the status as invalid, they are still saved: all of
+// them if that is valid, else the first. The refusal is an error of Commit, unless under
+// StoreAnnotation it was only about the others.
+func (p *Pass) Summary(types ...string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.extras.Summary = types
+}
+
+// KeepInMemory has this pass's decision on the name remembered instead of stored. It does
+// nothing if the wait is unmet, or has state that must outlast a restart.
+func (p *Pass) KeepInMemory(name string) { p.draft.KeepInMemory(name) }
+
+// Rename lets the wait named to go on from the one named from, unless it has a state of its
+// own, and removes that one in the same write. Call it before any other method on either name.
+func (p *Pass) Rename(from, to string) {
+	ctx := context.Background()
+	former := p.draft.Wait(ctx, from).State
+	if former.Reason == "" {
+		return
+	}
+	if p.draft.Wait(ctx, to).Reason == "" {
+		p.draft.PutWait(ctx, to, status.Decided{State: &former}, p.waiter.now())
+	}
+	p.draft.RemoveWait(from)
 }

@@ -152,7 +152,7 @@ func (c *Client) request(ctx context.Context, obj runtime.Object, verbs string, 
 func (c *Client) explain(ctx context.Context, err error, gvk schema.GroupVersionKind, verbs string) error {
 	isRead := verbs == "get" || verbs == "list" || verbs == watchVerbs
 	switch {
-	case isRBACRefusal(err), isRead && apierrors.IsForbidden(err):
+	case IsRBACRefusal(err), isRead && apierrors.IsForbidden(err):
 		return forbidden(gvk, verbs, err)
 	case meta.IsNoMatchError(err), isMissingResource(err):
 		return c.explainMissing(ctx, gvk, err)

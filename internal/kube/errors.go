@@ -71,9 +71,9 @@ func forbidden(gvk schema.GroupVersionKind, verbs string, cause error) error {
 	return &SetupError{fmt.Errorf("grant the operator %s on %s: %w", verbs, gvk.GroupKind(), cause)}
 }
 
-// isRBACRefusal tells missing rights from the other refusals that have the status
+// IsRBACRefusal tells missing rights from the other refusals that have the status
 // Forbidden, such as those of quotas and admission policies.
-func isRBACRefusal(err error) bool {
+func IsRBACRefusal(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot ") && strings.Contains(err.Error(), " in API group ")
 }
 

@@ -1,8 +1,7 @@
-// Package status finds, converts and saves the conditions of an owner of any type. It has
-// the three stores, and spaces out writes. It knows nothing of waits.
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -27,6 +26,36 @@ type Change struct {
 	Remove bool
 }
 
+// otherStore is the fix for an owner whose status cannot hold the state of waits.
+const otherStore = "keep the state of waits out of the status with waitfor.WithStore(waitfor.StoreAnnotation), or with StoreMemory"
+
+// misfit says why obj's Go type cannot hold a wait's condition, or returns nil.
+func misfit(obj client.Object) error {
+	switch obj.(type) {
+	case accessor, runtime.Unstructured:
+		return nil
+	}
+	switch layout := layoutOf(reflect.TypeOf(obj).Elem()); {
+	case layout.conditions == nil:
+		return fmt.Errorf("%T has no conditions: give it a Status.Conditions field of type []metav1.Condition, "+
+			"or GetConditions and SetConditions methods, or %s", obj, otherStore)
+	case layout.entry != nil && layout.entry.missing != "":
+		return fmt.Errorf("the conditions of %T have no string field %q, which a wait needs: add it to %s, or %s",
+			obj, layout.entry.missing, pointee(layout.entry.goType), otherStore)
+	}
+	return nil
+}
+
+// hasConditions reports whether obj's Go type has room for a type and a status, at least.
+func hasConditions(obj client.Object) bool {
+	switch obj.(type) {
+	case accessor, runtime.Unstructured:
+		return true
+	}
+	layout := layoutOf(reflect.TypeOf(obj).Elem())
+	return layout.conditions != nil && (layout.entry == nil || layout.entry.kind != nil && layout.entry.status != nil)
+}
+
 // Conditions returns obj's conditions, found through GetConditions, else in a list at
 // status.conditions, whatever its entries' Go type. The caller must not modify the slice.
 func Conditions(obj client.Object) ([]metav1.Condition, error) {
@@ -38,18 +67,9 @@ func Conditions(obj client.Object) ([]metav1.Condition, error) {
 	}
 	value := reflect.ValueOf(obj).Elem()
 	layout := layoutOf(value.Type())
-	const fix = "use waitfor.WithStore(waitfor.StoreMemory)"
-	switch {
-	case layout.conditions == nil:
-		return nil, fmt.Errorf("%T has no conditions: give it a Status.Conditions field of type []metav1.Condition, "+
-			"or GetConditions and SetConditions methods, or %s", obj, fix)
-	case layout.entry != nil && layout.entry.missing != "":
-		return nil, fmt.Errorf("the conditions of %T have no string field %q, which a wait needs: add it to %s, or %s",
-			obj, layout.entry.missing, pointee(layout.entry.goType), fix)
-	}
 	list := valueAt(value, layout.conditions)
 	switch {
-	case !list.IsValid(): // The status is a nil pointer.
+	case !list.IsValid(): // There are none, or the status is a nil pointer.
 		return nil, nil
 	case layout.entry == nil:
 		return *standardList(list), nil
@@ -70,17 +90,6 @@ func standardList(field reflect.Value) *[]metav1.Condition {
 	return pointer.Interface().(*[]metav1.Condition)
 }
 
-// entriesHaveGeneration reports whether the Go type of obj's conditions has room for an
-// observedGeneration.
-func entriesHaveGeneration(obj client.Object) bool {
-	switch obj.(type) {
-	case accessor, runtime.Unstructured:
-		return true
-	}
-	entry := layoutOf(reflect.TypeOf(obj).Elem()).entry
-	return entry == nil || entry.generation != nil
-}
-
 // Edit is a set of changes to make at one time.
 type Edit struct {
 	Changes []Change
@@ -92,14 +101,16 @@ type Edit struct {
 // Apply makes the changes on obj, and leaves its other conditions and their fields as
 // they are. It replaces the list instead of writing into it, as a cache may share it.
 func (e Edit) Apply(obj client.Object) error {
+	if !hasConditions(obj) {
+		return misfit(obj)
+	}
 	list, err := Conditions(obj)
 	if err != nil {
 		return err
 	}
-	standard := func(_ metav1.Condition, c metav1.Condition) (metav1.Condition, error) { return c, nil }
 	switch o := obj.(type) {
 	case accessor:
-		merged, err := merge(list, list, e.Changes, standard)
+		merged, err := merge(list, list, e.Changes, standardEntry)
 		o.SetConditions(merged)
 		return err
 	case runtime.Unstructured:
@@ -109,7 +120,7 @@ func (e Edit) Apply(obj client.Object) error {
 	layout := layoutOf(value.Type())
 	field := reach(value, layout.conditions)
 	if layout.entry == nil {
-		*standardList(field), err = merge(list, list, e.Changes, standard)
+		*standardList(field), err = merge(list, list, e.Changes, standardEntry)
 		return err
 	}
 	entries := make([]reflect.Value, field.Len())
@@ -125,10 +136,14 @@ func (e Edit) Apply(obj client.Object) error {
 	return err
 }
 
-// Same reports whether a and b say the same, whenever they last changed.
-func Same(a, b metav1.Condition) bool {
-	a.LastTransitionTime = b.LastTransitionTime
-	return a == b
+func standardEntry(_, c metav1.Condition) (metav1.Condition, error) { return c, nil }
+
+// Same reports whether a stored condition says what was decided, whenever it last changed.
+// A CRD may have no observedGeneration, so one that is missing counts as right.
+func Same(stored, decided metav1.Condition) bool {
+	stored.LastTransitionTime = decided.LastTransitionTime
+	stored.ObservedGeneration = cmp.Or(stored.ObservedGeneration, decided.ObservedGeneration)
+	return stored == decided
 }
 
 // merge returns the entries with the changes made, in time linear in both. conditions is

@@ -71,7 +71,7 @@ func TestAnObjectWithoutConditionsNamesTheFix(t *testing.T) {
 		&unstructured.Unstructured{Object: map[string]any{"status": "fine"}},
 		&unstructured.Unstructured{Object: map[string]any{"status": map[string]any{"conditions": "fine"}}},
 	} {
-		assert.ErrorContains(t, Edit{}.Apply(obj), "StoreMemory")
+		assert.ErrorContains(t, Edit{}.Apply(obj), "StoreAnnotation")
 	}
 }
 
@@ -91,8 +91,8 @@ func TestAShapeThatCannotHoldAWaitNamesTheMissingField(t *testing.T) {
 			}
 		}
 	}
-	assert.ErrorContains(t, Edit{}.Apply(&noMessage{}), `no string field "message"`)
-	assert.ErrorContains(t, Edit{}.Apply(&boolStatus{}), `no string field "status"`)
+	assert.ErrorContains(t, misfit(&noMessage{}), `no string field "message"`)
+	assert.ErrorContains(t, misfit(&boolStatus{}), `no string field "status"`)
 }
 
 func TestTimestampsMoveOnlyWithTheirEntry(t *testing.T) {

@@ -2,98 +2,177 @@ package status
 
 import (
 	"context"
-	"iter"
-	"maps"
 	"slices"
+	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/owner"
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// Draft is an owner's status during one pass. It is not safe for concurrent use. With the
-// target ToServer, only Publish changes the caller's owner.
+// Draft is an owner's waits and conditions during one pass. It is safe for concurrent use.
+// Unless the target is ToCaller, only Publish changes the caller's owner.
 type Draft struct {
 	store  *Store
 	memory *memory
 	owner  client.Object
+	// generation is the one that waits follow. See [Generation].
+	generation, ownerGeneration int64
 
-	stored map[string]*metav1.Condition
-	// recovered is set once stored has been compared with the persisted owner.
+	// mu guards the rest. It is held during requests.
+	mu    sync.Mutex
+	scope string
+	// conditions and waits are the stored ones, from the status and from the annotation.
+	conditions, waits table[string, metav1.Condition]
+	// mentions has the names of this pass, in order.
+	mentions table[key, mention]
+	// dropsConditions is set if there is nowhere to write conditions.
+	dropsConditions bool
+	// recovered is set once the stored ones have been compared with the persisted owner.
 	recovered bool
-	// reply is the owner as this pass last wrote its status, or recovered it.
+	// reply is the owner as this pass last wrote or recovered it.
 	reply client.Object
-	// version is that of this pass's last write, of the status or not.
-	version       string
-	hasGeneration bool
+	// version is that of this pass's last write.
+	version string
 }
 
-// Write is what a pass wants saved.
-type Write struct {
-	// Changes has the conditions that differ from the stored ones.
-	Changes    []Change
-	Importance Importance
-	// Observe sets status.observedGeneration too, if the owner has that field.
-	Observe bool
-	// CallerFields saves the other status fields of the caller's owner too.
-	CallerFields bool
+// mention is what a pass has done with a name. The decision itself is in memory.
+type mention struct {
+	isReserved, isDecided, isRemoved bool
+	// ignoreAttempts is set if a new attempt alone is no reason to write.
+	ignoreAttempts bool
+	hasVerdict     bool
+	verdict        condition.Verdict
 }
 
-// Open starts a Draft over obj, or says why its conditions cannot be used.
-func (s *Store) Open(r *owner.Record, obj client.Object) (Draft, error) {
-	d := Draft{store: s, memory: s.memoryOf(r), owner: obj, hasGeneration: true}
-	if s.Target == Nowhere {
-		return d, nil
+// Open starts an empty Draft over obj, or says why obj does not fit the store.
+func (s *Store) Open(d *Draft, r *owner.Record, obj client.Object) error {
+	d.store, d.memory, d.owner = s, s.memoryOf(r), obj
+	d.generation, d.ownerGeneration = obj.GetGeneration(), obj.GetGeneration()
+	switch s.Target {
+	case Nowhere:
+		d.dropsConditions = true
+	case ToAnnotation:
+		_, err := Conditions(obj)
+		d.dropsConditions = err != nil || !hasConditions(obj) || s.schemaOf(obj).hasNoStatus
+		d.generation = Generation(obj)
+	default:
+		if err := misfit(obj); err != nil {
+			return err
+		}
 	}
-	d.hasGeneration = entriesHaveGeneration(obj) && !s.schemaOf(obj).prunesEntryGeneration
-	return d, d.readFrom(obj)
+	return d.readFrom(obj)
 }
 
+// Reset empties the Draft for another pass, which then need not allocate.
+func (d *Draft) Reset() {
+	d.conditions.clear()
+	d.waits.clear()
+	d.mentions.clear()
+	*d = Draft{conditions: d.conditions, waits: d.waits, mentions: d.mentions}
+}
+
+// readFrom copies what obj stores, since the caller may edit its owner during the pass.
 func (d *Draft) readFrom(obj client.Object) error {
-	conditions, err := Conditions(obj)
-	conditions = slices.Clone(conditions) // The caller may edit its owner during the pass.
-	d.stored = make(map[string]*metav1.Condition, len(conditions))
-	for i := range slices.Backward(conditions) { // The first of a type counts.
-		d.stored[conditions[i].Type] = &conditions[i]
+	if d.store.Target == ToAnnotation {
+		fill(&d.waits, annotationOf(obj).Waits)
 	}
+	if d.dropsConditions {
+		return nil
+	}
+	conditions, err := Conditions(obj)
+	fill(&d.conditions, conditions)
 	return err
 }
 
-// Stored returns the saved condition of the type, or the zero Condition.
-func (d *Draft) Stored(conditionType string) metav1.Condition {
-	if c := d.stored[conditionType]; c != nil {
-		return *c
+func fill(t *table[string, metav1.Condition], conditions []metav1.Condition) {
+	t.clear()
+	t.rows = slices.Grow(t.rows, len(conditions))
+	for i := range slices.Backward(conditions) { // The first of a type counts.
+		*t.at(conditions[i].Type) = conditions[i]
 	}
-	return metav1.Condition{}
 }
 
-// Types lists the saved conditions, in no order.
-func (d *Draft) Types() iter.Seq[string] { return maps.Keys(d.stored) }
+// Generation is the owner's generation as waits follow it.
+func (d *Draft) Generation() int64 { return d.generation }
 
-// HasGeneration reports whether a condition's observedGeneration can be saved.
-func (d *Draft) HasGeneration() bool { return d.hasGeneration }
-
-// HidesPruning reports whether neither the owner's Go type nor the reply to a write can show
-// that its CRD drops a condition's observedGeneration.
-func (d *Draft) HidesPruning() bool {
-	_, isUnstructured := d.owner.(runtime.Unstructured)
-	return isUnstructured && d.store.Target == ToCaller
+// SetScope gives the pass decisions of its own, apart from those of passes with another scope.
+func (d *Draft) SetScope(scope string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.scope = scope
 }
 
-// LearnGenerationIsPruned notes that the owner's CRD drops a condition's observedGeneration.
-func (d *Draft) LearnGenerationIsPruned() {
-	d.hasGeneration = false
-	d.store.learn(d.owner, func(s *schema) { s.prunesEntryGeneration = true })
+func (d *Draft) waitKey(name string) key { return key{d.scope, name, d.store.Target == ToAnnotation} }
+
+func (d *Draft) conditionKey(name string) key { return key{d.scope, name, false} }
+
+// stored returns the zero Condition if there is none.
+func (d *Draft) stored(k key) metav1.Condition {
+	from := &d.conditions
+	if k.inAnnotation {
+		from = &d.waits
+	}
+	stored, _ := from.get(k.name)
+	return stored
 }
 
-// Recover takes the conditions from the persisted owner if the caller's lacks the named
-// one. A caller that builds its status anew in every reconcile would otherwise restart
-// a wait each time.
-func (d *Draft) Recover(ctx context.Context, conditionType string) {
-	if d.store.Target != ToServer || d.recovered || d.reply != nil || d.Stored(conditionType).Type != "" {
+// last returns the decision on k, brought up to date with what is stored now. If this process
+// has made none, it makes one of what is stored.
+func (d *Draft) last(ctx context.Context, k key) decision {
+	l, isKnown := d.memory.decisionOn(k)
+	if m := d.mentions.find(k); m != nil && (m.isDecided || m.isRemoved) {
+		return l
+	}
+	if isExpected := !isKnown || l.over != &nothing; isExpected && d.stored(k).Type == "" {
+		d.recover(ctx, isKnown)
+	}
+	stored := d.stored(k)
+	isUndone := isKnown && l.isUndone(stored)
+	switch {
+	case !isKnown, isUndone && l.note.IsBorrowed:
+		return d.adopt(k)
+	case isUndone:
+		l.undo(stored, d.generation)
+	case l.dispute != nil && d.hasOutlastedTrial(ctx, l.dispute, stored):
+		l.dispute = nil
+	case l.over == nil:
+		return l
+	}
+	l.place(stored)
+	d.memory.keep(k, &l)
+	return l
+}
+
+// adopt returns a decision that says what is stored. A wait that is not in the annotation
+// goes on from its condition.
+func (d *Draft) adopt(k key) decision {
+	stored := d.stored(k)
+	l := decision{condition: stored, isWait: true, note: Note{IsBorrowed: true}}
+	if old, found := d.conditions.get(k.name); k.inAnnotation && found && wasWrittenByAWait(old, stored) {
+		if l.isInStatus = true; stored.Type == "" {
+			l.condition = old
+		}
+	}
+	return l
+}
+
+// recover reads the persisted owner, since the caller's lacks something. A caller that builds
+// its status anew before it waits would otherwise restart a wait each time.
+func (d *Draft) recover(ctx context.Context, wasStored bool) {
+	if !d.store.Target.IsWrittenByUs() || d.recovered || d.reply != nil {
+		return
+	}
+	m := d.memory
+	m.mu.Lock()
+	keepsList := m.keepsList
+	m.mu.Unlock()
+	if keepsList && !wasStored {
 		return
 	}
 	d.recovered = true
@@ -101,125 +180,129 @@ func (d *Draft) Recover(ctx context.Context, conditionType string) {
 	if err != nil {
 		return // The write will meet the same error.
 	}
-	conditions, _ := Conditions(base)
-	own, _ := Conditions(d.owner)
-	if !slices.EqualFunc(conditions, own, Same) && d.readFrom(base) == nil {
+	persisted, _ := Conditions(base)
+	callers, _ := Conditions(d.owner)
+	keepsList = slices.EqualFunc(persisted, callers, Same) && base.GetAnnotations()[Annotation] == d.owner.GetAnnotations()[Annotation]
+	if !keepsList && d.readFrom(base) == nil {
 		d.reply = base
 	}
+	m.mu.Lock()
+	m.keepsList = keepsList
+	m.mu.Unlock()
 }
 
-// Save brings the store up to date, unless the write can wait. It reports whether it wrote.
-func (d *Draft) Save(ctx context.Context, w Write) (bool, error) {
-	if d.store.Target == Nowhere {
-		return false, nil
+// hasOutlastedTrial reports whether a disputed condition is still there, a while after it was
+// written again. It asks the API server, as the cache may not show the last reconcile's writes.
+func (d *Draft) hasOutlastedTrial(ctx context.Context, trial *dispute, stored metav1.Condition) bool {
+	if trial.writtenAt.IsZero() || stored.Type == "" {
+		return false
 	}
-	if w.Observe = w.Observe && d.needsObserving(); w.Observe {
-		w.Importance = Substantial
+	if d.store.Kube.Cluster() == nil {
+		return true // The test makes every write, and has no timers.
 	}
-	var fields map[string]any
-	if w.CallerFields && d.store.Target == ToServer {
-		var err error
-		if fields, err = d.callerFields(ctx); err != nil {
-			return false, err
+	left := TrialLength - time.Since(trial.writtenAt)
+	if left <= 0 {
+		if live, err := d.liveOwner(ctx); err == nil && live.GetResourceVersion() == d.newestVersion() {
+			return true
 		}
-		if len(fields) > 0 {
-			w.Importance = max(w.Importance, callerFields)
-		}
+		left = min(TrialLength-left, longestRequeue)
 	}
-	if w.Importance == Unneeded || d.memory.postpone(w.Importance) {
-		return false, nil
-	}
-	target := d.owner
-	if d.store.Target == ToServer {
-		if err := d.patch(ctx, w, fields); err != nil {
-			return false, err
-		}
-		target = d.reply
-	} else if err := d.edit(target, w.Changes, w.Observe); err != nil {
-		return false, err
-	}
-	d.memory.noteWrite(w.Importance)
-	return true, d.readFrom(target)
+	d.store.Queue.Wake(d.memory.record.Key(), left)
+	return false
 }
 
-func (d *Draft) needsObserving() bool {
-	current := d.reply
-	if current == nil {
-		current = d.owner
+// Prior is where a wait stands.
+type Prior struct {
+	decide.State
+	Note Note
+	// Erased is the wait's condition from before somebody removed it, for as long as it is
+	// not known whether they meant that. Otherwise it is nil.
+	Erased *metav1.Condition
+	// IsKept is set if the state is in memory alone, on purpose.
+	IsKept bool
+}
+
+// Wait returns the state that the named wait goes on from.
+func (d *Draft) Wait(ctx context.Context, name string) Prior {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	k := d.waitKey(name)
+	l := d.last(ctx, k)
+	prior := Prior{State: decide.Parse(d.current(k, &l), d.generation), Note: l.note, IsKept: l.isKept}
+	if l.dispute != nil && !l.dispute.isLost {
+		prior.Erased = &l.dispute.erased
 	}
-	observed, has := Observed(current)
+	return prior
+}
+
+// Condition returns the named wait or condition as Save would leave it, or the zero Condition.
+func (d *Draft) Condition(ctx context.Context, name string) metav1.Condition {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	k := d.waitKey(name)
+	if _, isKnown := d.memory.decisionOn(k); k.inAnnotation && !isKnown && d.stored(k).Type == "" {
+		k = d.conditionKey(name)
+	}
+	l := d.last(ctx, k)
+	return d.current(k, &l)
+}
+
+// current is the condition to go on from. One that is no wait's holds no state, and other
+// passes may set it too, so there the store has the last word.
+func (d *Draft) current(k key, l *decision) metav1.Condition {
+	if l.isWait || l.isSaved || d.dropsConditions {
+		return l.condition
+	}
+	if m := d.mentions.find(k); m != nil && (m.isDecided || m.isRemoved) {
+		return l.condition
+	}
+	return d.stored(k)
+}
+
+// Undecided lists the waits and conditions, stored or in memory, that the pass has not come to.
+func (d *Draft) Undecided() []string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	names := append(d.conditions.keys(), d.waits.keys()...)
 	d.memory.mu.Lock()
-	defer d.memory.mu.Unlock()
-	return has && observed != d.owner.GetGeneration() && !d.memory.prunesObserved
+	for _, k := range d.memory.decisions.keys() {
+		names = append(names, k.name)
+	}
+	d.memory.mu.Unlock()
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
+		m, _ := d.mentions.get(d.waitKey(name))
+		return m.isDecided || m.isRemoved
+	})
 }
 
-// edit makes the changes on obj, in memory.
-func (d *Draft) edit(obj client.Object, changes []Change, observe bool) error {
-	if observe {
-		SetObserved(obj, d.owner.GetGeneration())
+// Peek returns the wait that obj stores under the first of the names that it has, and the
+// generation that waits follow. It uses no memory.
+func (s *Store) Peek(obj client.Object, names ...string) (decide.State, int64) {
+	d := Draft{store: s, generation: obj.GetGeneration(), dropsConditions: s.Target == Nowhere}
+	if s.Target == ToAnnotation {
+		d.generation = Generation(obj)
 	}
-	if len(changes) == 0 {
-		return nil
+	_ = d.readFrom(obj) // An owner that does not fit stores nothing.
+	for _, name := range names {
+		if l := d.adopt(d.waitKey(name)); l.condition.Type != "" {
+			return decide.Parse(l.condition, d.generation), d.generation
+		}
 	}
-	return Edit{Changes: changes, Now: d.store.Clock.Now(), ChangeTimes: d.store.schemaOf(d.owner).changeTimes}.Apply(obj)
-}
-
-// Publish puts the pass's version and its conditions of the given types on the caller's
-// owner, as they are stored, and nothing else.
-func (d *Draft) Publish(types iter.Seq[string], observe bool) error {
-	version := d.Version()
-	if d.version != "" {
-		d.owner.SetResourceVersion(version)
-	}
-	if d.reply == nil {
-		return nil
-	}
-	// An update that sent the old entries back would undo the record of our write.
-	if d.reply.GetResourceVersion() == version && len(d.owner.GetManagedFields()) > 0 {
-		d.owner.SetManagedFields(d.reply.GetManagedFields())
-	}
-	return d.copySaved(d.owner, types, observe)
-}
-
-func (d *Draft) copySaved(to client.Object, types iter.Seq[string], observe bool) error {
-	var changes []Change
-	for conditionType := range types {
-		change := Change{Condition: d.Stored(conditionType)}
-		change.Remove, change.Type = change.Type == "", conditionType
-		changes = append(changes, change)
-	}
-	observed, _ := Observed(d.reply)
-	return d.edit(to, changes, observe && observed == d.owner.GetGeneration())
+	return decide.State{}, d.generation
 }
 
 // Version is the newest resourceVersion of the owner that the pass knows.
 func (d *Draft) Version() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.newestVersion()
+}
+
+func (d *Draft) newestVersion() string {
 	version := d.owner.GetResourceVersion()
 	if d.version != "" && !watch.Older(d.version, version) {
 		return d.version
 	}
 	return version
-}
-
-// PatchOwner lets patch change the owner's metadata, under an optimistic lock on the
-// version that it is given. patch returns the reply, or nil if it wrote nothing.
-func (d *Draft) PatchOwner(ctx context.Context, patch func(context.Context, string) (client.Object, error)) error {
-	before := d.knownAtVersion(ctx)
-	reply, err := patch(ctx, d.Version())
-	if err != nil {
-		d.memory.writeFailed(d.Version(), err)
-		return err
-	}
-	if reply == nil {
-		return nil
-	}
-	d.version = reply.GetResourceVersion()
-	// The status is as it was, so the next write of it needs no read.
-	var after client.Object
-	if before != nil {
-		after = before.DeepCopyObject().(client.Object)
-		after.SetResourceVersion(d.version)
-	}
-	d.memory.wrote(d.version, after)
-	return nil
 }

@@ -34,8 +34,8 @@ func TestFailedMetadataWriteWakesTheOwnerOnceIfItMayHaveBeenStored(t *testing.T)
 			defer queue.ShutDown()
 			store := &Store{Target: Nowhere, Queue: owner.NewQueue(nil)}
 			store.Queue.Connect(queue)
-			draft, err := store.Open(&owner.Record{}, ownerAt("5"))
-			require.NoError(t, err)
+			var draft Draft
+			require.NoError(t, store.Open(&draft, &owner.Record{}, ownerAt("5")))
 			isWokenBy := func(version string) bool {
 				draft.memory.OwnerChanged(nil, ownerAt(version))
 				if queue.Len() == 0 {
@@ -46,7 +46,7 @@ func TestFailedMetadataWriteWakesTheOwnerOnceIfItMayHaveBeenStored(t *testing.T)
 				return true
 			}
 
-			err = draft.PatchOwner(t.Context(), func(context.Context, string) (client.Object, error) { return nil, tc.failure })
+			err := draft.PatchOwner(t.Context(), func(context.Context, string) (client.Object, error) { return nil, tc.failure })
 
 			require.ErrorIs(t, err, tc.failure)
 			assert.False(t, isWokenBy("5"), "the version that the write was sent for")

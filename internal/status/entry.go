@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -17,7 +18,7 @@ var changeTimes = []string{"lastUpdateTime", "lastHeartbeatTime", "lastProbeTime
 // entryLayout describes a condition struct that is not metav1.Condition.
 type entryLayout struct {
 	goType reflect.Type
-	// These are index paths. The last two are nil if the struct lacks them.
+	// These are index paths. They are nil for what the struct lacks.
 	kind, status, reason, message []int
 	generation, transition        []int
 	// changeTimes has those that the struct has.
@@ -30,8 +31,9 @@ func entryLayoutOf(t reflect.Type) *entryLayout {
 	e := &entryLayout{goType: t}
 	text := func(name string) []int {
 		field, ok := jsonField(t, name)
-		if isText := ok && pointee(field.Type).Kind() == reflect.String; !isText && e.missing == "" {
-			e.missing = name
+		if !ok || pointee(field.Type).Kind() != reflect.String {
+			e.missing = cmp.Or(e.missing, name)
+			return nil
 		}
 		return field.Index
 	}

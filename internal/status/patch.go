@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -22,12 +25,57 @@ var ErrOwnerGone = errors.New("the owner is gone")
 
 var errOwnerChanged = apierrors.NewConflict(runtimeschema.GroupResource{}, "owner", errors.New("it has changed since it was read"))
 
+// RefusedError is a status write that the owner's schema does not allow.
+type RefusedError struct{ error }
+
+func (e *RefusedError) Unwrap() error { return e.error }
+
+// statusWrite is one patch of the status.
+type statusWrite struct {
+	changes []Change
+	// observe sets status.observedGeneration.
+	observe bool
+	// fields is a merge patch with the caller's own status fields.
+	fields map[string]any
+}
+
+// saveStatus sends the write. If that is invalid, it sends as much of the summary as is
+// valid, so that the owner's users still see where it stands.
+func (d *Draft) saveStatus(ctx context.Context, whole statusWrite, summary []string) error {
+	refusal := d.patch(ctx, whole)
+	if !apierrors.IsInvalid(refusal) || len(summary) == 0 {
+		return d.explain(ctx, refusal)
+	}
+	only := func(types []string, fields map[string]any) statusWrite {
+		changes := slices.DeleteFunc(slices.Clone(whole.changes), func(c Change) bool { return !c.Remove && !slices.Contains(types, c.Type) })
+		return statusWrite{changes, whole.observe, fields}
+	}
+	refused := whole
+	for _, part := range []statusWrite{only(summary, whole.fields), only(summary[:1], whole.fields), only(summary, nil), only(summary[:1], nil)} {
+		if len(part.changes) == len(refused.changes) && len(part.fields) == len(refused.fields) {
+			continue
+		}
+		err := d.patch(ctx, part)
+		if apierrors.IsInvalid(err) {
+			refused = part
+			continue
+		}
+		if err != nil {
+			return d.explain(ctx, err)
+		}
+		// With the waits out of the status, a schema that has room for one summary is no mistake.
+		lacksOnlySummary := len(part.fields) == len(whole.fields) && len(only(summary, nil).changes) == len(whole.changes)
+		if d.store.Target == ToAnnotation && lacksOnlySummary && isSchemaRefusal(refusal) {
+			return nil
+		}
+		break
+	}
+	return d.explain(ctx, refusal)
+}
+
 // patch sends the write under an optimistic lock. A merge patch replaces the whole list,
 // so the lock is what keeps the conditions of other controllers.
-func (d *Draft) patch(ctx context.Context, w Write, callerFields map[string]any) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
+func (d *Draft) patch(ctx context.Context, w statusWrite) error {
 	base, err := d.persisted(ctx)
 	if err != nil {
 		return err
@@ -36,14 +84,16 @@ func (d *Draft) patch(ctx context.Context, w Write, callerFields map[string]any)
 	mayLackRequired := len(conditions) == 0
 	for {
 		reply := base.DeepCopyObject().(client.Object)
-		if err := d.edit(reply, w.Changes, w.Observe); err != nil {
+		if err := d.edit(reply, w.changes, w.observe); err != nil {
 			return err
 		}
 		fields, err := statusDiff(base, reply)
 		if err != nil {
 			return err
 		}
-		fields = overlay(callerFields, fields)
+		if fields = overlay(w.fields, fields); len(fields) == 0 {
+			return nil // It differs only in what the owner's Go type has no room for.
+		}
 		if mayLackRequired {
 			d.addRequired(fields, base)
 		}
@@ -59,37 +109,41 @@ func (d *Draft) patch(ctx context.Context, w Write, callerFields map[string]any)
 		d.memory.writeFailed(base.GetResourceVersion(), err)
 		names, isNew := d.learnRequired(err, sentFor)
 		if canDoBetter := isNew || names > 0 && !mayLackRequired; !canDoBetter {
-			return d.explain(ctx, err)
+			return err
 		}
 		mayLackRequired = true
 	}
 }
 
 // accept takes in the reply to a status write, and notices what a schema has dropped.
-func (d *Draft) accept(reply client.Object, w Write) error {
-	d.memory.wrote(reply.GetResourceVersion(), reply)
-	if observed, _ := Observed(reply); w.Observe && observed != d.owner.GetGeneration() {
-		d.memory.mu.Lock()
-		d.memory.prunesObserved = true
-		d.memory.mu.Unlock()
-	}
-	saved := Draft{}
-	if err := saved.readFrom(reply); err != nil {
+func (d *Draft) accept(reply client.Object, w statusWrite) error {
+	if err := d.takeReply(reply); err != nil {
 		return err
 	}
-	for _, change := range w.Changes {
-		have, want := saved.Stored(change.Type), change.Condition
-		if change.Remove || Same(have, want) {
-			continue
-		}
-		if want.ObservedGeneration = 0; !Same(have, want) {
-			return fmt.Errorf("the API server pruned condition %q of %s: regenerate and apply the CRD, so that status.conditions "+
-				"has type, status, reason and message, or use waitfor.WithStore(waitfor.StoreMemory)", change.Type, d.describeOwner())
-		}
-		d.LearnGenerationIsPruned()
+	if observed, _ := Observed(reply); w.observe {
+		d.memory.mu.Lock()
+		d.memory.observed, d.memory.prunesObserved = d.ownerGeneration, observed != d.ownerGeneration
+		d.memory.mu.Unlock()
 	}
-	d.reply, d.version = reply, reply.GetResourceVersion()
+	if d.store.Target == ToAnnotation {
+		return nil // No state is lost with what the schema drops.
+	}
+	for _, change := range w.changes {
+		if stored, _ := d.conditions.get(change.Type); !change.Remove && !Same(stored, change.Condition) {
+			return fmt.Errorf("the API server pruned condition %q: regenerate and apply the CRD, so that status.conditions "+
+				"has type, status, reason and message, or %s", change.Type, otherStore)
+		}
+	}
 	return nil
+}
+
+// takeReply makes the owner as it has just been written the stored one.
+func (d *Draft) takeReply(reply client.Object) error {
+	d.reply, d.version = reply, reply.GetResourceVersion()
+	d.memory.wrote(d.version, reply)
+	err := d.readFrom(reply)
+	d.noteStored()
+	return err
 }
 
 // statusDiff returns the status part of the merge patch from one object to another.
@@ -130,7 +184,7 @@ func (d *Draft) callerFields(ctx context.Context) (map[string]any, error) {
 	mine := d.owner
 	if d.reply != nil {
 		mine = d.owner.DeepCopyObject().(client.Object)
-		if err := d.copySaved(mine, d.Types(), true); err != nil {
+		if err := d.copySaved(mine, d.conditions.keys(), true); err != nil {
 			return nil, err
 		}
 	}
@@ -141,7 +195,7 @@ func (d *Draft) callerFields(ctx context.Context) (map[string]any, error) {
 
 // knownAtVersion returns the owner as stored at the pass's version, if memory has it.
 func (d *Draft) knownAtVersion(ctx context.Context) client.Object {
-	if known := d.newestKnown(ctx); known != nil && known.GetResourceVersion() == d.Version() {
+	if known := d.newestKnown(ctx); known != nil && known.GetResourceVersion() == d.newestVersion() {
 		return known
 	}
 	return nil
@@ -151,7 +205,7 @@ func (d *Draft) newestKnown(ctx context.Context) client.Object {
 	d.memory.mu.Lock()
 	known := d.memory.reply
 	d.memory.mu.Unlock()
-	if known == nil || known.GetResourceVersion() != d.Version() {
+	if known == nil || known.GetResourceVersion() != d.newestVersion() {
 		known, _ = d.memory.record.Cached(ctx)
 	}
 	if known == nil || kube.RepresentationOf(known) != kube.RepresentationOf(d.owner) {
@@ -163,7 +217,10 @@ func (d *Draft) newestKnown(ctx context.Context) client.Object {
 // persisted returns the owner as stored at the pass's version, without the caller's
 // unsaved edits. The result must not be changed.
 func (d *Draft) persisted(ctx context.Context) (client.Object, error) {
-	version := d.Version()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	version := d.newestVersion()
 	if known := d.newestKnown(ctx); known != nil {
 		if known.GetResourceVersion() == version {
 			return known, nil
@@ -194,26 +251,64 @@ func (d *Draft) liveOwner(ctx context.Context) (client.Object, error) {
 	return live, nil
 }
 
-// explain adds the fix to the error of a status patch.
+// explain adds the fix to the error of a status patch. An admission webhook or policy
+// may refuse one with any status, and then its own words are the only guide.
 func (d *Draft) explain(ctx context.Context, err error) error {
 	switch {
-	case apierrors.IsForbidden(err):
+	case err == nil:
+		return nil
+	case kube.IsRBACRefusal(err):
 		return fmt.Errorf("grant the operator patch on the status subresource of %s: %w", d.describeOwner(), err)
 	case apierrors.IsNotFound(err):
-		if _, err := d.liveOwner(ctx); err != nil {
-			return err
-		}
-		fix := "add +kubebuilder:subresource:status to its type"
-		if d.store.Kube.Cluster() == nil {
-			fix = "build the fake client with WithStatusSubresource"
-		}
-		// The cause is left out, or client.IgnoreNotFound would swallow this.
-		return fmt.Errorf("%s has no status subresource: %s, or use waitfor.WithStore(waitfor.StoreMemory)", d.describeOwner(), fix)
-	case apierrors.IsInvalid(err):
-		return fmt.Errorf("the schema of %s refuses its status: set the required fields on the owner before you wait, "+
-			"or give them defaults in the CRD: %w", d.describeOwner(), err)
+		return d.explainNotFound(ctx)
+	case isSchemaRefusal(err):
+		return &RefusedError{fmt.Errorf("the schema of %s refuses its status: %s: %w", d.describeOwner(), d.fixForSchema(err), err)}
 	}
 	return fmt.Errorf("saving the conditions of %s: %w", d.describeOwner(), err)
+}
+
+func (d *Draft) explainNotFound(ctx context.Context) error {
+	if _, err := d.liveOwner(ctx); err != nil {
+		return err
+	}
+	fix := "add +kubebuilder:subresource:status to its type"
+	if d.store.Kube.Cluster() == nil {
+		fix = "build the fake client with WithStatusSubresource"
+	}
+	switch {
+	case d.store.Target != ToAnnotation:
+		fix += ", or " + otherStore
+	case isUnstructured(d.owner): // Nothing has said that it has conditions.
+		d.store.learn(d.owner, func(s *schema) { s.hasNoStatus = true })
+		return nil
+	}
+	// The cause is left out, or client.IgnoreNotFound would swallow this.
+	return fmt.Errorf("%s has no status subresource: %s", d.describeOwner(), fix)
+}
+
+// invalidFields returns what the API server has said of single fields.
+func invalidFields(err error) []metav1.StatusCause {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsInvalid(err) || refusal.Status().Details == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(refusal.Status().Details.Causes), func(c metav1.StatusCause) bool { return c.Field == "" })
+}
+
+// isSchemaRefusal tells the schema from a policy, which names no field, and from a webhook, which may.
+func isSchemaRefusal(err error) bool {
+	return len(invalidFields(err)) > 0 && !strings.HasPrefix(err.Error(), "admission webhook")
+}
+
+func (d *Draft) fixForSchema(err error) string {
+	isAboutConditions := slices.ContainsFunc(invalidFields(err), func(c metav1.StatusCause) bool { return strings.Contains(c.Field, "conditions") })
+	switch {
+	case !isAboutConditions:
+		return "set the required fields on the owner before you wait, or give them defaults in the CRD"
+	case d.store.Target == ToAnnotation:
+		return "set only conditions that the CRD allows"
+	}
+	return "let the CRD take these conditions, or " + otherStore
 }
 
 func (d *Draft) describeOwner() string {

@@ -2,12 +2,10 @@ package status
 
 import (
 	"encoding/json"
-	"errors"
 	"reflect"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,10 +19,6 @@ import (
 // learnRequired notes the fields that err says are required, and counts them. isNew is
 // set if the patch, which was made for the schema sentFor, did not know of one.
 func (d *Draft) learnRequired(err error, sentFor schema) (count int, isNew bool) {
-	refusal, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok || !apierrors.IsInvalid(err) || refusal.Status().Details == nil {
-		return 0, false
-	}
 	add := func(known *[]string, sent []string, name string) {
 		count++
 		isNew = isNew || !slices.Contains(sent, name)
@@ -33,7 +27,7 @@ func (d *Draft) learnRequired(err error, sentFor schema) (count int, isNew bool)
 		}
 	}
 	d.store.learn(d.owner, func(s *schema) {
-		for _, cause := range refusal.Status().Details.Causes {
+		for _, cause := range invalidFields(err) {
 			if cause.Type != metav1.CauseTypeFieldValueRequired {
 				continue
 			}

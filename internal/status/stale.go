@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/owner"
 	"github.com/kubewait/kubewait/internal/watch"
 )
@@ -16,7 +17,7 @@ const (
 	ShortRequeue = 200 * time.Millisecond
 	// longestRequeue is for a cache that does not.
 	longestRequeue = 30 * time.Second
-	// staleLogAfter is how long an owner is stale before that is logged.
+	// staleLogAfter is how long an owner is stale before that is logged, and doubted.
 	staleLogAfter = time.Second
 )
 
@@ -36,6 +37,21 @@ func (s *Store) IsStale(r *owner.Record, obj client.Object) bool {
 		m.stale = nil
 	}
 	return watch.Older(obj.GetResourceVersion(), m.written)
+}
+
+// HasGoneBack reports whether the API server itself has an older version of a stale owner
+// than the Store has written, as after etcd is restored from a snapshot. No cache will
+// then catch up. In a cluster it asks only once the cache has had time to.
+func (s *Store) HasGoneBack(ctx context.Context, r *owner.Record, obj client.Object) bool {
+	m := s.memoryOf(r)
+	m.mu.Lock()
+	written, isInDoubt := m.written, s.Kube.Cluster() == nil || m.stale != nil && m.stale.logged
+	m.mu.Unlock()
+	if !isInDoubt || !watch.Older(obj.GetResourceVersion(), written) {
+		return false
+	}
+	live := kube.Blank(obj)
+	return s.Kube.Get(ctx, r.Key(), live) == nil && watch.Older(live.GetResourceVersion(), written)
 }
 
 // BackOff has a stale owner woken, and returns the delay. That grows for as long as the

@@ -24,7 +24,12 @@ const (
 	ToCaller
 	// Nowhere leaves the owner alone.
 	Nowhere
+	// ToAnnotation patches an annotation with the waits, and the status with other conditions.
+	ToAnnotation
 )
+
+// IsWrittenByUs reports whether saving makes requests.
+func (t Target) IsWrittenByUs() bool { return t == ToServer || t == ToAnnotation }
 
 // Store saves the conditions of one controller's owners. Set its exported fields.
 type Store struct {
@@ -43,8 +48,8 @@ type Store struct {
 // schema is what writes have shown of an owner's CRD, where that differs from its Go type.
 // Its slices are never changed in place.
 type schema struct {
-	// prunesEntryGeneration is about a condition's observedGeneration.
-	prunesEntryGeneration bool
+	// hasNoStatus is set if there is no status subresource, and the target needs none.
+	hasNoStatus bool
 	// changeTimes are required of each condition, and required of the status.
 	changeTimes, required []string
 }
@@ -70,12 +75,13 @@ func (s *Store) learn(owner client.Object, change func(*schema)) {
 	s.schemas[key] = known
 }
 
-// memory is what a Store knows of one owner's writes.
+// memory is what a Store knows of one owner.
 type memory struct {
 	store  *Store
 	record *owner.Record
 
-	mu sync.Mutex
+	mu        sync.Mutex
+	decisions table[key, decision]
 	// written and seen are the resourceVersions of our last write and of the informer's
 	// last event. Until the second catches up, reply is the owner as written.
 	written, seen string
@@ -84,8 +90,12 @@ type memory struct {
 	failedOn string
 	throttle throttle
 	stale    *staleness
-	// prunesObserved is set if the schema prunes status.observedGeneration.
+	// observed is the status.observedGeneration that was last written, and prunesObserved is
+	// set if the schema dropped it.
+	observed       int64
 	prunesObserved bool
+	// keepsList is set once a caller's owner has been seen to have the stored conditions.
+	keepsList bool
 }
 
 func (s *Store) memoryOf(r *owner.Record) *memory {

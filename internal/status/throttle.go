@@ -1,6 +1,10 @@
 package status
 
-import "time"
+import (
+	"time"
+
+	"github.com/kubewait/kubewait/internal/decide"
+)
 
 // Each write causes a reconcile, so a check whose answer differs every time would
 // loop. Writes that move no wait forward are therefore spaced out.
@@ -21,7 +25,7 @@ type Importance uint8
 const (
 	// Unneeded changes are saved only along with others.
 	Unneeded Importance = iota
-	// Wording changes the words of messages.
+	// Wording changes the words of messages, or puts back what somebody keeps erasing.
 	Wording
 	// Flip goes back and forth, as a flaky service causes.
 	Flip
@@ -30,6 +34,8 @@ const (
 	// Substantial changes are saved at once.
 	Substantial
 )
+
+var importances = [...]Importance{decide.NoChange: Unneeded, decide.TextChange: Wording, decide.Flip: Flip, decide.Progress: Substantial}
 
 type throttle struct {
 	lastWrite time.Time

@@ -15,8 +15,8 @@ func unstructuredConditions(obj runtime.Unstructured) ([]metav1.Condition, error
 	value, _, err := unstructured.NestedFieldNoCopy(obj.UnstructuredContent(), "status", "conditions")
 	entries, isList := value.([]any)
 	if err != nil || value != nil && !isList {
-		return nil, fmt.Errorf("status.conditions of %s is not a list: make it a list of metav1.Condition, "+
-			"or use waitfor.WithStore(waitfor.StoreMemory)", obj.GetObjectKind().GroupVersionKind().Kind)
+		return nil, fmt.Errorf("status.conditions of %s is not a list: make it a list of metav1.Condition, or %s",
+			obj.GetObjectKind().GroupVersionKind().Kind, otherStore)
 	}
 	list := make([]metav1.Condition, len(entries))
 	for i, entry := range entries {
@@ -51,4 +51,9 @@ func stringField(entry any, name string) string {
 	fields, _ := entry.(map[string]any)
 	value, _ := fields[name].(string)
 	return value
+}
+
+func isUnstructured(obj runtime.Object) bool {
+	_, is := obj.(runtime.Unstructured)
+	return is
 }

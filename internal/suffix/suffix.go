@@ -24,7 +24,7 @@ type Fields struct {
 	// Released is set once the Proceed policy has let the owner carry on.
 	Released bool
 
-	// Generation is the owner's, for a condition with no observedGeneration field.
+	// Generation is the owner's. A CRD may have no observedGeneration to hold it.
 	Generation int64
 	// NotBefore is the earliest next check that RetryAfter allows.
 	NotBefore time.Time
@@ -39,6 +39,11 @@ type Fields struct {
 	PausedAt     time.Time
 	ReasonBefore string
 	SpecHash     string
+
+	// From is the wait's own Since. Since began there, and pauses have moved it on.
+	From time.Time
+	// Verdict has the state and the reason of the last check, while checks may be skipped.
+	Verdict string
 }
 
 // field is one key of the suffix. format gives "" for a value that is left out.
@@ -63,6 +68,8 @@ var keys = []field{
 	timeField("paused", func(f *Fields) *time.Time { return &f.PausedAt }),
 	wordField("was", func(f *Fields) *string { return &f.ReasonBefore }),
 	wordField("spec", func(f *Fields) *string { return &f.SpecHash }),
+	timeField("from", func(f *Fields) *time.Time { return &f.From }),
+	wordField("verdict", func(f *Fields) *string { return &f.Verdict }),
 }
 
 // Split returns the text of a message and its suffix. A garbled suffix counts as

@@ -57,7 +57,7 @@ func TestImportsRunDownwards(t *testing.T) {
 func TestLowerPackagesDoNotKnowOfWaits(t *testing.T) {
 	for _, pkg := range []string{"dependent/internal/objects", "internal/status", "internal/owner", "internal/kube"} {
 		assert.NotContains(t, list(t, "Deps", pkg), module+"/waitfor", pkg)
-		assert.NotContains(t, list(t, "Deps", pkg), module+"/internal/decide", pkg)
+		assert.NotContains(t, list(t, "Deps", pkg), module+"/internal/engine", pkg)
 	}
 }
 

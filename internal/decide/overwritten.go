@@ -1,0 +1,38 @@
+package decide
+
+// These functions say what to go on from when somebody else has changed a stored state.
+
+// Precedes reports whether s is an earlier attempt of the same wait, as a lagging cache shows.
+func (s *State) Precedes(later *State) bool {
+	return !s.Since.IsZero() && s.Since.Equal(later.Since) && s.Attempt < later.Attempt
+}
+
+// Supersedes reports whether s, which has taken the place of ours, is the same wait as
+// another process or a person has moved it on. If not, it belongs to a namesake.
+func (s *State) Supersedes(ours *State) bool {
+	isSameKey := s.KeyHash == ours.KeyHash
+	switch {
+	case ours.Reason == "":
+		return true
+	case ours.Once || s.Once:
+		return s.Once && isSameKey
+	case s.IsPaused():
+		return isSameKey
+	}
+	isGarbled := s.Since.IsZero()
+	return s.ClockRuns() && (isSameKey || isGarbled)
+}
+
+// GoBackTo returns what s would be if the earlier state had never been erased.
+func (s *State) GoBackTo(erased State) State {
+	hasNewKey := !s.Since.IsZero() && (s.KeyHash != erased.KeyHash || s.KeyHash == "" && s.Generation != erased.Generation)
+	switch {
+	case hasNewKey, s.Once, s.IsPaused():
+		return *s
+	case erased.Once, erased.Released, erased.ClockRuns() && s.ClockRuns():
+		return erased
+	case !erased.MetSince.IsZero() && !s.MetSince.IsZero():
+		return erased
+	}
+	return *s
+}

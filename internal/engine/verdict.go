@@ -1,0 +1,52 @@
+package engine
+
+import (
+	"strings"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/decide"
+)
+
+// ownVerdict is what the subject has just said.
+func ownVerdict(seen *decide.Observation, subject Subject) condition.Verdict {
+	if seen.Err != nil {
+		return condition.Verdict{State: condition.Unknown, Reason: decide.CheckFailed, Message: seen.Err.Error()}
+	}
+	if seen.Own != "" {
+		return condition.Verdict{State: seen.State, Reason: seen.Reason, Message: seen.Own}
+	}
+	return withoutName(condition.Verdict{State: seen.State, Reason: seen.Reason, Message: seen.Message}, subject.checker)
+}
+
+// storedVerdict is what the subject said at the check that led to the state.
+func storedVerdict(state *decide.State, subject Subject) condition.Verdict {
+	if state.Reason == decide.CheckFailed {
+		return state.LastVerdict()
+	}
+	return withoutName(state.LastVerdict(), subject.checker)
+}
+
+// withoutName undoes what a single subject has made of its verdict's message: it has put
+// its own name before it, and filled in one that was empty.
+func withoutName(v condition.Verdict, c checker) condition.Verdict {
+	switch c := c.(type) {
+	case *stepSubject:
+		return withoutName(v, c.checker)
+	case *remote:
+		return withoutName(v, c.subject.checker)
+	case *probe:
+		if rest, isNamed := strings.CutPrefix(v.Message, c.name); isNamed {
+			v.Message = strings.TrimPrefix(rest, ": ")
+		}
+	case *object:
+		if _, own, isNamed := strings.Cut(v.Message, ": "); isNamed {
+			v.Message = own
+		}
+	default:
+		return v
+	}
+	if v.Message == wording(condition.Verdict{State: v.State, Reason: v.Reason}) {
+		v.Message = ""
+	}
+	return v
+}

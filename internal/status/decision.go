@@ -1,0 +1,177 @@
+package status
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/owner"
+)
+
+// key names a decision.
+type key struct {
+	// scope keeps apart the workflows that share a waiter, as if each had its own.
+	scope, name string
+	// inAnnotation is set for a wait under ToAnnotation. A condition may then share its name.
+	inAnnotation bool
+}
+
+// decision is the last thing that this process has decided about a wait or a condition.
+// It keeps a failed write, a lagging cache or an eraser from repeating an attempt or
+// restarting a clock. Its pointers lead to constant values.
+type decision struct {
+	condition metav1.Condition
+	// over is what the store has in its place. It is nil if the store has condition.
+	over *metav1.Condition
+	// dispute is nil unless somebody else has changed what was stored.
+	dispute *dispute
+	note    Note
+
+	isWait bool
+	// isSaved is set if writing it again would change nothing, whatever the store has kept of it.
+	isSaved bool
+	// isKept is set if it belongs in memory alone.
+	isKept bool
+	// isInStatus is set while a wait that has moved to the annotation still has its old condition.
+	isInStatus bool
+}
+
+// Note is what is known of a wait besides its stored state.
+type Note struct {
+	// UnmetSince is when the wait stopped being met, for the watchdog. It is zero otherwise.
+	UnmetSince time.Time
+	// Remembered is set for a met Probe that need not be called again yet.
+	Remembered *Remembered
+	// Unreported is set from a wait's transition until that has been saved.
+	Unreported *Transition
+	// OnSchedule is set while the wait only lets a known time pass, and so is not stuck.
+	OnSchedule bool
+	// IsBorrowed is set for a wait that has only been paused or resumed, and may be another's.
+	IsBorrowed bool
+}
+
+// Remembered is the check of a Probe that stands for later ones.
+type Remembered struct {
+	KeyHash string
+	At      time.Time
+	Verdict condition.Verdict
+}
+
+// Transition is what it takes to report a wait's new state.
+type Transition struct {
+	Before  decide.State
+	Mode    decide.ModeKind
+	Timeout time.Duration
+}
+
+// A person who removes a condition wants its wait to start afresh. An operator that builds
+// its conditions anew, or a namesake, wants no such thing, and would do it for ever. What
+// tells them apart is a trial: whether the condition lasts once it has been written again.
+type dispute struct {
+	// erased is the decision that was undone first.
+	erased metav1.Condition
+	// written is what was last written in its place, at writtenAt. That time is zero until
+	// the trial begins, and again once it has failed.
+	written   metav1.Condition
+	writtenAt time.Time
+	// isLost is set once a trial has failed. The decision is then gone on from as if it were stored.
+	isLost bool
+}
+
+// TrialLength is how long other controllers get to undo a write again.
+const TrialLength = time.Second
+
+var nothing metav1.Condition
+
+// place notes what the store has.
+func (l *decision) place(stored metav1.Condition) {
+	switch {
+	case Same(stored, l.condition):
+		l.over = nil
+		l.condition.Message = stored.Message // The cache holds that string anyway.
+	case stored.Type == "":
+		l.over = &nothing
+	case l.over == nil || *l.over != stored:
+		l.over = new(stored)
+	}
+}
+
+// isUndone reports whether stored is none of this process's doing.
+func (l *decision) isUndone(stored metav1.Condition) bool {
+	isAsLeft := l.over != nil && Same(stored, *l.over) || l.isKept && stored.Type == ""
+	if isAsLeft || Same(stored, l.condition) {
+		return false
+	}
+	have, want := decide.Parse(stored, 0), decide.Parse(l.condition, 0)
+	return !have.Precedes(&want)
+}
+
+// undo takes in that somebody else has put stored in the decision's place.
+func (l *decision) undo(stored metav1.Condition, generation int64) {
+	ours, theirs := decide.Parse(l.condition, generation), decide.Parse(stored, generation)
+	l.isSaved = false
+	if held := l.dispute; held != nil && (held.isLost || !held.writtenAt.IsZero()) {
+		l.dispute = &dispute{written: held.written, isLost: true}
+		if erased := decide.Parse(held.erased, generation); l.isWait && ours.GoBackTo(erased) != ours {
+			l.condition = held.erased
+		}
+		return
+	}
+	l.dispute = &dispute{erased: l.condition}
+	if l.isWait && (stored.Type == "" || theirs.Supersedes(&ours)) {
+		l.condition, l.note, l.isKept = stored, Note{}, false
+	}
+}
+
+// importanceOver says how much it matters that the decision replaces stored.
+func (l *decision) importanceOver(stored metav1.Condition, generation int64, ignoreAttempts bool) Importance {
+	least := Unneeded
+	if l.isDisputeLost() {
+		// To put it back at once would start the next round. Only news is worth one.
+		stored, least, ignoreAttempts = l.dispute.written, Wording, true
+	}
+	return max(least, importances[decide.Compare(decide.Parse(stored, generation), decide.Parse(l.condition, generation), ignoreAttempts)])
+}
+
+func (l *decision) isDisputeLost() bool { return l.dispute != nil && l.dispute.isLost }
+
+func (m *memory) decisionOn(k key) (decision, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.decisions.get(k)
+}
+
+func (m *memory) keep(k key, l *decision) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	*m.decisions.at(k) = *l
+}
+
+func (m *memory) forget(k key) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.decisions.delete(k)
+}
+
+// Unmet is a wait that was not met when it was last decided.
+type Unmet struct {
+	Name                   string
+	Since                  time.Time
+	InProgress, OnSchedule bool
+}
+
+// UnmetWaits leaves out the waits that the owner's given generation has not come to.
+func (s *Store) UnmetWaits(r *owner.Record, generation int64, visit func(Unmet)) {
+	m := s.memoryOf(r)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i := range m.decisions.rows {
+		l := &m.decisions.rows[i].value
+		if !l.note.UnmetSince.IsZero() && l.condition.ObservedGeneration == generation {
+			state := decide.State{Reason: l.condition.Reason}
+			visit(Unmet{l.condition.Type, l.note.UnmetSince, state.InProgress(), l.note.OnSchedule})
+		}
+	}
+}

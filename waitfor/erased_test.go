@@ -1,0 +1,96 @@
+package waitfor_test
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+// erase removes the state of all waits, wherever it is, and reports whether there was any.
+func (r *rig) erase() bool {
+	owner := r.owner()
+	switch {
+	case len(owner.Status.Conditions) > 0:
+		owner.Status.Conditions = nil
+		require.NoError(r.t, r.client.Status().Update(r.t.Context(), owner))
+	case len(owner.Annotations) > 0:
+		owner.Annotations = nil
+		require.NoError(r.t, r.client.Update(r.t.Context(), owner))
+	default:
+		return false
+	}
+	return true
+}
+
+var storingStores = []waitfor.Store{waitfor.StoreStatus, waitfor.StoreAnnotation}
+
+func TestWaitsThatAreErasedInEveryReconcileGoOnFromMemory(t *testing.T) {
+	for _, store := range storingStores {
+		synctest.Test(t, func(t *testing.T) {
+			r, once := newRig(t, waitfor.WithStore(store)), &dial{state: condition.Met}
+			waits := []waitfor.Wait{
+				{Name: "Once", For: once.subject(), Once: true},
+				{Name: "Paced", For: fixed(condition.Pending), Mode: every(time.Second), Timeout: time.Hour},
+				{Name: "Awaited", For: fixed(condition.Pending), Timeout: 20 * time.Second},
+			}
+			writes := 0
+			for range 20 {
+				assert.False(t, r.until(waits...).TimedOut())
+				if r.erase() {
+					writes++
+				}
+				time.Sleep(time.Second)
+			}
+			assert.LessOrEqual(t, writes, 3)
+			assert.True(t, r.until(waits...).TimedOut())
+			assert.Equal(t, 1, once.calls)
+		})
+	}
+}
+
+func TestEachSingleRemovalRestartsAWait(t *testing.T) {
+	for _, store := range storingStores {
+		synctest.Test(t, func(t *testing.T) {
+			r, once := newRig(t, waitfor.WithStore(store)), &dial{state: condition.Met}
+			waits := []waitfor.Wait{{Name: "Once", For: once.subject(), Once: true}, {Name: "A", For: fixed(condition.Pending), Timeout: time.Hour}}
+			r.until(waits...)
+			for removal := range 3 {
+				time.Sleep(time.Minute)
+				r.erase()
+				time.Sleep(r.requeue(r.until(waits...)))
+				if removal == 2 {
+					r.restart()
+				}
+				assert.Equal(t, time.Hour-time.Second, r.requeue(r.until(waits...)))
+				assert.Equal(t, removal+2, once.calls)
+			}
+		})
+	}
+}
+
+func TestWaitersThatShareANameEachKeepTheirWait(t *testing.T) {
+	for _, store := range storingStores {
+		synctest.Test(t, func(t *testing.T) {
+			r, once := newRig(t, waitfor.WithStore(store)), &dial{state: condition.Met}
+			other := waitfor.NewForClient(r.client, "other", r.opts...)
+			writes := 0
+			for second := range time.Duration(100) {
+				version := r.owner().ResourceVersion
+				assert.True(t, other.Until(t.Context(), r.owner(), waitfor.Wait{Name: "A", For: once.subject(), Once: true, Key: "theirs"}).Met())
+				assert.Equal(t, time.Hour-second*time.Second, r.requeue(r.until(waitfor.Wait{Name: "A", For: fixed(condition.Pending), Timeout: time.Hour})))
+				if r.owner().ResourceVersion != version {
+					writes++
+				}
+				time.Sleep(time.Second)
+			}
+			assert.Less(t, writes, 10)
+			assert.Equal(t, 1, once.calls)
+		})
+	}
+}
