@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/condition/internal/readiness"
 	"github.com/kubewait/kubewait/condition/internal/view"
 	"github.com/kubewait/kubewait/internal/conditionkey"
 )
@@ -83,7 +84,7 @@ func (n *negation) Evaluate(obj client.Object) Verdict {
 	v := evaluateMember(n.inner, obj)
 	switch v.State {
 	case Met:
-		return Verdict{Pending, "StillHolds", explain("waiting for this to change", v.Message)}
+		return Verdict{Pending, "StillHolds", readiness.Explain("waiting for this to change", v.Message)}
 	case Pending:
 		v.State = Met
 	}

@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/condition/internal/readiness"
 	"github.com/kubewait/kubewait/condition/internal/view"
 )
 
@@ -52,7 +53,7 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 	}
 	readsStatus := f.path.root == "status" || f.path.root == ""
 	if observed, behind := o.Get("status").Behind(o.Generation); behind && readsStatus {
-		return withReportedError(stale("status", observed, o.Generation), &o)
+		return verdictOf(readiness.Stale(&o, "status", observed))
 	}
 	content, err := o.ContentAt(f.path.root)
 	var values []any
@@ -60,13 +61,13 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 		values, err = f.path.find(content)
 	}
 	if err != nil {
-		return Verdict{Unknown, "Unreadable", explain("cannot read "+f.path.text, clip(quotable(&o, err)))}
+		return Verdict{Unknown, "Unreadable", readiness.Explain("cannot read "+f.path.text, readiness.Clip(quotable(&o, err)))}
 	}
 	if readsStatus {
 		// Values that go missing with the stale conditions came from one.
 		if current, observed, some := o.WithoutStaleConditions(content); some {
 			if fresh, _ := f.path.find(current); len(fresh) < len(values) {
-				return withReportedError(stale(f.path.text, observed, o.Generation), &o)
+				return verdictOf(readiness.Stale(&o, f.path.text, observed))
 			}
 		}
 	}
@@ -105,7 +106,7 @@ func (f *fieldCondition) judge(values []any, secret bool) Verdict {
 	case len(mismatches) > 0 && secret:
 		return Verdict{Pending, "FieldDiffers", name + " does not have the wanted value"}
 	case len(mismatches) > 0:
-		return Verdict{Pending, "FieldDiffers", fmt.Sprintf("%s is %q, want %s", name, clip(slices.Min(mismatches)), f.wanted())}
+		return Verdict{Pending, "FieldDiffers", fmt.Sprintf("%s is %q, want %s", name, readiness.Clip(slices.Min(mismatches)), f.wanted())}
 	case secret:
 		return Verdict{Met, "FieldMatches", name + " has the wanted value"}
 	}
@@ -115,7 +116,7 @@ func (f *fieldCondition) judge(values []any, secret bool) Verdict {
 func (f *fieldCondition) wanted() string {
 	quoted := make([]string, len(f.want))
 	for i, want := range f.want {
-		quoted[i] = strconv.Quote(clip(want))
+		quoted[i] = strconv.Quote(readiness.Clip(want))
 	}
 	return strings.Join(quoted, " or ")
 }
@@ -127,13 +128,4 @@ func isComposite(value any) bool {
 
 func isEmpty(value any) bool {
 	return value == "" || isComposite(value) && reflect.ValueOf(value).Len() == 0
-}
-
-// clip keeps a quoted value from swamping a message.
-func clip(text string) string {
-	const limit = 200
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "..."
 }

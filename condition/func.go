@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/condition/internal/readiness"
 	"github.com/kubewait/kubewait/condition/internal/view"
 )
 
@@ -47,7 +48,7 @@ func (c *function[T]) Evaluate(obj client.Object) (v Verdict) {
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
-			v = Verdict{Unknown, "Panicked", explain(c.name+" panicked", quotable(&o, cause))}
+			v = Verdict{Unknown, "Panicked", readiness.Explain(c.name+" panicked", quotable(&o, cause))}
 		}
 	}()
 	obj = view.Unmarked(obj)
@@ -58,7 +59,7 @@ func (c *function[T]) Evaluate(obj client.Object) (v Verdict) {
 		}
 	}
 	if observed, behind := o.Get("status").Behind(o.Generation); behind && !c.metadata {
-		return withReportedError(stale("status", observed, o.Generation), &o)
+		return verdictOf(readiness.Stale(&o, "status", observed))
 	}
 	v = known(c.f(arg))
 	v.Message = cmp.Or(v.Message, c.name)
@@ -84,7 +85,7 @@ func (c *function[T]) convert(o *view.Object, obj client.Object) (arg T, why Ver
 		err = runtime.DefaultUnstructuredConverter.FromUnstructured(content, arg)
 	}
 	if err != nil {
-		return arg, Verdict{Unknown, "Unreadable", explain(fmt.Sprintf("%s cannot read it as %v", c.name, t), quotable(o, err))}, false
+		return arg, Verdict{Unknown, "Unreadable", readiness.Explain(fmt.Sprintf("%s cannot read it as %v", c.name, t), quotable(o, err))}, false
 	}
 	return arg, Verdict{}, true
 }

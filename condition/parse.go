@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/kubewait/kubewait/condition/internal/quotes"
+	"github.com/kubewait/kubewait/condition/internal/readiness"
 )
 
 // Parse reads what follows --for= in kubectl wait, and "ready" for [Ready]:
@@ -36,7 +37,7 @@ func Parse(s string) (Condition, error) {
 		err = Validate(c)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot parse %q: %w", clip(s), err)
+		return nil, fmt.Errorf("cannot parse %q: %w", readiness.Clip(s), err)
 	}
 	return c, nil
 }

@@ -1,6 +1,14 @@
 package condition_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/kubewait/kubewait/condition"
+)
 
 func TestReadyKnowsPopularKinds(t *testing.T) {
 	const (
@@ -88,4 +96,37 @@ func TestReadyKnowsPopularKinds(t *testing.T) {
 		{"pkg.crossplane.io/v1 Provider", "Installed=True Healthy=True", "", met},
 		{"autoscaling.k8s.io/v1 VerticalPodAutoscaler", "RecommendationProvided=True", "", met},
 	})
+}
+
+func TestAFalseConditionOfSeverityErrorHoldsAReadyObject(t *testing.T) {
+	const cluster = "cluster.x-k8s.io/v1beta1 Cluster"
+	readyBut := func(entry string) string {
+		return "status: {phase: Provisioned, conditions: [{type: Ready, status: 'True'}, {" + entry + "}]}"
+	}
+	assertReady(t, []readyCase{
+		{cluster, "", readyBut("type: InfrastructureReady, status: 'False', severity: Error"), pending},
+		{cluster, "", readyBut("type: Frobnicated, status: 'False', severity: Error"), pending},
+		{cluster, "", readyBut("type: NodeHealthy, status: 'False', severity: Error, reason: CheckDisabled"), pending},
+		{cluster, "", readyBut("type: InfrastructureReady, status: 'False', severity: Info"), met},
+		{cluster, "", readyBut("type: InfrastructureReady, status: 'True', severity: Error"), met},
+		{cluster, "", readyBut("type: Degraded, status: 'False', severity: Error"), met},
+	})
+}
+
+// VirtualService stands for a Go type of another project.
+type VirtualService struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+}
+
+func (v *VirtualService) DeepCopyObject() runtime.Object { return new(*v) }
+
+func TestATypedObjectGetsTheRuleOfTheKindThatItNames(t *testing.T) {
+	routing := &VirtualService{}
+	v := condition.Ready().Evaluate(routing)
+	assert.Equal(t, unknown, v.State)
+	assert.Equal(t, "NoStatus", v.Reason)
+
+	routing.APIVersion, routing.Kind = "networking.istio.io/v1", "VirtualService"
+	assert.Equal(t, met, condition.Ready().Evaluate(routing).State)
 }

@@ -3,12 +3,14 @@ package condition
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition/internal/quotes"
+	"github.com/kubewait/kubewait/condition/internal/readiness"
 	"github.com/kubewait/kubewait/condition/internal/view"
 )
 
@@ -20,7 +22,8 @@ import (
 // generation: by its own observedGeneration or, lacking one, by the status's.
 func Status(conditionType string, want metav1.ConditionStatus) Condition {
 	c := statusOf(conditionType, string(want))
-	if Validate(c) == nil && !isOneOf(string(want), standardStatuses...) {
+	isWanted := func(standard string) bool { return strings.EqualFold(string(want), standard) }
+	if Validate(c) == nil && !slices.ContainsFunc(standardStatuses, isWanted) {
 		return &broken{fmt.Errorf("condition %q cannot have the status %q: use True, False or Unknown", conditionType, want)}
 	}
 	return c
@@ -61,33 +64,8 @@ func (s *statusCondition) Evaluate(obj client.Object) Verdict {
 	case o.MetadataOnly:
 		return metadataOnly
 	}
-	status := o.Get("status")
-	var found entry
-	for item := range status.Get("conditions").Items {
-		if !strings.EqualFold(item.Str("type"), s.kind) {
-			continue
-		}
-		e, marker := entryOf(item), item
-		if _, own := item.NumberAt("observedGeneration"); !own {
-			marker = status
-		}
-		if observed, behind := marker.Behind(o.Generation); behind {
-			return withReportedError(stale("condition "+e.kind, observed, o.Generation), &o)
-		}
-		if found.Exists() && !strings.EqualFold(found.status, e.status) {
-			return Verdict{Unknown, "Conflicting", found.describe() + "; but also " + e.describe()}
-		}
-		found = e
+	if v := readiness.OfEntry(&o, s.kind, s.want); v.State != readiness.Met {
+		return verdictOf(v)
 	}
-	switch {
-	case !found.Exists():
-		return unreported(s.kind)
-	case strings.EqualFold(found.status, s.want):
-		return s.met
-	case found.isTrue(), found.isFalse():
-		return found.verdict(Pending)
-	case !isOneOf(s.want, standardStatuses...) && !isOneOf(found.status, "", "Unknown"): // Healthy, where Degraded is wanted
-		return found.verdict(Pending)
-	}
-	return found.verdict(Unknown)
+	return s.met
 }

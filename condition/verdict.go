@@ -2,8 +2,8 @@ package condition
 
 import (
 	"strconv"
-	"strings"
 
+	"github.com/kubewait/kubewait/condition/internal/readiness"
 	"github.com/kubewait/kubewait/condition/internal/view"
 )
 
@@ -53,22 +53,4 @@ var (
 
 func invalid(err error) Verdict { return Verdict{Failed, "InvalidCondition", err.Error()} }
 
-// explain joins the parts that are not empty, most general first.
-func explain(parts ...string) string {
-	size := 0
-	for _, part := range parts {
-		size += len(part) + len(": ")
-	}
-	var b strings.Builder
-	b.Grow(size)
-	for _, part := range parts {
-		if part == "" {
-			continue
-		}
-		if b.Len() > 0 {
-			b.WriteString(": ")
-		}
-		b.WriteString(part)
-	}
-	return b.String()
-}
+func verdictOf(v readiness.Verdict) Verdict { return Verdict{State(v.State), v.Reason, v.Message} }

@@ -74,6 +74,9 @@ func TestExitStatusTellsWhetherAllAreMet(t *testing.T) {
 		{orders, []string{"-", sample}, exitNotMet},
 		{orders, []string{"--for=jsonpath={.status.size}=12345678"}, exitAllMet},
 		{orders, []string{"-for", "condition=Available"}, exitNotMet},
+		{"{apiVersion: a.io/v1, kind: Db, a: &a {ready: no}, status: {<<: *a, ready: yes, 1: 2026-01-01}}", nil, exitAllMet},
+		{"{apiVersion: a.io/v1, kind: Db, status: {1: 2026-01-01, size: 12345678}}", []string{"-for=jsonpath={.status.1}=2026-01-01"}, exitAllMet},
+		{"{apiVersion: a.io/v1, kind: Db, status: {size: 12345678}}", []string{"-for=jsonpath={.status.size}=12345678"}, exitAllMet},
 		{behind, nil, exitNotMet},
 		{behind, []string{"-ignore-generation"}, exitAllMet},
 	} {
@@ -95,6 +98,13 @@ func TestBadInputNamesTheCauseAndPrintsNoVerdict(t *testing.T) {
 		{"{apiVersion: v1, kind: List, items: 3}", nil, "not a list"},
 		{"apiVersion: v1\nkind: Pod\napiVersion: v1\nkind: Secret", nil, "put --- between objects"},
 		{"{apiVersion: v1, kind: 'Pod '}", nil, `"Pod " is not a kind`},
+		{"{apiVersion: apps/v1, kind: DEPLOYMENT}", nil, `write "Deployment"`},
+		{"{apiVersion: v1, kind: configmap}", nil, `write "ConfigMap"`},
+		{"{apiVersion: helm.toolkit.fluxcd.io/v2, kind: Helmrelease}", nil, `write "HelmRelease"`},
+		{"{apiVersion: APPS/V1, kind: Deployment}", nil, "apiVersion in lower case"},
+		{strings.Repeat("[", maxMarks+1), nil, "limit of about 1500000 values"},
+		{"a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 100) + "]", nil, "limit of 64 MiB"},
+		{"a: &a [*a]", nil, "limit of"},
 		{"metadata:\n\tname: a", nil, "look for tabs"},
 		{"a: b\n---\na: [", nil, "document 2: yaml: line 3"},
 		{orders + "\n{]", nil, "document 2: json: line 3"},
@@ -109,6 +119,16 @@ func TestBadInputNamesTheCauseAndPrintsNoVerdict(t *testing.T) {
 		assert.Empty(t, stdout, c.says)
 		assert.Contains(t, stderr, c.says)
 	}
+}
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return len(p), nil }
+
+func TestEndlessInputIsRefused(t *testing.T) {
+	var stdout, stderr bytes.Buffer
+	assert.Equal(t, exitBadInput, run(nil, endless{}, &stdout, &stderr))
+	assert.Contains(t, stderr.String(), "standard input: the input is over the limit of 64 MiB")
 }
 
 func TestObjectTextCannotSteerTheTerminal(t *testing.T) {

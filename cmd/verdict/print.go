@@ -20,7 +20,8 @@ func printVerdicts(out io.Writer, c condition.Condition, objects []*unstructured
 	for _, obj := range objects {
 		v := c.Evaluate(obj)
 		allMet = allMet && v.State == condition.Met
-		cells := []string{obj.GetKind(), nameOf(obj), v.State.String(), v.Reason, v.Message}
+		// Every line is padded to the widest cell, so one that no server would store is cut.
+		cells := []string{obj.GetKind(), fmt.Sprintf("%.400s", nameOf(obj)), v.State.String(), fmt.Sprintf("%.1024s", v.Reason), v.Message}
 		for i, cell := range cells {
 			cells[i] = printable(cell)
 		}

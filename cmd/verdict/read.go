@@ -8,7 +8,10 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubewait/kubewait/condition"
 )
 
 // readFiles returns the objects of all files, in order. Each file must hold one,
@@ -18,12 +21,13 @@ func readFiles(names []string, stdin io.Reader) ([]*unstructured.Unstructured, e
 		names = []string{"-"}
 	}
 	var all []*unstructured.Unstructured
+	left := &budget{bytes: maxBytes, marks: maxMarks}
 	for _, name := range names {
 		data, err := readFile(name, stdin)
 		if err != nil {
 			return nil, err
 		}
-		objects, err := parseObjects(data)
+		objects, err := parseObjects(data, left)
 		if err != nil {
 			if name == "-" {
 				name = "standard input"
@@ -35,19 +39,26 @@ func readFiles(names []string, stdin io.Reader) ([]*unstructured.Unstructured, e
 	return all, nil
 }
 
+// readFile stops one byte past the limit, since the input may have no end.
 func readFile(name string, stdin io.Reader) ([]byte, error) {
 	if name == "-" {
-		return io.ReadAll(stdin)
+		return io.ReadAll(io.LimitReader(stdin, maxBytes+1))
 	}
-	data, err := os.ReadFile(name)
+	file, err := os.Open(name)
 	if err != nil && strings.HasPrefix(name, "-") {
 		return nil, fmt.Errorf("%w: put flags before the file names", err)
+	} else if err != nil {
+		return nil, err
 	}
-	return data, err
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxBytes+1))
 }
 
-func parseObjects(data []byte) ([]*unstructured.Unstructured, error) {
-	documents, err := decodeDocuments(data)
+func parseObjects(data []byte, left *budget) ([]*unstructured.Unstructured, error) {
+	if err := left.spendOnText(data); err != nil {
+		return nil, err
+	}
+	documents, err := decodeDocuments(data, left)
 	if err != nil {
 		return nil, err
 	}
@@ -79,11 +90,11 @@ func objectsIn(value any) ([]*unstructured.Unstructured, error) {
 		return nil, errors.New("it is not an object with apiVersion and kind: pass what kubectl get -o yaml prints")
 	}
 	if len(validation.IsDNS1035Label(strings.ToLower(obj.GetKind()))) > 0 {
-		return nil, fmt.Errorf(`%q is not a kind: write it as kubectl prints it, such as "Deployment" or "List"`, obj.GetKind())
+		return nil, fmt.Errorf(`%.100q is not a kind: write it as kubectl prints it, such as "Deployment" or "List"`, obj.GetKind())
 	}
 	rawItems, hasItems := content["items"]
 	if isList := hasItems && obj.GetName() == ""; !isList {
-		return []*unstructured.Unstructured{obj}, nil
+		return []*unstructured.Unstructured{obj}, checkSpelling(obj.GroupVersionKind())
 	}
 	items, isArray := rawItems.([]any)
 	if !isArray && rawItems != nil {
@@ -96,6 +107,20 @@ func objectsIn(value any) ([]*unstructured.Unstructured, error) {
 		}
 	}
 	return objectsInItems(items)
+}
+
+// checkSpelling refuses a known kind in other letters, which no server would take, and
+// which would be judged as an unknown kind.
+func checkSpelling(kind schema.GroupVersionKind) error {
+	if kind.Group != strings.ToLower(kind.Group) {
+		return fmt.Errorf("there is no group %.100q: write apiVersion in lower case", kind.Group)
+	}
+	blank := &unstructured.Unstructured{}
+	blank.SetGroupVersionKind(kind)
+	if v := condition.Ready().Evaluate(blank); v.Reason == "MisspeltKind" {
+		return errors.New(v.Message)
+	}
+	return nil
 }
 
 func objectsInItems(items []any) ([]*unstructured.Unstructured, error) {

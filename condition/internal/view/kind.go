@@ -1,8 +1,10 @@
 package view
 
 import (
+	"maps"
 	"path"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
@@ -83,6 +85,11 @@ func kindOfText(apiVersion, kind string) schema.GroupVersionKind {
 
 // HasNoStatus reports whether kind is built in and has no status in any version.
 func HasNoStatus(kind schema.GroupKind) bool { return statusless()[kind] }
+
+// KindsWithNoStatus lists those for which [HasNoStatus] holds.
+func KindsWithNoStatus() []schema.GroupKind {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(statusless())), func(kind schema.GroupKind) bool { return !HasNoStatus(kind) })
+}
 
 var statusless = sync.OnceValue(func() map[schema.GroupKind]bool {
 	kinds := map[schema.GroupKind]bool{}

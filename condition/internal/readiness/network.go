@@ -1,4 +1,4 @@
-package condition
+package readiness
 
 func serviceReady(r resource) Verdict {
 	spec := r.Get("spec")

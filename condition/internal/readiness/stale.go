@@ -1,4 +1,4 @@
-package condition
+package readiness
 
 import (
 	"cmp"
@@ -11,6 +11,11 @@ const reasonStale = "Stale"
 
 func stale(what string, observed, generation int64) Verdict {
 	return Verdict{Unknown, reasonStale, view.StaleMessage(what, observed, generation)}
+}
+
+// Stale is the verdict on a part of o that was written for an older generation.
+func Stale(o *view.Object, part string, observed int64) Verdict {
+	return withReportedError(stale(part, observed, o.Generation), o)
 }
 
 // withReportedError adds the error that o's status holds to a stale verdict, and
@@ -63,7 +68,7 @@ func errorInFields(status view.Value) string {
 		}
 	}
 	if field != "" {
-		return explain(field, text)
+		return Explain(field, text)
 	}
 	for _, name := range [...]string{"phase", "state", "status"} {
 		if phase := status.Str(name); vocabulary.OfPhase(phase) >= vocabulary.Bad {

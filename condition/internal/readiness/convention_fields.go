@@ -1,4 +1,4 @@
-package condition
+package readiness
 
 import (
 	"cmp"
@@ -107,7 +107,7 @@ func phaseText(status, value view.Value) string {
 }
 
 func phaseIs(state State, status view.Value, name, text string) Verdict {
-	return Verdict{state, clip(text), explain(name+" is "+clip(text), status.Str("reason"), status.Str("message"))}
+	return Verdict{state, Clip(text), Explain(name+" is "+Clip(text), status.Str("reason"), status.Str("message"))}
 }
 
 func (e *evidence) readPhase(status view.Value, name, text string, whole bool) {
@@ -142,15 +142,15 @@ func (e *evidence) readFlag(name, text string, whole bool) {
 		}
 	case !isOneOf(text, "false") && !isFraction:
 	case whole:
-		e.oppose(Verdict{Pending, "NotReady", name + " is " + clip(text)})
+		e.oppose(Verdict{Pending, "NotReady", name + " is " + Clip(text)})
 	case e.doubts(stated):
-		e.doubt(stated, Verdict{Pending, "NotReady", name + " is " + clip(text)})
+		e.doubt(stated, Verdict{Pending, "NotReady", name + " is " + Clip(text)})
 	}
 }
 
 func (e *evidence) readError(name string, value view.Value) {
 	if text := errorText(value); text != "" && e.doubts(declared) {
-		e.doubt(declared, Verdict{Pending, "Error", explain(name, text)})
+		e.doubt(declared, Verdict{Pending, "Error", Explain(name, text)})
 	}
 }
 
@@ -171,7 +171,7 @@ func (e *evidence) readGoal(status view.Value, name, goal string) {
 	if want := strings.TrimPrefix(goal, "v"); have != "" && want != "" && '0' <= want[0] && want[0] <= '9' {
 		rest, ok := strings.CutPrefix(strings.TrimPrefix(have, "v"), want)
 		if !ok || rest != "" && '0' <= rest[0] && rest[0] <= '9' {
-			e.oppose(Verdict{Pending, "Upgrading", name + " is " + clip(goal) + ", but it is at " + clip(have)})
+			e.oppose(Verdict{Pending, "Upgrading", name + " is " + Clip(goal) + ", but it is at " + Clip(have)})
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package condition
+package readiness
 
 import "github.com/kubewait/kubewait/condition/internal/vocabulary"
 

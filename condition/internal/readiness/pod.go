@@ -1,4 +1,4 @@
-package condition
+package readiness
 
 import (
 	"cmp"
@@ -24,7 +24,7 @@ func podReady(r resource) Verdict {
 	case "Failed":
 		reason, message := containerTrouble(r.status)
 		own := r.status.Str("reason")
-		return Verdict{Failed, cmp.Or(own, reason, "PodFailed"), explain("has failed", own, r.status.Str("message"), message)}
+		return Verdict{Failed, cmp.Or(own, reason, "PodFailed"), Explain("has failed", own, r.status.Str("message"), message)}
 	}
 	conditions := r.status.Get("conditions")
 	v := r.require(conditions, "Ready")
@@ -63,7 +63,7 @@ func containerTrouble(status view.Value) (reason, message string) {
 				what = " exited with code " + strconv.FormatInt(code, 10)
 			}
 			reason = cmp.Or(cause, "ContainersNotReady")
-			message = explain("container "+container.Str("name")+what, cause, clip(detail.Str("message")))
+			message = Explain("container "+container.Str("name")+what, cause, Clip(detail.Str("message")))
 			if !starting {
 				return reason, message
 			}

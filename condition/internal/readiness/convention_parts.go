@@ -1,4 +1,4 @@
-package condition
+package readiness
 
 import (
 	"slices"
@@ -34,7 +34,7 @@ func (e *evidence) readNestedAspect(name string, aspect view.Value) {
 	}
 	for item := range aspect.Get("conditions").Items {
 		if c := entryOf(item); c.isFalse() && endsIn(c.kind, "Ready") && e.doubts(declared) {
-			e.doubt(declared, Verdict{Pending, "NotReady", explain(name, c.describe())})
+			e.doubt(declared, Verdict{Pending, "NotReady", Explain(name, c.describe())})
 		}
 	}
 }
@@ -63,7 +63,7 @@ func (e *evidence) readPartReadiness(name string, part view.Value) {
 	} else if isOneOf(part.Str("ready"), "false") {
 		e.doubt(declared, Verdict{Pending, "NotReady", name + ".ready is false"})
 	} else if c := findEntry(part.Get("conditions"), "Ready"); c.Exists() && !c.isTrue() {
-		e.doubt(declared, Verdict{Pending, "NotReady", explain(name, c.describe())})
+		e.doubt(declared, Verdict{Pending, "NotReady", Explain(name, c.describe())})
 	}
 }
 

@@ -1,4 +1,4 @@
-package condition
+package readiness
 
 import (
 	"cmp"
@@ -78,7 +78,7 @@ func istioReady(r resource) Verdict {
 		const errorLevel = 3 // the number behind ERROR in Istio's Go types
 		if isOneOf(finding.Str("level"), "ERROR") || finding.Int("level") == errorLevel {
 			kind := finding.Get("type")
-			return Verdict{Pending, "ValidationError", explain("Istio's analysis reports an error", kind.Str("code"), kind.Str("name"))}
+			return Verdict{Pending, "ValidationError", Explain("Istio's analysis reports an error", kind.Str("code"), kind.Str("name"))}
 		}
 	}
 	return readyUnlessOpposed(r)
@@ -142,7 +142,7 @@ func notebookReady(r resource) Verdict {
 	for _, state := range [...]string{"waiting", "terminated"} {
 		if detail := r.status.Get("containerState").Get(state); detail.Exists() {
 			reason := detail.Str("reason")
-			return Verdict{Pending, cmp.Or(reason, "NotRunning"), explain("its container is "+state, reason, clip(detail.Str("message")))}
+			return Verdict{Pending, cmp.Or(reason, "NotRunning"), Explain("its container is "+state, reason, Clip(detail.Str("message")))}
 		}
 	}
 	if r.status.Int("readyReplicas") == 0 || !r.status.Get("containerState").Get("running").Exists() {
@@ -208,7 +208,7 @@ func shootReady(r resource) Verdict {
 	case "Succeeded":
 		return readyUnlessOpposed(r)
 	}
-	v := Verdict{Pending, state, explain("lastOperation.state is "+state, operation.Str("description"))}
+	v := Verdict{Pending, state, Explain("lastOperation.state is "+state, operation.Str("description"))}
 	if state == "Failed" { // after Error, Gardener tries again
 		v.State = Failed
 	}

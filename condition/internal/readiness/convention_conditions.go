@@ -1,4 +1,4 @@
-package condition
+package readiness
 
 import (
 	"slices"
@@ -57,6 +57,12 @@ func (e *evidence) readConditions(list view.Value) {
 
 func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
 	tone, whole := vocabulary.OfType(c.kind)
+	// Cluster API says by its severity that a False entry is an error, whatever its type.
+	if c.isFalse() && tone < vocabulary.Bad && isOneOf(c.Str("severity"), "Error") {
+		if _, behind := c.Behind(e.generation); !behind {
+			e.opposeBy(c, Pending)
+		}
+	}
 	if isAdvice(c.kind) {
 		return
 	}

@@ -1,4 +1,4 @@
-package condition
+package readiness
 
 // phaseVerdict reports status.phase in the object's own words.
 func phaseVerdict(r resource, state State) Verdict {
@@ -6,7 +6,7 @@ func phaseVerdict(r resource, state State) Verdict {
 	if phase == "" {
 		return notObserved
 	}
-	return Verdict{state, phase, explain("phase is "+phase, r.status.Str("reason"), r.status.Str("message"))}
+	return Verdict{state, phase, Explain("phase is "+phase, r.status.Str("reason"), r.status.Str("message"))}
 }
 
 func claimReady(r resource) Verdict {
@@ -35,5 +35,5 @@ func attachmentReady(r resource) Verdict {
 	if r.status.Get("attached").IsTrue() {
 		return met("is attached")
 	}
-	return Verdict{Pending, "NotAttached", explain("is not attached yet", r.status.Get("attachError").Str("message"))}
+	return Verdict{Pending, "NotAttached", Explain("is not attached yet", r.status.Get("attachError").Str("message"))}
 }

@@ -1,4 +1,4 @@
-package condition
+package readiness
 
 import (
 	"cmp"
@@ -19,7 +19,7 @@ func surplus(have, want int64) Verdict {
 // because adds the cause that an entry gives, if it is True.
 func because(v Verdict, cause entry) Verdict {
 	if cause.isTrue() {
-		v.Message = explain(v.Message, cause.reason(), cause.Str("message"))
+		v.Message = Explain(v.Message, cause.reason(), cause.Str("message"))
 		if v.State == Pending {
 			v.Reason = cmp.Or(cause.reason(), v.Reason)
 		}
@@ -81,9 +81,9 @@ func deploymentReady(r resource) Verdict {
 	failure := r.entry("ReplicaFailure")
 	recreating := updated == 0 && !failure.isTrue() && spec.Get("strategy").Str("type") == "Recreate"
 	if spec.Get("paused").IsTrue() {
-		v = Verdict{Pending, "Paused", explain(v.Message, "the rollout is paused")}
+		v = Verdict{Pending, "Paused", Explain(v.Message, "the rollout is paused")}
 	} else if e := r.entry("Progressing"); e.isFalse() && e.reason() == "ProgressDeadlineExceeded" && !recreating {
-		v = Verdict{Failed, e.reason(), explain(v.Message, e.reason(), e.Str("message"))}
+		v = Verdict{Failed, e.reason(), Explain(v.Message, e.reason(), e.Str("message"))}
 	}
 	return because(v, failure)
 }
@@ -168,7 +168,7 @@ func jobReady(r resource) Verdict {
 		v.Message += ", " + strconv.FormatInt(failed, 10) + " failed"
 	}
 	if spec.Get("suspend").IsTrue() {
-		return Verdict{Pending, "Suspended", explain("is suspended", v.Message)}
+		return Verdict{Pending, "Suspended", Explain("is suspended", v.Message)}
 	}
 	return v
 }

@@ -1,0 +1,141 @@
+// Package readiness has the rules behind condition.Ready, and reads an object's
+// status.conditions for it and for condition.Status.
+package readiness
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
+)
+
+// Of judges an object that is not terminating.
+func Of(o view.Object) Verdict {
+	kind := o.GVK.GroupKind()
+	judge, ok := rules[kind]
+	if !ok {
+		judge, ok = projectRules[kind]
+	}
+	switch {
+	case ok && judge == nil, !ok && view.HasNoStatus(kind):
+		return present
+	case o.MetadataOnly:
+		return Verdict{Unknown, "MetadataOnly", view.MetadataOnlyMessage}
+	case !ok:
+		judge = byConventionUnlessMisspelt
+	}
+	status := o.Get("status")
+	observed, behind := status.Behind(o.Generation)
+	if behind && !isFinishedPod(kind, status) && !isStaticHelmRepository(&o) {
+		return Stale(&o, "status", observed)
+	}
+	return withReportedError(judge(resource{o, status, observed > 0}), &o)
+}
+
+// resource is an object that is not terminating and whose status is not behind.
+type resource struct {
+	view.Object
+	status   view.Value
+	observed bool // the status has an observedGeneration
+}
+
+func (r *resource) entry(kind string) entry { return findEntry(r.status.Get("conditions"), kind) }
+
+// unobserved is for kinds whose controller always sets observedGeneration.
+// Until it does, their zero counters are defaults and not findings.
+func (r *resource) unobserved() bool { return r.Generation > 0 && !r.observed }
+
+// require is Met if list has an entry of this type that is current and True.
+func (r *resource) require(list view.Value, kind string) Verdict {
+	e := findEntry(list, kind)
+	if !e.Exists() {
+		return unreported(kind)
+	}
+	if observed, behind := e.Behind(r.Generation); behind {
+		return stale("condition "+kind, observed, r.Generation)
+	}
+	if !e.isTrue() {
+		return e.verdict(Pending)
+	}
+	return isReady
+}
+
+var (
+	present     = Verdict{Met, "Exists", "exists"}
+	isReady     = met("is ready")
+	notObserved = Verdict{Unknown, "NotObserved", "its controller has not reported on it yet"}
+)
+
+func met(message string) Verdict { return Verdict{Met, "Ready", message} }
+
+const gatewayGroup = "gateway.networking.k8s.io"
+
+// rules is keyed by group too, so that a custom kind that borrows a name goes by
+// convention. A nil rule is for a kind that is in force once it is stored.
+var rules = map[schema.GroupKind]func(resource) Verdict{
+	{Group: "apps", Kind: "Deployment"}:  deploymentReady,
+	{Group: "apps", Kind: "StatefulSet"}: statefulSetReady,
+	{Group: "apps", Kind: "DaemonSet"}:   daemonSetReady,
+	{Group: "apps", Kind: "ReplicaSet"}:  replicaSetReady,
+	{Kind: "ReplicationController"}:      replicaSetReady,
+	{Group: "batch", Kind: "Job"}:        jobReady,
+	{Group: "batch", Kind: "CronJob"}:    nil,
+	{Kind: "Pod"}:                        podReady,
+
+	{Kind: "PersistentVolumeClaim"}:                     claimReady,
+	{Kind: "PersistentVolume"}:                          volumeReady,
+	{Group: "storage.k8s.io", Kind: "VolumeAttachment"}: attachmentReady,
+	{Group: "storage.k8s.io", Kind: "CSINode"}:          nil,
+
+	{Group: "resource.k8s.io", Kind: "ResourceClaim"}: resourceClaimReady,
+
+	{Kind: "Service"}: serviceReady,
+	{Group: "networking.k8s.io", Kind: "Ingress"}: ingressReady,
+
+	{Kind: "Namespace"}:     namespaceReady,
+	{Kind: "Node"}:          nodeReady,
+	{Kind: "ResourceQuota"}: quotaReady,
+	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}:           definitionReady,
+	{Group: "apiregistration.k8s.io", Kind: "APIService"}:                       apiServiceReady,
+	{Group: "policy", Kind: "PodDisruptionBudget"}:                              budgetReady,
+	{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}:                     autoscalerReady,
+	{Group: "certificates.k8s.io", Kind: "CertificateSigningRequest"}:           signingRequestReady,
+	{Group: "admissionregistration.k8s.io", Kind: "ValidatingAdmissionPolicy"}:  nil,
+	{Group: "flowcontrol.apiserver.k8s.io", Kind: "FlowSchema"}:                 nil,
+	{Group: "flowcontrol.apiserver.k8s.io", Kind: "PriorityLevelConfiguration"}: nil,
+
+	{Group: gatewayGroup, Kind: "GatewayClass"}:   gatewayClassReady,
+	{Group: gatewayGroup, Kind: "Gateway"}:        gatewayReady,
+	{Group: gatewayGroup, Kind: "ListenerSet"}:    gatewayReady,
+	{Group: gatewayGroup, Kind: "HTTPRoute"}:      routeReady,
+	{Group: gatewayGroup, Kind: "GRPCRoute"}:      routeReady,
+	{Group: gatewayGroup, Kind: "TLSRoute"}:       routeReady,
+	{Group: gatewayGroup, Kind: "TCPRoute"}:       routeReady,
+	{Group: gatewayGroup, Kind: "UDPRoute"}:       routeReady,
+	{Group: gatewayGroup, Kind: "ReferenceGrant"}: nil,
+}
+
+// kindsByGroup has every kind that is not judged by convention.
+var kindsByGroup = sync.OnceValue(func() map[string][]string {
+	kinds := map[string][]string{}
+	for _, kind := range slices.Concat(slices.Collect(maps.Keys(rules)), slices.Collect(maps.Keys(projectRules)), view.KindsWithNoStatus()) {
+		kinds[kind.Group] = append(kinds[kind.Group], kind.Kind)
+	}
+	return kinds
+})
+
+// byConventionUnlessMisspelt keeps a known kind in other letters, as only an object that
+// was typed by hand can have, from being judged as an unknown one.
+func byConventionUnlessMisspelt(r resource) Verdict {
+	for _, known := range kindsByGroup()[r.GVK.Group] {
+		if strings.EqualFold(known, r.GVK.Kind) {
+			return Verdict{Failed, "MisspeltKind", fmt.Sprintf("there is no kind %q: letter case matters, so write %q", r.GVK.Kind, known)}
+		}
+	}
+	return byConvention(r)
+}
