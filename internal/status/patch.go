@@ -278,7 +278,7 @@ func (d *Draft) explainNotFound(ctx context.Context) error {
 	switch {
 	case d.store.Target != ToAnnotation:
 		fix += ", or " + otherStore
-	case isUnstructured(d.owner): // Nothing has said that it has conditions.
+	case d.hasUnknownShape(): // Nothing has said that it has conditions.
 		d.store.learn(d.owner, func(s *schema) { s.hasNoStatus = true })
 		return nil
 	}

@@ -72,8 +72,7 @@ func (d *Draft) plan(ctx context.Context, extras Extras) (p plan, err error) {
 		}
 	}
 	if extras.Observe && !d.dropsConditions {
-		importance := d.importanceOfObserving()
-		p.status.observe, p.importance = importance != Unneeded, max(p.importance, importance)
+		d.planObserving(&p)
 	}
 	if extras.CallerFields && d.store.Target.IsWrittenByUs() {
 		if p.status.fields, err = d.callerFields(ctx); len(p.status.fields) > 0 {
@@ -112,14 +111,18 @@ func (d *Draft) planChange(p *plan, k key, m *mention) {
 	}
 }
 
-// holdsAllItCan reports whether the stored condition of an unstructured owner has the decided
-// status, and a schema that drops reasons. Under ToAnnotation that is a shape like any other.
-func (d *Draft) holdsAllItCan(stored metav1.Condition, l *decision) bool {
-	hasNoText := stored.Reason == "" && stored.Message == ""
-	return d.store.Target == ToAnnotation && isUnstructured(d.owner) && !l.isWait && hasNoText && stored.Status == l.condition.Status
+// hasUnknownShape reports whether the status may lack any field, with no Go type to say which.
+func (d *Draft) hasUnknownShape() bool {
+	return d.store.Target == ToAnnotation && isUnstructured(d.owner)
 }
 
-func (d *Draft) importanceOfObserving() Importance {
+// holdsAllItCan reports whether a stored condition has the decided status, and no room for words.
+func (d *Draft) holdsAllItCan(stored metav1.Condition, l *decision) bool {
+	hasNoText := stored.Reason == "" && stored.Message == ""
+	return d.hasUnknownShape() && !l.isWait && hasNoText && stored.Status == l.condition.Status
+}
+
+func (d *Draft) planObserving(p *plan) {
 	current := d.reply
 	if current == nil {
 		current = d.owner
@@ -127,13 +130,14 @@ func (d *Draft) importanceOfObserving() Importance {
 	observed, has := Observed(current)
 	d.memory.mu.Lock()
 	defer d.memory.mu.Unlock()
-	switch {
-	case !has, observed == d.ownerGeneration, d.memory.prunesObserved:
-		return Unneeded
+	switch p.status.observe = has && observed != d.ownerGeneration && !d.memory.prunesObserved; {
+	case !p.status.observe:
+	case observed == 0 && d.hasUnknownShape(): // It may have no such field, so that goes only along with others.
 	case d.memory.observed == d.ownerGeneration: // Somebody has erased it, and may again.
-		return Wording
+		p.importance = max(p.importance, Wording)
+	default:
+		p.importance = Substantial
 	}
-	return Substantial
 }
 
 // write saves the annotation first, so that a wait's old condition never goes before it has moved.

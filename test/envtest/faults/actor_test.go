@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -165,7 +166,9 @@ func standingIn(c metav1.Condition) standing {
 }
 
 func standingOf(owner *ownerv1.Owner) standing {
-	if c := meta.FindStatusCondition(owner.Status.Conditions, waitName); c != nil {
+	var annotation struct{ Waits []metav1.Condition }
+	_ = json.Unmarshal([]byte(owner.Annotations["kubewait/waits"]), &annotation) // Only StoreAnnotation has one.
+	if c := meta.FindStatusCondition(append(annotation.Waits, owner.Status.Conditions...), waitName); c != nil {
 		return standingIn(*c)
 	}
 	return standing{}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/waitfor"
 )
 
 // A fault begins when it is called, and lasts until end is. It counts in s.hits
@@ -46,8 +47,13 @@ var (
 	lostReplies  = onRequests(writes, testbed.LoseReply())
 )
 
-// rival is another controller, which adds a condition just ahead of a status write.
-func rival(s *storm) func() { return onRequests(statusWrites, s.rivalWrite)(s) }
+// rival is another controller, which adds a condition just ahead of a write of the waits.
+func rival(s *storm) func() {
+	if s.store == waitfor.StoreAnnotation {
+		return onRequests(testbed.Match{Verb: "patch", Resource: "owners"}, s.rivalWrite)(s)
+	}
+	return onRequests(statusWrites, s.rivalWrite)(s)
+}
 
 func (w *world) rivalWrite(ctx context.Context, r testbed.Request, send testbed.Send) (*http.Response, error) {
 	name := fmt.Sprint(foreignPrefix, w.serial.Add(1))

@@ -10,8 +10,9 @@ import (
 )
 
 var (
-	long = flag.Bool("long", false, "run the long form: more seeds, longer silences and 10,000 owners")
-	seed = flag.Uint64("seed", 1, "the first seed of the storms")
+	long     = flag.Bool("long", false, "run the long form: more seeds, longer silences and 10,000 owners")
+	annotate = flag.Bool("annotate", false, "run every storm with StoreAnnotation")
+	seed     = flag.Uint64("seed", 1, "the first seed of the storms")
 )
 
 // There is no garbage collector, so what a workflow leaves behind stays to be found.

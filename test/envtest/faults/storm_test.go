@@ -58,6 +58,8 @@ type weather struct {
 	always, sometimes []fault
 }
 
+var inAnnotation = setup{store: waitfor.StoreAnnotation}
+
 var mixed = []fault{conflicts, throttling, serverErrors, lostReplies, rival, lag, cuts, expiry, newOwners, newSubjects, hangs, panics, badConditions, pauses, crash}
 
 func TestStorms(t *testing.T) {
@@ -72,6 +74,9 @@ func TestStorms(t *testing.T) {
 			{name: "expired watches", always: []fault{newOwners, newSubjects, rarely(expiry)}},
 			{name: "mixed", sometimes: mixed},
 			{name: "mixed with StoreCaller", setup: setup{store: waitfor.StoreCaller}, roles: waitRoles, sometimes: mixed},
+			{name: "mixed with StoreAnnotation", setup: inAnnotation, sometimes: mixed},
+			{name: "pauses and crashes with StoreAnnotation", setup: inAnnotation, always: []fault{pauses, crash}},
+			{name: "lost replies and lag with StoreAnnotation", setup: inAnnotation, always: []fault{lostReplies, lag}},
 			{name: "mixed with a generation predicate", setup: setup{specOnly: true}, roles: waitRoles, sometimes: mixed},
 			{name: "hostile neighbour", setup: setup{hostile: true}, roles: workflowRoles, always: hostility},
 			{name: "hostile neighbour and mixed", setup: setup{hostile: true}, roles: workflowRoles, always: hostility, sometimes: mixed},
@@ -103,6 +108,9 @@ func TestAPIServerRestart(t *testing.T) {
 }
 
 func (k weather) blow(t *testing.T, seed uint64) {
+	if *annotate && k.store == waitfor.StoreStatus {
+		k.store = waitfor.StoreAnnotation
+	}
 	s := &storm{world: newWorld(t, k.setup), roles: k.roles, dice: rand.New(rand.NewPCG(seed, 0))}
 	if s.roles == nil {
 		s.roles = allRoles

@@ -1,6 +1,7 @@
 package waits
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -95,7 +96,7 @@ func (s space) prepare(with setup) *operator {
 	op.waiter, err = waitfor.New(op.Manager, op.name, with.options...)
 	require.NoError(t, err)
 
-	ours := predicate.NewPredicateFuncs(func(o client.Object) bool { return o.GetNamespace() == s.ns })
+	ours := predicate.NewPredicateFuncs(func(o client.Object) bool { return cmp.Or(o.GetNamespace(), o.GetName()) == s.ns })
 	b := builder.ControllerManagedBy(op.Manager).Named(op.name).For(with.owner, builder.WithPredicates(ours)).WithOptions(with.controller)
 	if with.filtered {
 		b = b.WithEventFilter(predicate.GenerationChangedPredicate{})

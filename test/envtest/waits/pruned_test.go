@@ -79,6 +79,7 @@ func TestFirstWriteToAPruningCRDSurvivesARestart(t *testing.T) {
 		"a workflow, unstructured":  {asWorkflow, false},
 		"a workflow, typed":         {asWorkflow, true},
 		"StoreCaller, unstructured": {withStoreCaller, false},
+		"StoreCaller, typed":        {withStoreCaller, true},
 	} {
 		t.Run(title, func(t *testing.T) {
 			p := newPruningOwner(t, with.use, with.typed)
@@ -90,15 +91,4 @@ func TestFirstWriteToAPruningCRDSurvivesARestart(t *testing.T) {
 			assert.WithinDuration(t, p.clock.Now(), p.runOperator(), time.Millisecond, "a new generation starts it afresh")
 		})
 	}
-}
-
-// The caller's write is out of sight, so the first condition has no generation. The next operator sees that.
-func TestWaitSavedWithNoGenerationStartsAfreshOnlyOnce(t *testing.T) {
-	p := newPruningOwner(t, withStoreCaller, true)
-	p.runOperator()
-	p.clock.Step(time.Minute)
-	since := p.runOperator()
-	assert.WithinDuration(t, p.clock.Now(), since, time.Millisecond, "the spec may have changed meanwhile")
-	p.clock.Step(time.Minute)
-	assert.Equal(t, since, p.runOperator())
 }

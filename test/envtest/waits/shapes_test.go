@@ -118,11 +118,6 @@ func waitTimeOutAndSucceed(s space, kind testbed.Kind, blank client.Object, use 
 		return metav1.Condition{Message: message}
 	}
 
-	writesAfterRestart := 0
-	if _, isUnstructured := blank.(*unstructured.Unstructured); isUnstructured {
-		writesAfterRestart = 1 // Only a write shows that the CRD has no observedGeneration.
-	}
-
 	s.create(owner)
 	restart()
 	since := progressOf(t, awaitMessage(waitfor.ReasonWaiting)).Since
@@ -133,7 +128,7 @@ func waitTimeOutAndSucceed(s space, kind testbed.Kind, blank client.Object, use 
 	clock.Step(shapeTimeout - time.Minute)
 	restart()
 	op.settle()
-	assert.Equal(t, writesAfterRestart, op.writes(), "the wait goes on as it was stored")
+	assert.Zero(t, op.writes(), "the wait goes on as it was stored")
 	clock.Step(time.Minute + time.Second)
 	assert.Equal(t, since, progressOf(t, awaitMessage(waitfor.ReasonTimedOut)).Since)
 
@@ -147,7 +142,7 @@ func waitTimeOutAndSucceed(s space, kind testbed.Kind, blank client.Object, use 
 	clock.Step(time.Hour)
 	restart()
 	op.settle()
-	assert.Equal(t, writesAfterRestart, op.writes(), "a settled wait writes nothing")
+	assert.Zero(t, op.writes(), "a settled wait writes nothing")
 	assert.Equal(t, foreign, entryOf(t, owner, "Foreign"))
 }
 

@@ -145,14 +145,7 @@ func TestAnOwnerThatStaysStaleIsRequeuedWithBackoffAndLogged(t *testing.T) {
 
 func TestADeploymentJustUpdatedIsNotJudgedOnTheCachesCopy(t *testing.T) {
 	s := newSpace(t)
-	labels := map[string]string{"app": "web"}
-	web := &appsv1.Deployment{ObjectMeta: s.meta("web"), Spec: appsv1.DeploymentSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: labels},
-		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: labels},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web:1"}}},
-		},
-	}}
+	web := s.deployment("web")
 	s.create(web)
 	rollOut := func(generation int) {
 		body := fmt.Sprintf(`{"status":{"observedGeneration":%d,"replicas":1,"updatedReplicas":1,"readyReplicas":1,"availableReplicas":1}}`, generation)

@@ -1,0 +1,169 @@
+package waits
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/engine"
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+// warnings returns the owner's Warning Events that have the reason.
+func (s space) warnings(t assert.TestingT, reason string) []string {
+	return slices.DeleteFunc(s.events(t, "a"), func(event string) bool { return !strings.HasPrefix(event, "Warning "+reason) })
+}
+
+// deadlineWatch notes where a wait with a Timeout of two seconds began and ended.
+type deadlineWatch struct {
+	t           *testing.T
+	first, last atomic.Pointer[metav1.Condition]
+}
+
+func (d *deadlineWatch) wait() waitfor.Wait {
+	return waitfor.Wait{Name: name, For: (&service{}).subject(), Timeout: 2 * time.Second, OnTimeout: waitfor.GiveUp()}
+}
+
+func (d *deadlineWatch) see(out waitfor.Outcome) {
+	if c, has := out.Condition(name); has {
+		d.first.CompareAndSwap(nil, &c)
+		d.last.Store(&c)
+	}
+}
+
+func (d *deadlineWatch) assertKept() {
+	testbed.Eventually(d.t, func(c *assert.CollectT) {
+		require.NotNil(c, d.last.Load())
+		assert.Equal(c, waitfor.ReasonTimedOut, d.last.Load().Reason)
+	})
+	assert.Equal(d.t, progressOf(d.t, *d.first.Load()).Since, progressOf(d.t, *d.last.Load()).Since)
+}
+
+func TestAnOperatorThatBuildsItsConditionsAfreshDoesNotSpin(t *testing.T) {
+	t.Parallel()
+	for title, tc := range map[string]struct {
+		erasesFirst, filtered bool
+		store                 waitfor.Store
+	}{
+		"after the waits":             {},
+		"before the waits":            {erasesFirst: true},
+		"with a generation predicate": {filtered: true},
+		"and its annotations":         {store: waitfor.StoreAnnotation},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s, action, deadline := newSpace(t), service{state: condition.Met}, deadlineWatch{t: t}
+			erase := func(ctx context.Context, c client.Client, o *ownerv1.Owner) error {
+				own := metav1.Condition{Type: "Ready", Status: "False", Reason: "Mine", LastTransitionTime: o.CreationTimestamp}
+				o.Status = ownerv1.OwnerStatus{Conditions: []metav1.Condition{own}}
+				if err := c.Status().Update(ctx, o); err != nil {
+					return err
+				}
+				o.Annotations = nil
+				return c.Update(ctx, o)
+			}
+			op := s.start(setup{
+				filtered: tc.filtered, options: []waitfor.Option{waitfor.WithStore(tc.store)},
+				reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+					if tc.erasesFirst {
+						if err := erase(ctx, w.Client(), o); err != nil {
+							return reconcile.Result{}, err
+						}
+					}
+					pass := w.Begin(o)
+					pass.Until(ctx, waitfor.Wait{Name: "Action", For: action.subject(), Once: true}, deadline.wait())
+					pass.Set(theirs("Ready"))
+					pass.Observe()
+					out := pass.Commit(ctx)
+					deadline.see(out)
+					if !tc.erasesFirst {
+						if err := erase(ctx, w.Client(), o); err != nil {
+							return reconcile.Result{}, err
+						}
+					}
+					return out.Result()
+				},
+			})
+			s.createOwner("a")
+			deadline.assertKept()
+			op.settle()
+
+			t.Log("reconciles:", len(op.results("a")))
+			assert.Less(t, len(op.results("a")), 40)
+			assert.Len(t, action.called(), 1)
+			testbed.Eventually(t, func(c *assert.CollectT) {
+				require.Len(c, s.warnings(c, "ConditionOverwritten"), 1)
+				assert.Contains(c, s.warnings(c, "ConditionOverwritten")[0], "builds its conditions")
+			})
+			assert.Less(t, len(s.events(t, "a")), 8)
+		})
+	}
+}
+
+func TestNamesakesDoNotSpin(t *testing.T) {
+	t.Parallel()
+	for _, title := range []string{"two waiters", "two workflows of one waiter"} {
+		t.Run(title, func(t *testing.T) {
+			s, action, deadline := newSpace(t), service{state: condition.Met}, deadlineWatch{t: t}
+			run := func(scopes ...string) *operator {
+				return s.start(setup{reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+					for _, scope := range scopes {
+						pass := w.Begin(o)
+						(*engine.Pass)(pass).Scope(scope)
+						if scope == "acts" {
+							pass.Until(ctx, waitfor.Wait{Name: name, For: action.subject(), Once: true, Key: "first"})
+						} else {
+							deadline.see(pass.Until(ctx, deadline.wait()))
+						}
+						pass.Commit(ctx)
+					}
+					return reconcile.Result{}, nil
+				}})
+			}
+			var operators []*operator
+			if title == "two waiters" {
+				operators = append(operators, run("acts"), run("waits"))
+			} else {
+				operators = append(operators, run("acts", "waits"))
+			}
+			s.createOwner("a")
+			deadline.assertKept()
+			for _, op := range operators {
+				op.settle()
+				assert.Less(t, len(op.results("a")), 40)
+			}
+			assert.Len(t, action.called(), 1)
+			testbed.Eventually(t, func(c *assert.CollectT) { assert.NotEmpty(c, s.warnings(c, "ConditionOverwritten")) })
+			assert.LessOrEqual(t, len(s.warnings(t, "ConditionOverwritten")), len(operators))
+		})
+	}
+}
+
+func TestRemovingAConditionOnceRestartsItsWait(t *testing.T) {
+	s, action, slow := newSpace(t), service{state: condition.Met}, service{}
+	op := s.start(setup{reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+		return w.Until(ctx, o, waitfor.Wait{Name: "Action", For: action.subject(), Once: true}, waitfor.Wait{Name: name, For: slow.subject()}).Result()
+	}})
+	owner := s.createOwner("a")
+	for removals := 1; removals <= 2; removals++ {
+		before := progressOf(t, s.awaitReason("a", waitfor.ReasonWaiting))
+		require.NoError(t, testbed.Client().Status().Patch(t.Context(), owner, client.RawPatch(types.MergePatchType, []byte(`{"status":{"conditions":null}}`))))
+		testbed.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, s.stored(c, "a", "Action").Message, "once=true") })
+		op.settle()
+		assert.Len(t, action.called(), 1+removals)
+		assert.True(t, progressOf(t, s.stored(t, "a", name)).Since.After(before.Since))
+	}
+	assert.Empty(t, s.warnings(t, ""))
+}
