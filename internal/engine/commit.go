@@ -25,13 +25,14 @@ func (p *Pass) Commit(ctx context.Context) Outcome {
 	}
 	out := p.outcome()
 	if p.usable {
-		switch err := p.save(ctx, true); {
+		err := p.save(ctx, true)
+		p.isSaved.Store(err == nil)
+		switch {
 		case errors.Is(err, status.ErrOwnerGone):
 			out = p.saveFailed(ctx, err)
 		case err != nil:
 			out.merge(new(p.saveFailed(ctx, err)))
 		}
-		var err error
 		if out.results, err = p.draft.Publish(p.extrasSoFar().Observe); err != nil {
 			out.merge(new(misuse(err)))
 		}

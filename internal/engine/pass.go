@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,11 +27,12 @@ type Pass struct {
 	// record is nil if the owner or the waiter is not valid.
 	record *owner.Record
 	// usable is false if no wait can run. Then merged says why, and the next three are not set.
-	usable bool
-	paused bool
-	memory *memory
-	draft  *status.Draft
-	worker worker
+	usable  bool
+	paused  bool
+	memory  *memory
+	draft   *status.Draft
+	worker  worker
+	isSaved atomic.Bool
 
 	mu     sync.Mutex
 	merged Outcome

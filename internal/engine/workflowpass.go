@@ -35,6 +35,16 @@ func (p *Pass) State(name string) decide.State {
 	return p.unpaused(decide.Parse(c, p.draft.Generation()), p.waiter.now())
 }
 
+// Stored is State for what the owner stores, which is as at Begin until the pass writes. It
+// leaves out what is only remembered, except under StoreMemory.
+func (p *Pass) Stored(name string) decide.State {
+	c := p.draft.Stored(context.Background(), name)
+	return p.unpaused(decide.Parse(c, p.draft.Generation()), p.waiter.now())
+}
+
+// IsSaved reports whether the last Commit has saved the pass's decisions, or had no need to.
+func (p *Pass) IsSaved() bool { return p.isSaved.Load() }
+
 // StepSubject returns a valid subject in the form for a Wait step. With verdictOnly, its
 // objects are read as by Wait.VerdictOnly until they are met, if their condition is built in.
 func (*Pass) StepSubject(subject Subject, verdictOnly bool) Subject {

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -245,6 +246,18 @@ func (d *Draft) Condition(ctx context.Context, name string) metav1.Condition {
 	}
 	l := d.last(ctx, k)
 	return d.current(k, &l)
+}
+
+// Stored returns the named wait or condition as the owner has it, whatever has been decided
+// since. With the target Nowhere, memory stands for the owner.
+func (d *Draft) Stored(ctx context.Context, name string) metav1.Condition {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	k := d.waitKey(name)
+	if l := d.last(ctx, k); d.store.Target == Nowhere {
+		return l.condition
+	}
+	return cmp.Or(d.stored(k), d.stored(d.conditionKey(name)))
 }
 
 // current is the condition to go on from. One that is no wait's holds no state, and other

@@ -1,0 +1,69 @@
+package status
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func waiting(suffix string) metav1.Condition {
+	return metav1.Condition{Type: "A", Status: "False", Reason: "Waiting", Message: "soon [" + suffix + " generation=1]", ObservedGeneration: 1}
+}
+
+var (
+	secondAttempt = waiting("since=2000-01-01T00:00:00Z attempt=2")
+	thirdAttempt  = waiting("since=2000-01-01T00:00:00Z attempt=3")
+	restarted     = waiting("since=2000-01-01T00:09:00Z attempt=1")
+	namesakes     = waiting("since=2000-01-01T00:09:00Z key=theirs")
+)
+
+func TestOnlySomebodyElsesChangeUndoesADecision(t *testing.T) {
+	pruned := thirdAttempt
+	pruned.ObservedGeneration = 0
+	saved, unsaved := decision{condition: thirdAttempt}, decision{condition: thirdAttempt, over: &nothing}
+	for title, tc := range map[string]struct {
+		last   decision
+		stored metav1.Condition
+		want   bool
+	}{
+		"as saved":                 {saved, thirdAttempt, false},
+		"with no generation field": {saved, pruned, false},
+		"not saved yet":            {unsaved, nothing, false},
+		"its reply was lost":       {unsaved, thirdAttempt, false},
+		"a lagging cache":          {unsaved, secondAttempt, false},
+		"kept in memory":           {decision{condition: thirdAttempt, isKept: true}, nothing, false},
+		"removed":                  {saved, nothing, true},
+		"replaced":                 {unsaved, restarted, true},
+	} {
+		assert.Equal(t, tc.want, tc.last.isUndone(tc.stored), title)
+	}
+}
+
+func TestWhatAnUndoneWaitGoesOnFrom(t *testing.T) {
+	onTrial := &dispute{erased: thirdAttempt, written: restarted, writtenAt: time.Unix(1, 0)}
+	for title, tc := range map[string]struct {
+		last         decision
+		stored, want metav1.Condition
+		isLost       bool
+	}{
+		"removed once":        {decision{condition: thirdAttempt}, nothing, nothing, false},
+		"edited once":         {decision{condition: thirdAttempt}, restarted, restarted, false},
+		"taken by a namesake": {decision{condition: thirdAttempt}, namesakes, thirdAttempt, false},
+		"removed on trial":    {decision{condition: restarted, dispute: onTrial}, nothing, thirdAttempt, true},
+		"removed ever after":  {decision{condition: restarted, dispute: &dispute{isLost: true}}, nothing, restarted, true},
+	} {
+		tc.last.isWait = true
+		tc.last.undo(tc.stored, 1)
+		assert.Equal(t, tc.want, tc.last.condition, title)
+		assert.Equal(t, tc.isLost, tc.last.isDisputeLost(), title)
+	}
+}
+
+func TestOnlyNewsIsWrittenAtOnceAgainstAnEraser(t *testing.T) {
+	lost := &dispute{written: secondAttempt, isLost: true}
+	assert.Equal(t, Substantial, (&decision{condition: thirdAttempt}).importanceOver(nothing, 1, false))
+	assert.Equal(t, Wording, (&decision{condition: thirdAttempt, dispute: lost}).importanceOver(nothing, 1, false))
+	assert.Equal(t, Substantial, (&decision{condition: restarted, dispute: lost}).importanceOver(nothing, 1, false))
+}

@@ -1,0 +1,28 @@
+//go:build !race
+
+package waitfor_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+// The race detector empties pools at random, so this file is not built with it.
+
+func TestAMetWaitWithNothingToWriteAllocatesLittle(t *testing.T) {
+	r := newRig(t)
+	owner, wait := r.owner(), waitfor.Wait{Name: "A", For: fixed(condition.Met)}
+	owner.UID = "as-in-a-cluster"
+	assert.NoError(t, r.client.Update(t.Context(), owner))
+	allocations := testing.AllocsPerRun(100, func() {
+		if !r.waiter.Until(t.Context(), owner, wait).Met() {
+			t.Fatal("the wait is not met")
+		}
+	})
+	assert.LessOrEqual(t, allocations, 2.0, "the message and the outcome")
+	assert.Equal(t, 1, r.writes)
+}
