@@ -130,3 +130,11 @@ func TestATypedObjectGetsTheRuleOfTheKindThatItNames(t *testing.T) {
 	routing.APIVersion, routing.Kind = "networking.istio.io/v1", "VirtualService"
 	assert.Equal(t, met, condition.Ready().Evaluate(routing).State)
 }
+
+func TestAKindThatIsKnownToReportIsNotSaidToHaveNoStatus(t *testing.T) {
+	for _, kind := range []string{"argoproj.io/v1alpha1 Workflow", "argoproj.io/v1alpha1 Application", "cluster.x-k8s.io/v1beta1 Machine"} {
+		v := condition.Ready().Evaluate(withConditions(t, kind, "", ""))
+		assert.Equal(t, unknown, v.State, kind)
+		assert.Equal(t, "NotObserved", v.Reason, kind)
+	}
+}

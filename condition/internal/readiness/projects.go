@@ -38,6 +38,7 @@ var projectRules = indexByKind([]kindsRule{
 	{"ray.io", "RayCluster", rayClusterReady},
 	{"flink.apache.org", "FlinkDeployment", flinkDeploymentReady},
 	{"templates.gatekeeper.sh", "ConstraintTemplate", constraintTemplateReady},
+	{"argoproj.io", "Application Workflow", byConvention}, // They report, but have no status subresource to say so.
 	{"argoproj.io", "Rollout", argoRolloutReady},
 	{"core.gardener.cloud", "Shoot", shootReady},
 })

@@ -34,7 +34,11 @@ func Of(o view.Object) Verdict {
 	if behind && !isFinishedPod(kind, status) && !isStaticHelmRepository(&o) {
 		return Stale(&o, "status", observed)
 	}
-	return withReportedError(judge(resource{o, status, observed > 0}), &o)
+	v := judge(resource{o, status, observed > 0})
+	if ok && v == noEvidence {
+		return notObserved // A kind with a rule is known to report, so its existence will not do.
+	}
+	return withReportedError(v, &o)
 }
 
 // resource is an object that is not terminating and whose status is not behind.
