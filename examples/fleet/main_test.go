@@ -14,6 +14,7 @@ func TestRollsOutInTurnsUnderItsGeneratedRole(t *testing.T) {
 	if testing.Short() {
 		t.Skip("this test needs a control plane")
 	}
+	t.Parallel()
 	var out timedWriter
 	require.NoError(t, fleet.Run(t.Context(), &out, ""), out.String())
 	t.Log(out.String())

@@ -1,6 +1,7 @@
 package operator_test
 
 import (
+	"flag"
 	"go/build"
 	"testing"
 
@@ -11,8 +12,21 @@ import (
 	"github.com/kubewait/kubewait/examples/database/scenario"
 )
 
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so run more at once than there are cores. A -parallel flag wins.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
 func TestOperator(t *testing.T) {
-	scenario.Run(t, scenario.StartCluster(t, "../config"), operator.Setup)
+	server := scenario.StartCluster(t, "../config")
+	t.Run("whole life, lagging at each write", func(t *testing.T) {
+		t.Parallel()
+		scenario.RunLagging(t, server, operator.Setup)
+	})
+	scenario.Run(t, server, operator.Setup)
 }
 
 func TestTheScenarioUsesOnlyPublicPackages(t *testing.T) {

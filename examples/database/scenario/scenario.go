@@ -22,7 +22,7 @@ import (
 	"github.com/kubewait/kubewait/waittest"
 )
 
-var long = flag.Bool("long", false, "kill the operator at every write, not at a sample of them")
+var long = flag.Bool("long", false, "disturb the operator at every write, not at a sample of them")
 
 const (
 	// patient is a backup timeout that no test reaches.
@@ -31,17 +31,28 @@ const (
 	impatient = 4 * time.Second
 )
 
-func sweep(t *testing.T, scenario func(testing.TB)) {
-	sample := 8
+// sample makes n runs of a sweep, or all under -long.
+func sample(n int) waittest.SweepOption {
 	if *long {
-		sample = 0
+		return waittest.Sample(0)
 	}
-	waittest.KillAtEachWrite(t, scenario, waittest.Parallel(4), waittest.Sample(sample))
+	return waittest.Sample(n)
+}
+
+func sweep(t *testing.T, scenario func(testing.TB)) {
+	waittest.KillAtEachWrite(t, scenario, waittest.SameEndState(), waittest.Parallel(4), sample(4))
+}
+
+// RunLagging takes a Database through its whole life while the operator's cache lags.
+func RunLagging(t *testing.T, server *rest.Config, setup Setup) {
+	waittest.LagAtEachWrite(t, func(t testing.TB) { wholeLife(newUser(t, server, setup, patient)) },
+		waittest.SameEndState(), waittest.Parallel(4), sample(2))
 }
 
 // Run runs every test on the operator, as subtests.
 func Run(t *testing.T, server *rest.Config, setup Setup) {
 	t.Run("whole life, killed at each write", func(t *testing.T) {
+		t.Parallel()
 		sweep(t, func(t testing.TB) { wholeLife(newUser(t, server, setup, patient)) })
 	})
 	for _, test := range []struct {
