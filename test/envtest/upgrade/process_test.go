@@ -4,9 +4,7 @@ package upgrade
 
 import (
 	"bytes"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -16,49 +14,14 @@ import (
 	"github.com/kubewait/kubewait/internal/testbed"
 )
 
-const (
-	firstRelease = "fa89d34"
-	moduleRoot   = "../../.."
-)
-
-func runIn(t *testing.T, dir string, command ...string) {
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
-	cmd.Dir = dir
-	output, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%s:\n%s", cmd, output)
-}
-
-// buildOnFirstRelease uses today's dependencies, which are compiled already.
-func buildOnFirstRelease(t *testing.T) (binary string) {
-	require.NoError(t, exec.CommandContext(t.Context(), "git", "cat-file", "-e", firstRelease).Run(),
-		"commit %s is not in this checkout: run git fetch --unshallow", firstRelease)
-	source, archive := t.TempDir(), filepath.Join(t.TempDir(), "release.tar")
-	runIn(t, moduleRoot, "git", "archive", "--output", archive, firstRelease)
-	runIn(t, source, "tar", "-xf", archive)
-	runIn(t, moduleRoot, "cp", "go.mod", "go.sum", source)
-	patch, err := filepath.Abs("testdata/older-dependencies.patch")
-	require.NoError(t, err)
-	runIn(t, source, "git", "init", "--quiet")
-	runIn(t, source, "git", "apply", patch)
-	require.NoError(t, os.CopyFS(filepath.Join(source, "operator"), os.DirFS("operator")))
-	return build(t, source)
-}
-
-func build(t *testing.T, parent string) (binary string) {
-	binary = filepath.Join(t.TempDir(), "operator")
-	runIn(t, parent, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "./operator")
-	return binary
-}
-
 // process is a running operator.
 type process struct {
 	cmd            *exec.Cmd
 	stdout, stderr lockedBuffer
 }
 
-func start(t *testing.T, binary string) *process {
-	p := &process{cmd: exec.CommandContext(t.Context(), binary, testbed.Plane().Kubeconfig())}
+func start(t *testing.T, binary, lease string) *process {
+	p := &process{cmd: exec.CommandContext(t.Context(), binary, testbed.Plane().Kubeconfig(), lease)}
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	require.NoError(t, p.cmd.Start())
 	t.Cleanup(func() {
@@ -76,8 +39,15 @@ func (p *process) kill() {
 	_ = p.cmd.Wait()
 }
 
-// reconciled has an owner's name for each reconcile that has ended.
-func (p *process) reconciled() []string { return strings.Fields(p.stdout.String()) }
+// printed returns the owner's name from each line of output that begins with the word.
+func (p *process) printed(word string) (owners []string) {
+	for line := range strings.Lines(p.stdout.String()) {
+		if owner, ok := strings.CutPrefix(strings.TrimSpace(line), word+" "); ok {
+			owners = append(owners, owner)
+		}
+	}
+	return owners
+}
 
 type lockedBuffer struct {
 	mu     sync.Mutex

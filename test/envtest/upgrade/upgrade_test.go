@@ -31,12 +31,19 @@ var (
 	workflows       = []string{"job-running", "job-ends-unseen", "job-failed", "rolling-out", "ready", "deleting", "deleted-unseen"}
 )
 
-func TestTodaysOperatorCarriesOnFromTheFirstRelease(t *testing.T) {
-	oldBinary, newBinary := buildOnFirstRelease(t), build(t, ".")
+// The releases take turns, since an operator reconciles the owners of every namespace.
+func TestTodaysOperatorCarriesOnFromEachRelease(t *testing.T) {
+	for _, r := range releases {
+		t.Run(r.name, func(t *testing.T) { upgradeFrom(t, r) })
+	}
+}
+
+func upgradeFrom(t *testing.T, r release) {
+	oldBinary, newBinary := r.buildOperator(t), r.build(t, ".")
 	c := cluster{t: t, namespace: testbed.Namespace(t)}
 	jobsCreated := c.countJobs()
 
-	old := start(t, oldBinary)
+	old := start(t, oldBinary, r.name)
 	c.beginWaits()
 	c.beginWorkflows()
 	c.create("short", "short")
@@ -48,9 +55,9 @@ func TestTodaysOperatorCarriesOnFromTheFirstRelease(t *testing.T) {
 
 	c.endJob("job-ends-unseen", jobComplete)
 	c.delete(c.owner("deleted-unseen"))
-	today := start(t, newBinary)
+	today := start(t, newBinary, r.name)
 	testbed.Eventually(t, func(check *assert.CollectT) {
-		assert.Subset(check, today.reconciled(), append([]string{"await", "keyed", "hourly", "timed-out", "released", "holder", "queued"}, workflows...))
+		assert.Subset(check, today.printed("reconciled"), append([]string{"await", "keyed", "hourly", "timed-out", "released", "holder", "queued"}, workflows...))
 		assert.Greater(check, c.waits()["reschedule/Signal"].Attempt, waitsBefore["reschedule/Signal"].Attempt)
 	})
 	c.awaitReason("short", "Signal", waitfor.ReasonTimedOut)
@@ -74,8 +81,19 @@ func TestTodaysOperatorCarriesOnFromTheFirstRelease(t *testing.T) {
 		c.await(&batchv1.Job{ObjectMeta: c.named(name)}, condition.Deleted())
 		oneEach[name] = 1
 	}
-	assert.Empty(t, c.dependents(), "today's teardown finds what the first release made")
+	assert.Empty(t, c.dependents(), "today's teardown finds what the old release made")
 	assert.Equal(t, oneEach, jobsCreated(), "no Job runs twice")
+	if r.hasDo {
+		require.Subset(t, old.printed("announced"), []string{"ready", "rolling-out", "deleting"})
+		require.Contains(t, old.printed("backed-up"), "deleting")
+		for _, work := range []string{"announced", "backed-up"} {
+			for _, owner := range today.printed(work) {
+				assert.NotContains(t, old.printed(work), owner, "it was %s twice", work)
+			}
+		}
+		assert.Contains(t, today.printed("announced"), "job-running")
+		assert.Contains(t, today.printed("backed-up"), "ready")
+	}
 }
 
 func (c cluster) beginWaits() {

@@ -1,8 +1,7 @@
-// Command operator is built twice by the upgrade test: on the first release and on
-// today's code. So it may use only what the first release had.
+// Command operator is built by the upgrade test on each release and on today's code.
+// So it may use only what the first release had, except in do.go.
 //
-// An Owner's spec.target says what it does. After each reconcile the operator prints
-// the owner's name.
+// An Owner's spec.target says what it does. The operator prints what it has done, and for which owner.
 package main
 
 import (
@@ -35,15 +34,15 @@ import (
 const shortTimeout = 8 * time.Second
 
 func main() {
-	if len(os.Args) != 2 {
-		log.Fatal("usage: operator KUBECONFIG")
+	if len(os.Args) != 3 {
+		log.Fatal("usage: operator KUBECONFIG LEASE")
 	}
-	if err := run(os.Args[1]); err != nil {
+	if err := run(os.Args[1], os.Args[2]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(kubeconfig string) error {
+func run(kubeconfig, leaseName string) error {
 	ctrl.SetLogger(funcr.New(func(_, line string) { log.Print(line) }, funcr.Options{}))
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
@@ -62,7 +61,7 @@ func run(kubeconfig string) error {
 	if r.waiter, err = waitfor.New(mgr, "upgrade"); err != nil {
 		return err
 	}
-	lease := client.ObjectKey{Namespace: "default", Name: "upgrade"}
+	lease := client.ObjectKey{Namespace: "default", Name: leaseName}
 	if r.gate, err = rollout.New(r.waiter, rollout.Config{Lease: lease, Cooldown: time.Millisecond, MaxHold: time.Hour}); err != nil {
 		return err
 	}
@@ -87,7 +86,7 @@ type reconciler struct {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, owner *ownerv1.Owner) (ctrl.Result, error) {
-	defer fmt.Println(owner.Name)
+	defer fmt.Println("reconciled", owner.Name)
 	signal := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: owner.Namespace, Name: "signal"}}
 	wait := waitfor.Wait{Name: "Signal", For: waitfor.Object(signal, condition.Exists()), Timeout: time.Hour}
 	switch owner.Spec.Target {

@@ -14,6 +14,8 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
+type node = dependent.Node[*ownerv1.Owner]
+
 // newWorkflow builds Login and Shared → Migration → Web. Each object has the owner's
 // name. Shared is in the default namespace, so it has no owner reference.
 func newWorkflow(waiter *waitfor.Waiter, name string, timeout time.Duration) (*dependent.Workflow[*ownerv1.Owner], error) {
@@ -36,7 +38,8 @@ func newWorkflow(waiter *waitfor.Waiter, name string, timeout time.Duration) (*d
 			Spec:       appsv1.DeploymentSpec{Replicas: new(int32(2)), Selector: &metav1.LabelSelector{MatchLabels: pods.Labels}, Template: pods},
 		}, nil
 	}).After(migration).Replace().Timeout(timeout, waitfor.Fail())
-	return dependent.NewWorkflow(waiter, dependent.Config{Name: name}, login, shared, migration, web)
+	steps := append([]node{login, shared, migration, web}, oneTimeSteps(migration, web)...)
+	return dependent.NewWorkflow(waiter, dependent.Config{Name: name}, steps...)
 }
 
 func podsOf(owner *ownerv1.Owner, restart corev1.RestartPolicy) corev1.PodTemplateSpec {
