@@ -1,5 +1,5 @@
 // Command bench measures kubewait beside what one would write by hand, and prints
-// a Markdown table. docs/performance.md describes the method.
+// a Markdown table. README.md describes the method.
 package main
 
 import (

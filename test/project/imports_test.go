@@ -60,10 +60,3 @@ func TestLowerPackagesDoNotKnowOfWaits(t *testing.T) {
 		assert.NotContains(t, list(t, "Deps", pkg), module+"/internal/engine", pkg)
 	}
 }
-
-func TestTheInternalsPageNamesEveryPackage(t *testing.T) {
-	page := files(t, ".md")[root+"/docs/internals.md"]
-	for _, pkg := range slices.Concat(layers...) {
-		assert.Contains(t, page, "`"+pkg+"`")
-	}
-}

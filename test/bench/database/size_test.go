@@ -63,7 +63,7 @@ func TestSizeCountsOnlyCode(t *testing.T) {
 	assert.Equal(t, size{lines: 3, tokens: 12}, sizeOfSource(t, []byte(source)))
 }
 
-func TestSizeIsAsTheManualSays(t *testing.T) {
+func TestSizeIsBelowThatOfTheHandWrittenOperator(t *testing.T) {
 	kubewait, byHand, shared := sizeOf(t, example+"operator/*.go"), sizeOf(t, "*.go"), sizeOf(t, example+"store/*.go")
 	var table strings.Builder
 	row := func(what string, ours, theirs int) {
@@ -73,12 +73,6 @@ func TestSizeIsAsTheManualSays(t *testing.T) {
 	row("tokens of the operator", kubewait.tokens, byHand.tokens)
 	row("lines with `store`", kubewait.plus(shared).lines, byHand.plus(shared).lines)
 	row("tokens with `store`", kubewait.plus(shared).tokens, byHand.plus(shared).tokens)
-	setUp := fmt.Sprintf("%d lines of set-up", sizeOf(t, example+"scenario/setup.go").lines)
-	t.Logf("\n%s%s", &table, setUp)
-
-	manual, err := os.ReadFile("../../../docs/database.md")
-	require.NoError(t, err)
-	for _, figures := range []string{table.String(), setUp} {
-		assert.True(t, strings.Contains(string(manual), figures), "docs/database.md should have:\n%s", figures)
-	}
+	t.Logf("\n%s", &table)
+	assert.Less(t, kubewait.tokens, byHand.tokens)
 }
