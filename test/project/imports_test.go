@@ -1,20 +1,33 @@
 package project
 
 import (
+	"context"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
+// listing has a line for each package and field: "PATH FIELD PACKAGE...".
+var listing = sync.OnceValues(func() ([]byte, error) {
+	const format = `{{.ImportPath}} Imports {{join .Imports " "}}{{"\n"}}{{.ImportPath}} Deps {{join .Deps " "}}`
+	return exec.CommandContext(context.Background(), "go", "list", "-f", format, root+"/...").Output()
+})
+
 func list(t *testing.T, field, pkg string) []string {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{join .`+field+` " "}}`, module+"/"+pkg).Output()
+	out, err := listing()
 	require.NoError(t, err)
-	require.NotEmpty(t, strings.TrimSpace(string(out)))
-	return strings.Fields(string(out))
+	for line := range strings.Lines(string(out)) {
+		if packages, ok := strings.CutPrefix(line, module+"/"+pkg+" "+field+" "); ok {
+			return strings.Fields(packages)
+		}
+	}
+	require.FailNow(t, "there is no package "+pkg)
+	return nil
 }
 
 func TestUsersLinkNeitherCELNorTestLibraries(t *testing.T) {
