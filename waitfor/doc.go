@@ -7,5 +7,6 @@
 //
 // A wait has a [Subject] to check, a [Mode] that says how to come back, and a
 // [Policy] that says what a timeout means. Its state is a condition in the
-// owner's status, so deadlines and attempt counts survive restarts.
+// owner's status, or with [StoreAnnotation] an annotation, so deadlines and attempt
+// counts survive restarts.
 package waitfor

@@ -19,7 +19,9 @@ var (
 // Policies are comparable, and the zero value is [Fail].
 type Policy = engine.Policy
 
-// Fail returns a terminal error, which the controller logs and does not retry.
+// Fail returns a terminal error, which the controller logs and does not retry. If a
+// [Reschedule] or [Poll] is past its Timeout and its checks fail, they go on at the longest
+// delay until one is answered.
 func Fail() Policy { return Policy{} }
 
 // Retry returns an ordinary error, which the controller's rate limiter retries.

@@ -194,3 +194,35 @@ func ExampleIn() {
 	}, nil)
 	// Output: NodeJoined=True Met: Node worker-1: exists
 }
+
+func ExampleWait_since() {
+	web := &appsv1.Deployment{ObjectMeta: named("web")}
+	show(func(app *App) waitfor.Wait {
+		wait := waitfor.Wait{Name: "WebReady", For: waitfor.Object(web, condition.Ready()), Timeout: time.Hour, Since: app.CreationTimestamp.Time}
+		wait.OnTimeout = waitfor.GiveUp()
+		return wait
+	}, nil)
+	// Output: WebReady=False TimedOut: Deployment shop/web: does not exist
+}
+
+func ExampleOutcome_Verdict() {
+	ctx, app := context.Background(), &App{ObjectMeta: named("app")}
+	waiter := waitfor.NewForClient(clientFor(app).Build(), "app", waitfor.WithStore(waitfor.StoreAnnotation))
+	wait := waitfor.Wait{Name: "DatabaseReady", For: available(&database{phases: []string{"creating"}})}
+
+	pass := waiter.Begin(app)
+	if verdict, ran := pass.Until(ctx, wait).Verdict(wait.Name); ran {
+		own := metav1.Condition{Type: "Available", Status: metav1.ConditionFalse, Reason: "Provisioning", Message: verdict.Message}
+		if verdict.State == condition.Met {
+			own.Status, own.Reason = metav1.ConditionTrue, "Provisioned"
+		}
+		pass.Set(own)
+	}
+	out := pass.Commit(ctx)
+
+	printConditions(app)
+	fmt.Println(out.Proceed())
+	// Output:
+	// Available=False Provisioning: creating
+	// false
+}
