@@ -12,8 +12,9 @@ import (
 
 // key names a decision.
 type key struct {
+	name string
 	// scope keeps apart the workflows that share a waiter, as if each had its own.
-	scope, name string
+	scope string
 	// inAnnotation is set for a wait under ToAnnotation. A condition may then share its name.
 	inAnnotation bool
 }

@@ -109,9 +109,9 @@ func (d *Draft) SetScope(scope string) {
 	d.scope = scope
 }
 
-func (d *Draft) waitKey(name string) key { return key{d.scope, name, d.store.Target == ToAnnotation} }
+func (d *Draft) waitKey(name string) key { return key{name, d.scope, d.store.Target == ToAnnotation} }
 
-func (d *Draft) conditionKey(name string) key { return key{d.scope, name, false} }
+func (d *Draft) conditionKey(name string) key { return key{name, d.scope, false} }
 
 // stored returns the zero Condition if there is none.
 func (d *Draft) stored(k key) metav1.Condition {

@@ -1,7 +1,7 @@
 package status
 
-// shortTable is the length up to which a search beats a map, in time and in memory.
-const shortTable = 8
+// shortTable is the length up to which a search costs less than the memory of a map is worth.
+const shortTable = 32
 
 // table is a map that keeps the order of insertion. Most owners have a few conditions, and
 // there are many owners, so it is a plain list until it grows. The zero value is empty.

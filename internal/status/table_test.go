@@ -10,7 +10,7 @@ import (
 )
 
 func TestATableActsAsAMapAtEverySize(t *testing.T) {
-	for _, size := range []int{3, shortTable + 1, 50} {
+	for _, size := range []int{3, shortTable + 9, 99} {
 		dice := rand.New(rand.NewPCG(1, uint64(size)))
 		got, want := table[int, int]{}, map[int]int{}
 		for step := range 500 {

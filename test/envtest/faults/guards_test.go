@@ -222,6 +222,7 @@ func TestProbeThatAlwaysHangsOrPanicsTimesOut(t *testing.T) {
 			w.create(awaitObject)
 			w.release(awaitObject.name)
 			w.awaitEnds()
+			w.mendProbes() // Reschedule and Poll go on checking until they are answered.
 			w.awaitSilence(time.Second)
 		})
 	}

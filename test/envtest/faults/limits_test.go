@@ -142,12 +142,8 @@ func TestLimitDeadlineRunsWhileChecksFail(t *testing.T) {
 	w.create(r)
 	w.release(r.name)
 	w.awaitReason(r.name, waitfor.ReasonTimedOut)
-	w.awaitSilence(time.Second)
+	w.awaitReconciles(3)
 	w.mendProbes()
-	w.awaitSilence(time.Second)
-	assert.Equal(t, waitfor.ReasonTimedOut, standingOf(w.mustGet(r.name)).Reason, "under Fail, nothing checks a Reschedule again")
-
-	w.notify(r.name)
 	w.awaitEnds()
 }
 
