@@ -36,7 +36,7 @@ func observe(ctx context.Context, subject Subject, in checkInput, limit time.Dur
 	seen := decide.Observation{Began: in.now, Checked: true}
 	seen.Finding, seen.Err = checkSafely(bounded, subject.checker, in)
 	seen.Ended = c.Now()
-	seen.Unconfirmed = in.reader.IsWatching() && !in.isFinal && subject.checker.readsCluster()
+	seen.Unconfirmed = in.reader.IsWatching() && !in.IsFinal && subject.checker.readsCluster()
 	_, seen.Misconfigured = errors.AsType[*kube.SetupError](seen.Err)
 	return seen, ctx.Err() == nil || seen.Err == nil && seen.State == condition.Met
 }

@@ -25,6 +25,7 @@ func (p *Pass) Commit(ctx context.Context) Outcome {
 	}
 	out := p.outcome()
 	if p.usable {
+		p.record.Subscriber.Reconciled(ctx)
 		err := p.save(ctx, true)
 		p.isSaved.Store(err == nil)
 		switch {

@@ -53,7 +53,7 @@ func (g *group) check(ctx context.Context, in checkInput) (decide.Finding, error
 	var whole decide.Finding
 	var errs []error
 	path := in.path
-	in.isAlternative = in.isAlternative || g.oneIsEnough
+	in.IsAlternative = in.IsAlternative || g.oneIsEnough
 	for i, s := range g.subjects {
 		in.path = path + "#" + strconv.Itoa(i)
 		found, err := checkSafely(ctx, s.checker, in)
@@ -77,7 +77,8 @@ func (g *group) check(ctx context.Context, in checkInput) (decide.Finding, error
 
 // sumAll gives whole the gravest verdict, and the messages of those that have it.
 func sumAll(whole *decide.Finding, members []decide.Finding) {
-	whole.State = slices.MaxFunc(members, byGravity).State
+	gravest := slices.MaxFunc(members, byGravity)
+	whole.State, whole.Reason = gravest.State, gravest.Reason
 	whole.Message = messagesOf(members, whole.State)
 	if whole.State == condition.Met {
 		whole.Witnesses = members[0].Witnesses
@@ -101,7 +102,7 @@ func sumAll(whole *decide.Finding, members []decide.Finding) {
 // sumAny gives whole the best verdict.
 func sumAny(whole *decide.Finding, members []decide.Finding) {
 	best := slices.MinFunc(members, byGravity)
-	whole.State = best.State
+	whole.State, whole.Reason = best.State, best.Reason
 	if best.State == condition.Met {
 		whole.Message = best.Message
 		for _, m := range members {

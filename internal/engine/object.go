@@ -13,7 +13,6 @@ import (
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/kube"
-	"github.com/kubewait/kubewait/internal/watch"
 )
 
 // Object is documented in package waitfor.
@@ -39,75 +38,30 @@ func (o *object) validate() error {
 func (*object) readsCluster() bool { return true }
 
 func (o *object) check(ctx context.Context, in checkInput) (decide.Finding, error) {
-	read := kube.ObjectRead{Reader: in.reader, Key: client.ObjectKeyFromObject(o.obj), Into: o.obj, Tracker: in.tracker(o.condition), MadeByOthers: true}
-	defer read.Tracker.Abandon()
-	name := kube.Describe(in.reader.Client.KindName(o.obj), read.Key)
-
-	verdict, err := o.judge(ctx, &read, &in)
+	key, kind := client.ObjectKeyFromObject(o.obj), in.reader.Client.KindName(o.obj)
+	read, err := in.reader.Object(ctx, key, o.obj, in.query(o.condition))
 	if missing, ok := missingKind(err); ok {
 		if absent := o.condition.Evaluate(nil); missing.State == condition.Unknown && absent.State == condition.Met {
-			missing.State, missing.Message = condition.Met, wording(absent)
+			missing.State, missing.Reason, missing.Message = condition.Met, absent.Reason, wording(absent)
 			missing.Witnesses = in.witness("", false)
 		}
-		missing.Message = name + ": " + missing.Message
+		missing.Own, missing.Message = missing.Message, kube.Describe(kind, key)+": "+missing.Message
 		return missing, nil
 	} else if err != nil {
-		return decide.Finding{}, fmt.Errorf("%s: %w", name, err)
+		return decide.Finding{}, fmt.Errorf("%s: %w", kube.Describe(kind, key), err)
 	}
 
-	found := decide.Finding{State: verdict.State, Message: name + ": " + wording(verdict)}
-	if read.OutsideCache {
-		found.Message += outsideCache
-	}
+	verdict := read.Verdict
+	found := decide.Finding{State: verdict.State, Reason: verdict.Reason, Own: verdict.Message, Message: kube.Describe(kind, key) + ": " + wording(verdict)}
 	if in.needsWitnesses {
 		var uid types.UID
-		if obj := read.Object(); obj != nil {
-			uid = obj.GetUID()
+		if read.Exists {
+			uid = o.obj.GetUID()
 		}
-		found.Witnesses = in.witness(read.Key.String()+" "+string(uid), read.SawBreak())
+		found.Witnesses = in.witness(key.String()+" "+string(uid), read.SawBreak)
 	}
-	var forTracker watch.Condition
-	if read.Tracker != nil {
-		forTracker = forEvents(o.condition)
-	}
-	read.Judged(forTracker, verdict)
 	return found, nil
 }
-
-// judge reads the object, and asks the API server if the verdict is too weighty for a
-// cache: it times the wait out, may undo a met wait, or rests on an absence. A lagging
-// cache shows all three. A wait's first unmet verdict is confirmed too, for a limited cache.
-func (o *object) judge(ctx context.Context, read *kube.ObjectRead, in *checkInput) (condition.Verdict, error) {
-	err := read.Do(ctx)
-	if err != nil {
-		return condition.Verdict{}, err
-	}
-	verdict := o.condition.Evaluate(read.Object())
-	isMet := verdict.State == condition.Met
-	switch {
-	case isMet && read.IsUnconfirmedEmptySecret() && o.condition != condition.Exists():
-		err = read.ConfirmIfPossible(ctx)
-	case !read.FromMemory, isMet && read.Object() != nil:
-		return verdict, nil
-	case isMet, in.isFinal:
-		err = read.Confirm(ctx)
-	case in.mayUndoMet && (!in.isAlternative || !read.WasUnmet()):
-		err = read.ConfirmNoLongerMet(ctx)
-	case in.isResumed && read.InheritConfirmation():
-		return verdict, nil
-	case read.IsDoubtful():
-		err = read.ConfirmIfPossible(ctx)
-	default:
-		return verdict, nil
-	}
-	if err != nil {
-		return condition.Verdict{}, err
-	}
-	return o.condition.Evaluate(read.Object()), nil
-}
-
-// outsideCache ends the message about an object that the manager's cache lacks.
-const outsideCache = " (not in the manager's cache: if a selector leaves it out, name the kind in waitfor.WithoutCache)"
 
 // installRecheck is when to look for a missing kind again, if no watch has a say.
 const installRecheck = 5 * time.Second

@@ -11,7 +11,6 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/decide"
-	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
@@ -64,11 +63,9 @@ func (s *selection) validate() error {
 func (*selection) readsCluster() bool { return true }
 
 func (s *selection) check(ctx context.Context, in checkInput) (decide.Finding, error) {
-	read := kube.ListRead{Reader: in.reader, Into: s.list, Options: s.options, Tracker: in.tracker(s.condition)}
-	defer read.Tracker.Abandon()
 	kind := in.reader.Client.KindName(s.list)
-
-	t, err := s.judge(ctx, &read, &in)
+	what := watch.Selection{Options: s.options, Sum: s.threshold.state, IsQuorum: s.threshold.isQuorum}
+	t, err := in.reader.Selection(ctx, s.list, what, in.query(s.condition))
 	if missing, ok := missingKind(err); ok {
 		if missing.State == condition.Unknown && s.threshold.n == 0 {
 			missing.State, missing.Witnesses = condition.Met, in.witness("", false)
@@ -79,60 +76,11 @@ func (s *selection) check(ctx context.Context, in checkInput) (decide.Finding, e
 		return decide.Finding{}, fmt.Errorf("%s: %w", s.describe(kind), err)
 	}
 
-	found := decide.Finding{State: s.threshold.state(t.counts), Message: s.describe(kind) + ": " + s.threshold.message(kind, &t)}
-	if read.Unindexed > 0 && found.State == condition.Met && !s.threshold.isQuorum {
-		found.State = condition.Pending
-		found.Message += fmt.Sprintf("; the cache's index has yet to see %d more", read.Unindexed)
-	}
-	if read.OutsideCache {
-		found.Message += outsideCache
-	}
+	found := decide.Finding{State: t.State, Message: s.describe(kind) + ": " + s.threshold.message(kind, &t)}
 	if in.needsWitnesses {
-		found.Witnesses = in.witness(s.identity(t.items), read.SawBreak())
+		found.Witnesses = in.witness(s.identity(t.Items), t.SawBreak)
 	}
-	read.Judged(t.items, found.State, s.judgeOfEvents(&read, &t, found.State))
 	return found, nil
-}
-
-// judge lists the objects, and asks the API server when a cache cannot be trusted with
-// the verdict. Beyond the cases of one object, "all are met" rests on an absence too: that
-// of an unmet object which the cache lacks.
-func (s *selection) judge(ctx context.Context, read *kube.ListRead, in *checkInput) (tally, error) {
-	if err := read.Do(ctx); err != nil {
-		return tally{}, err
-	}
-	t, err := tallyOf(s.list, s.condition)
-	if err != nil || !read.FromMemory {
-		return t, err
-	}
-	state, changed := s.threshold.state(t.counts), false
-	switch {
-	case state == condition.Met && (s.threshold.isQuorum || len(t.items) > 0 && read.WasConfirmedMet(t.items)):
-	case state == condition.Met, in.isFinal, in.mayUndoMet && (!in.isAlternative || !read.WasUnmet()):
-		changed, err = read.Confirm(ctx)
-	case state != condition.Failed && in.isResumed && read.InheritConfirmation(t.items):
-	case state == condition.Failed && s.threshold.isQuorum, read.IsDoubtful(t.items):
-		changed, err = read.ConfirmIfPossible(ctx)
-	}
-	if err != nil || !changed {
-		return t, err
-	}
-	return tallyOf(s.list, s.condition)
-}
-
-// judgeOfEvents returns nil if the read has no tracker that would use it.
-func (s *selection) judgeOfEvents(read *kube.ListRead, t *tally, state condition.State) watch.Judge {
-	if read.Tracker == nil || read.Tracker.UntilMet && state == condition.Met {
-		return nil
-	}
-	members := make(map[client.ObjectKey]condition.Verdict, len(t.items))
-	for i, obj := range t.items {
-		members[client.ObjectKeyFromObject(obj)] = t.verdicts[i]
-	}
-	return &watch.ListJudge{
-		Condition: forEvents(s.condition), Selector: read.Selector(), ByField: read.SelectsByField(),
-		Sum: s.threshold.state, State: state, Members: members, Counts: t.counts,
-	}
 }
 
 // identity changes when a member is replaced, unless a quorum is all that counts.

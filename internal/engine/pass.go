@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/internal/decide"
-	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/owner"
 	"github.com/kubewait/kubewait/internal/status"
+	"github.com/kubewait/kubewait/internal/watch"
 )
 
 // Pass is one reconcile of one owner. A *waitfor.Pass converts to it. It is safe for concurrent use.
@@ -252,8 +252,8 @@ func (p *Pass) Reader() client.Reader {
 	return p.reader()
 }
 
-func (p *Pass) reader() kube.Reader {
-	return kube.Reader{Client: p.waiter.Kube, Watches: p.waiter.watches, Subscriber: &p.record.Subscriber}
+func (p *Pass) reader() watch.Reader {
+	return watch.Reader{Client: p.waiter.Kube, Watches: p.waiter.watches, Subscriber: &p.record.Subscriber}
 }
 
 // refusal is the reader of a pass that cannot be used.

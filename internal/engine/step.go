@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/status"
+	"github.com/kubewait/kubewait/internal/watch"
 )
 
 // activeWait is one wait during one call of Until.
@@ -118,7 +119,7 @@ func (p *Pass) put(ctx context.Context, a *activeWait, seen *decide.Observation)
 func (p *Pass) inputFor(a *activeWait, now time.Time) checkInput {
 	in := checkInput{
 		reader: p.reader(), now: now, path: a.Name,
-		isFinal: a.rules.IsFinalCheck(&a.state, now), mayUndoMet: a.mayUndoMet, isResumed: a.isResumed,
+		Stakes:      watch.Stakes{IsFinal: a.rules.IsFinalCheck(&a.state, now), MayUndoMet: a.mayUndoMet, IsResumed: a.isResumed},
 		verdictOnly: a.VerdictOnly, needsWitnesses: a.StableFor > 0,
 	}
 	if a.rules.IsPaced() {

@@ -9,7 +9,6 @@ import (
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/conditionkey"
 	"github.com/kubewait/kubewait/internal/decide"
-	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
@@ -27,20 +26,12 @@ type checker interface {
 
 // checkInput is all that a subject is told for one check.
 type checkInput struct {
-	reader kube.Reader
+	reader watch.Reader
 	now    time.Time
 	// path names the subject among all of its owner's: the wait, and a place in it.
 	path string
-	// isFinal is set for the check that decides a timeout.
-	isFinal bool
-	// mayUndoMet is set if the last verdict, which may have come from the API server,
-	// was met, or if a failed check has since hidden what it was.
-	mayUndoMet bool
-	// isResumed is set for this process's first check of a wait that another has left unmet.
-	isResumed bool
-	// isAlternative is set within Any, where the wait can be met while this subject is not.
-	isAlternative bool
-	verdictOnly   bool
+	watch.Stakes
+	verdictOnly bool
 	// step is nil unless the subject is that of a workflow's Wait step.
 	step *stepSubject
 	// needsWitnesses is set for a wait with StableFor.
@@ -54,30 +45,24 @@ func (s Subject) validate() error {
 	return s.checker.validate()
 }
 
-// tracker returns nil unless events are to be judged outside the reconcile.
-func (in *checkInput) tracker(c condition.Condition) *watch.Tracker {
+// query says how objects are judged by c, and what is done with their events.
+func (in *checkInput) query(c condition.Condition) watch.Query {
+	q := watch.Query{Condition: c, Name: in.path, Stakes: in.Stakes}
 	switch {
-	case !in.reader.IsWatching():
 	case in.verdictOnly || in.needsWitnesses:
-		return &watch.Tracker{Name: in.path, VerdictOnly: in.verdictOnly, NoticeBreaks: in.needsWitnesses}
-	case in.step != nil && !in.isAlternative: // Later steps may read an alternative that is not met.
+		q.Tracking = watch.Tracking{VerdictOnly: in.verdictOnly, NoticeBreaks: in.needsWitnesses}
+	case in.step != nil && !in.IsAlternative: // Later steps may read an alternative that is not met.
 		// An author's function may not be safe to call outside the reconcile.
 		if _, isBuiltIn := conditionkey.Of(c); isBuiltIn {
-			return &watch.Tracker{Name: in.path, VerdictOnly: in.step.verdictOnly, UntilMet: true}
+			q.Tracking = watch.Tracking{VerdictOnly: in.step.verdictOnly, UntilMet: true}
 		}
 	}
-	return nil
+	return q
 }
 
 // witness says that the subject is met by the thing with this identity.
 func (in *checkInput) witness(identity string, interrupted bool) []decide.Witness {
 	return []decide.Witness{{ID: shortHash(in.path + "\n" + identity)[:8], Interrupted: interrupted}}
-}
-
-// forEvents is c as a tracker calls it.
-func forEvents(c condition.Condition) watch.Condition {
-	key, _ := conditionkey.Of(c)
-	return watch.Condition{Evaluate: c.Evaluate, Key: key}
 }
 
 // gravity orders verdicts. A wait treats Unknown as it does Pending.

@@ -15,34 +15,17 @@ import (
 // maxNamed is how many of the objects that hold a wait its message names.
 const maxNamed = 3
 
-// tally has the verdict on each item of a list.
-type tally struct {
-	items    []client.Object
-	verdicts []condition.Verdict
-	counts   watch.Counts
-}
-
-func tallyOf(list client.ObjectList, c condition.Condition) (tally, error) {
-	items, err := kube.Items(list)
-	t := tally{items: items, verdicts: make([]condition.Verdict, len(items))}
-	for i, obj := range items {
-		t.verdicts[i] = c.Evaluate(obj)
-		t.counts.Add(t.verdicts[i].State, 1)
-	}
-	return t, err
-}
-
-// unmet describes the gravest of the items that are not met. Ties go to the first name,
+// describeUnmet describes the gravest of the items that are not met. Ties go to the first name,
 // as a cache lists in no order and the message must not change with it.
-func (t *tally) unmet(kind string) string {
+func describeUnmet(kind string, t *watch.Tally) string {
 	order := func(a, b int) int {
 		return cmp.Or(
-			cmp.Compare(gravity(t.verdicts[b].State), gravity(t.verdicts[a].State)),
-			cmp.Compare(t.items[a].GetNamespace(), t.items[b].GetNamespace()),
-			cmp.Compare(t.items[a].GetName(), t.items[b].GetName()))
+			cmp.Compare(gravity(t.Verdicts[b].State), gravity(t.Verdicts[a].State)),
+			cmp.Compare(t.Items[a].GetNamespace(), t.Items[b].GetNamespace()),
+			cmp.Compare(t.Items[a].GetName(), t.Items[b].GetName()))
 	}
 	named := make([]int, 0, maxNamed+1)
-	for i, verdict := range t.verdicts {
+	for i, verdict := range t.Verdicts {
 		if verdict.State != condition.Met {
 			at, _ := slices.BinarySearchFunc(named, i, order)
 			named = slices.Insert(named, at, i)
@@ -51,9 +34,9 @@ func (t *tally) unmet(kind string) string {
 	}
 	text := ""
 	for _, i := range named {
-		text += "; " + kube.Describe(kind, client.ObjectKeyFromObject(t.items[i])) + ": " + wording(t.verdicts[i])
+		text += "; " + kube.Describe(kind, client.ObjectKeyFromObject(t.Items[i])) + ": " + wording(t.Verdicts[i])
 	}
-	if more := t.counts.Total - t.counts.Met - len(named); more > 0 {
+	if more := t.Counts.Total - t.Counts.Met - len(named); more > 0 {
 		text += fmt.Sprintf("; and %d more", more)
 	}
 	return text
@@ -81,8 +64,8 @@ func (t threshold) state(c watch.Counts) condition.State {
 	return condition.Pending
 }
 
-func (t threshold) message(kind string, sum *tally) string {
-	c, state := sum.counts, t.state(sum.counts)
+func (t threshold) message(kind string, sum *watch.Tally) string {
+	c, state := sum.Counts, sum.State
 	text := fmt.Sprintf("%d of %d met", c.Met, c.Total)
 	switch {
 	case t.isQuorum:
@@ -95,5 +78,5 @@ func (t threshold) message(kind string, sum *tally) string {
 	if state == condition.Met {
 		return text
 	}
-	return text + sum.unmet(kind)
+	return text + describeUnmet(kind, sum)
 }

@@ -61,7 +61,7 @@ type Waiter struct {
 	mistake error
 
 	index    *watch.Index
-	watches  *kube.Watches // nil under NewForClient
+	watches  *watch.Watches // nil under NewForClient
 	store    *status.Store
 	metrics  *telemetry.Controller
 	memories owner.Slot[memory]
@@ -90,7 +90,7 @@ func New(c cluster.Cluster, name string, s Settings) (*Waiter, error) {
 	if w.Events, err = telemetry.NewEvents(c, name); err != nil {
 		return nil, fmt.Errorf("waitfor: %w", err)
 	}
-	if w.watches, err = kube.NewWatches(w.Kube, w.index, w.Queue.Wake, w.settings.Uncached); err != nil {
+	if w.watches, err = watch.NewWatches(w.Kube, w.index, w.settings.Uncached); err != nil {
 		return nil, fmt.Errorf("waitfor: %w", err)
 	}
 	return w, nil
@@ -204,7 +204,7 @@ func (w *Waiter) Check(ctx context.Context, subject Subject) (condition.Verdict,
 	if err := subject.validate(); err != nil {
 		return condition.Verdict{}, err
 	}
-	in := checkInput{reader: kube.Reader{Client: w.Kube, Watches: w.watches}, now: w.now()}
+	in := checkInput{reader: watch.Reader{Client: w.Kube, Watches: w.watches}, now: w.now()}
 	found, err := checkSafely(ctx, subject.checker, in)
 	return condition.Verdict{State: found.State, Reason: found.Reason, Message: found.Message}, err
 }

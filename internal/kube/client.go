@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -36,6 +35,11 @@ func New(c cluster.Cluster) *Client {
 // NewForClient returns a Client with no discovery or watches, as for the fake client.
 func NewForClient(c client.Client) *Client { return &Client{reader: c, client: c} }
 
+// NewForReader is [NewForClient] with a reader of its own, for a client that may have a cache.
+func NewForReader(reader client.Reader, c client.Client) *Client {
+	return &Client{reader: reader, client: c}
+}
+
 // Cluster is nil for a Client from [NewForClient].
 func (c *Client) Cluster() cluster.Cluster { return c.cluster }
 
@@ -47,7 +51,7 @@ func (c *Client) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 	return c.request(ctx, obj, "get", func(ctx context.Context, gvk schema.GroupVersionKind) error {
 		if key.Namespace == "" {
 			if namespaced, _ := c.client.IsObjectNamespaced(obj); namespaced {
-				return noNamespace(gvk, key)
+				return NoNamespace(gvk, key)
 			}
 		}
 		// Decoding into a used object would keep what the new version has dropped.
@@ -56,7 +60,7 @@ func (c *Client) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 			return err
 		}
 		fresh.GetObjectKind().SetGroupVersionKind(gvk) // as a cache does, for conditions that go by kind
-		assign(obj, fresh)
+		Assign(obj, fresh)
 		return nil
 	})
 }
@@ -67,13 +71,13 @@ func (c *Client) List(ctx context.Context, list client.ObjectList, opts ...clien
 		fresh := Blank(list)
 		err := c.reader.List(ctx, fresh, opts...)
 		if apierrors.IsBadRequest(err) && strings.Contains(err.Error(), "field label not supported") {
-			return &SetupError{fmt.Errorf("the API server cannot select by this field, and only Await can use an index of the "+
-				"manager's cache: select by label: %w", err)}
+			return Misconfigured("the API server cannot select by this field, and only Await can use an index of the "+
+				"manager's cache: select by label: %w", err)
 		}
 		if err != nil {
 			return err
 		}
-		assign(list, fresh)
+		Assign(list, fresh)
 		return meta.EachListItem(list, func(item runtime.Object) error {
 			item.GetObjectKind().SetGroupVersionKind(gvk)
 			return nil

@@ -6,7 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// StartNoInformer keeps a write from starting an informer on its kind, as it does
+// StartNoInformer keeps a request from starting an informer on its kind, as it does
 // when the client has read-your-writes consistency. That feature came with
 // controller-runtime v0.25, so the option is set by name, where it exists.
 type StartNoInformer struct{}
@@ -25,6 +25,9 @@ func (StartNoInformer) ApplyToApply(o *client.ApplyOptions) { disableConsistency
 
 // ApplyToDelete implements client.DeleteOption.
 func (StartNoInformer) ApplyToDelete(o *client.DeleteOptions) { disableConsistency(o) }
+
+// ApplyToList implements client.ListOption.
+func (StartNoInformer) ApplyToList(o *client.ListOptions) { disableConsistency(o) }
 
 func disableConsistency[Options any](options *Options) {
 	if field := reflect.ValueOf(options).Elem().FieldByName("DisableReadYourWritesConsistency"); field.IsValid() {

@@ -1,6 +1,5 @@
-// Package kube makes every request of the library, cached or live. It bounds each
-// by a timeout, never shows an owner an older object than it has seen, and tells
-// "forbidden", "not installed" and "not served" from "does not exist".
+// Package kube makes the library's requests to an API server. It bounds each by a timeout,
+// and tells "forbidden", "not installed" and "not served" from "does not exist".
 //
-// It knows nothing of waits.
+// It knows nothing of caches or waits.
 package kube

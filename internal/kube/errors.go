@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	watchVerbs = "get, list and watch"
-
 	minRecheck = time.Second
 	maxRecheck = 30 * time.Second
 )
@@ -24,6 +22,9 @@ const (
 type SetupError struct{ error }
 
 func (e *SetupError) Unwrap() error { return e.error }
+
+// Misconfigured returns a *SetupError. Its arguments are those of fmt.Errorf.
+func Misconfigured(format string, args ...any) error { return &SetupError{fmt.Errorf(format, args...)} }
 
 // NotInstalledError says that the API server serves a kind in no version. It
 // satisfies meta.IsNoMatchError.
@@ -56,6 +57,11 @@ func (e *NotServedError) Error() string {
 	return text
 }
 
+// IsMissingKind reports whether err is a *NotInstalledError or a *NotServedError.
+func IsMissingKind(err error) bool {
+	return errors.As(err, new(*NotInstalledError)) || errors.As(err, new(*NotServedError))
+}
+
 // recheckIn paces the timers that stand in for events: the longer something has
 // been amiss, the less often it is looked at.
 func recheckIn(since time.Time) time.Duration {
@@ -68,7 +74,7 @@ func notAtTheMoment(gvk schema.GroupVersionKind, cause string) error {
 }
 
 func forbidden(gvk schema.GroupVersionKind, verbs string, cause error) error {
-	return &SetupError{fmt.Errorf("grant the operator %s on %s: %w", verbs, gvk.GroupKind(), cause)}
+	return Misconfigured("grant the operator %s on %s: %w", verbs, gvk.GroupKind(), cause)
 }
 
 // IsRBACRefusal tells missing rights from the other refusals that have the status
@@ -87,31 +93,7 @@ func isMissingResource(err error) bool {
 	return details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err)
 }
 
-func noNamespace(gvk schema.GroupVersionKind, key client.ObjectKey) error {
-	return &SetupError{fmt.Errorf("%s is namespaced: set the namespace of %q", gvk.Kind, key.Name)}
-}
-
-// isOutsideCache recognises the refusal of a cache that is limited to other namespaces.
-func isOutsideCache(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "unknown namespace")
-}
-
-// explainCache adds the fix to the cache's refusals, which have no type.
-func explainCache(err error, namespace string) error {
-	switch {
-	case err == nil || apierrors.IsNotFound(err):
-		return err
-	case isOutsideCache(err):
-		return &SetupError{fmt.Errorf("namespace %q is outside the manager's cache: add it to cache.Options.DefaultNamespaces, "+
-			"name the kind in waitfor.WithoutCache, or use Reschedule or Poll, which read uncached: %w", namespace, err)}
-	case strings.Contains(err.Error(), "Index with name"), strings.Contains(err.Error(), "field matches are not supported"):
-		return &SetupError{fmt.Errorf("the cache cannot serve this field selector: add an index with the manager's FieldIndexer, "+
-			"or select by label: %w", err)}
-	}
-	return err
-}
-
-func isNotServed(err error) bool {
-	_, is := errors.AsType[*NotServedError](err)
-	return is
+// NoNamespace is the error for an object of a namespaced kind that has only a name.
+func NoNamespace(gvk schema.GroupVersionKind, key client.ObjectKey) error {
+	return Misconfigured("%s is namespaced: set the namespace of %q", gvk.Kind, key.Name)
 }

@@ -41,8 +41,8 @@ func Blank[T runtime.Object](obj T) T {
 	return blank
 }
 
-// assign overwrites one object with another of the same type.
-func assign(to, from runtime.Object) {
+// Assign overwrites one object with another of the same type.
+func Assign(to, from runtime.Object) {
 	reflect.ValueOf(to).Elem().Set(reflect.ValueOf(from).Elem())
 }
 
@@ -50,8 +50,8 @@ func assign(to, from runtime.Object) {
 func (c *Client) GVK(obj runtime.Object) (schema.GroupVersionKind, error) {
 	gvk, err := apiutil.GVKForObject(obj, c.Scheme())
 	if err != nil {
-		return gvk, &SetupError{fmt.Errorf("cannot tell the kind of %T: add the type to the manager's scheme, "+
-			"or set apiVersion and kind on an unstructured or metadata-only object: %w", obj, err)}
+		return gvk, Misconfigured("cannot tell the kind of %T: add the type to the manager's scheme, "+
+			"or set apiVersion and kind on an unstructured or metadata-only object: %w", obj, err)
 	}
 	if _, isList := obj.(client.ObjectList); isList && meta.IsListType(obj) {
 		gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
@@ -81,25 +81,58 @@ func Describe(kind string, key client.ObjectKey) string {
 	return kind + " " + key.Namespace + "/" + key.Name
 }
 
-// blankItem returns an empty object in the representation of the list's items.
-func (c *Client) blankItem(list client.ObjectList) (client.Object, error) {
+// BlankItem returns an empty object in the representation of the list's items.
+func (c *Client) BlankItem(list client.ObjectList) (client.Object, error) {
 	gvk, err := c.GVK(list)
 	if err != nil {
 		return nil, err
 	}
-	var item client.Object
 	switch list.(type) {
 	case runtime.Unstructured:
-		item = &unstructured.Unstructured{}
+		return WithKind(&unstructured.Unstructured{}, gvk), nil
 	case *metav1.PartialObjectMetadataList:
-		item = &metav1.PartialObjectMetadata{}
-	default:
-		typed, _ := c.Scheme().New(gvk)
-		if obj, ok := typed.(client.Object); ok {
-			return obj, nil
-		}
-		return nil, &SetupError{runtime.NewNotRegisteredErrForKind(c.Scheme().Name(), gvk)}
+		return WithKind(&metav1.PartialObjectMetadata{}, gvk), nil
 	}
-	item.GetObjectKind().SetGroupVersionKind(gvk)
-	return item, nil
+	return newTyped[client.Object](c.Scheme(), gvk)
+}
+
+// BlankList returns an empty list of objects like obj, whose kind is gvk.
+func (c *Client) BlankList(obj client.Object, gvk schema.GroupVersionKind) (client.ObjectList, error) {
+	gvk.Kind += "List"
+	switch obj.(type) {
+	case runtime.Unstructured:
+		return WithKind(&unstructured.UnstructuredList{}, gvk), nil
+	case *metav1.PartialObjectMetadata:
+		return WithKind(&metav1.PartialObjectMetadataList{}, gvk), nil
+	}
+	return newTyped[client.ObjectList](c.Scheme(), gvk)
+}
+
+func newTyped[T runtime.Object](scheme *runtime.Scheme, gvk schema.GroupVersionKind) (T, error) {
+	made, _ := scheme.New(gvk)
+	typed, ok := made.(T)
+	if !ok {
+		return typed, Misconfigured("add the type of %s to the manager's scheme", gvk)
+	}
+	return typed, nil
+}
+
+// WithKind sets the kind of obj, and returns obj.
+func WithKind[T runtime.Object](obj T, gvk schema.GroupVersionKind) T {
+	obj.GetObjectKind().SetGroupVersionKind(gvk)
+	return obj
+}
+
+// Items returns the objects of a list, which it goes on sharing with them.
+func Items(list client.ObjectList) ([]client.Object, error) {
+	items := make([]client.Object, 0, meta.LenList(list))
+	err := meta.EachListItem(list, func(item runtime.Object) error {
+		obj, ok := item.(client.Object)
+		if !ok {
+			return fmt.Errorf("the list's items are of type %T: pass a list of Kubernetes objects", item)
+		}
+		items = append(items, obj)
+		return nil
+	})
+	return items, err
 }

@@ -31,7 +31,7 @@ type Registry struct {
 	informers   map[kube.Representation]*informer
 }
 
-type informer = kube.OwnerInformer
+type informer = watch.OwnerInformer
 
 // NewRegistry returns an empty Registry. A dropped owner leaves the index too.
 func NewRegistry(c *kube.Client, queue *Queue, index *watch.Index) *Registry {
@@ -117,7 +117,7 @@ func (g *Registry) informerOf(owner client.Object) (*informer, error) {
 	if known := g.informers[representation]; known != nil && !known.IsStopped() {
 		return known, nil
 	}
-	followed, err := g.kube.FollowOwners(lifetime, owner, func(old, current client.Object) { g.changed(lifetime, old, current) })
+	followed, err := watch.FollowOwners(lifetime, g.kube, owner, func(old, current client.Object) { g.changed(lifetime, old, current) })
 	if err == nil {
 		g.informers[representation] = followed
 	}

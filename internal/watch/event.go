@@ -1,168 +1,117 @@
 package watch
 
 import (
-	"maps"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// Event is one change of an object, as a [Judge] sees it.
-type Event struct {
-	// Object is the cache's own. For a deletion it is the last that was known.
-	Object  client.Object
-	Deleted bool
+// event is one change of an object, as a judge sees it.
+type event struct {
+	// object has its kind set, as that of a read has. It is nil for a deletion.
+	object client.Object
+	key    client.ObjectKey
 
 	mu       sync.Mutex
 	verdicts map[string]condition.Verdict
 }
 
 // verdict judges the event's object, once for all conditions that have the same key.
-func (e *Event) verdict(c Condition) condition.Verdict {
-	obj := e.Object
-	if e.Deleted {
-		obj = nil
-	}
-	if c.Key == "" {
-		return c.Evaluate(obj)
+func (e *event) verdict(c *keyedCondition) condition.Verdict {
+	if c.key == "" {
+		return c.Evaluate(e.object)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	verdict, known := e.verdicts[c.Key]
+	verdict, known := e.verdicts[c.key]
 	if !known {
 		if e.verdicts == nil {
 			e.verdicts = map[string]condition.Verdict{}
 		}
-		verdict = c.Evaluate(obj)
-		e.verdicts[c.Key] = verdict
+		verdict = c.Evaluate(e.object)
+		e.verdicts[c.key] = verdict
 	}
 	return verdict
 }
 
-// delivery is one event on its way through the index.
+// delivery is one event on its way to the interests. The index's lock is held meanwhile.
 type delivery struct {
-	index   *Index
-	object  client.Object
-	deleted bool
-	// tick and event are filled in when an interest first needs them.
-	tick  uint64
-	event *Event
+	kind *kind
+	key  client.ObjectKey
+	// current is nil for a deletion.
+	current client.Object
+	// event is made when a tracker first needs it.
+	event *event
 	// toJudge has the trackers that no goroutine is working on yet.
-	toJudge []*Tracker
+	toJudge []*tracker
 }
 
-// Changed wakes the owners that wait on an object. old is nil for a creation, or if it
-// is not known, and current is nil for a deletion. It calls no user's code.
-func (x *Index) Changed(kind *Kind, old, current client.Object) {
-	d := delivery{index: x, object: current}
-	if current == nil {
-		d.object, d.deleted = old, true
+func (d *delivery) to(in *interest) {
+	t := in.tracker
+	if t == nil {
+		d.kind.index.fire(in)
+		return
 	}
-	namespace := d.object.GetNamespace()
-	x.mu.Lock()
-	d.toAll(x.slots[aspect{kind: kind}][place{namespace, d.object.GetName()}], nil)
-	d.toSelectors(kind, namespace, d.object.GetLabels())
-	if old != nil && current != nil && !maps.Equal(old.GetLabels(), current.GetLabels()) {
-		d.toSelectors(kind, namespace, old.GetLabels())
+	if d.event == nil {
+		d.event = &event{object: d.current, key: d.key}
+		if d.current != nil && d.current.GetObjectKind().GroupVersionKind().Empty() {
+			d.event.object = kube.WithKind(shallowCopy(d.current), d.kind.gvk)
+		}
 	}
-	x.mu.Unlock()
+	if t.take(d.event) {
+		d.toJudge = append(d.toJudge, t)
+	}
+}
+
+func (d *delivery) finish() {
 	if len(d.toJudge) > 0 {
 		go judgeAll(d.toJudge)
 	}
 }
 
-// Reset wakes every owner that waits on the kind, as events may have been missed.
-func (x *Index) Reset(kind *Kind) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for _, in := range x.interests {
-		if in.kind == kind {
-			in.changedAt, in.last.Kept = x.Tick(), nil
-			if in.tracker != nil {
-				in.tracker.loseTrack()
+// cacheChanged wakes the owners that wait on an object of the informer. old is nil for a
+// creation, and current for a deletion. It reports whether any of them reads current from
+// the cache, and whether it is new to one of those.
+func (k *kind) cacheChanged(old, current client.Object) (isRead, isNew bool) {
+	latest := current
+	if current == nil {
+		latest = old
+	}
+	d := delivery{kind: k, key: client.ObjectKeyFromObject(latest), current: current}
+	k.index.mu.Lock()
+	defer k.index.mu.Unlock()
+	defer d.finish()
+
+	for _, l := range k.interests.at(nameSlot(d.key.Namespace, d.key.Name)) {
+		if f := l.to.following; f == nil {
+			d.to(l.to)
+			isRead = current != nil
+		} else if current != nil { // A deletion may only mean that the cache's selector has lost it.
+			f.answer.objectChanged(current.GetResourceVersion(), false)
+		}
+	}
+	matches := func(in *interest, obj client.Object) bool {
+		return obj != nil && in.selector.Matches(labels.Set(obj.GetLabels()))
+	}
+	usesCache := func(in *interest) bool { return in.following == nil || in.following.answer.members.usesCache }
+	if current != nil {
+		k.interests.eachSelecting(d.key.Namespace, current.GetLabels(), func(in *interest) {
+			if matches(in, current) && usesCache(in) {
+				d.to(in)
+				isRead, isNew = true, isNew || !matches(in, old)
 			}
-			x.fire(in)
-		}
+		})
 	}
-}
-
-func (d *delivery) toSelectors(kind *Kind, namespace string, set labels.Set) {
-	d.toPlace(aspect{kind: kind, by: byNamespace}, place{namespace: namespace}, set)
-	for label, value := range set {
-		d.toPlace(aspect{kind, byLabelValue, label}, place{namespace, value}, set)
-		d.toPlace(aspect{kind, byLabel, label}, place{namespace: namespace}, set)
+	if old != nil && (current == nil || !labels.Equals(old.GetLabels(), current.GetLabels())) {
+		k.interests.eachSelecting(d.key.Namespace, old.GetLabels(), func(in *interest) {
+			if matches(in, old) && !matches(in, current) && usesCache(in) {
+				d.to(in)
+			}
+		})
 	}
-}
-
-// toPlace also reaches the selectors that span all namespaces.
-func (d *delivery) toPlace(a aspect, p place, set labels.Set) {
-	places := d.index.slots[a]
-	d.toAll(places[p], set)
-	if p.namespace != "" {
-		d.toAll(places[place{value: p.value}], set)
-	}
-}
-
-func (d *delivery) toAll(links []*link, set labels.Set) {
-	for _, l := range links {
-		if in := l.interest; in.selector == nil || in.selector.Matches(set) || d.mayHaveLeft(in) {
-			d.to(in)
-		}
-	}
-}
-
-// mayHaveLeft reports whether the object may have matched the interest's selector
-// before this event, where the event itself cannot say.
-func (d *delivery) mayHaveLeft(in *interest) bool {
-	if !in.kind.NoOldLabels {
-		return false
-	}
-	if in.last.Kept == nil {
-		return true
-	}
-	_, wasMember := in.last.Kept.Members[client.ObjectKeyFromObject(d.object)]
-	return wasMember
-}
-
-func (d *delivery) to(in *interest) {
-	if d.tick == 0 {
-		d.tick = d.index.Tick()
-	} else if in.changedAt == d.tick {
-		return // The old labels and the new both match.
-	}
-	in.changedAt = d.tick
-	if kept := in.last.Kept; kept != nil {
-		isNoNews := kept.Content != nil && !d.deleted && AtLeast(kept.Version, d.object.GetResourceVersion())
-		if !isNoNews {
-			in.last.Kept = nil
-		}
-	}
-	if t := in.tracker; t != nil {
-		if d.event == nil {
-			d.event = &Event{Object: d.object, Deleted: d.deleted}
-		}
-		accepted := t.accept(d.event)
-		if accepted && t.schedule() {
-			d.toJudge = append(d.toJudge, t)
-		}
-		if accepted && t.VerdictOnly {
-			return
-		}
-	}
-	d.index.fire(in)
-}
-
-// fire wakes the interest's owner, unless that has been done. It is called with mu held.
-func (x *Index) fire(in *interest) {
-	if !in.armed {
-		return
-	}
-	if in.armed = false; !in.looksForBreaks() {
-		in.setArmed(false)
-	}
-	in.subscriber.woken = true
-	x.wake(in.subscriber.Key, 0)
+	return isRead, isRead && (isNew || old == nil || old.GetUID() != current.GetUID())
 }

@@ -1,35 +1,28 @@
 package watch
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 )
 
 // Index maps changes of objects to the owners that wait on them. The cost of an
 // event depends on the object's labels and on the owners it wakes, not on how
 // many are registered.
 type Index struct {
-	wake  func(owner client.ObjectKey, after time.Duration)
-	ticks atomic.Uint64
+	wake func(owner client.ObjectKey, after time.Duration)
 
+	// mu also guards the streams, answers and trackers. It is never held during a request,
+	// or while a user's function runs.
 	mu        sync.Mutex
 	interests map[interestKey]*interest
-	// slots has two levels. Most of an event's look-ups end in the first, which is
-	// small enough to stay in the CPU's cache.
-	slots map[aspect]map[place][]*link
-}
-
-// Kind stands for one stream of events, such as an informer's. Its Index guards it.
-type Kind struct {
-	// NoOldLabels is set if an update comes without the object as it was before.
-	NoOldLabels bool
-	// awaited counts the interests that need the stream.
-	awaited int
 }
 
 // Subscriber is one owner's side of an Index, which guards its fields.
@@ -38,142 +31,161 @@ type Subscriber struct {
 	Key client.ObjectKey
 
 	interests []*interest
+	// reconcile identifies the latest. It is nil until the owner reads from the direct source.
+	reconcile atomic.Pointer[types.UID]
 	woken     bool
 	closed    bool
 }
 
-type interestKey struct {
-	subscriber *Subscriber
-	kind       *Kind
-	namespace  string
-	// target is an object's name, or a selector's text after a slash, which no
-	// name can hold. The name of a Tracker comes before it, with a slash of its own.
-	target string
+// Reconciled tells of a reconcile of the owner. What that does not read may be let go of.
+func (s *Subscriber) Reconciled(ctx context.Context) {
+	if s.reconcile.Load() != nil {
+		s.reconcileOf(ctx)
+	}
 }
 
-// An interest fires once. It then stays in place, unarmed, because its owner is
-// about to renew it.
+func (s *Subscriber) reconcileOf(ctx context.Context) *types.UID {
+	id := controller.ReconcileIDFromContext(ctx)
+	if latest := s.reconcile.Load(); latest != nil && *latest == id {
+		return latest
+	}
+	latest := new(id)
+	s.reconcile.Store(latest)
+	return latest
+}
+
+// target is an object or a selection.
+type target struct {
+	namespace string
+	// text is an object's name, or a slash and the selectors. No name can hold a slash.
+	text string
+}
+
+type interestKey struct {
+	subscriber *Subscriber
+	kind       *kind
+	// target has the name of a tracker before its text.
+	target
+}
+
+// An interest is an owner's wish to be woken by the next change to a target. It fires
+// once, and then stays in place, unarmed, because its owner is about to renew it.
 type interest struct {
 	interestKey
-	selector labels.Selector
-	links    []link
-	tracker  *Tracker
-	last     LastRead
-	// changedAt is the tick of the latest event, or of the interest's creation.
-	changedAt uint64
+	selector labels.Selector // nil for an object
+	links    []link[*interest]
+	tracker  *tracker
+	// following is set while the direct source answers for the target.
+	following *following
+	last      lastRead
 	armed     bool
-	// awaited is armed, but outlasts the firing if later events count as breaks.
-	awaited bool
+}
+
+// lastRead is what the owner's last read of the target came to.
+type lastRead uint8
+
+const (
+	notRead lastRead = iota
+	readUnmet
+	readMet
+)
+
+// registration is an interest as it was before a read renewed it.
+type registration struct {
+	*interest
+	last     lastRead
+	isDirect bool
+	replaced *tracker
 }
 
 // NewIndex returns an Index that calls wake, which must not block.
 func NewIndex(wake func(owner client.ObjectKey, after time.Duration)) *Index {
-	return &Index{wake: wake, interests: map[interestKey]*interest{}, slots: map[aspect]map[place][]*link{}}
+	return &Index{wake: wake, interests: map[interestKey]*interest{}}
 }
 
-// Tick returns a number above all before it. It orders reads and events.
-func (x *Index) Tick() uint64 { return x.ticks.Add(1) }
-
-// WatchName arms s for the next change to one object. It raises the object's floor,
-// the oldest resourceVersion that s may be shown. tracker may be nil.
-func (x *Index) WatchName(s *Subscriber, kind *Kind, key client.ObjectKey, floor string, tracker *Tracker) Registration {
-	id := interestKey{s, kind, key.Namespace, tracker.prefix() + key.Name}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if s.closed {
-		return Registration{Last: LastRead{Floor: floor}, ChangedAt: x.Tick()}
-	}
-	in := x.interests[id]
-	if in == nil {
-		in = x.add(id, nil, slot{aspect{kind: kind}, place{key.Namespace, key.Name}})
-	}
-	if in.last.Floor == "" || Older(in.last.Floor, floor) {
-		in.last.Floor = floor
-	}
-	return x.renew(in, tracker)
-}
-
-// WatchSelector arms s for the next change to an object that matches selector,
-// before or after the change. An empty namespace means all of them. fields is the text
-// of a field selector, which only tells lists apart. tracker may be nil.
-func (x *Index) WatchSelector(s *Subscriber, kind *Kind, namespace string, selector labels.Selector, fields string, tracker *Tracker) Registration {
-	id := interestKey{s, kind, namespace, tracker.prefix() + "/" + selector.String() + " " + fields}
-	requirements, selects := selector.Requirements()
-	if kind.NoOldLabels {
-		requirements = nil // An object that leaves the selection may have any labels.
+// register arms s for the next change to an object or, with a selector, to an object that
+// matches before or after the change. t may be nil.
+func (x *Index) register(s *Subscriber, k *kind, what target, selector labels.Selector, t *tracker) registration {
+	id := interestKey{s, k, what}
+	if t != nil {
+		id.text = t.name + "/" + what.text
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if s.closed || !selects {
-		return Registration{ChangedAt: x.Tick()}
-	}
 	in := x.interests[id]
 	if in == nil {
-		in = x.add(id, selector, x.emptiestSlots(kind, namespace, requirements)...)
+		in = &interest{interestKey: id, selector: selector}
+		if !s.closed {
+			x.add(in, what)
+		}
 	}
-	return x.renew(in, tracker)
-}
-
-func (x *Index) renew(in *interest, tracker *Tracker) Registration {
-	r := Registration{Last: in.last, ChangedAt: in.changedAt, Replaced: in.tracker, index: x, interest: in}
-	in.last.Tick, in.tracker = x.Tick(), tracker
-	if tracker != nil {
-		tracker.index, tracker.interest = x, in
+	r := registration{interest: in, last: in.last, isDirect: in.following != nil, replaced: in.tracker}
+	in.armed, in.tracker = !s.closed, t
+	if t != nil {
+		t.index, t.interest = x, in
 	}
-	in.setArmed(true)
 	return r
 }
 
-func (x *Index) add(id interestKey, selector labels.Selector, slots ...slot) *interest {
-	s := id.subscriber
+func (x *Index) add(in *interest, what target) {
+	s, slots := in.subscriber, in.kind.interests
 	if len(s.interests) == cap(s.interests) {
 		// Before the list grows, drop what has fired and was not renewed.
-		s.interests = slices.DeleteFunc(s.interests, func(in *interest) bool {
-			spent := in.isSpent()
-			if spent {
-				x.remove(in)
+		s.interests = slices.DeleteFunc(s.interests, func(old *interest) bool {
+			isSpent := !old.isAwaited() && old.following == nil
+			if isSpent {
+				x.remove(old)
 			}
-			return spent
+			return isSpent
 		})
 	}
-	in := &interest{interestKey: id, selector: selector, changedAt: x.Tick()}
-	x.link(in, slots)
-	x.interests[id] = in
-	s.interests = append(s.interests, in)
-	return in
-}
-
-// isSpent reports whether dropping the interest would cost nothing but a request.
-func (in *interest) isSpent() bool {
-	return !in.armed && in.last.Floor == "" && !in.looksForBreaks()
-}
-
-func (in *interest) looksForBreaks() bool { return in.tracker != nil && in.tracker.NoticeBreaks }
-
-func (in *interest) setArmed(armed bool) {
-	switch {
-	case armed && !in.awaited:
-		in.kind.awaited++
-	case !armed && in.awaited:
-		in.kind.awaited--
+	if in.selector == nil {
+		in.links = slots.link(in, nameSlot(what.namespace, what.text))
+	} else {
+		in.links = slots.link(in, slots.emptiest(what.namespace, in.selector)...)
 	}
-	in.armed, in.awaited = armed, armed
+	x.interests[in.interestKey] = in
+	s.interests = append(s.interests, in)
 }
 
 func (x *Index) remove(in *interest) {
-	in.setArmed(false)
+	in.armed = false
+	in.unfollow()
+	in.kind.interests.unlink(in.links)
+	in.links = nil
 	delete(x.interests, in.interestKey)
-	x.unlink(in)
+}
+
+// isAwaited reports whether the next event matters.
+func (in *interest) isAwaited() bool { return in.armed || in.tracker != nil && in.tracker.NoticeBreaks }
+
+// fire wakes the interest's owner, unless that has been done. It is called with mu held.
+func (x *Index) fire(in *interest) {
+	if in.armed {
+		in.armed, in.subscriber.woken = false, true
+		x.wake(in.subscriber.Key, 0)
+	}
+}
+
+// reset wakes every owner that waits on the kind, as events may have been missed.
+func (x *Index) reset(k *kind) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, in := range x.interests {
+		if in.kind == k {
+			in.tracker.loseTrack()
+			x.fire(in)
+		}
+	}
 }
 
 // Disarm cancels everything that s waits on, until it is renewed. What is renewed
-// counts as never confirmed.
+// counts as never read.
 func (x *Index) Disarm(s *Subscriber) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, in := range s.interests {
-		in.setArmed(false)
-		in.last.Confirmed = ""
+		in.armed, in.last = false, notRead
 	}
 }
 
@@ -194,11 +206,4 @@ func (x *Index) TakeWoken(s *Subscriber) bool {
 	woken := s.woken
 	s.woken = false
 	return woken
-}
-
-// IsAwaited reports whether any owner waits for an event of the kind.
-func (x *Index) IsAwaited(kind *Kind) bool {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return kind.awaited > 0
 }

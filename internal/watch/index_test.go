@@ -16,10 +16,12 @@ import (
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
+func bareKind(index *Index) *kind { return &kind{index: index, interests: slots[*interest]{}} }
+
 func TestTheIndexWakesWhatAScanWould(t *testing.T) {
 	type want struct {
 		subscriber      *Subscriber
-		kind            *Kind
+		kind            *kind
 		namespace, name string
 		selector        string
 	}
@@ -27,7 +29,7 @@ func TestTheIndexWakesWhatAScanWould(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		woken := map[client.ObjectKey]bool{}
 		index := NewIndex(func(key client.ObjectKey, _ time.Duration) { woken[key] = true })
-		kinds, armed := []*Kind{{}, {}}, map[want]bool{}
+		kinds, armed := []*kind{bareKind(index), bareKind(index)}, map[want]bool{}
 		var subscribers []*Subscriber
 		for i := range 6 {
 			subscribers = append(subscribers, &Subscriber{Key: client.ObjectKey{Name: fmt.Sprint(i)}})
@@ -42,13 +44,13 @@ func TestTheIndexWakesWhatAScanWould(t *testing.T) {
 				}
 			case 1, 2, 3, 4, 5:
 				w.name = pick(random, "a", "b")
-				index.WatchName(w.subscriber, w.kind, client.ObjectKey{Namespace: w.namespace, Name: w.name}, "", nil)
+				index.register(w.subscriber, w.kind, target{w.namespace, w.name}, nil, nil)
 				armed[w] = true
 			case 6, 7, 8, 9, 10, 11:
 				w.selector = pick(random, "", "p=1", "p=1,q=2", "p in (1,2)", "p!=1", "q", "!q", "p>1", "q notin (2),p")
 				selector, err := labels.Parse(w.selector)
 				require.NoError(t, err)
-				index.WatchSelector(w.subscriber, w.kind, w.namespace, selector, "", nil)
+				index.register(w.subscriber, w.kind, target{w.namespace, "/" + w.selector}, selector, nil)
 				armed[w] = true
 			default:
 				set := pick(random, labels.Set{}, labels.Set{"p": "1"}, labels.Set{"p": "2"}, labels.Set{"p": "1", "q": "2"}, labels.Set{"q": "1"})
@@ -63,25 +65,26 @@ func TestTheIndexWakesWhatAScanWould(t *testing.T) {
 					}
 				}
 				clear(woken)
-				index.Changed(w.kind, nil, obj)
+				w.kind.cacheChanged(nil, obj)
 				require.Equal(t, expected, woken, "seed %d", seed)
 			}
 		}
 		for _, s := range subscribers {
 			index.Close(s)
-			index.WatchName(s, kinds[0], client.ObjectKey{Name: "late"}, "", nil)
+			index.register(s, kinds[0], target{text: "late"}, nil, nil)
 		}
 		assert.Empty(t, index.interests)
-		assert.Empty(t, index.slots)
+		assert.Empty(t, kinds[0].interests)
 	}
 }
 
 func TestInterestsThatFiredAndWereNotRenewedAreDropped(t *testing.T) {
-	index, kind, s := NewIndex(func(client.ObjectKey, time.Duration) {}), &Kind{}, &Subscriber{}
+	index, s := NewIndex(func(client.ObjectKey, time.Duration) {}), &Subscriber{}
+	kind := bareKind(index)
 	for i := range 1000 {
 		name := fmt.Sprint(i)
-		index.WatchName(s, kind, client.ObjectKey{Name: name}, "", nil)
-		index.Changed(kind, nil, &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}})
+		index.register(s, kind, target{text: name}, nil, nil)
+		kind.cacheChanged(nil, &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}
 	assert.Len(t, index.interests, 1)
 }

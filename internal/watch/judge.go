@@ -8,50 +8,43 @@ import (
 	"github.com/kubewait/kubewait/condition"
 )
 
-// Judge compares events with what a read has found. Its calls never overlap.
+// judge compares events with what a read has found. Its calls never overlap.
 //
 // An event may be older than the read. That can wake an owner for nothing, and never
 // hides a change: the latest event always comes last.
-type Judge interface {
-	See(*Event) Change
+type judge interface {
+	see(*event) change
 }
 
-// Change is how an event differs from the read.
-type Change struct {
-	// Verdict is set if the owner must look again, and Message if only words differ.
-	Verdict, Message bool
-	// Break is set if the subject is not met, or is another object by now.
-	Break bool
+// change is how an event differs from the read.
+type change struct {
+	// verdict is set if the owner must look again, and message if only words differ.
+	verdict, message bool
+	// isBreak is set if the subject is not met, or is another object by now.
+	isBreak bool
 }
 
-// Condition judges one object, which is nil if it does not exist.
-type Condition struct {
-	Evaluate func(client.Object) condition.Verdict
-	// Key is the same for conditions that always agree. It may be empty.
-	Key string
+type keyedCondition struct {
+	condition.Condition
+	// key is the same for conditions that always agree. It is empty if a user's code is called.
+	key string
 }
 
-// ObjectJudge is the Judge of one object.
-type ObjectJudge struct {
-	Condition Condition
-	// Verdict is the read's. UID is empty if it found no object.
-	Verdict condition.Verdict
-	UID     types.UID
+type objectJudge struct {
+	condition *keyedCondition
+	// verdict is the read's. uid is empty if it found no object.
+	verdict condition.Verdict
+	uid     types.UID
 }
 
-// See implements Judge.
-func (j *ObjectJudge) See(e *Event) Change {
-	verdict := e.verdict(j.Condition)
-	var uid types.UID
-	if !e.Deleted {
-		uid = e.Object.GetUID()
-	}
-	// A cache may have stripped a new object of what is awaited, and only a read can tell.
-	hasAppeared := j.UID == "" && uid != ""
-	return Change{
-		Verdict: !sameOutcome(verdict.State, j.Verdict.State) || hasAppeared,
-		Message: verdict != j.Verdict,
-		Break:   verdict.State != condition.Met || uid != j.UID,
+func (j *objectJudge) see(e *event) change {
+	verdict := e.verdict(j.condition)
+	// An object that has left the cache may still exist, and only a read can tell.
+	isSameObject := e.object != nil && e.object.GetUID() == j.uid
+	return change{
+		verdict: !sameOutcome(verdict.State, j.verdict.State) || !isSameObject,
+		message: verdict != j.verdict,
+		isBreak: verdict.State != condition.Met || !isSameObject,
 	}
 }
 
@@ -64,8 +57,8 @@ func sameOutcome(a, b condition.State) bool {
 // Counts sums up the verdicts on a selection.
 type Counts struct{ Total, Met, Failed int }
 
-// Add counts n objects in the state. n is negative for objects that leave.
-func (c *Counts) Add(state condition.State, n int) {
+// add counts n objects in the state. n is negative for objects that leave.
+func (c *Counts) add(state condition.State, n int) {
 	c.Total += n
 	switch state {
 	case condition.Met:
@@ -75,42 +68,40 @@ func (c *Counts) Add(state condition.State, n int) {
 	}
 }
 
-// ListJudge is the Judge of a selection. An event costs it one evaluation.
-type ListJudge struct {
-	Condition Condition
-	Selector  labels.Selector
-	// ByField is set if a field selector applies too, which only the cache can evaluate.
-	// No object joins Members then, and every event counts as a change of the verdict.
-	ByField bool
-	// Sum gives the verdict on the whole. State is what it gave for the read.
-	Sum   func(Counts) condition.State
-	State condition.State
+// selectionJudge costs one evaluation for each event.
+type selectionJudge struct {
+	condition *keyedCondition
+	selector  labels.Selector
+	// byField is set if a field selector applies too, which an event cannot be tested against.
+	// No object joins members then, and every event counts as a change of the verdict.
+	byField bool
+	// sum gives the verdict on the whole. state is what it gave for the read.
+	sum   func(Counts) condition.State
+	state condition.State
 
-	Members map[client.ObjectKey]condition.Verdict
-	Counts  Counts
+	members map[client.ObjectKey]condition.Verdict
+	counts  Counts
 }
 
-// See implements Judge.
-func (j *ListJudge) See(e *Event) Change {
-	key := client.ObjectKeyFromObject(e.Object)
-	before, wasMember := j.Members[key]
-	isMember := !e.Deleted && j.Selector.Matches(labels.Set(e.Object.GetLabels())) && (wasMember || !j.ByField)
+func (j *selectionJudge) see(e *event) change {
+	before, wasMember := j.members[e.key]
+	isMember := e.object != nil && j.selector.Matches(labels.Set(e.object.GetLabels())) && (wasMember || !j.byField)
 	var after condition.Verdict
 	if isMember {
-		after = e.verdict(j.Condition)
+		after = e.verdict(j.condition)
 	}
 	if wasMember {
-		j.Counts.Add(before.State, -1)
-		delete(j.Members, key)
+		j.counts.add(before.State, -1)
+		delete(j.members, e.key)
 	}
 	if isMember {
-		j.Counts.Add(after.State, 1)
-		j.Members[key] = after
+		j.counts.add(after.State, 1)
+		j.members[e.key] = after
 	}
-	state := j.Sum(j.Counts)
-	return Change{
-		Verdict: j.ByField || !sameOutcome(state, j.State),
-		Message: isMember != wasMember || after != before,
-		Break:   state != condition.Met,
+	state := j.sum(j.counts)
+	return change{
+		verdict: j.byField || !sameOutcome(state, j.state),
+		message: isMember != wasMember || after != before,
+		isBreak: state != condition.Met,
 	}
 }

@@ -5,15 +5,18 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 )
 
-// A slot is something that an event can be looked up by.
+// slots finds the Ts that an object may concern, by its name or labels, without a scan. Most
+// look-ups end in the first level, which is small enough to stay in the CPU's cache.
+type slots[T any] map[aspect]map[place][]*link[T]
+
+// A slot is something that an object can be looked up by.
 type slot struct {
 	aspect
 	place
 }
 
-// An aspect is what is looked at in objects of a kind, such as one label's value.
+// An aspect is what is looked at in an object, such as one label's value.
 type aspect struct {
-	kind  *Kind
 	by    match
 	label string
 }
@@ -30,57 +33,83 @@ const (
 	byNamespace
 )
 
-type link struct {
+type link[T any] struct {
 	slot
-	interest *interest
+	to       T
 	position int
 }
 
-// emptiestSlots picks the requirement whose slots hold the fewest interests, so
-// that a label which every selector shares does not make one long list.
-func (x *Index) emptiestSlots(kind *Kind, namespace string, requirements labels.Requirements) []slot {
-	best, fewest := []slot{{aspect{kind: kind, by: byNamespace}, place{namespace: namespace}}}, -1
+func nameSlot(namespace, name string) slot { return slot{place: place{namespace, name}} }
+
+// emptiest picks the selector's requirement whose slots hold the fewest links, so that a
+// label which every selector shares does not make one long list.
+func (s slots[T]) emptiest(namespace string, selector labels.Selector) []slot {
+	best, fewest := []slot{{aspect{by: byNamespace}, place{namespace: namespace}}}, -1
+	requirements, _ := selector.Requirements()
 	for _, r := range requirements {
-		var slots []slot
+		var candidates []slot
 		switch r.Operator() {
 		case selection.Equals, selection.DoubleEquals, selection.In:
 			for value := range r.Values() {
-				slots = append(slots, slot{aspect{kind, byLabelValue, r.Key()}, place{namespace, value}})
+				candidates = append(candidates, slot{aspect{byLabelValue, r.Key()}, place{namespace, value}})
 			}
 		case selection.Exists, selection.GreaterThan, selection.LessThan:
-			slots = []slot{{aspect{kind, byLabel, r.Key()}, place{namespace: namespace}}}
+			candidates = []slot{{aspect{byLabel, r.Key()}, place{namespace: namespace}}}
 		default:
 			continue
 		}
 		held := 0
-		for _, s := range slots {
-			held += len(x.slots[s.aspect][s.place])
+		for _, candidate := range candidates {
+			held += len(s.at(candidate))
 		}
 		if fewest < 0 || held < fewest {
-			best, fewest = slots, held
+			best, fewest = candidates, held
 		}
 	}
 	return best
 }
 
-// link enters the interest under each slot.
-func (x *Index) link(in *interest, slots []slot) {
-	in.links = make([]link, len(slots))
-	for i, slot := range slots {
-		places := x.slots[slot.aspect]
-		if places == nil {
-			places = map[place][]*link{}
-			x.slots[slot.aspect] = places
+func (s slots[T]) at(slot slot) []*link[T] { return s[slot.aspect][slot.place] }
+
+// eachSelecting visits whatever is linked under a selector that may match the labels.
+func (s slots[T]) eachSelecting(namespace string, set labels.Set, visit func(T)) {
+	visitPlace := func(a aspect, value string) {
+		places := s[a]
+		for _, l := range places[place{namespace, value}] {
+			visit(l.to)
 		}
-		in.links[i] = link{slot, in, len(places[slot.place])}
-		places[slot.place] = append(places[slot.place], &in.links[i])
+		if namespace != "" { // These selectors span all namespaces.
+			for _, l := range places[place{value: value}] {
+				visit(l.to)
+			}
+		}
+	}
+	visitPlace(aspect{by: byNamespace}, "")
+	for label, value := range set {
+		visitPlace(aspect{byLabelValue, label}, value)
+		visitPlace(aspect{byLabel, label}, "")
 	}
 }
 
-func (x *Index) unlink(in *interest) {
-	for i := range in.links {
-		l := &in.links[i]
-		places := x.slots[l.aspect]
+// link enters to under each slot. Pass the result to unlink.
+func (s slots[T]) link(to T, under ...slot) []link[T] {
+	links := make([]link[T], len(under))
+	for i, slot := range under {
+		places := s[slot.aspect]
+		if places == nil {
+			places = map[place][]*link[T]{}
+			s[slot.aspect] = places
+		}
+		links[i] = link[T]{slot, to, len(places[slot.place])}
+		places[slot.place] = append(places[slot.place], &links[i])
+	}
+	return links
+}
+
+func (s slots[T]) unlink(links []link[T]) {
+	for i := range links {
+		l := &links[i]
+		places := s[l.aspect]
 		list := places[l.place]
 		last := len(list) - 1
 		list[l.position], list[last].position = list[last], l.position
@@ -88,7 +117,7 @@ func (x *Index) unlink(in *interest) {
 		if last > 0 {
 			places[l.place] = list[:last]
 		} else if delete(places, l.place); len(places) == 0 {
-			delete(x.slots, l.aspect)
+			delete(s, l.aspect)
 		}
 	}
 }

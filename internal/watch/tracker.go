@@ -3,108 +3,146 @@ package watch
 import (
 	"sync"
 	"time"
+
+	"github.com/kubewait/kubewait/internal/conditionkey"
 )
 
 const (
-	// maxBacklog is how many events may wait for one Judge. With more, its owner is woken.
+	// maxBacklog is how many events may wait for one judge. With more, its owner is woken.
 	maxBacklog = 16384
-	// slowJudge is how long events wait for their Judges before their owners are woken.
+	// slowJudge is how long events wait for their judges before their owners are woken.
 	slowJudge = 250 * time.Millisecond
 	// messageAge is how long an owner may go on showing a message that has changed.
 	messageAge = 30 * time.Second
 )
 
-// Tracker follows the events after one read, and has a [Judge] look at each, in order
-// and off the informer's goroutine. Whenever it is in doubt, it wakes the owner.
-//
-// Register it before the read. Then call Start, or else Abandon.
-type Tracker struct {
-	// Name tells an owner's trackers of one object apart.
-	Name string
+// Tracking says what is done with the events after a read. With none of it, each wakes the owner.
+type Tracking struct {
 	// VerdictOnly wakes the owner only for an event that changes the verdict.
 	VerdictOnly bool
-	// UntilMet abandons the Tracker if the read was met.
+	// UntilMet has every event wake the owner if the read was met.
 	UntilMet bool
-	// NoticeBreaks goes on judging after the owner has been woken, for [Tracker.SawBreak].
+	// NoticeBreaks goes on judging after the owner has been woken, for the next read's SawBreak.
 	NoticeBreaks bool
+}
 
-	index    *Index
-	interest *interest
+// tracker follows the events after one read, and has a judge look at each in order. A user's
+// condition is judged off the informer's goroutine. Whenever it is in doubt, it wakes the owner.
+//
+// Unless they say otherwise, its methods are called with the index's lock held.
+type tracker struct {
+	Tracking
+	// name tells an owner's trackers of one object apart.
+	name      string
+	condition keyedCondition
+	index     *Index
+	interest  *interest
 
-	// judging is held while the Judge runs. It is taken before the index's lock.
+	// judging is held while the judge runs outside the index's lock, and is taken before that.
 	judging sync.Mutex
 
-	// The index's lock guards the rest.
-	judge   Judge
-	backlog []*Event
+	// judge is nil until the read has ended.
+	judge   judge
+	backlog []*event
 	// scheduled is set while a goroutine is bound to empty the backlog.
 	scheduled bool
-	// abandoned is set if events are no longer judged. unjudged then counts them.
+	// abandoned is set if events are no longer judged.
 	abandoned bool
-	unjudged  int
-	sawBreak  bool
+	// unjudged counts the changes that no judge has seen.
+	unjudged int
+	sawBreak bool
 	// refreshing is set once a timer will bring the owner back for a new message.
 	refreshing bool
 }
 
-func (t *Tracker) prefix() string {
-	if t == nil {
-		return ""
-	}
-	return t.Name + "/"
-}
-
-// HandOver abandons t, and returns a Tracker like it, for a read that turns to another
-// stream of events. It returns nil for nil.
-func (t *Tracker) HandOver() *Tracker {
-	if t == nil {
+// newTracker returns nil if the query asks for no tracking. It needs no lock.
+func newTracker(q *Query) *tracker {
+	if q.Tracking == (Tracking{}) {
 		return nil
 	}
-	t.Abandon()
-	return &Tracker{Name: t.Name, NoticeBreaks: t.NoticeBreaks, abandoned: true}
+	key, _ := conditionkey.Of(q.Condition)
+	return &tracker{Tracking: q.Tracking, name: q.Name, condition: keyedCondition{q.Condition, key}}
 }
 
-// Start sets the Judge, which knows what the read has found. isMet is whether
-// that was met. It does nothing on a Tracker that is nil or abandoned.
-func (t *Tracker) Start(judge Judge, isMet bool) {
-	if t == nil || t.index == nil {
-		return
-	}
-	if t.UntilMet && isMet {
-		t.Abandon()
-	}
-	t.index.mu.Lock()
-	defer t.index.mu.Unlock()
+// start ends the read. With a nil judge, every event wakes the owner.
+func (t *tracker) start(j judge, isMet bool) {
 	t.sawBreak = t.sawBreak || !isMet
-	if t.abandoned {
-		return
-	}
-	if t.judge = judge; t.schedule() {
-		go judgeAll([]*Tracker{t})
+	if j == nil || t.UntilMet && isMet {
+		t.abandon()
+	} else if !t.abandoned {
+		if t.judge = j; t.schedule() {
+			go judgeAll([]*tracker{t})
+		}
 	}
 }
 
-// Abandon makes every event wake the owner, as without a Tracker. It does nothing on
-// a Tracker that is nil or started.
-func (t *Tracker) Abandon() {
-	if t == nil || t.index == nil {
-		return
-	}
-	t.index.mu.Lock()
-	defer t.index.mu.Unlock()
-	if t.judge != nil || t.abandoned {
-		return
-	}
-	t.abandoned, t.unjudged, t.backlog = true, len(t.backlog), nil
-	if t.unjudged > 0 {
+func (t *tracker) abandon() {
+	if len(t.backlog) > 0 {
 		t.wakeOwner()
 	}
+	t.abandoned, t.unjudged, t.backlog = true, t.unjudged+len(t.backlog), nil
 }
 
-// SawBreak reports whether the subject may have been unmet at the read, or at any time
-// since. Call it once the Tracker has been replaced. A nil Tracker has seen none.
-func (t *Tracker) SawBreak() bool {
-	if t == nil {
+// loseTrack is for events that may have been missed. t may be nil.
+func (t *tracker) loseTrack() {
+	if t != nil {
+		t.abandoned, t.sawBreak, t.backlog = true, true, nil
+	}
+}
+
+// take judges the event or queues it, and reports whether the caller must see to the backlog.
+func (t *tracker) take(e *event) bool {
+	if len(t.backlog) == maxBacklog {
+		t.loseTrack()
+	}
+	if t.abandoned || !t.VerdictOnly {
+		t.wakeOwner()
+	}
+	isWorthJudging := t.VerdictOnly && t.interest.armed || t.NoticeBreaks && !t.sawBreak
+	switch {
+	case t.abandoned:
+		t.unjudged++
+	case !isWorthJudging:
+	case t.condition.key != "" && t.judge != nil && !t.scheduled:
+		// A built-in condition is quick, and the many waits on one object share its verdict.
+		t.note(judgeSafely(t.judge, e))
+	default:
+		t.backlog = append(t.backlog, e)
+		return t.schedule()
+	}
+	return false
+}
+
+func (t *tracker) schedule() bool {
+	if t.scheduled || t.judge == nil || len(t.backlog) == 0 {
+		return false
+	}
+	t.scheduled = true
+	return true
+}
+
+func (t *tracker) note(c change) {
+	isNewBreak := t.NoticeBreaks && c.isBreak && !t.sawBreak
+	t.sawBreak = t.sawBreak || c.isBreak
+	switch in := t.interest; {
+	case c.verdict || isNewBreak:
+		t.wakeOwner()
+	case c.message && !t.refreshing && in.armed && in.tracker == t:
+		t.refreshing, in.subscriber.woken = true, true
+		t.index.wake(in.subscriber.Key, messageAge)
+	}
+}
+
+func (t *tracker) wakeOwner() {
+	if t.interest.tracker == t {
+		t.index.fire(t.interest)
+	}
+}
+
+// hasSeenBreak reports whether the subject may have been unmet at the read, or at any time
+// since. It takes the locks itself, and is for a tracker that has been replaced. t may be nil.
+func (t *tracker) hasSeenBreak() bool {
+	if t == nil || !t.NoticeBreaks {
 		return false
 	}
 	t.judgeBacklog()
@@ -114,47 +152,9 @@ func (t *Tracker) SawBreak() bool {
 	return t.sawBreak || t.unjudged > 1
 }
 
-// accept reports whether the event will be judged. It is called with the index's lock held.
-func (t *Tracker) accept(e *Event) bool {
-	if len(t.backlog) == maxBacklog {
-		t.loseTrack()
-	}
-	if t.abandoned {
-		t.unjudged++
-		return false
-	}
-	if worthJudging := t.VerdictOnly && t.interest.armed || t.NoticeBreaks && !t.sawBreak; !worthJudging {
-		return false
-	}
-	t.backlog = append(t.backlog, e)
-	return true
-}
-
-// schedule reports whether the caller must see to the backlog. It is called with the
-// index's lock held.
-func (t *Tracker) schedule() bool {
-	if t.scheduled || t.judge == nil || len(t.backlog) == 0 {
-		return false
-	}
-	t.scheduled = true
-	return true
-}
-
-// loseTrack is called with the index's lock held.
-func (t *Tracker) loseTrack() {
-	t.abandoned, t.sawBreak, t.backlog = true, true, nil
-}
-
-// wakeOwner is called with the index's lock held.
-func (t *Tracker) wakeOwner() {
-	if t.interest.tracker == t {
-		t.index.fire(t.interest)
-	}
-}
-
-// judgeAll empties the backlogs. A slow Judge delays its own owner and those behind it
-// by slowJudge at most: they are then woken to look for themselves.
-func judgeAll(trackers []*Tracker) {
+// judgeAll empties the backlogs, and takes the locks itself. A slow judge delays its own owner
+// and those behind it by slowJudge at most: they are then woken to look for themselves.
+func judgeAll(trackers []*tracker) {
 	overdue := time.AfterFunc(slowJudge, func() {
 		index := trackers[0].index
 		index.mu.Lock()
@@ -171,53 +171,29 @@ func judgeAll(trackers []*Tracker) {
 	}
 }
 
-func (t *Tracker) judgeBacklog() {
+// judgeBacklog takes the locks itself.
+func (t *tracker) judgeBacklog() {
 	t.judging.Lock()
 	defer t.judging.Unlock()
-	for {
-		judge, events := t.takeBacklog()
-		if len(events) == 0 {
-			return
-		}
-		for _, e := range events {
-			if change := judgeSafely(judge, e); change != (Change{}) {
-				t.note(change)
-			}
-		}
-	}
-}
-
-func (t *Tracker) takeBacklog() (Judge, []*Event) {
 	t.index.mu.Lock()
 	defer t.index.mu.Unlock()
-	if t.judge == nil {
-		return nil, nil
+	for t.judge != nil && len(t.backlog) > 0 {
+		next := t.backlog[0]
+		t.backlog = t.backlog[1:]
+		t.index.mu.Unlock()
+		c := judgeSafely(t.judge, next)
+		t.index.mu.Lock()
+		t.note(c)
 	}
-	events := t.backlog
-	t.backlog, t.scheduled = nil, len(events) > 0
-	return t.judge, events
+	t.backlog, t.scheduled = nil, false
 }
 
 // judgeSafely leaves a panic to the owner's reconcile, which will meet and report it.
-func judgeSafely(judge Judge, e *Event) (change Change) {
+func judgeSafely(j judge, e *event) (c change) {
 	defer func() {
 		if recover() != nil {
-			change = Change{Verdict: true, Break: true}
+			c = change{verdict: true, isBreak: true}
 		}
 	}()
-	return judge.See(e)
-}
-
-func (t *Tracker) note(change Change) {
-	t.index.mu.Lock()
-	defer t.index.mu.Unlock()
-	isNewBreak := t.NoticeBreaks && change.Break && !t.sawBreak
-	t.sawBreak = t.sawBreak || change.Break
-	switch in := t.interest; {
-	case change.Verdict || isNewBreak:
-		t.wakeOwner()
-	case change.Message && !t.refreshing && in.armed && in.tracker == t:
-		t.refreshing, in.subscriber.woken = true, true
-		t.index.wake(in.subscriber.Key, messageAge)
-	}
+	return j.see(e)
 }

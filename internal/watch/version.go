@@ -1,10 +1,6 @@
 package watch
 
-import (
-	"strconv"
-
-	"k8s.io/apimachinery/pkg/util/resourceversion"
-)
+import "k8s.io/apimachinery/pkg/util/resourceversion"
 
 // Older reports whether resourceVersion a is known to come before b. Versions
 // that are empty or cannot be ordered are not older.
@@ -19,13 +15,4 @@ func Older(a, b string) bool {
 // AtLeast reports whether resourceVersion a is known to be floor or later.
 func AtLeast(a, floor string) bool {
 	return a == floor || Older(floor, a)
-}
-
-// After returns a floor that rules out the given resourceVersion and all before.
-func After(version string) string {
-	n, err := strconv.ParseUint(version, 10, 64)
-	if err != nil {
-		return ""
-	}
-	return strconv.FormatUint(n+1, 10)
 }

@@ -47,8 +47,8 @@ var layers = [][]string{
 	{"internal/engine"},
 	{"internal/status"},
 	{"internal/owner", "internal/decide", "internal/telemetry"},
-	{"internal/kube"},
-	{"internal/watch", "condition/expr", "reschedule"},
+	{"internal/watch"},
+	{"internal/kube", "condition/expr", "reschedule"},
 	{"condition", "internal/suffix"},
 	{"internal/conditionkey", "internal/text"},
 }

@@ -46,8 +46,7 @@ func TestAbsenceIsNoticedThoughTheCacheNeverSawTheObject(t *testing.T) {
 		kinds.run(r.name, func(t *testing.T) {
 			w := newWorld(t, setup{specOnly: true})
 			w.syncSubjects()
-			// The waiter may take the cache for one with a selector, and open a watch of its own.
-			// That one spans all namespaces, and is not held.
+			// The waiter's own watch spans all namespaces, and is not held.
 			t.Cleanup(w.api.HoldWatches(testbed.Match{Resource: "configmaps", Namespace: w.namespace}))
 			w.waitThenMeet(r)
 		})
@@ -66,9 +65,9 @@ func TestFailedCheckDoesNotLetALaggingCacheUndoAMetWait(t *testing.T) {
 			w.waitThenMeet(r)
 			finishSync()
 
-			reads := testbed.Match{Resource: "configmaps", Namespace: w.namespace, Where: func(r testbed.Request) bool { return r.Verb != "watch" }}
-			mend := w.api.Intercept(reads, testbed.Fail(http.StatusTooManyRequests))
-			w.notify(r.name)
+			// The waiter's own watch spans all namespaces. Without it, a check must ask again.
+			mend := w.api.Intercept(testbed.Match{Resource: "configmaps"}, testbed.Fail(http.StatusForbidden))
+			w.api.CutWatches(testbed.Match{Resource: "configmaps", Where: func(r testbed.Request) bool { return r.Namespace == "" }})
 			w.awaitReason(r.name, waitfor.ReasonCheckFailed)
 			mend()
 			w.awaitEnds()

@@ -11,45 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
 // Each test here shows a limit that docs/reliability.md states.
-
-// The subject is missing at first. Had it been there, the waiter would have learnt that the
-// cache leaves objects out, and would have opened a watch of its own.
-func TestLimitSubjectCreatedOutsideTheCacheIsSeenAtTheDeadline(t *testing.T) {
-	t.Parallel()
-	for _, r := range []role{awaitObject, awaitList} {
-		t.Run(r.name, func(t *testing.T) {
-			w := newWorld(t, setup{adjust: func(opts *manager.Options) {
-				opts.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: labels.SelectorFromSet(labels.Set{"cached": "true"})}}
-			}})
-			w.syncSubjects()
-			r.timeout = never
-			w.createOwner(r)
-			w.awaitEnds()
-			w.awaitSilence(time.Second)
-			w.createSubject(r.name)
-			w.release(r.name)
-			w.awaitSilence(time.Second)
-			assert.Equal(t, waitfor.ReasonWaiting, standingOf(w.mustGet(r.name)).Reason)
-
-			w.jump(r.name, never)
-			w.awaitLog("Wait met")
-			w.operators[0].kill()
-			w.awaitReconciles(1)
-			w.awaitSilence(time.Second)
-			assert.Equal(t, waitfor.ReasonMet, standingOf(w.mustGet(r.name)).Reason, "it stays met, also for the next process")
-		})
-	}
-}
 
 func TestLimitOnlyStoreStatusSavesBeforeAPollBlocks(t *testing.T) {
 	t.Parallel()

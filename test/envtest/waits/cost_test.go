@@ -30,7 +30,7 @@ func TestIdleWaitsCostNothing(t *testing.T) {
 	reconciles, requests := op.activity()
 
 	s.create(s.configMap("unrelated"))
-	time.Sleep(6 * time.Second) // Several rounds of the watchdog.
+	time.Sleep(5 * time.Second) // Several sweeps.
 	laterReconciles, laterRequests := op.activity()
 	assert.Equal(t, reconciles, laterReconciles)
 	assert.Equal(t, requests, laterRequests)
@@ -42,23 +42,32 @@ func TestIdleWaitsCostNothing(t *testing.T) {
 	assert.Len(t, op.results("owner-1"), before, "a subject wakes only its own owner")
 	assert.Equal(t, 21, op.writes())
 	assert.Equal(t, 21, op.Requests.Count(testbed.Match{Verb: "get", Resource: "configmaps"}),
-		"one for each wait, in case the cache has a selector, and one for the kind, in case it has a transform")
+		"one for each missing object, and one when it appears")
 }
 
-func TestARestartCostsNoRequestForEachWait(t *testing.T) {
+func TestARestartCostsOneReadForEachTargetThatIsNotCached(t *testing.T) {
 	t.Parallel()
-	const owners, confirmedAgain = 50, 20
-	for title, subject := range map[string]func(space, string) waitfor.Subject{
-		"one object": func(s space, owner string) waitfor.Subject {
-			return waitfor.Object(s.configMap(owner), condition.Exists())
-		},
-		"a selection": func(s space, owner string) waitfor.Subject {
-			return waitfor.Objects(&corev1.ConfigMapList{}, 1, condition.Exists(), client.InNamespace(s.ns), client.MatchingLabels{"for": owner})
-		},
+	const owners, toStartAKind = 20, 4
+	for title, tc := range map[string]struct {
+		subject func(s space, owner string) waitfor.Subject
+		exists  bool
+		reads   int
+	}{
+		"cached objects":  {func(s space, owner string) waitfor.Subject { return waitfor.Object(s.configMap(owner), labelledReady) }, true, 0},
+		"missing objects": {func(s space, owner string) waitfor.Subject { return waitfor.Object(s.configMap(owner), labelledReady) }, false, owners},
+		"Secrets":         {func(s space, owner string) waitfor.Subject { return waitfor.Object(s.secret(owner), labelledReady) }, true, owners},
+		"one Secret":      {func(s space, _ string) waitfor.Subject { return waitfor.Object(s.secret("owner-0"), labelledReady) }, true, 1},
+		"selections": {func(s space, owner string) waitfor.Subject {
+			return onConfigMapList(1, client.InNamespace(s.ns), client.MatchingLabels{"for": owner})()
+		}, true, owners},
 	} {
 		t.Run(title, func(t *testing.T) {
 			s := newSpace(t)
-			with := setup{wait: func(o *ownerv1.Owner) waitfor.Wait { return waitfor.Wait{Name: name, For: subject(s, o.Name)} }}
+			for i := 0; tc.exists && i < owners; i++ {
+				s.createLabelled(s.configMap(fmt.Sprint("owner-", i)), fmt.Sprint("for=owner-", i))
+				s.create(s.secret(fmt.Sprint("owner-", i)))
+			}
+			with := setup{wait: func(o *ownerv1.Owner) waitfor.Wait { return waitfor.Wait{Name: name, For: tc.subject(s, o.Name)} }}
 			first := s.start(with)
 			for i := range owners {
 				s.createOwner(fmt.Sprint("owner-", i))
@@ -77,12 +86,10 @@ func TestARestartCostsNoRequestForEachWait(t *testing.T) {
 				}
 			}
 			op.settle()
-			// A few more start the informer.
-			assert.Less(t, op.Requests.Count(testbed.Match{Resource: "configmaps"}), confirmedAgain+10)
+			reads := op.Requests.Count(testbed.Match{Verb: testbed.Read, Resource: "configmaps"}) + op.Requests.Count(testbed.Match{Verb: testbed.Read, Resource: "secrets"})
+			assert.GreaterOrEqual(t, reads, tc.reads)
+			assert.LessOrEqual(t, reads, tc.reads+toStartAKind)
 			assert.Zero(t, op.writes())
-
-			s.createLabelled(s.configMap("owner-49"), "for=owner-49")
-			s.awaitReason("owner-49", waitfor.ReasonMet)
 		})
 	}
 }
@@ -91,6 +98,7 @@ func TestVerdictOnlyWakesNobodyForAnEventThatLeavesTheVerdict(t *testing.T) {
 	t.Parallel()
 	for title, subject := range map[string]func(space) waitfor.Subject{
 		"one object": func(s space) waitfor.Subject { return waitfor.Object(s.configMap("subject"), labelledReady) },
+		"no cache":   func(s space) waitfor.Subject { return waitfor.Object(s.configMap("subject"), labelledReady) },
 		"a selection": func(s space) waitfor.Subject {
 			return waitfor.Objects(&corev1.ConfigMapList{}, 1, labelledReady, client.InNamespace(s.ns))
 		},
@@ -98,7 +106,11 @@ func TestVerdictOnlyWakesNobodyForAnEventThatLeavesTheVerdict(t *testing.T) {
 		t.Run(title, func(t *testing.T) {
 			s := newSpace(t)
 			s.create(&corev1.ConfigMap{ObjectMeta: s.meta("subject"), Data: map[string]string{"tick": "none"}})
-			op := s.start(setup{wait: on(func() waitfor.Subject { return subject(s) }, waitfor.Wait{VerdictOnly: true})})
+			with := setup{wait: on(func() waitfor.Subject { return subject(s) }, waitfor.Wait{VerdictOnly: true})}
+			if title == "no cache" {
+				with.options = []waitfor.Option{waitfor.WithoutCache(&corev1.ConfigMap{})}
+			}
+			op := s.start(with)
 			s.createOwner("a")
 			for _, step := range [][2]string{{"no", waitfor.ReasonWaiting}, {"yes", waitfor.ReasonMet}, {"no", waitfor.ReasonWaiting}} {
 				s.setReady(s.configMap("subject"), step[0])

@@ -93,13 +93,13 @@ func connect(t *testing.T, plane *envtest.ControlPlane) *workload {
 	return w
 }
 
-// secret is in the namespace that every cluster has, and is named for the test's own.
-func (*workload) secret(s space) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: s.ns}}
+// configMap is in the namespace that every cluster has, and is named for the test's own.
+func (*workload) configMap(s space) *corev1.ConfigMap {
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: s.ns}}
 }
 
-func (w *workload) onSecret(s space, c condition.Condition, wait waitfor.Wait) func(*ownerv1.Owner) waitfor.Wait {
-	return on(func() waitfor.Subject { return waitfor.In(w, waitfor.Object(w.secret(s), c)) }, wait)
+func (w *workload) onConfigMap(s space, c condition.Condition, wait waitfor.Wait) func(*ownerv1.Owner) waitfor.Wait {
+	return on(func() waitfor.Subject { return waitfor.In(w, waitfor.Object(w.configMap(s), c)) }, wait)
 }
 
 func (w *workload) awaitCount(count *atomic.Int64, want int64) {
@@ -119,14 +119,14 @@ func TestWaitsInAnotherCluster(t *testing.T) {
 		t.Run(mode.String()+" reads there and not here", func(t *testing.T) {
 			s := newSpace(t)
 			w := connect(t, plane)
-			s.create(w.secret(s))
-			s.start(setup{wait: w.onSecret(s, condition.Exists(), waitfor.Wait{Mode: mode, Timeout: time.Hour}), filtered: true})
+			s.create(w.configMap(s))
+			s.start(setup{wait: w.onConfigMap(s, condition.Exists(), waitfor.Wait{Mode: mode, Timeout: time.Hour}), filtered: true})
 			s.createOwner("a")
 			s.awaitReason("a", waitfor.ReasonWaiting)
-			require.NoError(t, admin.Create(t.Context(), w.secret(s)))
+			require.NoError(t, admin.Create(t.Context(), w.configMap(s)))
 			s.awaitReason("a", waitfor.ReasonMet)
 			if mode == waitfor.Await() {
-				require.NoError(t, admin.Delete(t.Context(), w.secret(s)))
+				require.NoError(t, admin.Delete(t.Context(), w.configMap(s)))
 				s.awaitReason("a", waitfor.ReasonWaiting)
 			}
 		})
@@ -135,7 +135,7 @@ func TestWaitsInAnotherCluster(t *testing.T) {
 	t.Run("out of reach is a failed check", func(t *testing.T) {
 		s := newSpace(t)
 		w := connect(t, plane)
-		s.start(setup{wait: w.onSecret(s, condition.Deleted(), waitfor.Wait{})})
+		s.start(setup{wait: w.onConfigMap(s, condition.Deleted(), waitfor.Wait{})})
 		owner := s.createOwner("a")
 		s.awaitReason("a", waitfor.ReasonMet)
 		reconnect := w.requests.Intercept(testbed.Match{}, testbed.Drop())
@@ -157,7 +157,7 @@ func TestWaitsInAnotherCluster(t *testing.T) {
 			}
 			return nil, testbed.ErrDropped
 		})
-		s.start(setup{wait: w.onSecret(s, condition.Exists(), waitfor.Wait{})})
+		s.start(setup{wait: w.onConfigMap(s, condition.Exists(), waitfor.Wait{})})
 		s.createOwner("a")
 		assert.Contains(t, s.awaitReason("a", waitfor.ReasonCheckFailed).Message, "did not answer")
 	})
@@ -165,11 +165,11 @@ func TestWaitsInAnotherCluster(t *testing.T) {
 	watching := func(t *testing.T, options []waitfor.Option) (space, *workload, *ownerv1.Owner) {
 		s := newSpace(t)
 		w := connect(t, plane)
-		op := s.start(setup{wait: w.onSecret(s, condition.Exists(), waitfor.Wait{}), options: options})
+		op := s.start(setup{wait: w.onConfigMap(s, condition.Exists(), waitfor.Wait{}), options: options})
 		owner := s.createOwner("a")
 		s.awaitReason("a", waitfor.ReasonWaiting)
 		op.settle()
-		w.awaitCount(&w.openWatches, 1)
+		assert.Positive(t, w.openWatches.Load())
 		return s, w, owner
 	}
 	t.Run("watches end with the cluster", func(t *testing.T) {
@@ -184,9 +184,10 @@ func TestWaitsInAnotherCluster(t *testing.T) {
 		w.awaitCount(&w.handlers, 1)
 		s.remove(owner)
 		w.awaitCount(&w.handlers, 0)
+		w.awaitCount(&w.openWatches, 1) // The informer is the cluster's.
 	})
 	t.Run("without cache, the watch goes with the last wait", func(t *testing.T) {
-		s, w, owner := watching(t, secretsUncached)
+		s, w, owner := watching(t, []waitfor.Option{waitfor.WithoutCache(&corev1.ConfigMap{})})
 		s.remove(owner)
 		w.awaitCount(&w.openWatches, 0)
 	})

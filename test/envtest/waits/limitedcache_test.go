@@ -1,6 +1,8 @@
 package waits
 
 import (
+	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/testbed"
@@ -22,15 +25,31 @@ import (
 
 var (
 	readSecrets = rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get", "list", "watch"}}
+	readBoth    = rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets", "configmaps"}, Verbs: readSecrets.Verbs}
 	hasPassword = condition.Field("{.data.password}")
 )
 
-func cachingSecrets(by cache.ByObject) func(*manager.Options) {
-	return func(o *manager.Options) { o.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.Secret{}: by} }
+func caching(kind client.Object, by cache.ByObject) func(*manager.Options) {
+	return func(o *manager.Options) { o.Cache.ByObject = map[client.Object]cache.ByObject{kind: by} }
 }
 
-func cachingLabelledSecrets() func(*manager.Options) {
-	return cachingSecrets(cache.ByObject{Label: labels.SelectorFromSet(labels.Set{"cached": "yes"})})
+func cachingLabelled(kind client.Object) func(*manager.Options) {
+	return caching(kind, cache.ByObject{Label: labels.SelectorFromSet(labels.Set{"cached": "yes"})})
+}
+
+// strippingPasswords has a Transform that changes only the ConfigMaps that have a password.
+func strippingPasswords() func(*manager.Options) {
+	return caching(&corev1.ConfigMap{}, cache.ByObject{Transform: func(obj any) (any, error) {
+		delete(obj.(*corev1.ConfigMap).Data, "password")
+		return obj, nil
+	}})
+}
+
+// onConfigMapList waits for all the selected ConfigMaps to be labelled ready.
+func onConfigMapList(atLeast int, opts ...client.ListOption) func() waitfor.Subject {
+	return func() waitfor.Subject {
+		return waitfor.Objects(&corev1.ConfigMapList{}, atLeast, labelledReady, opts...)
+	}
 }
 
 // onSecrets waits for all the selected Secrets to be labelled ready.
@@ -45,265 +64,247 @@ func (s space) userWithRoles(rules ...rbacv1.PolicyRule) testbed.User {
 	return user
 }
 
-func TestAnObjectOutsideTheCachesSelectorIsFoundAndTheOptionIsNamed(t *testing.T) {
+func TestAnObjectOutsideTheCachesSelectorIsMetOnItsEvent(t *testing.T) {
 	t.Parallel()
-	for title, knownFromTheStart := range map[string]bool{"the selector shows at the start": true, "it shows only later": false} {
-		t.Run(title, func(t *testing.T) {
-			s := newSpace(t)
-			op := s.start(setup{user: s.userWithRoles(readSecrets).Config, manager: cachingLabelledSecrets(), wait: func(o *ownerv1.Owner) waitfor.Wait {
-				return waitfor.Wait{Name: name, For: waitfor.Object(s.secret(o.Name), labelledReady)}
-			}})
-			if !knownFromTheStart {
-				s.createOwner("earlier")
-				s.awaitReason("earlier", waitfor.ReasonWaiting)
-			}
-			s.create(s.secret("a"))
-			s.createOwner("a")
-			message := s.awaitReason("a", waitfor.ReasonWaiting).Message
-			assert.Contains(t, message, "waitfor.WithoutCache")
-			assert.NotContains(t, message, "does not exist")
-
-			s.setReady(s.secret("a"), "yes")
-			s.awaitReason("a", waitfor.ReasonMet)
-			op.settle()
-			assert.Equal(t, 2, op.Requests.Count(testbed.Match{Verb: "get", Resource: "secrets", Name: "a"}), "one found the Secret, and one its change")
-
-			s.remove(s.secret("a"))
-			assert.Contains(t, s.awaitReason("a", waitfor.ReasonWaiting).Message, "does not exist")
-		})
-	}
-}
-
-func TestAnObjectThatIsCreatedOutsideTheCachesSelectorWakesItsOwner(t *testing.T) {
-	s := newSpace(t)
-	s.create(s.secret("unrelated")) // Its absence from the cache gives the selector away.
-	op := s.start(setup{
-		wait: onObject(s.secret("late"), condition.Exists(), waitfor.Wait{}),
-		user: s.userWithRoles(readSecrets).Config, manager: cachingLabelledSecrets(),
-	})
-	s.createOwner("a")
-	s.awaitReason("a", waitfor.ReasonWaiting)
-	op.settle()
-	s.create(s.secret("late"))
-	assert.Contains(t, s.awaitReason("a", waitfor.ReasonMet).Message, "waitfor.WithoutCache")
-}
-
-func TestALimitThatOneWaitFindsWakesTheOthers(t *testing.T) {
-	t.Parallel()
-	onOwnSecret := func(s space) func(*ownerv1.Owner) waitfor.Wait {
-		return func(o *ownerv1.Owner) waitfor.Wait {
-			return waitfor.Wait{Name: name, For: waitfor.Object(s.secret(o.Name), hasPassword)}
-		}
-	}
-	for title, limit := range map[string]func(*manager.Options){
-		"a selector": cachingSecrets(cache.ByObject{Label: labels.SelectorFromSet(labels.Set{"hidden": "no"})}),
-		"a transform": cachingSecrets(cache.ByObject{Transform: func(obj any) (any, error) {
-			delete(obj.(*corev1.Secret).Data, "password")
-			return obj, nil
-		}}),
+	for title, tc := range map[string]struct{ restarts, verdictOnly bool }{
+		"by default": {}, "after a restart": {restarts: true}, "with VerdictOnly": {verdictOnly: true},
 	} {
 		t.Run(title, func(t *testing.T) {
 			s := newSpace(t)
-			harmless := s.secret("harmless")
-			harmless.StringData = map[string]string{"user": "shop"}
-			s.createLabelled(harmless, "hidden=no")
-			op := s.start(setup{wait: onOwnSecret(s), user: s.userWithRoles(readSecrets).Config, manager: limit})
-			for _, owner := range []string{"harmless", "misled"} {
-				s.createOwner(owner)
-				s.awaitReason(owner, waitfor.ReasonWaiting)
+			with := setup{
+				wait: onObject(s.configMap("late"), labelledReady, waitfor.Wait{VerdictOnly: tc.verdictOnly}),
+				user: s.userWithRoles(readBoth).Config, manager: cachingLabelled(&corev1.ConfigMap{}), filtered: true,
+			}
+			op := s.start(with)
+			s.createOwner("a")
+			assert.Contains(t, s.awaitReason("a", waitfor.ReasonWaiting).Message, "does not exist")
+			if tc.restarts {
+				op.Stop()
+				op = s.start(with)
+				testbed.Eventually(t, func(c *assert.CollectT) { assert.NotEmpty(c, op.results("a")) })
 			}
 			op.settle()
-			for _, secret := range []*corev1.Secret{s.secret("misled"), s.secret("finder")} {
-				secret.StringData = map[string]string{"user": "shop", "password": "x"}
-				s.create(secret)
-			}
-			op.settle()
-			require.Equal(t, waitfor.ReasonWaiting, s.stored(t, "misled", name).Reason, "nothing has shown the limit yet")
+			s.createLabelled(s.configMap("late"), "ready=yes")
+			s.awaitReason("a", waitfor.ReasonMet)
 
-			s.createOwner("finder")
-			s.awaitReason("finder", waitfor.ReasonMet)
-			s.awaitReason("misled", waitfor.ReasonMet)
+			s.patch(s.configMap("late"), `{"metadata":{"labels":{"cached":"yes","ready":"no"}}}`)
+			s.awaitReason("a", waitfor.ReasonWaiting)
+			op.settle()
+			s.patch(s.configMap("late"), `{"metadata":{"labels":{"cached":null,"ready":"yes"}}}`)
+			s.awaitReason("a", waitfor.ReasonMet)
+			s.remove(s.configMap("late"))
+			s.awaitReason("a", waitfor.ReasonWaiting)
 		})
 	}
-}
-
-func TestASelectorThatComesWithARestartIsNoticed(t *testing.T) {
-	s := newSpace(t)
-	s.createLabelled(s.secret("login"), "ready=no")
-	with := setup{wait: onObject(s.secret("login"), labelledReady, waitfor.Wait{})}
-	first := s.start(with)
-	s.createOwner("a")
-	s.awaitReason("a", waitfor.ReasonWaiting)
-	first.Stop()
-	s.setReady(s.secret("login"), "yes")
-	with.manager = cachingLabelledSecrets()
-	s.start(with)
-	assert.Contains(t, s.awaitReason("a", waitfor.ReasonMet).Message, "waitfor.WithoutCache")
 }
 
 func TestAnObjectOutsideTheCachesSelectorIsNotTakenForDeleted(t *testing.T) {
 	s := newSpace(t)
-	s.create(s.secret("hidden"))
-	s.start(setup{wait: onObject(s.secret("hidden"), condition.Deleted(), waitfor.Wait{}), manager: cachingLabelledSecrets()})
+	s.create(s.configMap("hidden"))
+	s.start(setup{wait: onObject(s.configMap("hidden"), condition.Deleted(), waitfor.Wait{}), manager: cachingLabelled(&corev1.ConfigMap{})})
 	s.createOwner("a")
 	assert.Contains(t, s.awaitReason("a", waitfor.ReasonWaiting).Message, "still exists")
-	s.remove(s.secret("hidden"))
+	s.remove(s.configMap("hidden"))
 	s.awaitReason("a", waitfor.ReasonMet)
 }
 
-func TestAnUnreadyObjectOutsideTheCacheHoldsASelection(t *testing.T) {
-	s := newSpace(t)
-	s.createLabelled(s.secret("seen"), "app=shop,ready=yes,cached=yes")
-	s.createLabelled(s.secret("hidden"), "app=shop")
-	op := s.start(setup{wait: on(onSecrets(1, client.InNamespace(s.ns), client.MatchingLabels{"app": "shop"}), waitfor.Wait{}), manager: cachingLabelledSecrets()})
-	s.createOwner("a")
-	message := s.awaitReason("a", waitfor.ReasonWaiting).Message
-	assert.Contains(t, message, "1 of 2 met; Secret "+s.ns+"/hidden")
-	assert.Contains(t, message, "waitfor.WithoutCache")
-	op.settle()
-	assert.Equal(t, 1, op.writes(), "it was not met on the way")
+func TestAnUnreadyMemberOutsideTheCachesSelectorHoldsASelection(t *testing.T) {
+	t.Parallel()
+	for title, tc := range map[string]struct{ verdictOnly, noNamespace bool }{
+		"by default": {}, "with VerdictOnly": {verdictOnly: true}, "with no namespace": {noNamespace: true},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			opts := []client.ListOption{client.MatchingLabels{"app": s.ns}}
+			if !tc.noNamespace {
+				opts = append(opts, client.InNamespace(s.ns))
+			}
+			s.createLabelled(s.configMap("seen"), "ready=yes,cached=yes,app="+s.ns)
+			op := s.start(setup{
+				wait:    on(onConfigMapList(1, opts...), waitfor.Wait{VerdictOnly: tc.verdictOnly}),
+				manager: cachingLabelled(&corev1.ConfigMap{}), filtered: true,
+			})
+			s.createOwner("a")
+			s.awaitReason("a", waitfor.ReasonMet)
+			op.settle()
+			s.createLabelled(s.configMap("hidden"), "app="+s.ns)
+			assert.Contains(t, s.awaitReason("a", waitfor.ReasonWaiting).Message, "1 of 2 met; ConfigMap "+s.ns+"/hidden")
+			s.setReady(s.configMap("hidden"), "yes")
+			s.awaitReason("a", waitfor.ReasonMet)
 
-	s.setReady(s.secret("hidden"), "yes")
-	s.awaitReason("a", waitfor.ReasonMet)
+			s.patch(s.configMap("seen"), `{"metadata":{"labels":{"cached":null,"ready":"no"}}}`)
+			s.awaitReason("a", waitfor.ReasonWaiting)
+			s.patch(s.configMap("seen"), `{"metadata":{"labels":{"app":null}}}`)
+			assert.Contains(t, s.awaitReason("a", waitfor.ReasonMet).Message, "1 of 1 met")
+		})
+	}
 }
 
-func TestASelectionByAFieldIndexCanBeEmpty(t *testing.T) {
-	s := newSpace(t)
-	s.createLabelled(s.secret("ours"), "team=shop")
-	s.createLabelled(s.secret("theirs"), "team=bank")
-	op := s.prepare(setup{wait: on(func() waitfor.Subject {
-		return waitfor.Objects(&corev1.SecretList{}, 0, condition.Deleted(), client.InNamespace(s.ns), client.MatchingFields{"team": "shop"})
-	}, waitfor.Wait{})})
-	require.NoError(t, op.GetFieldIndexer().IndexField(t.Context(), &corev1.Secret{}, "team", func(o client.Object) []string {
-		return []string{o.GetLabels()["team"]}
-	}))
-	op.Run()
-	s.createOwner("a")
-	assert.Contains(t, s.awaitReason("a", waitfor.ReasonWaiting).Message, "0 of 1 met")
-	s.remove(s.secret("ours"))
-	assert.Contains(t, s.awaitReason("a", waitfor.ReasonMet).Message, "none exist")
+func TestAFieldIndexSelectsWhateverItsName(t *testing.T) {
+	t.Parallel()
+	for title, tc := range map[string]struct {
+		object func(space, string) client.Object
+		list   func() client.ObjectList
+	}{
+		"ConfigMaps": {func(s space, name string) client.Object { return s.configMap(name) }, func() client.ObjectList { return &corev1.ConfigMapList{} }},
+		"Secrets":    {func(s space, name string) client.Object { return s.secret(name) }, func() client.ObjectList { return &corev1.SecretList{} }},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			s.createLabelled(tc.object(s, "ours"), "team=shop")
+			s.createLabelled(tc.object(s, "theirs"), "team=bank")
+			op := s.prepare(setup{wait: on(func() waitfor.Subject {
+				return waitfor.Objects(tc.list(), 0, condition.Deleted(), client.InNamespace(s.ns), client.MatchingFields{"status.phase": "shop"})
+			}, waitfor.Wait{})})
+			require.NoError(t, op.GetFieldIndexer().IndexField(t.Context(), tc.object(s, ""), "status.phase", func(o client.Object) []string {
+				return []string{o.GetLabels()["team"]}
+			}))
+			op.Run()
+			s.createOwner("a")
+			assert.Contains(t, s.awaitReason("a", waitfor.ReasonWaiting).Message, "0 of 1 met")
+			op.settle()
+			s.remove(tc.object(s, "ours"))
+			assert.Contains(t, s.awaitReason("a", waitfor.ReasonMet).Message, "none exist")
+		})
+	}
 }
 
 func TestASelectionWithNoNamespaceCoversThoseOfTheCache(t *testing.T) {
 	t.Parallel()
-	for title, user := range map[string]func(space) setup{
-		"with access to all": func(space) setup { return setup{} },
-		"under Roles alone":  func(s space) setup { return setup{user: s.userWithRoles(readSecrets).Config} },
+	for title, tc := range map[string]struct{ ofSecrets, underRoles bool }{
+		"with access to all": {}, "under Roles alone": {underRoles: true},
+		"Secrets, with access to all": {ofSecrets: true}, "Secrets, under Roles alone": {true, true},
 	} {
 		t.Run(title, func(t *testing.T) {
 			s := newSpace(t)
-			foreign := space{t, testbed.Namespace(t)}
-			foreign.createLabelled(foreign.secret("private"), "app="+s.ns)
-			s.createLabelled(s.secret("ours"), "app="+s.ns)
-			with := user(s)
-			with.wait = on(onSecrets(1, client.MatchingLabels{"app": s.ns}), waitfor.Wait{})
-			s.start(with)
+			object, subject := func(s space) client.Object { return s.configMap("in-" + s.ns) }, onConfigMapList
+			if tc.ofSecrets {
+				object, subject = func(s space) client.Object { return s.secret("in-" + s.ns) }, onSecrets
+			}
+			s.createLabelled(object(space{t, testbed.Namespace(t)}), "app="+s.ns)
+			s.createLabelled(object(s), "app="+s.ns)
+			with := setup{wait: on(subject(1, client.MatchingLabels{"app": s.ns}), waitfor.Wait{})}
+			if tc.underRoles {
+				with.user = s.userWithRoles(readBoth).Config
+			}
+			op := s.start(with)
 			s.createOwner("a")
-			message := s.awaitReason("a", waitfor.ReasonWaiting).Message
-			assert.Contains(t, message, "0 of 1 met")
-			assert.NotContains(t, message, "private")
-			s.setReady(s.secret("ours"), "yes")
+			assert.Contains(t, s.awaitReason("a", waitfor.ReasonWaiting).Message, "0 of 1 met")
+			op.settle()
+			s.setReady(object(s), "yes")
 			s.awaitReason("a", waitfor.ReasonMet)
 		})
 	}
 }
 
-func TestASecretThatIsGrantedAndCachedByNameIsAwaited(t *testing.T) {
+func TestAnObjectThatIsGrantedAndCachedByNameIsAwaited(t *testing.T) {
 	s := newSpace(t)
-	byName := readSecrets
-	byName.ResourceNames = []string{"login"}
+	byName := readBoth
+	byName.ResourceNames = []string{"settings"}
 	op := s.start(setup{
-		wait:    onObject(s.secret("login"), condition.Exists(), waitfor.Wait{}),
+		wait:    onObject(s.configMap("settings"), condition.Exists(), waitfor.Wait{}),
 		user:    s.userWithRoles(byName).Config,
-		manager: cachingSecrets(cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", "login")}),
+		manager: caching(&corev1.ConfigMap{}, cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", "settings")}),
 	})
 	s.createOwner("a")
 	s.awaitReason("a", waitfor.ReasonWaiting)
 	op.settle()
-	s.create(s.secret("login"))
+	s.create(s.configMap("settings"))
 	s.awaitReason("a", waitfor.ReasonMet)
 }
 
-func TestATransformThatStripsDataGivesNoFalseAnswer(t *testing.T) {
+func TestATransformGivesNoFalseAnswer(t *testing.T) {
 	t.Parallel()
 	one := func(c condition.Condition) func(space) waitfor.Subject {
-		return func(s space) waitfor.Subject { return waitfor.Object(s.secret("login"), c) }
+		return func(s space) waitfor.Subject { return waitfor.Object(s.configMap("login"), c) }
+	}
+	all := func(s space) waitfor.Subject {
+		return waitfor.Objects(&corev1.ConfigMapList{}, 1, hasPassword, client.InNamespace(s.ns))
 	}
 	for title, tc := range map[string]struct {
-		subject             func(space) waitfor.Subject
-		without, withSecret string
-		verdictOnly         bool
+		subject                                  func(space) waitfor.Subject
+		negated, verdictOnly, restarts, isAbsent bool
 	}{
-		"one object":  {one(hasPassword), waitfor.ReasonWaiting, waitfor.ReasonMet, false},
-		"VerdictOnly": {one(hasPassword), waitfor.ReasonWaiting, waitfor.ReasonMet, true},
-		"negated":     {one(condition.Not(hasPassword)), waitfor.ReasonMet, waitfor.ReasonWaiting, false},
-		"a selection": {func(s space) waitfor.Subject {
-			return waitfor.Objects(&corev1.SecretList{}, 1, hasPassword, client.InNamespace(s.ns))
-		}, waitfor.ReasonWaiting, waitfor.ReasonMet, false},
-		"a selection with VerdictOnly": {func(s space) waitfor.Subject {
-			return waitfor.Objects(&corev1.SecretList{}, 1, hasPassword, client.InNamespace(s.ns))
-		}, waitfor.ReasonWaiting, waitfor.ReasonMet, true},
+		"one object":                   {subject: one(hasPassword)},
+		"VerdictOnly":                  {subject: one(hasPassword), verdictOnly: true},
+		"negated":                      {subject: one(condition.Not(hasPassword)), negated: true},
+		"changed during a restart":     {subject: one(hasPassword), restarts: true},
+		"created later":                {subject: one(hasPassword), isAbsent: true},
+		"a selection":                  {subject: all},
+		"a selection with VerdictOnly": {subject: all, verdictOnly: true},
+		"a member that joins later":    {subject: all, verdictOnly: true, isAbsent: true},
 	} {
 		t.Run(title, func(t *testing.T) {
 			s := newSpace(t)
-			s.create(s.secret("login")) // While it is empty, the cache's form is the right one.
-			op := s.start(setup{
-				wait: on(func() waitfor.Subject { return tc.subject(s) }, waitfor.Wait{VerdictOnly: tc.verdictOnly}),
-				manager: cachingSecrets(cache.ByObject{Transform: func(obj any) (any, error) {
-					obj.(*corev1.Secret).Data = nil
-					return obj, nil
-				}}),
-			})
+			without, withPassword := waitfor.ReasonWaiting, waitfor.ReasonMet
+			if tc.negated {
+				without, withPassword = withPassword, without
+			}
+			if !tc.isAbsent { // Until it has a password, the cache's form is the right one.
+				s.create(&corev1.ConfigMap{ObjectMeta: s.meta("login"), Data: map[string]string{"user": "shop"}})
+			}
+			with := setup{wait: on(func() waitfor.Subject { return tc.subject(s) }, waitfor.Wait{VerdictOnly: tc.verdictOnly}), manager: strippingPasswords()}
+			op := s.start(with)
 			s.createOwner("a")
-			s.awaitReason("a", tc.without)
+			s.awaitReason("a", without)
 			op.settle()
-			s.patch(s.secret("login"), `{"stringData":{"password":"x"}}`)
-			s.awaitReason("a", tc.withSecret)
+			if tc.restarts {
+				op.Stop()
+			}
+			if tc.isAbsent {
+				s.create(&corev1.ConfigMap{ObjectMeta: s.meta("login"), Data: map[string]string{"password": "x"}})
+			} else {
+				s.patch(s.configMap("login"), `{"data":{"password":"x"}}`)
+			}
+			if tc.restarts {
+				op = s.start(with)
+			}
+			s.awaitReason("a", withPassword)
 			op.settle()
-			s.patch(s.secret("login"), `{"data":null}`)
-			s.awaitReason("a", tc.without)
+			s.patch(s.configMap("login"), `{"data":{"password":null}}`)
+			s.awaitReason("a", without)
 		})
 	}
 }
 
-// awaitAfterReconciles returns once the owner's message has the text. An informer that has
-// lost its kind sends no event, so only a reconcile can find that out.
-func (s space) awaitAfterReconciles(owner, text string) {
-	s.t.Helper()
-	testbed.Eventually(s.t, func(c *assert.CollectT) {
-		time.Sleep(time.Second)
-		s.touch(s.owner(c, owner))
-		assert.Contains(c, s.stored(c, owner, name).Message, text)
-	})
-}
-
-func TestRevokedAccessIsNotAbsence(t *testing.T) {
+func TestRevokedAccessIsReportedWithNoFurtherEvent(t *testing.T) {
 	t.Parallel()
 	for title, subject := range map[string]func(space) waitfor.Subject{
-		"one object":  func(s space) waitfor.Subject { return waitfor.Object(s.secret("login"), labelledReady) },
-		"a selection": func(s space) waitfor.Subject { return onSecrets(1, client.InNamespace(s.ns))() },
+		"a Secret":         func(s space) waitfor.Subject { return waitfor.Object(s.secret("late"), labelledReady) },
+		"a missing object": func(s space) waitfor.Subject { return waitfor.Object(s.configMap("late"), labelledReady) },
+		"a cached object":  func(s space) waitfor.Subject { return waitfor.Object(s.configMap("cached"), labelledReady) },
+		"a selection":      func(s space) waitfor.Subject { return onConfigMapList(1, client.InNamespace(s.ns))() },
 	} {
 		t.Run(title, func(t *testing.T) {
 			s := newSpace(t)
+			s.create(s.configMap("cached"))
 			user := testbed.NewUser(t, readOwners, patchStatus)
-			revoke := user.Grant(t, readSecrets)
-			op := s.start(setup{user: user.Config, wait: on(func() waitfor.Subject { return subject(s) }, waitfor.Wait{})})
-			s.createOwner("old")
-			s.awaitReason("old", waitfor.ReasonWaiting)
+			revoke := user.Grant(t, readBoth)
+			op := s.start(setup{user: user.Config, filtered: true, wait: on(func() waitfor.Subject { return subject(s) }, waitfor.Wait{})})
+			s.createOwner("a")
+			s.awaitReason("a", waitfor.ReasonWaiting)
 			op.settle()
 			revoke()
 			op.Requests.CutWatches(testbed.Match{Resource: "secrets"})
-			s.createLabelled(s.secret("login"), "ready=yes")
+			op.Requests.CutWatches(testbed.Match{Resource: "configmaps"})
+			s.createLabelled(s.secret("late"), "ready=yes")
+			s.createLabelled(s.configMap("late"), "ready=yes")
+			s.setReady(s.configMap("cached"), "yes")
+			assert.Contains(t, s.awaitReason("a", waitfor.ReasonCheckFailed).Message, "forbidden")
 
-			s.createOwner("new")
-			assert.Contains(t, s.awaitReason("new", waitfor.ReasonCheckFailed).Message, "forbidden")
-			s.awaitAfterReconciles("old", "forbidden")
-
-			user.Grant(t, readSecrets)
-			s.awaitReason("new", waitfor.ReasonMet)
-			s.awaitReason("old", waitfor.ReasonMet)
+			user.Grant(t, readBoth)
+			s.awaitReason("a", waitfor.ReasonMet)
 		})
 	}
+}
+
+// withdrawVersion leaves the kind served only as v2.
+func withdrawVersion(s space, kind testbed.Kind) {
+	crd := kind.CRD()
+	next := *crd.Spec.Versions[0].DeepCopy()
+	next.Name, next.Storage, crd.Spec.Versions[0].Served = "v2", false, false
+	crd.Spec.Versions = append(crd.Spec.Versions, next)
+	testbed.InstallCRD(s.t, crd)
 }
 
 func TestAKindThatIsServedNoMoreIsNotAbsence(t *testing.T) {
@@ -313,23 +314,23 @@ func TestAKindThatIsServedNoMoreIsNotAbsence(t *testing.T) {
 		condition condition.Condition
 		says      string
 	}{
-		"removed": {func(s space, kind testbed.Kind) { s.remove(kind.CRD()) }, labelledReady, "not installed"},
-		"not served": {func(s space, kind testbed.Kind) {
-			crd := kind.CRD()
-			next := *crd.Spec.Versions[0].DeepCopy()
-			next.Name, next.Storage, crd.Spec.Versions[0].Served = "v2", false, false
-			crd.Spec.Versions = append(crd.Spec.Versions, next)
-			testbed.InstallCRD(s.t, crd)
-		}, condition.Deleted(), "is not served: serve it again, or use v2"},
+		"removed":    {func(s space, kind testbed.Kind) { s.remove(kind.CRD()) }, labelledReady, "not installed"},
+		"not served": {withdrawVersion, condition.Deleted(), "is not served: serve it again, or use v2"},
 	} {
 		for _, mode := range []waitfor.Mode{waitfor.Await(), waitfor.Poll(time.Second)} {
 			t.Run(title+" "+mode.String(), func(t *testing.T) {
 				s, kind := newSpace(t), testbed.NewKind("Widget")
 				testbed.InstallCRD(t, kind.CRD())
 				s.create(kind.Object(s.ns, "subject"))
+				var messages sync.Map // A change to the text alone is not saved at once.
 				s.start(setup{
-					wait:    onObject(kind.Object(s.ns, "subject"), tc.condition, waitfor.Wait{Mode: mode, Timeout: time.Hour}),
 					options: []waitfor.Option{waitfor.WithPollBudget(0)},
+					reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+						out := w.Until(ctx, o, onObject(kind.Object(s.ns, "subject"), tc.condition, waitfor.Wait{Mode: mode, Timeout: time.Hour})(o))
+						latest, _ := out.Condition(name)
+						messages.Store(o.Name, latest.Reason+": "+latest.Message)
+						return out.Result()
+					},
 				})
 				s.createOwner("old")
 				s.awaitReason("old", waitfor.ReasonWaiting)
@@ -339,8 +340,10 @@ func TestAKindThatIsServedNoMoreIsNotAbsence(t *testing.T) {
 				})
 				s.createOwner("new")
 				for _, owner := range []string{"new", "old"} {
-					s.awaitAfterReconciles(owner, tc.says)
-					assert.Equal(t, waitfor.ReasonWaiting, s.stored(t, owner, name).Reason)
+					testbed.Eventually(t, func(c *assert.CollectT) {
+						message, _ := messages.Load(owner)
+						assert.Regexp(c, "^Waiting: .*"+tc.says, message)
+					})
 				}
 			})
 		}

@@ -136,7 +136,7 @@ func TestABreakThatOnlyAnEventShowedStartsStableForAgain(t *testing.T) {
 			gate <- struct{}{} // No check sees the subject unmet.
 			s.setReady(s.configMap("subject"), "no")
 			s.setReady(s.configMap("subject"), "yes")
-			time.Sleep(5 * time.Second) // A watch that nobody needs ends sooner than this.
+			time.Sleep(5 * time.Second) // What nobody needs is let go of sooner than this.
 			<-gate
 			testbed.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, op.writes()) })
 			clock.Step(40 * time.Second)

@@ -3,17 +3,24 @@ package waits
 import (
 	"context"
 	"reflect"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
@@ -22,7 +29,7 @@ import (
 
 var secretsUncached = []waitfor.Option{waitfor.WithoutCache(&corev1.Secret{})}
 
-func TestWithoutCacheWakesOnEventsAndAsksNothingInBetween(t *testing.T) {
+func TestASecretWakesOnEventsAndCostsNothingInBetween(t *testing.T) {
 	t.Parallel()
 	one := func(s space) waitfor.Subject { return waitfor.Object(s.secret("login"), hasPassword) }
 	selection := func(s space) waitfor.Subject {
@@ -33,7 +40,7 @@ func TestWithoutCacheWakesOnEventsAndAsksNothingInBetween(t *testing.T) {
 		rule.ResourceNames = names
 		return func(s space) setup { return setup{user: s.userWithRoles(rule).Config} }
 	}
-	selective := func(space) setup { return setup{manager: cachingLabelledSecrets()} }
+	selective := func(space) setup { return setup{manager: cachingLabelled(&corev1.Secret{})} }
 	for title, tc := range map[string]struct {
 		subject func(space) waitfor.Subject
 		setup   func(space) setup
@@ -47,7 +54,7 @@ func TestWithoutCacheWakesOnEventsAndAsksNothingInBetween(t *testing.T) {
 		t.Run(title, func(t *testing.T) {
 			s := newSpace(t)
 			with := tc.setup(s)
-			with.wait, with.options = on(func() waitfor.Subject { return tc.subject(s) }, waitfor.Wait{}), secretsUncached
+			with.wait = on(func() waitfor.Subject { return tc.subject(s) }, waitfor.Wait{})
 			op := s.start(with)
 			owner := s.createOwner("a")
 			s.awaitReason("a", waitfor.ReasonWaiting)
@@ -79,21 +86,90 @@ func TestWithoutCacheWakesOnEventsAndAsksNothingInBetween(t *testing.T) {
 	}
 }
 
-func TestWithoutCacheStartsNoInformer(t *testing.T) {
+// countInformers counts those that the manager starts for the content of ConfigMaps and Secrets.
+func countInformers(o *manager.Options, count *atomic.Int64) {
+	o.Cache.NewInformer = func(source toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+		switch obj.(type) {
+		case *corev1.ConfigMap, *corev1.Secret, runtime.Unstructured:
+			count.Add(1)
+		}
+		return toolscache.NewSharedIndexInformer(source, obj, resync, indexers)
+	}
+}
+
+func TestAKindThatIsNotToBeCachedGetsNoInformer(t *testing.T) {
+	t.Parallel()
+	typed := func(s space) waitfor.Subject { return waitfor.Object(s.configMap("subject"), labelledReady) }
+	untyped := func(s space) waitfor.Subject {
+		return waitfor.Object(testbed.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("ConfigMap")}.Object(s.ns, "subject"), labelledReady)
+	}
+	selection := func(s space) waitfor.Subject { return onConfigMapList(1, client.InNamespace(s.ns))() }
+	disable := func(o *manager.Options) {
+		o.Client.Cache = &client.CacheOptions{DisableFor: []client.Object{&corev1.ConfigMap{}}}
+	}
+	fail := func(o *manager.Options) { o.Cache.ReaderFailOnMissingInformer = true }
+	for title, tc := range map[string]struct {
+		subject func(space) waitfor.Subject
+		manager func(*manager.Options)
+		options []waitfor.Option
+	}{
+		"a Secret":                                  {subject: func(s space) waitfor.Subject { return waitfor.Object(s.secret("subject"), labelledReady) }},
+		"a selection of Secrets":                    {subject: func(s space) waitfor.Subject { return onSecrets(1, client.InNamespace(s.ns))() }},
+		"WithoutCache":                              {subject: typed, options: []waitfor.Option{waitfor.WithoutCache(&corev1.ConfigMap{})}},
+		"DisableFor":                                {subject: typed, manager: disable},
+		"DisableFor, unstructured":                  {subject: untyped, manager: disable},
+		"DisableFor, a selection":                   {subject: selection, manager: disable},
+		"ReaderFailOnMissingInformer":               {subject: typed, manager: fail},
+		"ReaderFailOnMissingInformer, unstructured": {subject: untyped, manager: fail},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			var informers atomic.Int64
+			op := s.start(setup{
+				wait: on(func() waitfor.Subject { return tc.subject(s) }, waitfor.Wait{VerdictOnly: true}), options: tc.options,
+				manager: func(o *manager.Options) {
+					if countInformers(o, &informers); tc.manager != nil {
+						tc.manager(o)
+					}
+				},
+			})
+			s.createOwner("a")
+			s.awaitReason("a", waitfor.ReasonWaiting)
+			op.settle()
+			watches := testbed.Match{Where: func(r testbed.Request) bool { return r.Resource == "secrets" || r.Resource == "configmaps" }}
+			release := op.Requests.HoldWatches(watches)
+			s.createLabelled(s.secret("subject"), "ready=yes")
+			s.createLabelled(s.configMap("subject"), "ready=yes")
+			assert.Equal(t, 1, op.Requests.CutWatches(watches), "the event is lost with its watch")
+			release()
+			s.awaitReason("a", waitfor.ReasonMet)
+			assert.Zero(t, informers.Load())
+		})
+	}
+}
+
+func TestAnOwnerThatIsWatchedAsMetadataGetsNoFullInformer(t *testing.T) {
 	s := newSpace(t)
-	op := s.start(setup{
-		wait: onObject(s.secret("login"), labelledReady, waitfor.Wait{VerdictOnly: true}), options: secretsUncached,
-		manager: func(o *manager.Options) { o.Cache.ReaderFailOnMissingInformer = true },
-	})
-	s.createOwner("a")
-	s.awaitReason("a", waitfor.ReasonWaiting)
-	op.settle()
-	release := op.Requests.HoldWatches(testbed.Match{Resource: "secrets"})
-	s.createLabelled(s.secret("login"), "ready=yes")
-	assert.Equal(t, 1, op.Requests.CutWatches(testbed.Match{Resource: "secrets"}), "the event is lost with its watch")
-	release()
-	s.awaitReason("a", waitfor.ReasonMet)
-	assert.ErrorAs(t, op.GetCache().List(t.Context(), &corev1.SecretList{}), new(*cache.ErrResourceNotCached))
+	var informers atomic.Int64
+	mgr := testbed.NewManager(t, s.ns, func(o *manager.Options) { countInformers(o, &informers) })
+	waiter, err := waitfor.New(mgr, "metadata", waitfor.WithStore(waitfor.StoreMemory))
+	require.NoError(t, err)
+	var isMet atomic.Bool
+	require.NoError(t, builder.ControllerManagedBy(mgr).For(&corev1.Secret{}, builder.OnlyMetadata).WatchesRawSource(waiter).
+		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+			var owner corev1.Secret
+			if err := mgr.GetAPIReader().Get(ctx, req.NamespacedName, &owner); err != nil {
+				return reconcile.Result{}, client.IgnoreNotFound(err)
+			}
+			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.ns}}
+			out := waiter.Until(ctx, &owner, waitfor.Wait{Name: name, For: waitfor.Object(namespace, condition.Exists())})
+			isMet.Store(out.Met())
+			return out.Result()
+		})))
+	mgr.Run()
+	s.create(s.secret("owner"))
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.True(c, isMet.Load()) })
+	assert.Zero(t, informers.Load())
 }
 
 func TestAWriteStartsNoInformerUnderReadYourWritesConsistency(t *testing.T) {

@@ -1,0 +1,254 @@
+package watch
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// answer is what the API server has said of a target, for as long as no event outdates that.
+// All who read the target from the direct source share it. The index's lock guards it.
+type answer struct {
+	stream    *stream
+	target    target
+	followers []*following
+
+	asking turn
+	// requests counts those that have begun. answeredBy is the number of the one whose reply
+	// still holds, or 0.
+	requests, answeredBy int
+	// wasUnwanted is set if the last sweep found that nobody reads the target any more.
+	wasUnwanted bool
+
+	// members is nil for an object, and the rest is for an object alone.
+	members *members
+	// object is nil if there is none. It must not be changed.
+	object client.Object
+	// version is the newest that a reply or an event has shown. It is empty for no object.
+	version string
+	// changes counts the events that have outdated a reply.
+	changes int
+	// isJudging is set while a goroutine reads the object for its followers' judges.
+	isJudging bool
+}
+
+// following ties an interest to an answer.
+type following struct {
+	interest *interest
+	answer   *answer
+	position int
+	// reconcile is the owner's that last read the target.
+	reconcile *types.UID
+}
+
+// follow has the direct source answer for the target, and wake the owner. options is nil for an object.
+func (r *read) follow(ctx context.Context, within scope, what target, options *client.ListOptions) (*answer, error) {
+	s, err := r.kind.openStream(ctx, within, false)
+	if err != nil {
+		return nil, err
+	}
+	in, reconcile := r.interest, r.subscriber.reconcileOf(ctx)
+	r.kind.index.mu.Lock()
+	defer r.kind.index.mu.Unlock()
+	if s.isClosed {
+		return nil, errCannotResume
+	}
+	if in.links == nil { // The owner is gone, so nothing must be kept for it.
+		return newAnswer(s, what, options), nil
+	}
+	if in.following == nil || in.following.answer.stream != s {
+		in.unfollow()
+		a := s.answers[what]
+		if a == nil {
+			a = newAnswer(s, what, options)
+			s.answers[what] = a
+		}
+		in.following = &following{interest: in, answer: a, position: len(a.followers)}
+		a.followers = append(a.followers, in.following)
+	}
+	in.following.reconcile = reconcile
+	return in.following.answer, nil
+}
+
+func newAnswer(s *stream, what target, options *client.ListOptions) *answer {
+	a := &answer{stream: s, target: what}
+	if options != nil {
+		a.members = &members{options: *options}
+	}
+	return a
+}
+
+// unfollow drops the answer with its last follower. It is called with the index's lock held.
+func (in *interest) unfollow() {
+	f := in.following
+	if f == nil {
+		return
+	}
+	a, last := f.answer, len(f.answer.followers)-1
+	a.followers[f.position], a.followers[last].position = a.followers[last], f.position
+	a.followers[last] = nil
+	a.followers, in.following = a.followers[:last], nil
+	if last == 0 {
+		delete(a.stream.answers, a.target)
+		if a.members != nil {
+			a.stream.selections.unlink(a.members.links)
+		}
+	}
+}
+
+// sweep lets go of what the latest reconciles of the followers have not read. One of those
+// may have been under way at the last sweep.
+func (a *answer) sweep() {
+	isCurrent := func(f *following) bool { return f.reconcile == f.interest.subscriber.reconcile.Load() }
+	isUnwanted := !slices.ContainsFunc(a.followers, isCurrent)
+	if isUnwanted && a.wasUnwanted {
+		a.forgetContent()
+		for _, f := range slices.Backward(a.followers) {
+			if !f.interest.isAwaited() {
+				f.interest.unfollow()
+			}
+		}
+	}
+	a.wasUnwanted = isUnwanted
+}
+
+func (a *answer) forgetContent() {
+	a.answeredBy, a.object = 0, nil
+	if a.members != nil {
+		keys := map[client.ObjectKey]client.Object{} // Their events must still wake the followers.
+		for key := range a.members.corrections {
+			keys[key] = nil
+		}
+		a.members.corrections = keys
+	}
+}
+
+// wakeFollowers is for a change that no judge will see. reader, which may be nil, has seen it.
+func (a *answer) wakeFollowers(reader *interest) {
+	for _, f := range a.followers {
+		if f.interest != reader {
+			a.wakeUnjudged(f.interest)
+		}
+	}
+}
+
+func (a *answer) wakeUnjudged(in *interest) {
+	if in.tracker != nil {
+		in.tracker.unjudged++
+	}
+	a.stream.kind.index.fire(in)
+}
+
+// oldestRequest returns the number of the oldest request whose reply will do.
+func (a *answer) oldestRequest(mustAsk bool) int {
+	if mustAsk {
+		return a.requests + 1
+	}
+	return 1
+}
+
+// objectReply has an object that must not be changed, or nil if there is none.
+type objectReply struct {
+	object client.Object
+	// isFresh is set if the API server was asked after the read began.
+	isFresh bool
+	// isAheadOfEvents is set if the object has changed again since the last event.
+	isAheadOfEvents bool
+}
+
+// getObject asks the API server if it must, or if the answer is outdated or older than floor.
+func (a *answer) getObject(ctx context.Context, reader *interest, floor string, mustAsk bool) (reply objectReply, err error) {
+	k := a.stream.kind
+	mu := &k.index.mu
+	mu.Lock()
+	isBelowFloor := floor != "" && (a.object == nil || !AtLeast(a.version, floor))
+	earlier, oldest := a.requests, a.oldestRequest(mustAsk || isBelowFloor)
+	isAnswered := a.answeredBy >= oldest
+	reply.object = a.object
+	mu.Unlock()
+	if isAnswered {
+		return reply, nil
+	}
+	err = k.index.inTurn(ctx, &a.asking, func(ctx context.Context) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if a.answeredBy >= oldest {
+			reply = objectReply{object: a.object, isFresh: a.answeredBy > earlier}
+			return nil
+		}
+		a.requests++
+		changes := a.changes
+		mu.Unlock()
+		obj, err := getOrNil(ctx, k.client, client.ObjectKey{Namespace: a.target.namespace, Name: a.target.text}, k.blank)
+		mu.Lock()
+		if err != nil {
+			return err
+		}
+		version := ""
+		if obj != nil {
+			version = obj.GetResourceVersion()
+		}
+		reply = objectReply{object: obj, isFresh: true, isAheadOfEvents: Older(a.version, version)}
+		// A reply is believed even if it is older than all before, as after etcd is restored.
+		if a.changes == changes || obj != nil && AtLeast(version, a.version) {
+			if version != a.version && a.requests > 1 { // Its event will be no news.
+				a.wakeFollowers(reader)
+			}
+			a.answeredBy, a.object, a.version = a.requests, obj, version
+		}
+		return nil
+	})
+	return reply, err
+}
+
+// objectChanged takes in an event of the stream or the informer. Both may tell of the same change.
+func (a *answer) objectChanged(version string, isDeletion bool) {
+	isKnownAbsent := a.answeredBy > 0 && a.object == nil
+	if isDeletion && isKnownAbsent || !isDeletion && AtLeast(a.version, version) {
+		return
+	}
+	if a.answeredBy, a.object, a.version = 0, nil, version; isDeletion {
+		a.version = ""
+	}
+	a.changes++
+	for _, f := range a.followers {
+		if !f.interest.wantsJudging() {
+			a.wakeUnjudged(f.interest)
+		} else if !a.isJudging {
+			a.isJudging = true
+			go a.judgeForFollowers(a.stream.kind.lifetime)
+		}
+	}
+}
+
+// wantsJudging reports whether the owner is spared a change that leaves its verdict. Breaks
+// cannot be told that way, since a read may skip a version.
+func (in *interest) wantsJudging() bool {
+	t := in.tracker
+	return in.armed && t != nil && t.judge != nil && t.VerdictOnly && !t.NoticeBreaks && !t.abandoned
+}
+
+// judgeForFollowers reads the object, since an event of the stream has only metadata.
+func (a *answer) judgeForFollowers(ctx context.Context) {
+	k := a.stream.kind
+	k.index.mu.Lock()
+	a.isJudging = false
+	k.index.mu.Unlock()
+	reply, err := a.getObject(ctx, nil, "", false)
+
+	k.index.mu.Lock()
+	defer k.index.mu.Unlock()
+	if err != nil {
+		a.wakeFollowers(nil)
+		return
+	}
+	d := delivery{kind: k, current: reply.object}
+	for _, f := range a.followers {
+		if f.interest.wantsJudging() {
+			d.to(f.interest)
+		}
+	}
+	d.finish()
+}

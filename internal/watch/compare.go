@@ -1,0 +1,192 @@
+package watch
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/singleflight"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kubewait/kubewait/internal/kube"
+)
+
+// This file compares the cache with the API server. A cache does not tell of its Transform,
+// but the same resourceVersion with other content proves one.
+
+// firstPage is how many objects are compared when a cache starts.
+const firstPage = 100
+
+type comparisons struct {
+	// transforms is set once a Transform is proven. The direct source answers from then on.
+	transforms atomic.Bool
+	requests   singleflight.Group
+
+	mu sync.Mutex
+	// confirmed has the versions that the API server has agreed with since the last sweep, and
+	// confirmedBefore those of the sweep before.
+	confirmed, confirmedBefore map[client.ObjectKey]string
+	// suspects is nil unless a goroutine is comparing them.
+	suspects map[client.ObjectKey]bool
+}
+
+// agrees reports whether held, which may be nil, is just what the API server has.
+func (c *cached) agrees(ctx context.Context, held, live client.Object) bool {
+	if held == nil || held.GetResourceVersion() != live.GetResourceVersion() {
+		return false
+	}
+	if equality.Semantic.DeepEqual(contentOf(held), contentOf(live)) {
+		return true
+	}
+	if !c.transforms.Swap(true) {
+		log.FromContext(ctx).Info("The manager's cache transforms this kind, so awaited objects are read from the API server "+
+			"after each change", "kind", c.kind.gvk.GroupKind().String())
+		c.kind.index.reset(c.kind)
+	}
+	return false
+}
+
+func (c *cached) holdsSame(ctx context.Context, live client.Object) bool {
+	return c.agrees(ctx, c.peek(ctx, client.ObjectKeyFromObject(live)), live)
+}
+
+// confirm asks the API server whether held is just what it has.
+func (c *cached) confirm(ctx context.Context, held client.Object, need confirmation) (bool, error) {
+	key, version := client.ObjectKeyFromObject(held), held.GetResourceVersion()
+	ask := func() (any, error) {
+		live, err := getOrNil(ctx, c.kind.client, key, held)
+		agrees := live != nil && c.agrees(ctx, held, live)
+		c.noteComparison(held, agrees)
+		return agrees, err
+	}
+	if need == ownRead {
+		agrees, err := ask()
+		return agrees.(bool), err
+	}
+	c.mu.Lock()
+	isConfirmed := c.confirmed[key] == version || c.confirmedBefore[key] == version
+	c.mu.Unlock()
+	if isConfirmed {
+		return true, nil
+	}
+	agrees, err, _ := c.requests.Do(key.String()+" "+version, ask)
+	return agrees.(bool), err
+}
+
+func (c *cached) noteComparison(obj client.Object, agrees bool) {
+	key := client.ObjectKeyFromObject(obj)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.confirmedBefore, key)
+	if delete(c.confirmed, key); agrees {
+		if c.confirmed == nil {
+			c.confirmed = map[client.ObjectKey]string{}
+		}
+		c.confirmed[key] = obj.GetResourceVersion()
+	}
+}
+
+func (c *cached) forgetConfirmed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.confirmed, c.confirmedBefore = nil, c.confirmed
+}
+
+// compareFirstPage stands in for the comparisons of waits that an earlier process began, which
+// would cost a request each. It returns the API server's resourceVersion, or "" if it cannot.
+func (c *cached) compareFirstPage(ctx context.Context, namespace string) string {
+	items, version, _ := c.kind.list(ctx, client.ListOptions{Namespace: namespace, FieldSelector: c.access.fields(), Limit: firstPage})
+	for _, live := range items {
+		c.noteComparison(live, c.holdsSame(ctx, live))
+	}
+	return version
+}
+
+// compareLater compares an object off the informer's goroutine, and wakes nobody if it agrees.
+func (c *cached) compareLater(key client.ObjectKey) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.suspects == nil {
+		c.suspects = map[client.ObjectKey]bool{}
+		go c.compareSuspects(c.kind.lifetime)
+	}
+	c.suspects[key] = true
+}
+
+func (c *cached) compareSuspects(ctx context.Context) {
+	for {
+		c.mu.Lock()
+		suspects := c.suspects
+		if len(suspects) == 0 {
+			c.suspects = nil
+			c.mu.Unlock()
+			return
+		}
+		c.suspects = map[client.ObjectKey]bool{}
+		c.mu.Unlock()
+		for key := range suspects {
+			if !c.isSettled(ctx, key) && sleep(ctx, sweepEvery) {
+				c.compareLater(key)
+			}
+		}
+	}
+}
+
+// isSettled compares one object, and reports false if that is worth another try.
+func (c *cached) isSettled(ctx context.Context, key client.ObjectKey) bool {
+	held := c.peek(ctx, key)
+	if held == nil || c.transforms.Load() {
+		return true
+	}
+	agrees, err := c.confirm(ctx, held, comparison)
+	if err != nil {
+		return isLasting(err)
+	}
+	// The object has changed meanwhile. That is compared if the cache has it by now.
+	if now := c.peek(ctx, key); !agrees && now != nil && now.GetResourceVersion() != held.GetResourceVersion() {
+		c.compareLater(key)
+	}
+	return true
+}
+
+// looksUnchanged reports whether an update shows no change, as when a Transform has removed it.
+func looksUnchanged(old, current client.Object) bool {
+	return reflect.DeepEqual(contentOf(old), contentOf(current))
+}
+
+// contentOf returns a shallow copy of obj without its kind, its versions, and the two records of
+// past writes, which caches often strip and no built-in condition looks at.
+func contentOf(obj client.Object) client.Object {
+	obj = shallowCopy(obj)
+	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	obj.SetResourceVersion("")
+	obj.SetGeneration(0)
+	obj.SetManagedFields(nil)
+	annotations := maps.Clone(obj.GetAnnotations())
+	if delete(annotations, corev1.LastAppliedConfigAnnotation); len(annotations) == 0 {
+		annotations = nil
+	}
+	obj.SetAnnotations(annotations)
+	return obj
+}
+
+// shallowCopy returns an object whose kind and metadata can be set without changing obj's.
+func shallowCopy(obj client.Object) client.Object {
+	copied := kube.Blank(obj)
+	kube.Assign(copied, obj)
+	if u, ok := copied.(runtime.Unstructured); ok {
+		content := maps.Clone(u.UnstructuredContent())
+		if metadata, ok := content["metadata"].(map[string]any); ok {
+			content["metadata"] = maps.Clone(metadata)
+		}
+		u.SetUnstructuredContent(content)
+	}
+	return copied
+}

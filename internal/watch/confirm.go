@@ -1,0 +1,57 @@
+package watch
+
+// Stakes is what a wait makes of a verdict.
+type Stakes struct {
+	// IsFinal is set for the check that decides a timeout.
+	IsFinal bool
+	// MayUndoMet is set if the wait was met, or if a failed check has since hidden what it was.
+	MayUndoMet bool
+	// IsResumed is set for this process's first check of a wait that another has left unmet.
+	IsResumed bool
+	// IsAlternative is set where the wait can be met while this subject is not.
+	IsAlternative bool
+}
+
+// situation is all that decides whether a verdict from memory will do.
+type situation struct {
+	Stakes
+	last  lastRead
+	isMet bool
+	// restsOnAbsence is set if an object that no event has told of yet would make it unmet.
+	restsOnAbsence bool
+	// isRemote is set for another cluster, whose cache cannot say that it is out of reach.
+	isRemote bool
+	// changedSinceStart is set for an object that is newer than this process's cache.
+	changedSinceStart bool
+}
+
+// confirmation is what a verdict from memory needs of the API server.
+type confirmation int
+
+const (
+	none confirmation = iota
+	// comparison looks for a Transform. If its request fails, the verdict stands for now.
+	comparison
+	// sharedRead needs an answer, but one that another owner has just had will do.
+	sharedRead
+	// ownRead needs an answer that is newer than the check.
+	ownRead
+)
+
+func (s situation) needs() confirmation {
+	switch {
+	case s.isRemote, s.isMet && s.restsOnAbsence:
+		return ownRead
+	case s.isMet && s.last == notRead && s.changedSinceStart:
+		return comparison
+	case s.isMet:
+		return none
+	case s.IsFinal: // It would time the wait out.
+		return ownRead
+	case s.MayUndoMet && (!s.IsAlternative || s.last != readUnmet): // It would undo a met wait.
+		return sharedRead
+	case s.last == notRead && !s.IsResumed: // It would begin the wait.
+		return comparison
+	}
+	return none
+}

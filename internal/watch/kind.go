@@ -1,0 +1,130 @@
+package watch
+
+import (
+	"context"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/internal/kube"
+)
+
+type kindKey struct {
+	client         *kube.Client
+	representation kube.Representation
+}
+
+// kind has the two sources of one kind in one cluster. Typed, unstructured and metadata-only
+// objects are kept apart: only the informer that is read has stored a change when it reports it.
+type kind struct {
+	client    *kube.Client
+	index     *Index
+	gvk       schema.GroupVersionKind
+	blank     client.Object
+	blankList client.ObjectList
+
+	isNamespaced, isRemote bool
+	// isSecret keeps the kind out of the cache, but for a selection that only that can evaluate.
+	isSecret bool
+	// isUncached is set by WithoutCache, or if the manager's client does not cache the kind.
+	isUncached atomic.Bool
+
+	// lifetime ends the handler and the streams.
+	lifetime context.Context
+	end      context.CancelFunc
+	used     atomic.Bool // since the last sweep
+
+	// cached is nil until it has started, and after its informer has stopped.
+	cached atomic.Pointer[cached]
+	// startingCache is taken before startingStream.
+	startingCache, startingStream turn
+
+	// The index's lock guards these.
+	interests slots[*interest]
+	streams   map[streamKey]*stream
+}
+
+func newKind(ctx context.Context, c *kube.Client, obj client.Object, index *Index) (k *kind, err error) {
+	k = &kind{client: c, index: index, blank: kube.Blank(obj), interests: slots[*interest]{}, streams: map[streamKey]*stream{}}
+	if k.gvk, err = c.GVK(obj); err != nil {
+		return nil, err
+	}
+	if k.blankList, err = c.BlankList(obj, k.gvk); err != nil {
+		return nil, err
+	}
+	k.isNamespaced, err = c.IsNamespaced(ctx, k.gvk)
+	return k, err
+}
+
+// list asks the API server. version is the list's own.
+func (k *kind) list(ctx context.Context, options client.ListOptions) (items []client.Object, version string, err error) {
+	list := kube.Blank(k.blankList)
+	if err := k.client.List(ctx, list, &options); err != nil {
+		return nil, "", err
+	}
+	items, err = kube.Items(list)
+	return items, list.GetResourceVersion(), err
+}
+
+func (k *kind) sweep() {
+	if c := k.cached.Load(); c != nil {
+		c.sweep()
+	}
+	k.index.mu.Lock()
+	defer k.index.mu.Unlock()
+	for _, s := range k.streams {
+		s.sweep()
+	}
+}
+
+// isIdle reports whether no owner waits for an event, and no source is starting.
+func (k *kind) isIdle() bool {
+	k.index.mu.Lock()
+	defer k.index.mu.Unlock()
+	for _, places := range k.interests {
+		for _, links := range places {
+			for _, l := range links {
+				if l.to.isAwaited() {
+					return false
+				}
+			}
+		}
+	}
+	isStarting := k.startingCache.over != nil || k.startingStream.over != nil
+	return !isStarting
+}
+
+// turn lets one goroutine at a time make a request that others then need not repeat.
+// The index's lock guards it.
+type turn struct {
+	// over is nil unless somebody has the turn.
+	over chan struct{}
+}
+
+// inTurn calls f once nobody else has the turn. The time spent behind others counts toward
+// f's timeout, or each would add its own.
+func (x *Index) inTurn(ctx context.Context, t *turn, f func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
+	defer cancel()
+	x.mu.Lock()
+	for t.over != nil {
+		over := t.over
+		x.mu.Unlock()
+		select {
+		case <-over:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		x.mu.Lock()
+	}
+	t.over = make(chan struct{})
+	x.mu.Unlock()
+	defer func() {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		close(t.over)
+		t.over = nil
+	}()
+	return f(ctx)
+}

@@ -1,0 +1,218 @@
+package watch
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// informerLead is how long the informer has to report a member's change, which it can have
+// judged, before the stream wakes the owners.
+const informerLead = 200 * time.Millisecond
+
+// members is the answer for a selection: how the API server's list differs from the cache's.
+type members struct {
+	options client.ListOptions
+	// usesCache is set if the last list was compared with a cache.
+	usesCache bool
+	// corrections has each member that the cache did not hold as it is, and nil for each object
+	// that only the cache took for one. The objects must not be changed.
+	corrections map[client.ObjectKey]client.Object
+	links       []link[*answer]
+	// listVersion is that of the last list, and missed has the events during the next.
+	listVersion string
+	missed      []metadataEvent
+}
+
+type metadataEvent struct {
+	key     client.ObjectKey
+	version string
+	labels  labels.Set
+	what    apiwatch.EventType
+}
+
+// memberChange is one that the informer is left to report.
+type memberChange struct {
+	answer *answer
+	metadataEvent
+}
+
+// listMembers returns copies of the members. held is what the read's cache, if any, has just
+// listed. asked reports whether the API server was asked after the read began.
+func (a *answer) listMembers(ctx context.Context, r *read, held []client.Object, mustAsk bool) (items []client.Object, asked bool, err error) {
+	index, ms := r.kind.index, a.members
+	index.mu.Lock()
+	earlier, oldest := a.requests, a.oldestRequest(mustAsk)
+	index.mu.Unlock()
+	err = index.inTurn(ctx, &a.asking, func(ctx context.Context) error {
+		index.mu.Lock()
+		if usesCache := r.cache != nil; usesCache != ms.usesCache {
+			if a.answeredBy > 0 {
+				a.wakeFollowers(r.interest)
+			}
+			ms.usesCache, a.answeredBy = usesCache, 0
+		}
+		isAnswered, corrections := a.answeredBy >= oldest, ms.corrections
+		asked = !isAnswered || a.answeredBy > earlier
+		index.mu.Unlock()
+		if isAnswered {
+			items = corrected(held, corrections)
+			return nil
+		}
+		items, err = a.relist(ctx, r, held)
+		return err
+	})
+	return items, asked, err
+}
+
+func corrected(held []client.Object, corrections map[client.ObjectKey]client.Object) []client.Object {
+	items := held[:0]
+	for _, obj := range held {
+		if _, isCorrected := corrections[client.ObjectKeyFromObject(obj)]; !isCorrected {
+			items = append(items, obj)
+		}
+	}
+	for _, obj := range corrections {
+		if obj != nil {
+			items = append(items, copyOf(obj))
+		}
+	}
+	return items
+}
+
+// relist asks for content as well as metadata. That is the same one request, and shows a Transform.
+func (a *answer) relist(ctx context.Context, r *read, held []client.Object) ([]client.Object, error) {
+	s, ms := a.stream, a.members
+	mu := &s.kind.index.mu
+	mu.Lock()
+	a.requests++
+	s.listing[a] = true
+	mu.Unlock()
+
+	items, version, err := s.kind.list(ctx, ms.options)
+	corrections := map[client.ObjectKey]client.Object{}
+	for _, obj := range held {
+		corrections[client.ObjectKeyFromObject(obj)] = nil
+	}
+	for _, obj := range items {
+		if key := client.ObjectKeyFromObject(obj); r.cache != nil && r.cache.holdsSame(ctx, obj) {
+			delete(corrections, key)
+		} else {
+			corrections[key] = copyOf(obj)
+		}
+	}
+
+	mu.Lock()
+	defer mu.Unlock()
+	if err == nil && s.answers[a.target] == a {
+		// The events of what this list has shown will be no news.
+		if a.answeredBy > 0 && !maps.EqualFunc(ms.corrections, corrections, isSameVersion) {
+			a.wakeFollowers(r.interest)
+		}
+		under := s.selections.emptiest(a.target.namespace, ms.options.LabelSelector)
+		for key := range corrections {
+			under = append(under, nameSlot(key.Namespace, key.Name))
+		}
+		s.selections.unlink(ms.links)
+		// A map keeps its size when it is emptied.
+		ms.corrections = maps.Collect(maps.All(corrections))
+		a.answeredBy, ms.listVersion, ms.links = a.requests, version, s.selections.link(a, under...)
+	}
+	delete(s.listing, a)
+	for _, e := range ms.missed {
+		a.memberChanged(e)
+	}
+	ms.missed = nil
+	return items, err
+}
+
+func isSameVersion(a, b client.Object) bool {
+	return a == nil && b == nil || a != nil && b != nil && a.GetResourceVersion() == b.GetResourceVersion()
+}
+
+// toSelections tells those that the object is in, or may have left. An event has no old labels,
+// but only a corrected member needs them: the informer reports the others.
+func (s *stream) toSelections(e metadataEvent) {
+	if e.what == apiwatch.Deleted && s.deletedMeanwhile != nil {
+		s.deletedMeanwhile[e.key] = e.version
+	}
+	for _, l := range s.selections.at(nameSlot(e.key.Namespace, e.key.Name)) {
+		l.to.memberChanged(e)
+	}
+	s.selections.eachSelecting(e.key.Namespace, e.labels, func(a *answer) {
+		if _, isCorrected := a.members.corrections[e.key]; !isCorrected {
+			a.memberChanged(e)
+		}
+	})
+	for a := range s.listing {
+		if a.target.namespace == "" || a.target.namespace == e.key.Namespace {
+			a.members.missed = append(a.members.missed, e)
+		}
+	}
+}
+
+func (a *answer) memberChanged(e metadataEvent) {
+	s, ms := a.stream, a.members
+	_, isCorrected := ms.corrections[e.key]
+	isMember := e.what != apiwatch.Deleted && ms.options.LabelSelector.Matches(e.labels)
+	switch {
+	case s.listing[a], AtLeast(ms.listVersion, e.version), !isCorrected && !isMember:
+	case isCorrected || !ms.usesCache:
+		a.answeredBy = 0
+		a.wakeFollowers(nil)
+	default:
+		if s.awaitingCache = append(s.awaitingCache, memberChange{a, e}); len(s.awaitingCache) == 1 {
+			s.deletedMeanwhile = map[client.ObjectKey]string{}
+			go s.awaitCache(s.kind.lifetime)
+		}
+	}
+}
+
+// awaitCache outdates an answer for each change that the informer has not reported in time, as
+// when its selector leaves the member out.
+func (s *stream) awaitCache(ctx context.Context) {
+	mu := &s.kind.index.mu
+	mu.Lock()
+	defer mu.Unlock()
+	for len(s.awaitingCache) > 0 {
+		due := s.awaitingCache
+		mu.Unlock()
+		sleep(ctx, informerLead)
+		cache := s.kind.cached.Load()
+		var unreported []memberChange
+		for _, c := range due {
+			if cache == nil || !cache.hasReached(ctx, c.key, c.version) {
+				unreported = append(unreported, c)
+			}
+		}
+		mu.Lock()
+		s.awaitingCache = s.awaitingCache[len(due):]
+		for _, c := range unreported {
+			c.report(AtLeast(s.deletedMeanwhile[c.key], c.version))
+		}
+		if len(s.deletedMeanwhile) > maxBacklog { // To forget them costs only a wake.
+			clear(s.deletedMeanwhile)
+		}
+	}
+	s.awaitingCache, s.deletedMeanwhile = nil, nil
+}
+
+func (c memberChange) report(isDeleted bool) {
+	a := c.answer
+	if isDeleted && c.what != apiwatch.Added { // The informer has had it, and reports its end.
+		return
+	}
+	if isDeleted { // It has come and gone, and no read will show what it was.
+		for _, f := range a.followers {
+			f.interest.tracker.loseTrack()
+		}
+	}
+	if !AtLeast(a.members.listVersion, c.version) {
+		a.answeredBy = 0
+	}
+	a.wakeFollowers(nil)
+}

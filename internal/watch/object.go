@@ -1,0 +1,174 @@
+package watch
+
+import (
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/kube"
+)
+
+// ObjectResult is what was found of one object.
+type ObjectResult struct {
+	Exists  bool
+	Verdict condition.Verdict
+	// SawBreak is set, under NoticeBreaks, if it may have been unmet since the owner's last read.
+	SawBreak bool
+}
+
+// Object reads the object into into, which it leaves as it is if there is none. It shows nothing
+// older than the resourceVersion that into has, or than the API server has shown this owner.
+func (r Reader) Object(ctx context.Context, key client.ObjectKey, into client.Object, q Query) (ObjectResult, error) {
+	if !r.IsWatching() {
+		obj, err := getOrNil(ctx, r.Client, key, into)
+		if err != nil {
+			return ObjectResult{}, err
+		}
+		return judged{obj, q.evaluate(obj)}.into(into), nil
+	}
+	k, err := r.Watches.kindOf(ctx, r.Client, into)
+	if err != nil {
+		return ObjectResult{}, err
+	}
+	if !k.isNamespaced {
+		key.Namespace = ""
+	} else if key.Namespace == "" {
+		return ObjectResult{}, kube.NoNamespace(k.gvk, key)
+	}
+	o := objectRead{read: read{kind: k, query: q, tracker: newTracker(&q)}, key: key, floor: into.GetResourceVersion()}
+	if !k.isSecret {
+		if o.cache, err = k.openCache(ctx, o.scope()); err != nil {
+			return ObjectResult{}, err
+		}
+	}
+	o.registration = k.index.register(r.Subscriber, k, target{key.Namespace, key.Name}, nil, o.tracker)
+	defer o.abandonUnlessEnded()
+	mayReturnToCache := o.cache != nil && !o.cache.transforms.Load()
+	if !o.cache.isWhole() {
+		o.cache = nil
+	}
+
+	found, isCached, err := o.fromCache(ctx)
+	if err == nil && !isCached {
+		found, isCached, err = o.fromServer(ctx)
+	}
+	if err != nil {
+		return ObjectResult{}, err
+	}
+	var j judge
+	// Only a read hands an object back to the cache, so until then its events must cause one.
+	if o.tracker != nil && found.object != nil && (isCached || !mayReturnToCache) {
+		j = &objectJudge{condition: &o.tracker.condition, verdict: found.verdict, uid: found.object.GetUID()}
+	}
+	o.end(found.isMet(), j)
+	result := found.into(into)
+	result.SawBreak = o.replaced.hasSeenBreak()
+	return result, nil
+}
+
+// judged is an object, or nil if there is none, with the verdict on it.
+type judged struct {
+	object  client.Object
+	verdict condition.Verdict
+}
+
+func (j judged) isMet() bool { return j.verdict.State == condition.Met }
+
+func (j judged) into(into client.Object) ObjectResult {
+	if j.object != nil {
+		kube.Assign(into, j.object)
+	}
+	return ObjectResult{Exists: j.object != nil, Verdict: j.verdict}
+}
+
+type objectRead struct {
+	read
+	key client.ObjectKey
+	// floor is the oldest resourceVersion that may be shown, or empty.
+	floor string
+	// isRefuted is set if the API server has just disagreed with the cache.
+	isRefuted bool
+}
+
+func (o *objectRead) scope() scope { return scope{o.key.Namespace, o.key.Name} }
+
+// fromCache reports false if the cache cannot answer.
+func (o *objectRead) fromCache(ctx context.Context) (found judged, ok bool, err error) {
+	if o.cache == nil || o.isDirect {
+		return judged{}, false, nil
+	}
+	obj, err := o.cache.get(ctx, o.key)
+	if obj == nil || o.floor != "" && !AtLeast(obj.GetResourceVersion(), o.floor) {
+		return judged{}, false, err
+	}
+	found = judged{obj, o.query.evaluate(obj)}
+	if !found.isMet() {
+		if err := o.cache.guard(ctx, o.scope()); err != nil {
+			return judged{}, false, err
+		}
+	}
+	changedSinceStart := o.last == notRead && !AtLeast(o.cache.startVersion, obj.GetResourceVersion())
+	need := o.confirmation(situation{isMet: found.isMet(), changedSinceStart: changedSinceStart})
+	if need == none {
+		return found, true, nil
+	}
+	agrees, err := o.cache.confirm(ctx, obj, need)
+	if err != nil && o.tolerate(need, err) {
+		return found, true, nil
+	}
+	o.isRefuted = !agrees
+	return found, agrees, err
+}
+
+// fromServer reads from the direct source. It hands the object back to the cache, and reports
+// that, once the cache holds the very same. So the owner never sees it go back in time.
+func (o *objectRead) fromServer(ctx context.Context) (found judged, isCached bool, err error) {
+	a, err := o.follow(ctx, o.scope(), target{o.key.Namespace, o.key.Name}, nil)
+	if err != nil {
+		return judged{}, false, err
+	}
+	reply, err := a.getObject(ctx, o.interest, o.floor, o.isRefuted)
+	if err != nil {
+		return judged{}, false, err
+	}
+	found = judged{object: copyOf(reply.object)}
+	found.verdict = o.query.evaluate(found.object)
+	// An answer is the API server's own and never goes back, so it can only be late.
+	if !reply.isFresh && o.confirmation(situation{isMet: found.isMet(), restsOnAbsence: found.object == nil}) == ownRead {
+		if reply, err = a.getObject(ctx, o.interest, "", true); err != nil {
+			return judged{}, false, err
+		}
+		found.object = copyOf(reply.object)
+		found.verdict = o.query.evaluate(found.object)
+	}
+	if isCached = reply.object != nil && o.cache != nil && o.cache.holdsSame(ctx, reply.object); isCached {
+		o.cache.noteComparison(reply.object, true)
+	}
+
+	o.kind.index.mu.Lock()
+	defer o.kind.index.mu.Unlock()
+	if isCached {
+		o.unfollow()
+	}
+	if reply.isAheadOfEvents && o.replaced != nil {
+		o.replaced.unjudged++
+	}
+	return found, isCached, nil
+}
+
+// getOrNil asks the API server for an object that is like another, and returns nil if there is none.
+func getOrNil(ctx context.Context, c *kube.Client, key client.ObjectKey, like client.Object) (client.Object, error) {
+	obj := kube.Blank(like)
+	if err := c.Get(ctx, key, obj); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return obj, nil
+}
+
+func copyOf(obj client.Object) client.Object {
+	if obj == nil {
+		return nil
+	}
+	return obj.DeepCopyObject().(client.Object)
+}

@@ -1,0 +1,290 @@
+package watch
+
+import (
+	"errors"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+)
+
+var (
+	verdictOnly  = Query{Tracking: Tracking{VerdictOnly: true}}
+	noticeBreaks = Query{Tracking: Tracking{NoticeBreaks: true}}
+)
+
+func TestWhenAVerdictFromMemoryNeedsTheAPIServer(t *testing.T) {
+	undo := Stakes{MayUndoMet: true}
+	for title, tc := range map[string]struct {
+		situation
+		want confirmation
+	}{
+		"it begins the wait":           {situation{}, comparison},
+		"it resumes the wait":          {situation{Stakes: Stakes{IsResumed: true}}, none},
+		"it stays unmet":               {situation{last: readUnmet}, none},
+		"it times the wait out":        {situation{Stakes: Stakes{IsFinal: true}, last: readUnmet}, ownRead},
+		"it undoes a met wait":         {situation{Stakes: undo, last: readMet}, sharedRead},
+		"another alternative was met":  {situation{Stakes: Stakes{MayUndoMet: true, IsAlternative: true}, last: readUnmet}, none},
+		"it is met at the deadline":    {situation{Stakes: Stakes{IsFinal: true}, last: readUnmet, isMet: true}, none},
+		"it is met after a restart":    {situation{Stakes: undo, isMet: true}, none},
+		"a new object is met at once":  {situation{isMet: true, changedSinceStart: true}, comparison},
+		"it is met by an absence":      {situation{last: readMet, isMet: true, restsOnAbsence: true}, ownRead},
+		"it is unmet by an absence":    {situation{last: readUnmet, restsOnAbsence: true}, none},
+		"it is met in another cluster": {situation{last: readMet, isMet: true, isRemote: true}, ownRead},
+	} {
+		assert.Equal(t, tc.want, tc.needs(), title)
+	}
+}
+
+func TestACachedObjectCostsNoRequestAfterItsFirstRead(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		r.store("x", "ready=no", "").toAll()
+		a := r.owner("a")
+		require.False(t, a.isMet("x", Query{}))
+		r.requests()
+		time.Sleep(time.Minute)
+		r.store("x", "ready=yes", "").toAll()
+		assert.True(t, a.wasWoken())
+		assert.True(t, a.isMet("x", Query{}))
+		assert.Zero(t, r.requests())
+		assert.False(t, r.isWatchingDirectly())
+	})
+}
+
+func TestAMissingObjectGoesToTheCacheOnceThatHoldsIt(t *testing.T) {
+	for title, deliver := range map[string]func(write){
+		"the stream is first":   func(w write) { w.toStreams().toInformer() },
+		"the informer is first": func(w write) { w.toInformer().toStreams() },
+		"the stream is silent":  func(w write) { w.toInformer() },
+	} {
+		t.Run(title, func(t *testing.T) {
+			inRig(t, func(t *testing.T, r *rig) {
+				a := r.owner("a")
+				require.False(t, a.isMet("x", Query{}))
+				r.requests()
+				require.False(t, a.isMet("x", Query{}))
+				assert.Zero(t, r.requests(), "the answer stands until an event")
+
+				deliver(r.store("x", "ready=yes", ""))
+				assert.True(t, a.wasWoken())
+				assert.True(t, a.isMet("x", Query{}))
+				assert.Equal(t, 1, r.requests())
+				time.Sleep(time.Minute)
+				assert.False(t, r.isWatchingDirectly())
+			})
+		})
+	}
+}
+
+func TestAnObjectThatLeavesTheCachesSelectorIsFollowed(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		r.cacheOnlyLabelled()
+		r.store("x", "ready=no", "cached=yes").toAll()
+		a := r.owner("a")
+		require.False(t, a.isMet("x", verdictOnly))
+		r.store("x", "ready=no", "").toAll()
+		require.True(t, a.wasWoken())
+		require.False(t, a.isMet("x", verdictOnly))
+		r.store("x", "ready=yes", "").toAll()
+		assert.True(t, a.wasWoken())
+		assert.True(t, a.isMet("x", verdictOnly))
+	})
+}
+
+func TestALaggingCacheNeverTakesAnOwnerBackInTime(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		r.store("x", "ready=no", "").toAll()
+		a := r.owner("a")
+		require.False(t, a.isMet("x", Query{}))
+		between, ready := r.store("x", "ready=soon", ""), r.store("x", "ready=yes", "")
+		require.True(t, a.isMet("x", Query{Stakes: Stakes{IsFinal: true}}))
+		between.toAll()
+		assert.True(t, a.isMet("x", Query{}))
+		ready.toAll()
+		assert.True(t, a.isMet("x", Query{}))
+	})
+}
+
+func TestNothingOlderThanTheGivenVersionIsShown(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		r.store("x", "ready=yes", "").toAll()
+		written := r.store("x", "ready=no", "").object.DeepCopy()
+		require.NoError(t, r.owner("a").Get(t.Context(), client.ObjectKeyFromObject(written), written))
+		assert.Equal(t, "no", written.Data["ready"])
+	})
+}
+
+func TestAReadThatIsAheadOfItsEventWakesTheOtherOwners(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		r.cacheOnlyLabelled()
+		r.store("x", "ready=no", "")
+		a, b := r.owner("a"), r.owner("b")
+		require.False(t, a.isMet("x", Query{}) || b.isMet("x", Query{}))
+		ready := r.store("x", "ready=yes", "")
+		require.True(t, a.isMet("x", Query{Stakes: Stakes{IsFinal: true}}))
+		ready.toAll()
+		assert.True(t, b.wasWoken())
+		assert.False(t, a.wasWoken())
+	})
+}
+
+func TestAnUpdateThatShowsNoChangeRevealsATransform(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		r.admit = func(obj *corev1.ConfigMap) *corev1.ConfigMap {
+			delete(obj.Data, "ready")
+			return obj
+		}
+		r.store("x", "user=shop", "").toAll()
+		a := r.owner("a")
+		require.False(t, a.isMet("x", verdictOnly))
+		r.store("x", "user=shop,ready=yes", "").toAll()
+		assert.True(t, a.wasWoken())
+		require.True(t, a.isMet("x", verdictOnly))
+
+		r.store("x", "user=bank,ready=yes", "").toAll()
+		assert.False(t, a.wasWoken(), "the direct source judges events too")
+		r.store("x", "user=bank", "").toAll()
+		assert.True(t, a.wasWoken())
+	})
+}
+
+func TestAnEventIsJudgedWithItsKind(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		r.store("x", "tick=1", "").toAll()
+		a, q := r.owner("a"), verdictOnly
+		q.Condition = condition.Func("has a kind", func(obj *corev1.ConfigMap) condition.Verdict {
+			if obj.Kind == "ConfigMap" {
+				return condition.Verdict{State: condition.Met}
+			}
+			return condition.Verdict{State: condition.Pending}
+		})
+		require.True(t, a.isMet("x", q))
+		r.store("x", "tick=2", "").toAll()
+		assert.False(t, a.wasWoken())
+	})
+}
+
+func TestABreakBetweenTwoReadsIsSeen(t *testing.T) {
+	for title, tc := range map[string]struct {
+		labels      string
+		secondIsDue bool
+	}{
+		"cached": {labels: "cached=yes"}, "direct": {}, "direct, before the second event": {secondIsDue: true},
+	} {
+		t.Run(title, func(t *testing.T) {
+			inRig(t, func(t *testing.T, r *rig) {
+				r.cacheOnlyLabelled()
+				r.store("x", "ready=yes", tc.labels).toAll()
+				a := r.owner("a")
+				sawBreak := func() bool {
+					result, err := a.read("x", noticeBreaks)
+					require.NoError(t, err)
+					return result.SawBreak
+				}
+				require.False(t, sawBreak())
+				r.store("x", "ready=yes,tick=1", tc.labels).toAll()
+				require.False(t, sawBreak())
+				r.store("x", "ready=no", tc.labels).toAll()
+				if second := r.store("x", "ready=yes", tc.labels); !tc.secondIsDue {
+					second.toAll()
+				}
+				assert.True(t, sawBreak())
+			})
+		})
+	}
+}
+
+func TestAWatchThatIsRefusedWakesItsOwners(t *testing.T) {
+	for _, name := range []string{"cached", "missing"} {
+		inRig(t, func(t *testing.T, r *rig) {
+			r.store("cached", "ready=no", "").toAll()
+			a := r.owner("a")
+			require.False(t, a.isMet(name, Query{}))
+			r.cutStreams()
+			require.False(t, a.wasWoken(), "a watch that can be resumed wakes nobody")
+
+			r.server.mu.Lock()
+			r.server.refusal = apierrors.NewForbidden(corev1.Resource("configmaps"), "", errors.New("revoked"))
+			r.server.mu.Unlock()
+			r.cutStreams()
+			require.True(t, a.wasWoken(), name)
+			_, err := a.read(name, Query{})
+			assert.ErrorContains(t, err, "grant the operator", name)
+		})
+	}
+}
+
+func TestReadsCarryOnAfterEtcdIsRestored(t *testing.T) {
+	for _, set := range []string{"cached=yes", ""} {
+		inRig(t, func(t *testing.T, r *rig) {
+			r.cacheOnlyLabelled()
+			r.server.version = 1000
+			written := r.store("x", "ready=no", set).toAll().object.DeepCopy()
+			a := r.owner("a")
+			require.False(t, a.isMet("x", Query{}))
+
+			r.server.version = 10
+			r.store("x", "ready=earlier", set)
+			r.cutStreams()
+			a.wasWoken()
+			result, err := a.Object(t.Context(), client.ObjectKeyFromObject(written), written, Query{Condition: isReady, Stakes: Stakes{IsFinal: true}})
+			require.NoError(t, err)
+			require.True(t, result.Exists)
+			assert.Equal(t, "earlier", written.Data["ready"], set)
+
+			r.store("x", "ready=yes", set).toStreams()
+			assert.True(t, a.wasWoken(), set)
+			assert.True(t, a.isMet("x", Query{}), set)
+		})
+	}
+}
+
+func TestAnObjectThatIsNoLongerReadLeavesMemory(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		r.cacheOnlyLabelled()
+		r.store("x", "ready=yes", "")
+		a := r.owner("a")
+		kept := func() client.Object {
+			time.Sleep(time.Minute)
+			r.watches.index.mu.Lock()
+			defer r.watches.index.mu.Unlock()
+			return a.Subscriber.interests[0].following.answer.object
+		}
+		require.True(t, a.isMet("x", Query{}))
+		require.NotNil(t, kept())
+		a.Subscriber.reconcile.Store(new(types.UID("a later reconcile")))
+		assert.Nil(t, kept())
+
+		r.watches.index.Close(a.Subscriber)
+		time.Sleep(time.Minute)
+		assert.False(t, r.isWatchingDirectly())
+	})
+}
+
+func TestOwnersShareTheReadsOfOneObject(t *testing.T) {
+	for _, set := range []string{"cached=yes", ""} {
+		inRig(t, func(t *testing.T, r *rig) {
+			r.cacheOnlyLabelled()
+			r.store("x", "ready=yes", set).toAll()
+			var owners []owner
+			for i := range 20 {
+				owners = append(owners, r.owner(strconv.Itoa(i)))
+				require.True(t, owners[i].isMet("x", Query{}))
+			}
+			r.requests()
+			r.store("x", "ready=no", set).toAll()
+			for _, o := range owners {
+				require.False(t, o.isMet("x", Query{Stakes: Stakes{MayUndoMet: true}}))
+			}
+			assert.Equal(t, 1, r.requests(), set)
+		})
+	}
+}

@@ -1,0 +1,281 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/kube"
+)
+
+// Selection says which objects are read, and how their verdicts add up.
+type Selection struct {
+	Options client.ListOptions
+	// Sum gives the verdict on the whole. It is nil if the Query has no Condition.
+	Sum func(Counts) condition.State
+	// IsQuorum is set if one more object cannot make a met selection unmet.
+	IsQuorum bool
+}
+
+// Tally has the verdict on each selected object, and on the whole.
+type Tally struct {
+	Items    []client.Object
+	Verdicts []condition.Verdict
+	Counts   Counts
+	State    condition.State
+	// SawBreak is set, under NoticeBreaks, if it may have been unmet since the owner's last read.
+	SawBreak bool
+}
+
+// Selection reads the selected objects into into.
+func (r Reader) Selection(ctx context.Context, into client.ObjectList, what Selection, q Query) (Tally, error) {
+	s := selectionRead{read: read{query: q}, Selection: what}
+	if !r.IsWatching() {
+		if err := r.Client.List(ctx, into, new(what.Options)); err != nil {
+			return Tally{}, err
+		}
+		items, err := kube.Items(into)
+		return s.tally(items), err
+	}
+	item, err := r.Client.BlankItem(into)
+	if err != nil {
+		return Tally{}, err
+	}
+	if s.kind, err = r.Watches.kindOf(ctx, r.Client, item); err != nil {
+		return Tally{}, err
+	}
+	s.normalize()
+	s.ownersNamespace, s.tracker = r.Subscriber.Key.Namespace, newTracker(&q)
+	// A selection of Secrets that needed the cache once goes on using it.
+	if !s.kind.isSecret || s.kind.cached.Load() != nil && (s.isByField() || s.spansNamespaces()) {
+		if s.cache, err = s.kind.openCache(ctx, s.cacheScope()); err != nil {
+			return Tally{}, err
+		}
+	}
+	s.registration = s.kind.index.register(r.Subscriber, s.kind, s.target(), s.Options.LabelSelector, s.tracker)
+	defer s.abandonUnlessEnded()
+
+	t, err := s.fromEitherSource(ctx)
+	if err != nil {
+		return Tally{}, err
+	}
+	s.end(t.State == condition.Met, s.judgeOf(&t))
+	t.SawBreak = s.replaced.hasSeenBreak()
+	return t, fill(into, t.Items, what.Options.Limit)
+}
+
+type selectionRead struct {
+	read
+	Selection
+	ownersNamespace string
+}
+
+// normalize leaves only what says which objects are selected, with a label selector that is not nil.
+func (s *selectionRead) normalize() {
+	given := s.Options
+	s.Options = client.ListOptions{LabelSelector: given.LabelSelector}
+	if given.LabelSelector == nil {
+		s.Options.LabelSelector = labels.Everything()
+	}
+	if given.FieldSelector != nil && !given.FieldSelector.Empty() {
+		s.Options.FieldSelector = given.FieldSelector
+	}
+	if s.kind.isNamespaced {
+		s.Options.Namespace = given.Namespace
+	}
+}
+
+func (s *selectionRead) isByField() bool { return s.Options.FieldSelector != nil }
+
+func (s *selectionRead) spansNamespaces() bool {
+	return s.kind.isNamespaced && s.Options.Namespace == ""
+}
+
+// cacheScope is where the operator must have access for the cache to be of use.
+func (s *selectionRead) cacheScope() scope {
+	if s.spansNamespaces() {
+		return scope{namespace: s.ownersNamespace}
+	}
+	return scope{namespace: s.Options.Namespace}
+}
+
+func (s *selectionRead) target() target {
+	text := "/" + s.Options.LabelSelector.String()
+	if _, selects := s.Options.LabelSelector.Requirements(); !selects {
+		text = "//" // It prints as the selector of everything does.
+	}
+	if s.isByField() {
+		text += " " + s.Options.FieldSelector.String()
+	}
+	return target{s.Options.Namespace, text}
+}
+
+// needsCache reports whether only the cache can say what is selected: a field is one of its
+// indexes, and with no right to list all namespaces, only the cache knows which are meant.
+func (s *selectionRead) needsCache() bool {
+	return s.cache != nil && (s.isByField() || s.spansNamespaces() && s.cache.refusal != nil)
+}
+
+func (s *selectionRead) fromEitherSource(ctx context.Context) (Tally, error) {
+	if s.needsCache() {
+		return s.confirmed(ctx, s.fromCache)
+	}
+	if !s.cache.isWhole() {
+		s.cache = nil
+	}
+	t, err := s.confirmed(ctx, s.fromServer)
+	isRefused := s.isByField() && apierrors.IsBadRequest(err) || s.spansNamespaces() && apierrors.IsForbidden(err)
+	if isRefused && s.kind.isSecret {
+		if s.cache, _ = s.kind.openCache(ctx, s.cacheScope()); s.needsCache() {
+			return s.confirmed(ctx, s.fromCache)
+		}
+	}
+	return t, err
+}
+
+// selectionSource returns copies of the selected objects. With mustAsk it asks the API server,
+// and asked reports whether it has.
+type selectionSource func(ctx context.Context, mustAsk bool) (items []client.Object, asked bool, err error)
+
+// confirmed reads from the source, and does so again with the API server if the verdict needs that.
+func (s *selectionRead) confirmed(ctx context.Context, source selectionSource) (Tally, error) {
+	items, asked, err := source(ctx, false)
+	if err != nil {
+		return Tally{}, err
+	}
+	t := s.tally(items)
+	// Once all are met, an event tells of each that joins.
+	restsOnAbsence := !s.IsQuorum && (len(items) == 0 || s.last != readMet)
+	need := s.confirmation(situation{isMet: t.State == condition.Met, restsOnAbsence: restsOnAbsence})
+	if asked || need == none {
+		return t, nil
+	}
+	live, _, err := source(ctx, true)
+	switch {
+	case err != nil && !s.tolerate(need, err):
+		return Tally{}, err
+	case err != nil, s.cache.isWhole() && maps.EqualFunc(byKey(items), byKey(live), isSameVersion):
+		return t, nil
+	}
+	return s.tally(live), nil
+}
+
+// fromServer takes the members from the direct source, and their content from the cache where it can.
+func (s *selectionRead) fromServer(ctx context.Context, mustAsk bool) (items []client.Object, asked bool, err error) {
+	var held []client.Object
+	if s.cache != nil {
+		if held, err = s.cache.list(ctx, s.Options); err != nil {
+			return nil, false, err
+		}
+	}
+	if _, selects := s.Options.LabelSelector.Requirements(); !selects {
+		return nil, true, nil
+	}
+	a, err := s.follow(ctx, scope{namespace: s.Options.Namespace}, s.target(), &s.Options)
+	if err != nil {
+		return nil, false, err
+	}
+	items, asked, err = a.listMembers(ctx, &s.read, held, mustAsk)
+	if s.spansNamespaces() {
+		items = s.kind.withinCachedNamespaces(ctx, items)
+	}
+	return items, asked, err
+}
+
+// fromCache takes the members from the cache. The API server can only tell their content.
+func (s *selectionRead) fromCache(ctx context.Context, mustAsk bool) (items []client.Object, asked bool, err error) {
+	s.kind.index.mu.Lock()
+	s.unfollow() // The API server may just have refused the selection.
+	s.kind.index.mu.Unlock()
+	if !s.cache.isSynced.Load() {
+		if s.cache.refusal != nil {
+			return nil, false, fmt.Errorf("%w; if it is granted only in some namespaces, limit the manager's cache to them", s.cache.refusal)
+		}
+		return nil, false, fmt.Errorf("the manager's cache is still loading %s", s.kind.gvk.GroupKind())
+	}
+	if s.last != readMet {
+		if err := s.cache.guard(ctx, s.cacheScope()); err != nil {
+			return nil, false, err
+		}
+	}
+	held, err := s.cache.list(ctx, s.Options)
+	if err != nil || !mustAsk && s.cache.isWhole() {
+		return held, false, err
+	}
+	selected, namespaces := byKey(held), map[string]bool{}
+	for key := range selected {
+		namespaces[key.Namespace] = true
+	}
+	if len(held) == 0 && s.kind.isRemote { // Only a request shows that the cluster is within reach.
+		namespaces[s.cache.access.namespace] = true
+	}
+	for namespace := range namespaces {
+		live, _, err := s.kind.list(ctx, client.ListOptions{Namespace: namespace, LabelSelector: s.Options.LabelSelector})
+		if err != nil {
+			return nil, false, err
+		}
+		for _, obj := range live {
+			if twin := selected[client.ObjectKeyFromObject(obj)]; twin != nil {
+				s.cache.agrees(ctx, twin, obj)
+				items = append(items, obj)
+			}
+		}
+	}
+	return items, true, nil
+}
+
+func (s *selectionRead) tally(items []client.Object) Tally {
+	t := Tally{Items: items}
+	if s.query.Condition == nil {
+		return t
+	}
+	t.Verdicts = make([]condition.Verdict, len(items))
+	for i, obj := range items {
+		t.Verdicts[i] = s.query.evaluate(obj)
+		t.Counts.add(t.Verdicts[i].State, 1)
+	}
+	t.State = s.Sum(t.Counts)
+	return t
+}
+
+// judgeOf returns nil if no tracker would use it.
+func (s *selectionRead) judgeOf(t *Tally) judge {
+	if s.tracker == nil || !s.cache.isWhole() || s.tracker.UntilMet && t.State == condition.Met {
+		return nil
+	}
+	members := make(map[client.ObjectKey]condition.Verdict, len(t.Items))
+	for i, obj := range t.Items {
+		members[client.ObjectKeyFromObject(obj)] = t.Verdicts[i]
+	}
+	return &selectionJudge{
+		condition: &s.tracker.condition, selector: s.Options.LabelSelector, byField: s.isByField(),
+		sum: s.Sum, state: t.State, members: members, counts: t.Counts,
+	}
+}
+
+// fill sets the list's items. As a cache does, it cuts them to a limit and gives no next page.
+func fill(list client.ObjectList, items []client.Object, limit int64) error {
+	if limit > 0 {
+		items = items[:min(len(items), int(limit))]
+	}
+	objects := make([]runtime.Object, len(items))
+	for i, obj := range items {
+		objects[i] = obj
+	}
+	return meta.SetList(list, objects)
+}
+
+func byKey(items []client.Object) map[client.ObjectKey]client.Object {
+	found := make(map[client.ObjectKey]client.Object, len(items))
+	for _, obj := range items {
+		found[client.ObjectKeyFromObject(obj)] = obj
+	}
+	return found
+}
