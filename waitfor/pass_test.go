@@ -183,3 +183,22 @@ func TestTheOtherStoresWriteNothingAndKeepTheClock(t *testing.T) {
 		})
 	}
 }
+
+func TestASetOrRemoveBeforeAWaitDoesNotRestartIt(t *testing.T) {
+	for _, first := range []func(*waitfor.Pass){
+		func(p *waitfor.Pass) { p.Set(metav1.Condition{Type: "A", Status: "Unknown", Reason: "Initializing"}) },
+		func(p *waitfor.Pass) { p.Remove("A") },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t)
+			for _, left := range []time.Duration{60, 59, 58} {
+				pass := r.waiter.Begin(r.owner())
+				first(pass)
+				pass.Until(t.Context(), waitfor.Wait{Name: "A", For: fixed(condition.Pending), Timeout: time.Hour})
+				assert.Equal(t, left*time.Minute, r.requeue(pass.Commit(t.Context())))
+				time.Sleep(time.Minute)
+			}
+			assert.Equal(t, 1, r.writes)
+		})
+	}
+}

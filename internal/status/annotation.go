@@ -34,8 +34,8 @@ const (
 type annotation struct {
 	// UID is the owner's. A copy of an object takes its annotations along, but not its waits.
 	UID types.UID `json:"uid,omitempty"`
-	// OwnGenerations counts the generations that writes of this annotation have made.
-	// A Deployment gets one with each.
+	// OwnGenerations counts the generations that the library's writes have made.
+	// A Deployment gets one with each change to an annotation.
 	OwnGenerations int64              `json:"ownGenerations,omitempty"`
 	Waits          []metav1.Condition `json:"waits,omitempty"`
 }
@@ -89,7 +89,7 @@ func (d *Draft) saveAnnotation(ctx context.Context, changes []Change) error {
 	next := annotationOf(base)
 	next.Waits, _ = merge(next.Waits, next.Waits, changes, standardEntry)
 	if gvk, _ := d.store.Kube.GVK(base); gvk == appsv1.SchemeGroupVersion.WithKind("Deployment") && d.store.Kube.Cluster() != nil {
-		next.OwnGenerations++
+		next.OwnGenerations = base.GetGeneration() + 1 - d.generation
 	}
 	var value *string // Null removes the annotation.
 	if len(next.Waits) > 0 || next.OwnGenerations > 0 {
@@ -113,6 +113,7 @@ func (d *Draft) saveAnnotation(ctx context.Context, changes []Change) error {
 		d.memory.writeFailed(base.GetResourceVersion(), err)
 		return fmt.Errorf("saving annotation %s of %s: %w", Annotation, d.describeOwner(), err)
 	}
+	d.hasOwnGeneration = false
 	return d.takeReply(reply)
 }
 

@@ -36,6 +36,8 @@ type Draft struct {
 	dropsConditions bool
 	// recovered is set once the stored ones have been compared with the persisted owner.
 	recovered bool
+	// hasOwnGeneration is set while the annotation does not count a generation that PatchOwner has made.
+	hasOwnGeneration bool
 	// reply is the owner as this pass last wrote or recovered it.
 	reply client.Object
 	// version is that of this pass's last write.
@@ -229,7 +231,10 @@ func (d *Draft) Wait(ctx context.Context, name string) Prior {
 	defer d.mu.Unlock()
 	k := d.waitKey(name)
 	l := d.last(ctx, k)
-	prior := Prior{State: decide.Parse(d.current(k, &l), d.generation), Note: l.note, IsKept: l.isKept}
+	if !l.isWait { // A Set or Remove before the wait does not start it afresh in every pass.
+		l = d.adopt(k)
+	}
+	prior := Prior{State: decide.Parse(l.condition, d.generation), Note: l.note, IsKept: l.isKept}
 	if l.dispute != nil && !l.dispute.isLost {
 		prior.Erased = &l.dispute.erased
 	}

@@ -71,6 +71,9 @@ func (d *Draft) plan(ctx context.Context, extras Extras) (p plan, err error) {
 			d.planChange(&p, k, &d.mentions.rows[i].value)
 		}
 	}
+	if d.hasOwnGeneration {
+		p.importance = Substantial
+	}
 	if extras.Observe && !d.dropsConditions {
 		d.planObserving(&p)
 	}
@@ -148,7 +151,7 @@ func (d *Draft) write(ctx context.Context, p *plan, summary []string) error {
 		}
 		return d.readFrom(d.owner)
 	}
-	if len(p.waits) > 0 {
+	if len(p.waits) > 0 || d.hasOwnGeneration {
 		if err := d.saveAnnotation(ctx, p.waits); err != nil {
 			return err
 		}
@@ -298,11 +301,14 @@ func (d *Draft) PatchOwner(ctx context.Context, patch func(context.Context, stri
 		return nil
 	}
 	d.version = reply.GetResourceVersion()
+	isKept := reply.GetDeletionTimestamp() == nil || len(reply.GetFinalizers()) > 0
+	d.hasOwnGeneration = d.store.Target == ToAnnotation && isKept && Generation(reply) != d.generation
 	// The status and the waits are as they were, so the next write of them needs no read.
 	var after client.Object
 	if before != nil {
 		after = before.DeepCopyObject().(client.Object)
 		after.SetResourceVersion(d.version)
+		after.SetGeneration(reply.GetGeneration())
 	}
 	d.memory.wrote(d.version, after)
 	return nil

@@ -3,6 +3,7 @@ package waits
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,12 +17,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/engine"
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/waitfor"
@@ -278,4 +281,26 @@ func TestTwoControllersKeepEachOthersAnnotatedWaits(t *testing.T) {
 		assert.Regexp(c, "once=true.*once=true", s.owner(c, "a").Annotations["kubewait/waits"])
 	})
 	assert.EqualValues(t, 2, finished.Load())
+}
+
+func TestAWorkflowsOwnAnnotationRestartsNoWaitOfADeployment(t *testing.T) {
+	s, action := newSpace(t), service{state: condition.Met}
+	op := s.start(setup{
+		owner: &appsv1.Deployment{}, options: []waitfor.Option{inAnnotation},
+		reconcileAny: func(ctx context.Context, w *waitfor.Waiter, o client.Object) (reconcile.Result, error) {
+			pass := w.Begin(o)
+			if pass.Until(ctx, waitfor.Wait{Name: name, For: action.subject(), Once: true}).Met() {
+				pass.Fail((*engine.Pass)(pass).PatchOwner(ctx, func(ctx context.Context, version string) (client.Object, error) {
+					reply := s.deployment("a")
+					patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{"record":"done"}}}`, version)
+					return reply, w.Client().Patch(ctx, reply, client.RawPatch(types.MergePatchType, patch))
+				}))
+			}
+			return pass.Commit(ctx).Result()
+		},
+	})
+	s.create(s.deployment("a"))
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, len(op.results("a")), 1) })
+	op.settle()
+	assert.Len(t, action.called(), 1)
 }
