@@ -28,6 +28,7 @@ func TestTheVerdictIsTheSubjectsOwnWhetherOrNotItIsChecked(t *testing.T) {
 		"remembered":       {says(done), waitfor.Wait{Remember: time.Hour}, done},
 		"not yet stable":   {says(done), waitfor.Wait{Mode: hourly.Mode, Timeout: hourly.Timeout, StableFor: time.Hour}, done},
 		"timed out":        {says(overQuota), waitfor.Wait{Timeout: time.Second}, overQuota},
+		"an object":        {configMap("missing"), hourly, isUp.Evaluate(nil)},
 		"a failed check": {
 			(&dial{err: errors.New("refused")}).subject(), hourly,
 			condition.Verdict{State: condition.Unknown, Reason: waitfor.ReasonCheckFailed, Message: "dial: refused"},

@@ -32,22 +32,22 @@ import (
 
 var inAnnotation = waitfor.WithStore(waitfor.StoreAnnotation)
 
-type schema = apiextensionsv1.JSONSchemaProps
+type props = apiextensionsv1.JSONSchemaProps
 
 // kindWithConditions installs a kind whose conditions have the given fields, and no others.
-func kindWithConditions(t *testing.T, adjust func(list *schema), fields ...string) testbed.Kind {
-	entry := schema{Type: "object", Properties: map[string]schema{}}
+func kindWithConditions(t *testing.T, adjust func(list *props), fields ...string) testbed.Kind {
+	entry := props{Type: "object", Properties: map[string]props{}}
 	for _, field := range fields {
-		entry.Properties[field] = schema{Type: "string"}
+		entry.Properties[field] = props{Type: "string"}
 	}
-	list := schema{Type: "array", Items: &apiextensionsv1.JSONSchemaPropsOrArray{Schema: &entry}}
+	list := props{Type: "array", Items: &apiextensionsv1.JSONSchemaPropsOrArray{Schema: &entry}}
 	adjust(&list)
 	kind := testbed.NewKind("Widget")
 	kind.Status = true
 	crd := kind.CRD()
-	crd.Spec.Versions[0].Schema.OpenAPIV3Schema = &schema{Type: "object", Properties: map[string]schema{
+	crd.Spec.Versions[0].Schema.OpenAPIV3Schema = &props{Type: "object", Properties: map[string]props{
 		"spec":   {Type: "object", XPreserveUnknownFields: new(true)},
-		"status": {Type: "object", Properties: map[string]schema{"conditions": list}},
+		"status": {Type: "object", Properties: map[string]props{"conditions": list}},
 	}}
 	testbed.InstallCRD(t, crd)
 	return kind
@@ -55,10 +55,10 @@ func kindWithConditions(t *testing.T, adjust func(list *schema), fields ...strin
 
 var usualFields = []string{"type", "status", "reason", "message", "lastTransitionTime"}
 
-func anyList(*schema) {}
+func anyList(*props) {}
 
-func onlyReadyAndDeleted(list *schema) {
-	list.Items.Schema.Properties["type"] = schema{Type: "string", Enum: []apiextensionsv1.JSON{{Raw: []byte(`"Ready"`)}, {Raw: []byte(`"Deleted"`)}}}
+func onlyReadyAndDeleted(list *props) {
+	list.Items.Schema.Properties["type"] = props{Type: "string", Enum: []apiextensionsv1.JSON{{Raw: []byte(`"Ready"`)}, {Raw: []byte(`"Deleted"`)}}}
 }
 
 // terse is the Go type of an owner whose conditions have only a type and a status.

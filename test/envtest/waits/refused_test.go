@@ -25,10 +25,10 @@ import (
 func TestTheSummaryGetsOutWhenTheSchemaRefusesTheRest(t *testing.T) {
 	t.Parallel()
 	for title, tc := range map[string]struct {
-		limit  func(*schema)
+		limit  func(*props)
 		stored []string
 	}{
-		"at most eight": {func(list *schema) { list.MaxItems = new(int64(8)) }, []string{"Ready", "Reconciling"}},
+		"at most eight": {func(list *props) { list.MaxItems = new(int64(8)) }, []string{"Ready", "Reconciling"}},
 		"an enum":       {onlyReadyAndDeleted, []string{"Ready"}},
 	} {
 		t.Run(title, func(t *testing.T) {
