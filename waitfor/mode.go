@@ -13,7 +13,8 @@ type Mode = engine.Mode
 
 // Await checks once and returns. The waiter watches the subject, owned or not,
 // and wakes the owner on its next change, also after the wait is met. Reads come
-// from the manager's cache, so the operator needs get, list and watch.
+// from the manager's cache where that holds the object, and else from the API
+// server. The operator needs get, list and watch.
 //
 // A [Probe] has no events: call [Waiter.Notify] from your own source. A check
 // that fails is an ordinary error.

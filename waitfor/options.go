@@ -83,7 +83,7 @@ func WithPause(paused func(owner client.Object) bool) Option {
 
 // WithoutCache keeps the kinds of the given objects out of the manager's cache. The waiter
 // watches their metadata itself, and asks the API server for an object when it changes.
-// Use it for Secrets, and for kinds whose cache has a selector or a transform.
+// It trades requests for memory, and changes no verdict. Secrets are read so without it.
 func WithoutCache(kinds ...client.Object) Option {
 	return func(o *settings) {
 		o.Uncached = append(o.Uncached, kinds...)

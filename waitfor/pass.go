@@ -51,9 +51,9 @@ func (p *Pass) Condition(name string) (metav1.Condition, bool) {
 // proceed. A conflict becomes a short requeue with no error. Nil is ignored.
 func (p *Pass) Fail(err error) { (*engine.Pass)(p).Fail(err) }
 
-// Reader reads from the cache as [Await] does: the next change to anything that it
-// has been asked for wakes the owner. Use it in a [Probe] that needs several
-// objects. It does not confirm that an object is missing.
+// Reader reads as [Await] does: the next change to anything that it has been asked
+// for wakes the owner. Use it in a [Probe] that needs several objects. Like a
+// cache, it can be behind.
 func (p *Pass) Reader() client.Reader { return (*engine.Pass)(p).Reader() }
 
 // Commit saves the pass's conditions, in one write and only if they changed, and

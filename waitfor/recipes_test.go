@@ -178,11 +178,11 @@ func ExampleWithPause() {
 }
 
 func ExampleWithoutCache() {
-	uncached := waitfor.WithoutCache(&corev1.Secret{})
+	uncached := waitfor.WithoutCache(&corev1.ConfigMap{})
 	show(func(*App) waitfor.Wait {
-		return waitfor.Wait{Name: "CredentialsReady", For: waitfor.Object(&corev1.Secret{ObjectMeta: named("login")}, condition.Exists())}
+		return waitfor.Wait{Name: "BundleReady", For: waitfor.Object(&corev1.ConfigMap{ObjectMeta: named("bundle")}, condition.Exists())}
 	}, []waitfor.Option{uncached})
-	// Output: CredentialsReady=False Waiting: Secret shop/login: does not exist
+	// Output: BundleReady=False Waiting: ConfigMap shop/bundle: does not exist
 }
 
 func ExampleIn() {

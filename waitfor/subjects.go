@@ -63,8 +63,8 @@ func Any(subjects ...Subject) Subject { return engine.Any(subjects...) }
 // each, as with mgr.Add, and pass the same one every time.
 //
 // Every check asks that cluster's API server, so one that is out of reach is a failed
-// check. Under [Await] its cache supplies the events. The waiter's handlers are removed once
-// no wait uses them; the informers are the cluster's, and end when it stops.
+// check. Under [Await] its cache is used as the manager's is. The waiter's handlers and watches
+// end once no wait uses them; the informers are the cluster's, and end when it stops.
 func In(c cluster.Cluster, s Subject) Subject { return engine.In(c, s) }
 
 // RetryAfter is an error for a [Probe] or a workflow's Resource to return, as when a server

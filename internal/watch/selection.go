@@ -1,9 +1,11 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -209,26 +211,33 @@ func (s *selectionRead) fromCache(ctx context.Context, mustAsk bool) (items []cl
 	if err != nil || !mustAsk && s.cache.isWhole() {
 		return held, false, err
 	}
-	selected, namespaces := byKey(held), map[string]bool{}
-	for key := range selected {
-		namespaces[key.Namespace] = true
+	namespaces := map[string]bool{cmp.Or(s.Options.Namespace, s.cache.access.namespace): true}
+	for _, obj := range held {
+		if s.spansNamespaces() && s.cache.refusal != nil {
+			namespaces[obj.GetNamespace()] = true
+		}
 	}
-	if len(held) == 0 && s.kind.isRemote { // Only a request shows that the cluster is within reach.
-		namespaces[s.cache.access.namespace] = true
-	}
+	var live []client.Object
 	for namespace := range namespaces {
-		live, _, err := s.kind.list(ctx, client.ListOptions{Namespace: namespace, LabelSelector: s.Options.LabelSelector})
+		part, _, err := s.kind.list(ctx, client.ListOptions{Namespace: namespace, LabelSelector: s.Options.LabelSelector})
 		if err != nil {
 			return nil, false, err
 		}
-		for _, obj := range live {
-			if twin := selected[client.ObjectKeyFromObject(obj)]; twin != nil {
-				s.cache.agrees(ctx, twin, obj)
-				items = append(items, obj)
-			}
+		live = append(live, part...)
+	}
+	// The owner may just have written an object that the index has yet to see.
+	if slices.ContainsFunc(live, func(obj client.Object) bool { return !s.cache.holdsSame(ctx, obj) }) && s.cache.isWhole() {
+		sleep(ctx, informerLead)
+	}
+	held, err = s.cache.list(ctx, s.Options)
+	newest := byKey(live)
+	for _, obj := range held {
+		if twin := newest[client.ObjectKeyFromObject(obj)]; twin != nil {
+			s.cache.agrees(ctx, obj, twin)
+			items = append(items, twin)
 		}
 	}
-	return items, true, nil
+	return items, true, err
 }
 
 func (s *selectionRead) tally(items []client.Object) Tally {
