@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -36,7 +36,7 @@ func (h hidingGroup) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestAKindIsNotInstalledOnlyOnProof(t *testing.T) {
 	t.Parallel()
-	check := func(t *testing.T, config *rest.Config, gvk schema.GroupVersionKind) error {
+	check := func(t *testing.T, config *rest.Config, gvk runtimeschema.GroupVersionKind) error {
 		config = rest.CopyConfig(config)
 		if gvk.Group != "apps" {
 			config.Wrap(func(next http.RoundTripper) http.RoundTripper { return hidingGroup{gvk.Group, next} })
@@ -59,7 +59,7 @@ func TestAKindIsNotInstalledOnlyOnProof(t *testing.T) {
 		assertUnproven(t, false, check(t, testbed.Config(), testbed.NewKind("Widget").GroupVersionKind))
 	})
 	t.Run("a built-in group lacks it", func(t *testing.T) {
-		assertUnproven(t, false, check(t, testbed.NewUser(t).Config, schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "Widget"}))
+		assertUnproven(t, false, check(t, testbed.NewUser(t).Config, runtimeschema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "Widget"}))
 	})
 	t.Run("its CRD exists, under a plural that cannot be guessed", func(t *testing.T) {
 		kind := testbed.NewKind("Mouse")
@@ -71,7 +71,7 @@ func TestAKindIsNotInstalledOnlyOnProof(t *testing.T) {
 	})
 	t.Run("its aggregated API is down", func(t *testing.T) {
 		kind := testbed.NewKind("Metric")
-		service := testbed.Kind{GroupVersionKind: schema.GroupVersionKind{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService"}}.Object("", "v1."+kind.Group)
+		service := testbed.Kind{GroupVersionKind: runtimeschema.GroupVersionKind{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService"}}.Object("", "v1."+kind.Group)
 		service.Object["spec"] = map[string]any{
 			"group": kind.Group, "version": "v1", "groupPriorityMinimum": int64(1), "versionPriority": int64(1),
 			"service": map[string]any{"namespace": "default", "name": "missing"},
