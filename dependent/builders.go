@@ -7,50 +7,69 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/objects"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
 // After makes the step run only when all of the given steps proceed, and be
 // deleted before any of them. Calls add up.
 //
-// If one of them is excluded or inactive, this step is deleted too. To follow an
-// optional step and stay without it, use [Step.AfterIfIncluded].
+// For a step that can be switched off, say what then becomes of this one:
+// use [Step.Requires] or [Step.AfterIfIncluded].
 func (s *Step[O, T]) After(steps ...Node[O]) *Step[O, T] {
-	for _, step := range steps {
-		s.declared.after = append(s.declared.after, declarationOf(step))
-	}
+	s.declared.after = append(s.declared.after, declarationsOf(steps)...)
 	return s
 }
 
-// AfterIfIncluded is like [Step.After], but this step stays when the given steps are
+// Requires is like [Step.After], and this step is deleted while one of the given steps is
+// excluded or inactive.
+func (s *Step[O, T]) Requires(steps ...Node[O]) *Step[O, T] {
+	s.declared.requires = append(s.declared.requires, declarationsOf(steps)...)
+	return s
+}
+
+// AfterIfIncluded is like [Step.After], and this step stays when the given steps are
 // excluded or inactive. Their Value is then [ErrNoValue]. An excluded step is deleted
 // only once this step, and every step after it, has been applied without it.
 func (s *Step[O, T]) AfterIfIncluded(steps ...Node[O]) *Step[O, T] {
-	for _, step := range steps {
-		s.declared.afterIfIncluded = append(s.declared.afterIfIncluded, declarationOf(step))
-	}
+	s.declared.afterIfIncluded = append(s.declared.afterIfIncluded, declarationsOf(steps)...)
+	return s
+}
+
+// RestartOn is like [Step.After], and the step's Pods restart when the content of one of the
+// given steps changes. That is an object but for its metadata and status, or else the JSON of the
+// step's value. Adding it restarts nothing. It is for an Object or Objects step whose kind has a Pod
+// template at spec.template.
+func (s *Step[O, T]) RestartOn(steps ...Node[O]) *Step[O, T] {
+	s.declared.restartOn = append(s.declared.restartOn, declarationsOf(steps)...)
+	return s.After(steps...).uses("RestartOn")
+}
+
+// Formerly says that earlier releases had the step under these names. It keeps
+// their resources, their deadline and their finished work.
+func (s *Step[O, T]) Formerly(names ...string) *Step[O, T] {
+	s.declared.formerly = append(s.declared.formerly, names...)
 	return s
 }
 
 // IncludeWhen makes the step optional. While f reports false, the step and every
-// step After it are deleted, last first. An error from f deletes nothing.
+// step that Requires it are deleted, last first. An error from f deletes nothing.
 func (s *Step[O, T]) IncludeWhen(f func(context.Context, O) (bool, error)) *Step[O, T] {
 	s.declared.includeWhen = func(ctx context.Context, owner client.Object) (bool, error) { return f(ctx, owner.(O)) }
 	return s.require(f != nil, "IncludeWhen needs a function")
 }
 
 // ActiveWhen is for a step that may not be possible here, such as one whose kind
-// is not installed. While f reports false, the step is never read, watched,
-// applied or deleted, and every step after it is deleted. f is also asked before
-// the step is deleted; if it then fails with [ErrNoValue], the step is active.
+// is not installed. While f reports false, the step is neither applied nor deleted,
+// and every step that Requires it is deleted. f is also asked before the step is
+// deleted; if it then fails with [ErrNoValue], the step is active.
 func (s *Step[O, T]) ActiveWhen(f func(context.Context, O) (bool, error)) *Step[O, T] {
 	s.declared.activeWhen = func(ctx context.Context, owner client.Object) (bool, error) { return f(ctx, owner.(O)) }
 	return s.require(f != nil, "ActiveWhen needs a function")
 }
 
 // IfInstalled makes the step active, as with [Step.ActiveWhen], only while its kind is
-// installed. The owner is woken within seconds when that changes, and the operator needs
-// no right to read CRDs. Object and Objects only.
+// installed. The owner is woken within seconds when that changes. Object and Objects only.
 func (s *Step[O, T]) IfInstalled() *Step[O, T] {
 	s.declared.ifInstalled = true
 	return s.uses("IfInstalled")
@@ -75,6 +94,13 @@ func (s *Step[O, T]) DeletedWhen(c condition.Condition) *Step[O, T] {
 func (s *Step[O, T]) Cleanup(p CleanupPolicy) *Step[O, T] {
 	s.declared.cleanup = p
 	return s.uses("Cleanup").require(p >= InOrder && p <= Retain, "Cleanup takes InOrder, GarbageCollect or Retain")
+}
+
+// AllowDataLoss lets the step's claims, volumes, Namespaces and CRDs be deleted or replaced while
+// the owner lives. Without it they stay until the owner is deleted. Object and Objects only.
+func (s *Step[O, T]) AllowDataLoss() *Step[O, T] {
+	s.declared.objects.AllowDataLoss = true
+	return s.uses("AllowDataLoss")
 }
 
 // Mode sets how the step waits, both to be ready and to be gone. The default is
@@ -165,22 +191,35 @@ func (s *Step[O, T]) Adopt() *Step[O, T] {
 	return s.uses("Adopt")
 }
 
-// Replace lets the step delete an object and create it again when the API server says
-// that a changed field is immutable, as a Job's template is. Without it the step fails.
+// Replace lets the step delete an object and create it again when desired changes an immutable
+// field, such as a Job's template. Without it the step fails. The fields of built-in kinds are
+// known. For a custom kind, name them as dotted paths such as "spec.storage.class".
+//
 // Nothing is deleted unless dry runs show that the new object is valid and that
 // admission allows updates. The old object's Pods may outlast it, unless you add
 // [Step.DeleteInForeground]. Object and Objects only.
-func (s *Step[O, T]) Replace() *Step[O, T] {
-	s.declared.objects.Replace = true
-	return s.uses("Replace")
+func (s *Step[O, T]) Replace(fields ...string) *Step[O, T] {
+	return s.replaceOn(fields).uses("Replace")
 }
 
 // ReplaceOrphaning is like [Step.Replace], but leaves what the old object owns for the new
 // one to adopt, so a StatefulSet's Pods go on running. It needs the garbage collector,
 // which a bare envtest lacks. Object and Objects only.
-func (s *Step[O, T]) ReplaceOrphaning() *Step[O, T] {
-	s.declared.objects.Replace, s.declared.objects.ReplaceOrphaning = true, true
-	return s.uses("ReplaceOrphaning")
+func (s *Step[O, T]) ReplaceOrphaning(fields ...string) *Step[O, T] {
+	s.declared.objects.ReplaceOrphaning = true
+	return s.replaceOn(fields).uses("ReplaceOrphaning")
+}
+
+func (s *Step[O, T]) replaceOn(paths []string) *Step[O, T] {
+	s.declared.objects.Replace = true
+	for _, text := range paths {
+		path, err := objects.ParseField(text)
+		if err != nil {
+			s.require(false, err.Error())
+		}
+		s.declared.objects.Immutable = append(s.declared.objects.Immutable, path)
+	}
+	return s
 }
 
 // DeleteInForeground makes an object count as gone only when what it owns, such

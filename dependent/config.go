@@ -24,7 +24,7 @@ const (
 type Config struct {
 	// Name identifies the workflow in the cluster, as "shop.example.com/app": a
 	// domain of yours, a slash, and at most 53 characters. The field manager, the
-	// finalizer, the labels and the annotations derive from it, so it must never change.
+	// default finalizer, the labels and the annotations derive from it, so it must never change.
 	Name string
 	// Condition is the type of the condition that sums up the steps. The default is
 	// Ready, which comes with Reconciling, Stalled and status.observedGeneration.
@@ -37,6 +37,15 @@ type Config struct {
 	// ReadyWhen takes the place of [condition.Ready] for the steps that have no
 	// [Step.ReadyWhen]. Make it with [condition.ReadyByKind].
 	ReadyWhen condition.Condition
+	// Finalizer is the one that the workflow puts on owners. The default is Name. An operator that keeps
+	// its earlier finalizer here can be rolled back with no change to its owners.
+	Finalizer string
+	// PruneUndeclared deletes the objects of steps that the workflow no longer declares. Without it
+	// they stay until their owner is deleted, as claims, volumes, Namespaces and CRDs always do.
+	PruneUndeclared bool
+	// OnlyHoldingSteps gives a step a condition only while it holds the workflow, or must remember
+	// something, as a Do step does.
+	OnlyHoldingSteps bool
 	// Former is for a workflow that replaces earlier code of the same operator.
 	Former *Former
 }
@@ -47,8 +56,8 @@ type Config struct {
 // earlier code made. To learn its name, desired is called, and may fail.
 type Former struct {
 	// FieldManagers are those under which the earlier code wrote the objects, as
-	// `kubectl get --show-managed-fields` lists them. Their fields become the workflow's,
-	// and so are removed unless desired has them.
+	// `kubectl get --show-managed-fields` lists them. When the workflow first applies an object,
+	// their fields become its own, and so are removed unless desired has them.
 	FieldManagers []string
 	// Finalizers are those that it put on owners. They are exchanged for the workflow's,
 	// and an owner that is being deleted with one of them is torn down.
@@ -58,6 +67,7 @@ type Former struct {
 // withDefaults returns a copy that shares nothing with c.
 func (c Config) withDefaults() Config {
 	c.Condition = cmp.Or(c.Condition, conditionReady)
+	c.Finalizer = cmp.Or(c.Finalizer, c.Name)
 	c.Concurrency = cmp.Or(c.Concurrency, defaultConcurrency)
 	if c.Former != nil {
 		c.Former = &Former{FieldManagers: slices.Clone(c.Former.FieldManagers), Finalizers: slices.Clone(c.Former.Finalizers)}
@@ -72,6 +82,8 @@ func (c Config) validate() error {
 			`as in "shop.example.com/app", and at most 128 characters in all`)
 	case len(validation.IsQualifiedName(c.Condition)) > 0 || c.Condition == conditionReconciling || c.Condition == conditionStalled:
 		return fmt.Errorf("set Config.Condition to a condition type such as \"BackupReady\", not %q", c.Condition)
+	case !isOwnFinalizer(c.Finalizer):
+		return fmt.Errorf("set Config.Finalizer to one of your own, such as \"shop.example.com/cleanup\", not %q", c.Finalizer)
 	case c.Concurrency < 0:
 		return errors.New("set Config.Concurrency to a positive number, or leave it zero")
 	}
@@ -96,12 +108,15 @@ func (f *Former) validate(workflow string) error {
 		}
 	}
 	for _, finalizer := range f.Finalizers {
-		isKubernetes := finalizer == metav1.FinalizerOrphanDependents || finalizer == metav1.FinalizerDeleteDependents
-		if isKubernetes || len(validation.IsQualifiedName(finalizer)) > 0 {
+		if !isOwnFinalizer(finalizer) {
 			return fmt.Errorf("set Former.Finalizers to those of your earlier code, such as \"shop.example.com/cleanup\", not %q", finalizer)
 		}
 	}
 	return nil
+}
+
+func isOwnFinalizer(name string) bool {
+	return name != metav1.FinalizerOrphanDependents && name != metav1.FinalizerDeleteDependents && len(validation.IsQualifiedName(name)) == 0
 }
 
 func isWorkflowName(name string) bool {

@@ -2,6 +2,7 @@ package dependent
 
 import (
 	"context"
+	"reflect"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,9 +14,12 @@ import (
 
 // A declaration is a step without its type parameters: all that its builders have set.
 type declaration struct {
-	name                   string
-	action                 action
-	after, afterIfIncluded []*declaration
+	name      string
+	formerly  []string
+	action    action
+	valueType reflect.Type
+
+	after, requires, afterIfIncluded, restartOn []*declaration
 
 	includeWhen, activeWhen func(context.Context, client.Object) (bool, error)
 	ifInstalled             bool
@@ -42,14 +46,16 @@ type declaration struct {
 // An action is what sets one kind of step apart from the others.
 type action interface {
 	traits() traits
-	// prepare returns what to wait for in this pass. It writes nothing.
+	// prepare returns what to wait for in this pass. It changes no resource.
 	prepare(context.Context, *stepRun) (target, error)
+	// plan does for [Workflow.Plan] what prepare and the wait do for a pass.
+	plan(context.Context, *stepRun) error
 }
 
-// A remover is an action that leaves something to delete.
-type remover interface {
-	// remove reports Met once the step's resources are gone, or left on purpose.
-	remove(context.Context, *stepRun) (condition.Verdict, error)
+// An external is the action of an External step.
+type external interface {
+	// delete reports Met once the resource is gone.
+	delete(context.Context, client.Object) (condition.Verdict, error)
 }
 
 // traits are the constants of one kind of step.
@@ -67,12 +73,28 @@ type target struct {
 	subject waitfor.Subject
 	// key is that of a step with a desired state.
 	key string
+	// staysMet is set if the step, once it is met, can never be unmet under the same key.
+	staysMet bool
+	// whenSkipped, if set, is called when the wait has skipped its check.
+	whenSkipped func(ctx context.Context, isMet bool) error
 	// fetchValue gets the step's value when the wait has skipped its check, and the
 	// process that made the last one is gone. It is nil if the value needs no check.
 	fetchValue func(context.Context) (any, error)
 }
 
-func (d *declaration) hasObjects() bool { return d.objects.Kind != nil }
+func (d *declaration) hasObjects() bool { return d.objects.Kind.GoType != nil }
+
+func (d *declaration) isExternal() bool {
+	_, is := d.action.(external)
+	return is
+}
+
+// hasResources reports whether the step leaves something to delete.
+func (d *declaration) hasResources() bool { return d.hasObjects() || d.isExternal() }
+
+func (d *declaration) hasSwitch() bool {
+	return d.includeWhen != nil || d.activeWhen != nil || d.ifInstalled
+}
 
 func (d *declaration) watches() bool { return d.mode == waitfor.Await() }
 

@@ -33,6 +33,7 @@ func (f ownerFunc) subject(r *stepRun) waitfor.Subject {
 		if err := r.pass.owner.Confirm(ctx); err != nil {
 			return condition.Verdict{}, err
 		}
+		r.report(ctx, Run, "")
 		return f(ctx, r.pass.shown)
 	})
 }
@@ -44,6 +45,13 @@ func (doAction) traits() traits {
 }
 
 func (a doAction) prepare(_ context.Context, r *stepRun) (target, error) {
-	r.yield(struct{}{})
+	r.give(struct{}{})
 	return target{subject: ownerFunc(a).subject(r)}, nil
+}
+
+func (doAction) plan(ctx context.Context, r *stepRun) error {
+	if r.give(struct{}{}); !r.pass.peek(r.step, r.ownKey()).Once {
+		r.report(ctx, Run, "")
+	}
+	return nil
 }

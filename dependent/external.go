@@ -2,10 +2,12 @@ package dependent
 
 import (
 	"context"
+	"errors"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/objects"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -34,16 +36,21 @@ func (externalAction[O, T]) traits() traits {
 }
 
 func (a externalAction[O, T]) prepare(_ context.Context, r *stepRun) (target, error) {
-	ensure := func(ctx context.Context) (any, condition.Verdict, error) {
+	isNews := !r.isKnownReady()
+	ensure := func(ctx context.Context) (T, condition.Verdict, error) {
 		if err := r.pass.owner.Confirm(ctx); err != nil {
-			return nil, condition.Verdict{}, err
+			var none T
+			return none, condition.Verdict{}, err
 		}
 		return a.resource.Ensure(ctx, r.pass.shown.(O))
 	}
 	check := func(ctx context.Context) (condition.Verdict, error) {
 		value, verdict, err := ensure(ctx)
+		if isNews && !errors.Is(err, objects.ErrStaleOwner) {
+			r.report(ctx, Run, "")
+		}
 		if failureIn(err) == nil {
-			r.yield(value)
+			r.give(value)
 		}
 		return verdict, err
 	}
@@ -54,13 +61,24 @@ func (a externalAction[O, T]) prepare(_ context.Context, r *stepRun) (target, er
 	return target{subject: r.probe(r.step.name, check), fetchValue: fetchValue}, nil
 }
 
-func (a externalAction[O, T]) remove(ctx context.Context, r *stepRun) (condition.Verdict, error) {
-	if r.keepsResources() || r.leavesToCollector() {
-		r.leftInPlace = "its external resource"
-		return condition.Verdict{State: condition.Met, Message: "left in place"}, nil
+func (externalAction[O, T]) plan(ctx context.Context, r *stepRun) error {
+	if !r.isKnownReady() && !r.pass.peek(r.step, r.ownKey()).Once {
+		r.report(ctx, Run, "")
 	}
-	if err := r.pass.owner.Confirm(ctx); err != nil {
-		return condition.Verdict{}, err
+	r.giveOnDemand(func(context.Context) (any, error) { return nil, errUnknownValue })
+	return nil
+}
+
+func (a externalAction[O, T]) delete(ctx context.Context, owner client.Object) (condition.Verdict, error) {
+	return a.resource.Delete(ctx, owner.(O))
+}
+
+// isKnownReady reports whether the step was ready for this spec before the pass. Ensure is called all
+// the same, but is then not taken for a change.
+func (r *stepRun) isKnownReady() bool {
+	state := r.before
+	if state.Reason == "" && r.pass.workflow.config.OnlyHoldingSteps && r.pass.owner.has(r.step.recorded) {
+		state = r.pass.summaryBefore // A ready step has no condition of its own then.
 	}
-	return a.resource.Delete(ctx, r.pass.shown.(O))
+	return state.Reason == waitfor.ReasonMet && state.Generation == r.pass.owner.Generation()
 }

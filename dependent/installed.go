@@ -2,15 +2,29 @@ package dependent
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/owner"
+)
+
+// installRecheck is how often a kind that is not installed is looked for. It has no events.
+const installRecheck = 5 * time.Second
+
+// A presence is what discovery says of a kind.
+type presence int
+
+const (
+	installed presence = iota
+	notInstalled
+	// notServed is that of a kind whose CRD the operator may not read.
+	notServed
 )
 
 // installedKinds follows the kinds of a workflow's IfInstalled steps. It polls discovery,
@@ -18,47 +32,57 @@ import (
 type installedKinds struct {
 	mu sync.Mutex
 	// known is nil while nothing polls.
-	known map[schema.GroupVersionKind]bool
+	known map[schema.GroupVersionKind]presence
 }
 
-// isInstalled answers from the last poll, unless an absence is to be confirmed. A version
-// that is not served is an error, since its objects may exist.
-func (w *workflow) isInstalled(ctx context.Context, gvk schema.GroupVersionKind, confirmAbsence bool) (bool, error) {
-	if w.services.Kube.Cluster() == nil {
-		return true, nil
-	}
+// presenceOf answers from the last poll, unless an absence is to be confirmed. A version
+// that is not served is an error, since its objects may exist. A plan starts no poll.
+func (w *workflow) presenceOf(ctx context.Context, gvk schema.GroupVersionKind, confirmAbsence, isPlan bool) (presence, error) {
 	w.installed.mu.Lock()
-	installed, known := w.installed.known[gvk]
+	last, known := w.installed.known[gvk]
 	w.installed.mu.Unlock()
-	if known && (installed || !confirmAbsence) {
-		return installed, nil
+	switch {
+	case known && (last == installed || !confirmAbsence):
+		return last, nil
+	case isPlan || w.engine.Kube.Cluster() == nil:
+		return w.discover(ctx, gvk)
 	}
-	return w.discover(ctx, gvk)
+	return w.follow(ctx, gvk)
 }
 
-// discover asks the API server, and wakes every owner if the answer is news.
-func (w *workflow) discover(ctx context.Context, gvk schema.GroupVersionKind) (bool, error) {
-	err := w.services.Kube.CheckServed(ctx, gvk)
-	if err != nil && !meta.IsNoMatchError(err) {
-		return false, err
+func (w *workflow) discover(ctx context.Context, gvk schema.GroupVersionKind) (presence, error) {
+	err := w.engine.Kube.CheckServed(ctx, gvk)
+	missing, isMissing := errors.AsType[*kube.NotInstalledError](err)
+	switch {
+	case !isMissing:
+		return installed, err
+	case missing.Unproven:
+		return notServed, nil
 	}
-	installed := err == nil
+	return notInstalled, nil
+}
 
+// follow asks the API server, and wakes every owner if the answer is news.
+func (w *workflow) follow(ctx context.Context, gvk schema.GroupVersionKind) (presence, error) {
+	found, err := w.discover(ctx, gvk)
+	if err != nil {
+		return found, err
+	}
 	w.installed.mu.Lock()
 	if w.installed.known == nil {
-		w.installed.known = map[schema.GroupVersionKind]bool{}
+		w.installed.known = map[schema.GroupVersionKind]presence{}
 		time.AfterFunc(installRecheck, w.pollKinds)
 	}
 	before, known := w.installed.known[gvk]
-	w.installed.known[gvk] = installed
+	w.installed.known[gvk] = found
 	w.installed.mu.Unlock()
 
-	if known && before != installed {
+	if known && before != found {
 		for _, record := range w.owners() {
-			w.services.Queue.Wake(record.Key(), 0)
+			w.engine.Queue.Wake(record.Key(), 0)
 		}
 	}
-	return installed, nil
+	return found, nil
 }
 
 func (w *workflow) pollKinds() {
@@ -73,7 +97,7 @@ func (w *workflow) pollKinds() {
 		return
 	}
 	for _, gvk := range kinds {
-		_, _ = w.discover(context.Background(), gvk) // After an error the last answer stands.
+		_, _ = w.follow(context.Background(), gvk) // After an error the last answer stands.
 	}
 	time.AfterFunc(installRecheck, w.pollKinds)
 }
@@ -81,5 +105,5 @@ func (w *workflow) pollKinds() {
 // owners returns the records of the owners that the workflow has reconciled. The registry
 // drops all when the controller stops.
 func (w *workflow) owners() []*owner.Record {
-	return slices.DeleteFunc(w.services.Owners.All(), func(r *owner.Record) bool { return w.memory.Find(r) == nil })
+	return slices.DeleteFunc(w.engine.Owners.All(), func(r *owner.Record) bool { return w.memory.Find(r) == nil })
 }

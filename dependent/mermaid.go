@@ -59,7 +59,7 @@ func draw(nodes []*node, results []StepResult) string {
 			lines = append(lines, string(results[n.index].State))
 			style = append(style, colourOf(results[n.index].State))
 		}
-		if n.includeWhen != nil || n.activeWhen != nil || n.ifInstalled {
+		if n.hasSwitch() {
 			style = append(style, "stroke-dasharray:4")
 		}
 		for i := range lines {
@@ -72,9 +72,9 @@ func draw(nodes []*node, results []StepResult) string {
 	}
 	for _, n := range nodes {
 		for _, parent := range n.parents {
-			arrow := "-.->"
-			if slices.Contains(n.requires, parent) {
-				arrow = "-->"
+			arrow := "-->"
+			if slices.Contains(n.optionalParents, parent) {
+				arrow = "-.->"
 			}
 			fmt.Fprintf(&chart, "    s%d %s s%d\n", parent.index, arrow, n.index)
 		}

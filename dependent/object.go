@@ -1,18 +1,17 @@
 package dependent
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"reflect"
-	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 	"github.com/kubewait/kubewait/dependent/internal/objects"
-	"github.com/kubewait/kubewait/waitfor"
 )
 
 // Object declares a step that applies one Kubernetes object and waits until it is
@@ -21,7 +20,8 @@ import (
 //
 // desired is called in every pass that reaches the step, and for a deletion only under
 // [Config.Former]. It must give the same object for the same inputs, unless the step is
-// [Step.CreateOnly]. An empty namespace means the owner's. Status is never applied, nor
+// [Step.CreateOnly]; to keep a value, read it with [Stored]. Its error is retried, unless it is a
+// reconcile.TerminalError. An empty namespace means the owner's. Status is never applied, nor
 // are the zero values of a typed object's optional fields. When the name changes, the
 // former object is pruned.
 func Object[O, T client.Object, D any](name string, kind T, desired func(context.Context, O) (D, error)) *Step[O, T] {
@@ -62,7 +62,8 @@ type objectsAction struct {
 
 func (a objectsAction) traits() traits {
 	t := traits{description: "an Object step", shape: `["%s"]`, builders: []string{
-		"Adopt", "Cleanup", "CreateOnly", "DeletedWhen", "DeleteInForeground", "IfInstalled", "Once", "ReadyWhen", "Replace", "ReplaceOrphaning",
+		"Adopt", "AllowDataLoss", "Cleanup", "CreateOnly", "DeletedWhen", "DeleteInForeground", "IfInstalled", "Once", "ReadyWhen",
+		"Replace", "ReplaceOrphaning", "RestartOn",
 	}}
 	if !a.single {
 		t.description, t.builders = "an Objects step", append(t.builders, "BeforeEachChange", "OneAtATime")
@@ -70,40 +71,117 @@ func (a objectsAction) traits() traits {
 	return t
 }
 
-func (a objectsAction) prepare(ctx context.Context, r *stepRun) (target, error) {
-	values, err := a.desired(ctx, r.pass.shown)
-	if err != nil {
-		return target{}, err
+// desire calls desired, and reads what the step has in the namespaces that it names.
+func (a objectsAction) desire(ctx context.Context, r *stepRun) (objects.Desired, error) {
+	reads := &storedReads{set: &r.objects}
+	values, err := a.desired(reads.context(ctx), r.pass.shown)
+	if err = cmp.Or(err, r.missedValue(), reads.failure()); err != nil {
+		return objects.Desired{}, err
 	}
-	desired, err := r.objects.Plan(ctx, values)
-	if meta.IsNoMatchError(err) {
+	inputs, err := r.inputs(ctx)
+	if err != nil {
+		return objects.Desired{}, err
+	}
+	desired, err := r.objects.Desire(ctx, objects.Wish{Values: values, Inputs: inputs, Read: reads.versions})
+	if err != nil {
+		return desired, err
+	}
+	r.hasDeclared = !desired.IsPostponed()
+	return desired, nil
+}
+
+// ensure brings the objects to their desired state, and makes them the step's value.
+func (a objectsAction) ensure(ctx context.Context, r *stepRun, desired objects.Desired, options objects.EnsureOptions) (condition.Verdict, error) {
+	const maxCalls = 3
+	for calls := 1; ; calls++ {
+		// Reading comes first, so that a namespace which the operator may not read is never recorded.
+		if err := r.objects.View.Cover(ctx, desired.Namespaces()); err != nil {
+			return condition.Verdict{}, err
+		}
+		if err := r.pass.owner.noteRun(ctx, r.step.recorded, r.pass.besidesOwners(desired.Namespaces()), desired.NeedsFinalizer()); err != nil {
+			return condition.Verdict{}, err
+		}
+		if r.step.ifInstalled && r.objects.HasLostAll() {
+			r.memory.sawObjectsGo = true
+		}
+		result, err := r.objects.Ensure(ctx, desired, options)
+		if errors.Is(err, objects.ErrStoredChanged) && calls < maxCalls {
+			if desired, err = a.desire(ctx, r); err != nil {
+				return condition.Verdict{}, err
+			}
+			continue
+		}
+		if r.isApplied = result.Applied; result.Applied {
+			r.memory.sawObjectsGo = false
+			r.give(storedObjects{r.step.objects.Kind, result.Objects})
+		}
+		return result.Verdict, err
+	}
+}
+
+func (a objectsAction) prepare(ctx context.Context, r *stepRun) (target, error) {
+	desired, err := a.desire(ctx, r)
+	if r.isOwnKindMissing(err) {
 		awaitKind := func(context.Context) (condition.Verdict, error) { return r.awaitKind(), nil }
 		return target{subject: r.probe(r.step.objects.Kind.GVK.Kind, awaitKind)}, nil
 	} else if err != nil {
 		return target{}, err
 	}
+	options := objects.EnsureOptions{JobsHaveSucceeded: r.haveJobsSucceeded(desired)}
 	if r.step.beforeChange != nil {
-		r.objects.BeforeChange = r.askBeforeChange
+		options.BeforeChange = r.askBeforeChange
 	}
+	checks := 0
 	check := func(ctx context.Context) (condition.Verdict, error) {
-		r.objects.ConfirmReads = r.isAtDeadline()
-		result, err := r.objects.Ensure(ctx, desired)
-		if r.hasValue = false; result.Applied {
-			r.yield(storedObjects{r.step.objects.Kind, result.Objects})
+		if checks++; checks > 1 || r.isAtDeadline() {
+			if err := r.coverAndConfirm(ctx, desired.Namespaces()); err != nil {
+				return condition.Verdict{}, err
+			}
 		}
+		verdict, err := a.ensure(ctx, r, desired, options)
 		if meta.IsNoMatchError(err) {
 			return r.awaitKind(), nil
 		}
-		return result.Verdict, err
+		return verdict, err
 	}
-	fetchValue := func(ctx context.Context) (any, error) {
-		result, err := r.objects.Ensure(ctx, desired)
-		if !result.Applied {
-			return nil, notFetched(result.Verdict, err)
+	// A step that Once keeps ready still has its objects repaired.
+	whenSkipped := func(ctx context.Context, isMet bool) error {
+		if !isMet {
+			return nil
 		}
-		return storedObjects{r.step.objects.Kind, result.Objects}, nil
+		_, err := a.ensure(ctx, r, desired, options)
+		return err
 	}
-	return target{subject: r.probe(desired.Subject, check), key: desired.Key, fetchValue: fetchValue}, nil
+	return target{subject: r.probe(desired.Subject(), check), key: desired.Key, staysMet: r.step.endsWithItsJobs(), whenSkipped: whenSkipped}, nil
+}
+
+func (a objectsAction) plan(ctx context.Context, r *stepRun) error {
+	desired, err := a.desire(ctx, r)
+	var verdict condition.Verdict
+	if err == nil {
+		verdict, err = a.ensure(ctx, r, desired, objects.EnsureOptions{JobsHaveSucceeded: r.haveJobsSucceeded(desired)})
+	}
+	switch {
+	case r.isOwnKindMissing(err): // An earlier step may be about to install it.
+		return errUnknownValue
+	case err == nil && !r.isApplied:
+		return errors.New(desired.Subject() + ": " + verdict.Message)
+	}
+	return err
+}
+
+// isOwnKindMissing tells a step's kind that is not installed from one that its desired function has asked for.
+func (r *stepRun) isOwnKindMissing(err error) bool {
+	missing, isMissing := errors.AsType[*meta.NoKindMatchError](err)
+	return isMissing && r.step.objects.Kind.Is(missing.GroupKind)
+}
+
+// coverAndConfirm has the step's view show the namespaces as the API server has them now.
+func (r *stepRun) coverAndConfirm(ctx context.Context, namespaces []string) error {
+	if err := r.objects.View.Cover(ctx, namespaces); err != nil {
+		return err
+	}
+	return r.objects.View.Confirm(ctx)
 }
 
 // askBeforeChange calls the function of BeforeEachChange, but never for an owner from a
@@ -114,94 +192,14 @@ func (r *stepRun) askBeforeChange(ctx context.Context, next client.ObjectKey) (c
 	}
 	verdict, err := r.step.beforeChange(ctx, r.pass.shown, next)
 	if err == nil && verdict.State != condition.Met {
-		r.pass.owner.WakeAt(r.pass.workflow.services.Clock.Now().Add(r.step.beforeChangeRetry))
+		r.pass.recheckAfter(r.step.beforeChangeRetry)
 	}
 	return verdict, err
 }
-
-func (a objectsAction) remove(ctx context.Context, r *stepRun) (condition.Verdict, error) {
-	if err := a.trackFormerObjects(ctx, r); err != nil {
-		return condition.Verdict{}, err
-	}
-	if other := r.possibleHeirOfFormerObjects(); other != nil {
-		return condition.Verdict{State: condition.Pending, Message: fmt.Sprintf("step %s has yet to run, and may declare the same object", other.name)}, nil
-	}
-	r.objects.ConfirmReads = r.isAtDeadline()
-	how := objects.Removal{OwnerIsDeleted: r.pass.teardown, Keep: r.keepsResources(), LeaveToCollector: r.leavesToCollector()}
-	verdict, kept, err := r.objects.Remove(ctx, how)
-	r.leftInPlace = firstFew(kept)
-	return verdict, err
-}
-
-// prune deletes the objects that have left the step, unless it retains them.
-func (r *stepRun) prune(ctx context.Context) {
-	if r.step.cleanup != Retain {
-		r.fail(guard(ctx, func() error { return r.objects.Prune(ctx) }))
-		return
-	}
-	r.leftInPlace = firstFew(r.objects.NewlyUnwanted(ctx))
-	r.announceLeftInPlace(ctx)
-}
-
-func firstFew(names []string) string {
-	const shown = 3
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-}
-
-// trackFormerObjects finds what the operator's earlier code made for a step that may never
-// have run. Only desired knows the names, and it may well fail without earlier steps' values.
-func (a objectsAction) trackFormerObjects(ctx context.Context, r *stepRun) error {
-	if r.pass.workflow.former == nil || r.memory.formerTracked {
-		return nil
-	}
-	var err error
-	// The former code may have had a wait of the step's name.
-	hasTakenThemOver := r.before.Reason == waitfor.ReasonMet && !r.pass.hasFormerFinalizer()
-	if !hasTakenThemOver {
-		values, known := tryQuietly(func() ([]any, error) { return a.desired(ctx, r.pass.shown) })
-		switch {
-		case known:
-			r.memory.hasFormerObjects, err = r.objects.TrackFormerByName(ctx, values)
-		case r.pass.teardown && len(r.pass.workflow.othersOfKind(r.step)) == 0:
-			err = r.objects.TrackFormerByKind(ctx)
-		}
-	}
-	r.memory.formerTracked = err == nil
-	return err
-}
-
-// possibleHeirOfFormerObjects returns an included step of the same kind that has not said
-// yet what it declares. No label says which step a former object belongs to.
-func (r *stepRun) possibleHeirOfFormerObjects() *node {
-	if !r.memory.hasFormerObjects {
-		return nil
-	}
-	for _, other := range r.pass.workflow.othersOfKind(r.step) {
-		if run := r.pass.runOf(other); !run.removing && !run.memory.objects.HasPlan() {
-			return other
-		}
-	}
-	return nil
-}
-
-// readStored gives the step's value from what is in the cluster, whatever is desired.
-func (a objectsAction) readStored(ctx context.Context, r *stepRun) (any, error) {
-	stored, err := r.objects.Stored(ctx)
-	if err != nil || a.single && len(stored) == 0 {
-		return nil, notFetched(condition.Verdict{Message: "its object does not exist"}, err)
-	}
-	return storedObjects{r.step.objects.Kind, stored}, nil
-}
-
-// installRecheck is how often a kind that is not installed is looked for. It has no events.
-const installRecheck = 5 * time.Second
 
 func (r *stepRun) awaitKind() condition.Verdict {
 	if r.step.watches() {
-		r.pass.owner.WakeAfter(installRecheck)
+		r.pass.owner.wakeAfter(installRecheck)
 	}
 	return condition.Verdict{State: condition.Pending, Message: "its kind is not installed"}
 }
@@ -209,20 +207,19 @@ func (r *stepRun) awaitKind() condition.Verdict {
 // isAtDeadline reports whether this check of a watched step decides its timeout, which a
 // lagging cache must not.
 func (r *stepRun) isAtDeadline() bool {
-	if r.step.timeout == 0 || !r.step.watches() || !r.before.InProgress() || r.before.Since.IsZero() {
+	if r.step.timeout == 0 || !r.objects.View.IsWatched() || !r.before.InProgress() || r.before.Since.IsZero() {
 		return false
 	}
-	return r.pass.workflow.services.Clock.Since(r.before.Since) >= r.step.timeout
+	return r.pass.workflow.engine.Clock.Since(r.before.Since) >= r.step.timeout
 }
 
 // storedObjects is the value of an Object or Objects step. The cache may share the objects.
 type storedObjects struct {
-	kind    *objects.Kind
+	kind    inventory.Kind
 	objects []client.Object
 }
 
-// copiesOf sets each copy's kind, which a typed object has after an apply but not
-// from the cache: what later steps derive from it would change between passes.
+// copiesOf sets each copy's kind, so that what later steps derive from it is the same in every pass.
 func copiesOf[T client.Object](value any) []T {
 	stored := value.(storedObjects)
 	copies := make([]T, len(stored.objects))

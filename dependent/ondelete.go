@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
@@ -14,12 +16,14 @@ import (
 )
 
 // OnDelete declares a step that runs only while the owner is being deleted. It calls f
-// until that reports Met, and the steps that it is [Step.After] are deleted only then.
-// In f, the Value of such an Object or Objects step is what is stored in the cluster.
+// until that reports Met, and the steps that it is [Step.After] are deleted only then, even
+// if the owner is deleted in the foreground. In f, the Value of such an Object or Objects
+// step is what is stored in the cluster.
 //
 // Give it a [Step.Timeout] with [waitfor.Proceed], so that the owner can go even if f
-// never succeeds, as when its namespace is being deleted. It is skipped if it is
-// excluded or inactive, or if the owner is deleted with the Orphan policy.
+// never succeeds, as when its namespace is being deleted. The claims, volumes, Namespaces
+// and CRDs of the steps before it are then left in place. It is skipped if it is
+// switched off, or if the owner is deleted with the Orphan policy.
 //
 // If the operator stops before Met is saved, f is called again: make it safe to repeat.
 func OnDelete[O client.Object](name string, f func(context.Context, O) (condition.Verdict, error), m waitfor.Mode) *Step[O, struct{}] {
@@ -33,39 +37,46 @@ func (onDeleteAction) traits() traits {
 }
 
 func (a onDeleteAction) prepare(_ context.Context, r *stepRun) (target, error) {
+	r.readStoredValues()
 	return target{subject: ownerFunc(a).subject(r)}, nil
 }
 
-// runOnDelete runs an OnDelete step in teardown.
-func (r *stepRun) runOnDelete(ctx context.Context) {
-	owner, name := r.pass.owner, r.step.name
-	if owner.Record(name).Finished {
-		r.state, r.message, r.proceeds = StepReady, r.before.Text, true
-		if r.before.Released {
-			r.state = StepReleased
-		}
-	} else if r.awaitOnDelete(ctx); !r.proceeds {
-		r.pass.recheckRemoval()
-		return
+func (onDeleteAction) plan(ctx context.Context, r *stepRun) error {
+	if !r.pass.teardown {
+		return nil
 	}
-	// Earlier steps go next, so a restart must not call the function again.
-	if err := owner.Save(ctx, false); err != nil {
-		r.fail(err)
+	if hasEnded, _ := r.hasOnDeleteEnded(); hasEnded {
+		return nil
 	}
+	skipped, err := r.skipsOnDelete(ctx)
+	if err == nil && !skipped {
+		r.report(ctx, Run, "")
+	}
+	return err
 }
 
-func (r *stepRun) awaitOnDelete(ctx context.Context) {
-	defer r.step.observe(time.Now())
-	// This is outside the step's wait, so that its timeout cannot give up a function that was never called.
-	if err := guard(ctx, func() error { return r.pass.checkForOrphaning(ctx) }); err != nil {
-		r.block(err.Error())
-		r.state, r.err = StepErrored, err // The summary then names this step, and not one that it holds.
-		r.fail(err)
+func (r *stepRun) hasOnDeleteEnded() (hasEnded, wasGivenUp bool) {
+	t := r.pass.recordedTeardown()
+	return slices.Contains(t.Finished, r.step.name), slices.Contains(t.GivenUp, r.step.name)
+}
+
+// runOnDelete runs an OnDelete step in teardown.
+func (m *removing) runOnDelete(ctx context.Context, r *stepRun) {
+	p := m.pass
+	if hasEnded, wasGivenUp := r.hasOnDeleteEnded(); hasEnded {
+		r.progress = progress{state: StepReady, message: r.before.Text, proceeds: true}
+		if wasGivenUp {
+			r.state = StepReleased
+		}
 		return
 	}
+	defer r.step.observe(time.Now())
 	var goal target
 	skipped := false
 	err := guard(ctx, func() (err error) {
+		if m.unknownCascade != nil {
+			return m.unknownCascade
+		}
 		if skipped, err = r.skipsOnDelete(ctx); err == nil && !skipped {
 			goal, err = r.step.action.prepare(ctx, r)
 		}
@@ -73,36 +84,40 @@ func (r *stepRun) awaitOnDelete(ctx context.Context) {
 	})
 	switch {
 	case skipped:
-		r.state, r.proceeds = StepExcluded, true
-		r.pass.waits.Remove(r.step.name)
+		r.progress = progress{state: StepExcluded, proceeds: true}
+		p.waits.Remove(r.step.name)
 		return
-	case err != nil:
-		r.reportFailure(ctx, deletionKey, err)
+	case err != nil: // No timeout may give up a function that was never called.
+		r.failOutsideWait(err)
 	default:
-		r.readsStored = true
-		r.conclude(r.pass.waits.Until(ctx, r.step.plainWait(goal.subject, deletionKey)))
+		r.await(ctx, r.step.plainWait(goal.subject, deletionKey), ReasonDeleting)
 	}
 	if !r.proceeds {
+		p.recheckAfter(objects.RecheckLater)
 		return
 	}
-	r.pass.owner.UpdateRecord(r.step.name, func(record *objects.StepRecord) {
-		record.Finished = true
-		record.SetOwner(r.pass.owner.Identity())
+
+	isGivenUp := r.state == StepReleased
+	p.owner.update(func(record *record) {
+		t := &record.Teardown
+		if t.UID, t.Finished = p.memory.identity.UID, append(t.Finished, r.step.name); isGivenUp {
+			t.GivenUp = append(t.GivenUp, r.step.name)
+		}
 	})
-	if r.state == StepReleased {
-		r.pass.owner.Warn(ctx, eventGivenUp, fmt.Sprintf("Step %s is given up, and teardown goes on without it: %s", r.step.name, r.text()))
+	if r.fail(p.owner.saveIfPossible(ctx, false)); isGivenUp {
+		p.announce(ctx, corev1.EventTypeWarning, eventGivenUp, fmt.Sprintf("Step %s is given up, and teardown goes on without it: %s", r.step.name, r.text()))
+		m.deciding.Lock()
+		defer m.deciding.Unlock()
+		p.decide(ctx, m.all)
 	}
 }
 
 func (r *stepRun) skipsOnDelete(ctx context.Context) (bool, error) {
-	orphanedBecause := r.pass.memory.orphanedBecause()
+	orphanedBecause := r.pass.recordedTeardown().orphanedBecause()
 	if orphanedBecause == "" {
 		return r.wouldBeExcluded(ctx, map[*node]bool{})
 	}
-	if !r.memory.announced {
-		r.memory.announced = true
-		r.pass.owner.sayLeftInPlace(ctx, fmt.Sprintf("Step %s is skipped, because %s", r.step.name, orphanedBecause))
-	}
+	r.pass.sayOnce(ctx, "kept "+r.step.name, fmt.Sprintf("Step %s is skipped, because %s", r.step.name, orphanedBecause))
 	return true, nil
 }
 
@@ -113,17 +128,17 @@ func (r *stepRun) wouldBeExcluded(ctx context.Context, asked map[*node]bool) (bo
 		return false, nil
 	}
 	asked[r.step] = true
-	if r.inactive || r.activeErr != nil {
-		return r.inactive, r.activeErr
+	if r.standing == inactive || r.activeErr != nil {
+		return r.standing == inactive, r.activeErr
 	}
-	for _, parent := range r.step.requires {
+	for _, parent := range r.step.required {
 		if excluded, err := r.pass.runOf(parent).wouldBeExcluded(ctx, asked); excluded || err != nil {
 			return excluded, err
 		}
 	}
-	included, err := r.isIncluded(r.context(ctx))
+	isIncluded, err := r.isIncluded(r.context(ctx))
 	if errors.Is(err, ErrNoValue) {
 		return false, nil
 	}
-	return err == nil && !included, err
+	return err == nil && !isIncluded, err
 }

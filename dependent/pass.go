@@ -5,75 +5,102 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 	"github.com/kubewait/kubewait/dependent/internal/objects"
+	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/engine"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-// A pass is one reconcile of one owner by one workflow.
+// A pass is one reconcile of one owner by one workflow, or a plan of the passes to come.
 type pass struct {
 	workflow *workflow
-	// waits gathers the conditions, and internals is the rest of the same waitfor.Pass.
-	waits     *waitfor.Pass
-	internals *engine.Pass
-
-	owner *ownerClient
-	// shown is the owner as the author's functions are given it.
-	shown  client.Object
-	memory *ownerMemory
-	runs   []stepRun // by node
+	// waits gathers the conditions, and engine is the rest of the same waitfor.Pass. Both are nil in a plan.
+	waits  *waitfor.Pass
+	engine *engine.Pass
+	isPlan bool
 	// teardown is set when the owner is being deleted.
 	teardown bool
 
-	finder objects.Finder
-	// orphanCheck lets one step at a time look for signs of orphaning.
-	orphanCheck sync.Mutex
+	owner *objectsOwner
+	// shown is the owner as the author's functions are given it.
+	shown  client.Object
+	memory *ownerMemory
+	views  []*inventory.View // as the workflow's
+	slots  chan struct{}
+	runs   []stepRun // by node
+
+	// summaryBefore is the workflow's own condition at the start of the pass.
+	summaryBefore decide.State
+
+	journal journal
+	// disputes each report whether a step still wants an object that another has left to it. The owner's lock guards it.
+	disputes []func() bool
+	// undeclaredHold says why steps that are no longer declared hold the workflow, if they do.
+	undeclaredHold hold
 	// reportContext is set only while OnReport's function runs.
 	reportContext context.Context
 }
 
-func (w *workflow) reconcile(ctx context.Context, owner client.Object) Report {
-	p := &pass{workflow: w, waits: w.waiter.Begin(owner), runs: make([]stepRun, len(w.graph.nodes))}
-	p.internals = (*engine.Pass)(p.waits)
+func (w *workflow) newPass() *pass {
+	p := &pass{workflow: w, runs: make([]stepRun, len(w.graph.nodes))}
 	for i, n := range w.graph.nodes {
 		p.runs[i].pass, p.runs[i].step, p.runs[i].state = p, n, StepSkipped
 	}
-	isUsable := p.internals.Record() != nil
-	complete := isUsable && p.runFor(ctx, owner)
+	return p
+}
+
+func (w *workflow) reconcile(ctx context.Context, owner client.Object) Report {
+	p := w.newPass()
+	p.waits = w.waiter.Begin(owner)
+	p.engine = (*engine.Pass)(p.waits)
+	p.engine.Scope(w.config.Name)
+	complete := p.engine.Record() != nil && p.runFor(ctx, owner)
 	out := p.waits.Commit(ctx)
+	if p.memory != nil && p.engine.IsSaved() {
+		p.memory.undeclared.noteStatusSaved()
+	}
+	changes := p.journal.sorted(w.graph)
+	p.announceChanges(ctx, changes)
 	// An owner that has been let go may be gone before its conditions are saved.
-	return Report{Outcome: out, workflow: w, runs: p.runs,
+	return Report{Outcome: out, workflow: w, runs: p.runs, changes: publicChanges(changes),
 		proceed: complete && (p.teardown || out.Proceed()), met: complete && (p.teardown || out.Met()) && len(p.released()) == 0}
 }
 
 // runFor does all but the status write, and reports whether nothing is left to do.
 func (p *pass) runFor(ctx context.Context, owner client.Object) (complete bool) {
-	w, record := p.workflow, p.internals.Record()
+	w := p.workflow
 	p.teardown = owner.GetDeletionTimestamp() != nil
 	if p.teardown && !slices.ContainsFunc(owner.GetFinalizers(), w.answersForFinalizer) {
 		return true
 	}
-	var err error
-	if p.memory, err = w.memoryOf(record, owner); err != nil {
+	memory, err := w.memoryOf(p.engine.Record(), owner)
+	if err != nil {
 		p.waits.Fail(err)
 		return false
 	}
-	p.memory.inUse.Lock()
-	defer p.memory.inUse.Unlock()
-	p.begin(owner)
+	memory.inUse.Lock()
+	defer memory.inUse.Unlock()
+	for _, n := range w.graph.nodes {
+		for _, former := range n.formerly {
+			p.engine.Rename(former, n.name)
+		}
+	}
+	p.begin(owner, memory, p.engine.State)
 
 	complete, err = p.runSteps(ctx)
 	if err != nil {
 		p.failOnOwner(err)
 	}
+	p.saveReplacements()
 	p.owner.copySavedToCaller()
-	if !p.owner.isStale() {
+	if !p.owner.hasGoneStale() {
 		p.callOnReport(ctx, owner, complete)
 	}
 	return complete
@@ -81,99 +108,99 @@ func (p *pass) runFor(ctx context.Context, owner client.Object) (complete bool) 
 
 // runSteps is the order of a pass. Its error is about the owner: a step's is in its run.
 func (p *pass) runSteps(ctx context.Context) (complete bool, err error) {
+	if p.teardown {
+		if err := p.saveSeenCascade(ctx); err != nil {
+			return false, err
+		}
+	}
 	switch {
-	case p.internals.Paused():
+	case p.engine.Paused():
 		p.pause()
 		return false, nil
 	case p.teardown:
 		return p.tearDown(ctx)
 	}
-	if err := p.owner.Save(ctx, p.workflow.needsFinalizer); err != nil {
+	if err := p.owner.saveIfPossible(ctx, p.workflow.needsFinalizer); err != nil {
 		return false, err
 	}
 	p.showOwner()
-	p.applySteps(ctx)
-	p.removeSteps(ctx)
-	p.pruneSteps(ctx)
-	p.releaseJobs(ctx)
-	if err := p.owner.Save(ctx, false); err != nil {
+	walk(p.workflow.graph.nodes, rootsFirst, p.workflow.config.Concurrency, func(n *node) { p.runOf(n).apply(ctx) })
+	if slices.ContainsFunc(p.disputes, func(stillWants func() bool) bool { return !stillWants() }) {
+		p.owner.wakeAfter(0)
+	}
+	p.remove(ctx)
+	if err := p.owner.saveIfPossible(ctx, false); err != nil {
 		return false, err
 	}
 	return p.summarize(), nil
 }
 
-// begin gives each step its inputs.
-func (p *pass) begin(owner client.Object) {
+// begin gives each step its inputs. stateOf returns a condition of the owner.
+func (p *pass) begin(owner client.Object, memory *ownerMemory, stateOf func(name string) decide.State) {
 	w := p.workflow
-	p.owner = newOwnerClient(w, p.internals, p.memory, owner)
-	p.finder.Shared = func() *objects.SharedLists {
-		// An owner that has needed no write since a restart is worth no request of its own.
-		if p.teardown || p.owner.isConfirmed() {
-			return nil
-		}
-		return &w.lists
+	memory.noteCascade(owner)
+	p.memory, p.slots = memory, make(chan struct{}, w.config.Concurrency)
+	p.owner = &objectsOwner{ownerClient: newOwnerClient(w, p.engine, memory, owner, stateOf), of: p}
+	p.summaryBefore, p.views = stateOf(w.config.Condition), make([]*inventory.View, len(w.views))
+	for i, view := range w.views {
+		p.views[i] = p.newView(view)
 	}
-	slots := make(chan struct{}, w.concurrency)
 	for i := range p.runs {
 		r := &p.runs[i]
-		r.memory, r.before = &p.memory.steps[i], p.internals.State(r.step.name)
-		if !r.step.hasObjects() {
-			continue
+		r.memory, r.before = &memory.steps[i], stateOf(r.step.name)
+		if r.step.hasObjects() {
+			r.objects = p.newSet(&r.step.objects, &r.memory.objects, p.views[r.step.view])
 		}
-		r.objects = &objects.Set{
-			Settings: &r.step.objects, Owner: p.owner, Memory: &r.memory.objects, Finder: &p.finder,
-			Kube: w.services.Kube, Clock: w.services.Clock, Slots: slots, WantedBy: r.othersThatWant,
-		}
-		if r.step.watches() {
-			r.objects.Watched = p.internals.Watched()
-		}
-		r.objects.VerdictOnly = !r.isReadWhileUnready()
 	}
+}
+
+func (p *pass) newView(of viewKind) *inventory.View {
+	options := inventory.ViewOptions{Owner: p.memory.identity.UID, EarlierOwner: p.owner.EarlierUID(), Watch: of.isWatched, DryRun: p.isPlan}
+	return p.workflow.inventory.View(of.kind, options)
+}
+
+func (p *pass) newSet(settings *objects.Settings, memory *objects.Memory, view *inventory.View) objects.Set {
+	waiter := p.workflow.engine
+	return objects.Set{Settings: settings, Owner: p.owner, Memory: memory, View: view, Kube: waiter.Kube, Clock: waiter.Clock, Slots: p.slots, DryRun: p.isPlan}
 }
 
 // showOwner fixes the owner that the author's functions get. No step may be running.
 func (p *pass) showOwner() {
 	p.owner.copySavedToCaller()
-	p.shown = withoutRecords(p.owner.object)
+	p.shown = p.owner.shown()
 }
 
 func (p *pass) runOf(n *node) *stepRun { return &p.runs[n.index] }
 
-// applySteps runs each step as soon as those before it have, and marks the excluded ones.
-func (p *pass) applySteps(ctx context.Context) {
-	walk(p.workflow.graph.nodes, rootsFirst, p.workflow.concurrency, func(n *node) { p.runOf(n).apply(ctx) })
+// peek returns the step's state as the owner stores it, if that is for this key.
+func (p *pass) peek(n *node, key string) decide.State {
+	wait := engine.Wait(n.wait(waitfor.Subject{}, key))
+	wait.Once = wait.Once || n.endsWithItsJobs()
+	return p.workflow.engine.Peek(p.owner.object, wait, n.formerly...)
 }
 
-// pruneSteps deletes the objects that have left their step. A step is pruned only when it
-// and every step after it are up to date. Until then something may still refer to them.
-func (p *pass) pruneSteps(ctx context.Context) {
-	for _, n := range slices.Backward(p.workflow.graph.nodes) {
-		r := p.runOf(n)
-		r.noteUpToDate()
-		if r.upToDate && n.hasObjects() && !r.removing {
-			r.prune(ctx)
+// besidesOwners returns those of the namespaces that the record has to name.
+func (p *pass) besidesOwners(namespaces []string) (others []string) {
+	for _, namespace := range namespaces {
+		if namespace != "" && namespace != p.memory.identity.Namespace {
+			others = append(others, namespace)
 		}
 	}
+	return others
 }
 
-// releaseJobs covers blocked steps too, so that no Job keeps the workflow's finalizer for them.
-func (p *pass) releaseJobs(ctx context.Context) {
-	for i := range p.runs {
-		r := &p.runs[i]
-		hasJobs := r.step.hasObjects() && r.step.objects.HasJobs()
-		wasRemoved := r.removing && r.state != StepBlocked
-		if hasJobs && !r.inactive && r.activeErr == nil && !wasRemoved {
-			r.fail(guard(ctx, func() error { return r.objects.ReleaseJobs(ctx) }))
-		}
-	}
-}
+// recheckAfter sets a timer on the waiter's clock.
+func (p *pass) recheckAfter(d time.Duration) { p.owner.WakeAt(p.workflow.engine.Clock.Now().Add(d)) }
 
 func (p *pass) pause() {
 	names := make([]string, len(p.runs))
 	for i := range p.runs {
 		names[i], p.runs[i].state = p.runs[i].step.name, StepPaused
 	}
-	p.internals.Pause(names...)
+	p.engine.Pause(names...)
+	for i := range p.runs {
+		p.runs[i].hideUnlessHolding()
+	}
 	p.setSummary(waitfor.ReasonPaused, "the owner is paused")
 }
 
@@ -184,7 +211,8 @@ func (p *pass) callOnReport(ctx context.Context, owner client.Object, complete b
 	}
 	p.reportContext = ctx
 	defer func() { p.reportContext = nil }()
-	report := Report{workflow: p.workflow, runs: p.runs, proceed: complete, met: complete && len(p.released()) == 0}
+	report := Report{workflow: p.workflow, runs: p.runs, changes: publicChanges(p.journal.sorted(p.workflow.graph)),
+		proceed: complete, met: complete && len(p.released()) == 0}
 	err := guard(ctx, func() error {
 		(*onReport)(owner, report)
 		return nil
@@ -193,7 +221,7 @@ func (p *pass) callOnReport(ctx context.Context, owner client.Object, complete b
 		p.waits.Fail(fmt.Errorf("OnReport: %w", err))
 		return
 	}
-	p.internals.SaveStatusFields()
+	p.engine.SaveStatusFields()
 }
 
 // fail adds err to the pass's outcome. A stale owner becomes a short requeue.

@@ -2,6 +2,7 @@ package dependent
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -22,7 +23,7 @@ const (
 	StepFailed   StepState = "Failed"
 	StepBlocked  StepState = "Blocked"  // left as it is until another step is ready, or gone
 	StepInactive StepState = "Inactive" // ActiveWhen reported false
-	StepExcluded StepState = "Excluded" // switched off, by IncludeWhen or a step before it, and gone unless retained
+	StepExcluded StepState = "Excluded" // switched off, by IncludeWhen or a step that it Requires, and gone unless kept
 	StepDeleting StepState = "Deleting"
 	StepDeleted  StepState = "Deleted"  // gone, as the owner is being deleted
 	StepKept     StepState = "Kept"     // retained, orphaned or left to the garbage collector
@@ -36,6 +37,9 @@ type StepResult struct {
 	Name    string
 	State   StepState
 	Message string
+	// Reason is that of the step's own verdict, such as "CrashLoopBackOff". It may be empty, or an
+	// object's own text, so check it before you store it in a condition.
+	Reason string
 	// Err is the step's error in this pass, even where its mode or policy keeps that
 	// out of the report's Result.
 	Err error
@@ -46,6 +50,7 @@ type Report struct {
 	waitfor.Outcome
 	workflow     *workflow
 	runs         []stepRun
+	changes      []Change
 	proceed, met bool
 }
 
@@ -62,10 +67,13 @@ func (r Report) Steps() []StepResult {
 	steps := make([]StepResult, len(r.runs))
 	for i := range r.runs {
 		run := &r.runs[i]
-		steps[i] = StepResult{Name: run.step.name, State: run.state, Message: run.text(), Err: run.err}
+		steps[i] = StepResult{Name: run.step.name, State: run.state, Message: run.text(), Reason: run.reason, Err: run.err}
 	}
 	return steps
 }
+
+// Changes returns what the pass did, in the order of the steps.
+func (r Report) Changes() []Change { return slices.Clone(r.changes) }
 
 // String returns a table with one line for each step.
 func (r Report) String() string {
@@ -73,11 +81,7 @@ func (r Report) String() string {
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "STEP\tSTATE\tMESSAGE")
 	for _, step := range r.Steps() {
-		message := oneLine(step.Message)
-		if message == "" {
-			message = "-"
-		}
-		fmt.Fprintf(columns, "%s\t%s\t%s\n", step.Name, step.State, message)
+		fmt.Fprintf(columns, "%s\t%s\t%s\n", step.Name, step.State, cell(step.Message))
 	}
 	columns.Flush()
 	return table.String()

@@ -80,7 +80,7 @@ func (s scenario) run(t *testing.T) {
 			step.ActiveWhen(always(*spec.Active))
 		}
 		for _, name := range spec.After {
-			step.After(built[name])
+			step.Requires(built[name])
 		}
 		built[spec.Name] = step
 		steps = append(steps, step)

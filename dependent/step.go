@@ -1,6 +1,8 @@
 package dependent
 
 import (
+	"reflect"
+
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -39,7 +41,7 @@ const (
 
 func newStep[O client.Object, T any](name string, a action) *Step[O, T] {
 	return &Step[O, T]{
-		declared: declaration{name: name, action: a},
+		declared: declaration{name: name, action: a, valueType: reflect.TypeFor[T]()},
 		unpack: func(v any) T {
 			value, _ := v.(T) // A nil interface value yields the zero T.
 			return value
@@ -54,12 +56,16 @@ func (s *Step[O, T]) declaration(O) *declaration {
 	return &s.declared
 }
 
-func declarationOf[O client.Object](n Node[O]) *declaration {
-	if n == nil {
-		return nil
+// declarationsOf has nil for a nil step.
+func declarationsOf[O client.Object](steps []Node[O]) []*declaration {
+	declarations := make([]*declaration, len(steps))
+	for i, step := range steps {
+		if step != nil {
+			var owner O
+			declarations[i] = step.declaration(owner)
+		}
 	}
-	var owner O
-	return n.declaration(owner)
+	return declarations
 }
 
 // require keeps a mistake for NewWorkflow.

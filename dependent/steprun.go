@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -26,165 +25,148 @@ type stepRun struct {
 	pass   *pass
 	step   *node
 	memory *stepMemory
-	// objects is nil unless it is an Object or Objects step.
-	objects *objects.Set
+	// objects is zero unless it is an Object or Objects step.
+	objects objects.Set
 	// before is the step's condition at the start of the pass.
 	before decide.State
 
-	state   StepState
-	message string
-	err     error
-	// proceeds lets the next steps go: later ones, or earlier ones if it is removing.
+	switched // set in switch.go
+	progress // set in this file
+	yield    // set in value.go
+}
+
+// progress is how far a step has come in one pass.
+type progress struct {
+	state StepState
+	// reason is that of the step's own verdict.
+	message, reason string
+	err             error
+	// proceeds lets the next steps go: later ones, or earlier ones if it is being removed.
 	proceeds bool
-	// upToDate is set if it and every step after it have been applied, or are gone.
-	upToDate bool
-
-	value    any
-	hasValue bool
-	// fetched takes the place of a value that the step's own run did not get.
-	fetched fetchedValue
-	// readsStored is set if the step's function may read earlier steps' stored objects.
-	readsStored bool
-
-	// removing is set for a step that is excluded or inactive, and for all in teardown.
-	removing bool
-	// excludedBy names the earlier step that took this one with it, if any.
-	excludedBy string
-	inactive   bool
-	// activeErr is what ActiveWhen failed with for a step that is removing.
-	activeErr error
-	// awaitedFollower names an included step that must be applied before this one can go.
-	awaitedFollower string
-	// leftInPlace names what the step's removal has kept on purpose.
-	leftInPlace string
+	// hasDeclared is set once it is known which objects the step wants in this pass, and
+	// isApplied once its resources are as it wants them, ready or not.
+	hasDeclared, isApplied bool
 }
 
 // apply runs the step, unless an earlier one holds it back or takes it out of the workflow.
 func (r *stepRun) apply(ctx context.Context) {
-	for _, parent := range r.step.requires {
-		if before := r.pass.runOf(parent); before.removing {
-			r.removing, r.excludedBy = true, cmp.Or(before.excludedBy, parent.name)
-			return
-		}
+	if r.followSwitchedOff() {
+		return
 	}
-	blocker := slices.IndexFunc(r.step.parents, func(parent *node) bool {
-		before := r.pass.runOf(parent)
-		return !before.proceeds && !before.removing
-	})
+	blocker := r.blocker()
 	switch {
 	case r.step.runsOnDelete():
-		r.state, r.proceeds = StepDeferred, blocker < 0
-	case blocker >= 0:
-		r.block("waits for " + r.step.parents[blocker].name)
+		r.state, r.proceeds = StepDeferred, blocker == nil
+	case blocker != nil:
+		r.block("waits for " + blocker.name)
 	default:
 		defer r.step.observe(time.Now())
 		r.awaitReady(r.context(ctx))
 	}
 }
 
+// blocker returns a step that this one has to wait for, or nil.
+func (r *stepRun) blocker() *node {
+	i := slices.IndexFunc(r.step.parents, func(parent *node) bool {
+		before := r.pass.runOf(parent)
+		return !before.proceeds && !before.isOff()
+	})
+	if i < 0 {
+		return nil
+	}
+	return r.step.parents[i]
+}
+
 func (r *stepRun) awaitReady(ctx context.Context) {
 	var goal target
 	key := r.memory.key
 	err := guard(ctx, func() (err error) {
-		if r.removing, err = r.isSwitchedOff(ctx); err != nil || r.removing {
+		if err = r.askSwitches(ctx); err != nil || r.isOff() {
 			return err
 		}
 		if r.step.key != nil {
-			key = cmp.Or(r.step.key(r.pass.shown), emptyKey)
+			key = r.ownKey()
 		}
 		if goal, err = r.step.action.prepare(ctx, r); err == nil && r.step.key == nil {
 			key = goal.key
 		}
-		return err
+		if err = cmp.Or(err, r.missedValue()); err != nil || r.step.hasObjects() {
+			return err
+		}
+		return r.pass.owner.noteRun(ctx, r.step.recorded, nil, false)
 	})
 	switch {
-	case r.removing:
+	case r.isOff():
 		return
 	case err != nil && r.before.Once:
 		// A wait under a key that may be wrong would forget that it has been met.
-		r.block(err.Error())
-		r.fail(err)
-		r.state, r.err = StepErrored, err
+		r.failOutsideWait(err)
 		return
 	case err != nil:
-		r.reportFailure(ctx, key, err)
+		if r.reportFailure(ctx, key, err); r.proceeds && r.step.hasObjects() {
+			r.giveStored(ctx)
+		}
 		return
 	}
-	r.memory.noteRun(key)
-	out := r.pass.waits.Until(ctx, r.step.wait(goal.subject, key))
-	r.conclude(out)
-	if isMetOnce := r.step.once && out.Met() && !out.Checked(); isMetOnce && r.step.hasObjects() {
-		r.keepObjectsApplied(ctx, goal)
-		return
+	r.memory.key, r.memory.hasRun, r.memory.isEmpty = key, true, false
+	wait := r.step.wait(goal.subject, key)
+	wait.Once = wait.Once || goal.staysMet
+	out := r.await(ctx, wait, waitfor.ReasonWaiting)
+	if !out.Checked() && goal.whenSkipped != nil {
+		r.fail(guard(ctx, func() error { return goal.whenSkipped(ctx, out.Met()) }))
 	}
-	r.carryValue(key, out.Checked(), goal)
-}
-
-// isReadWhileUnready reports whether the author may use the step's value before it is ready.
-func (r *stepRun) isReadWhileUnready() bool {
-	hasOnReport := r.pass.workflow.onReport.Load() != nil
-	return hasOnReport || r.step.readFromReport.Load() || r.step.once || r.step.onTimeout == waitfor.Proceed()
+	r.carryValue(ctx, key, out.Checked(), goal)
+	if !r.step.hasObjects() {
+		r.isApplied = r.hasValue || r.proceeds
+	}
 }
 
 // emptyKey stands for a Key that is "", which to a wait would mean the generation.
 const emptyKey = "(empty)"
 
-// keepObjectsApplied repairs the objects of a step that Once keeps ready with no check.
-func (r *stepRun) keepObjectsApplied(ctx context.Context, goal target) {
-	if goal.fetchValue == nil {
-		return
+// ownKey is the key that the step's Key gives, or "" if it has none.
+func (r *stepRun) ownKey() string {
+	if r.step.key == nil {
+		return ""
 	}
-	err := guard(ctx, func() error {
-		value, err := goal.fetchValue(ctx)
-		if err == nil {
-			r.yield(value)
-		}
-		return err
-	})
-	if _, isOnlyUnready := errors.AsType[unreadyError](err); !isOnlyUnready {
-		r.fail(err)
-	}
+	return cmp.Or(r.step.key(r.pass.shown), emptyKey)
 }
 
-func (r *stepRun) isSwitchedOff(ctx context.Context) (bool, error) {
-	if err := r.askActive(ctx); err != nil || r.inactive {
-		return r.inactive, err
+// await runs the step's wait, and takes the result from it. A Poll writes the status before it blocks, so
+// the summary must be true by then. It then has summaryReason.
+func (r *stepRun) await(ctx context.Context, wait waitfor.Wait, summaryReason string) waitfor.Outcome {
+	if wait.Mode != waitfor.Await() {
+		r.pass.setSummary(summaryReason, heldBy+r.step.name)
 	}
-	included, err := r.isIncluded(ctx)
-	return err == nil && !included, err
+	out := r.pass.waits.Until(ctx, wait)
+	decided := r.pass.engine.State(r.step.name)
+	verdict, _ := out.Verdict(r.step.name)
+	r.message, r.reason, r.proceeds = decided.Text, verdict.Reason, out.Proceed()
+	_, returned := out.Result()
+	r.err = cmp.Or(r.err, returned)
+	switch {
+	case out.Met():
+		r.state = StepReady
+	case out.Proceed():
+		r.state = StepReleased
+	case decided.Reason == decide.TimedOut:
+		r.state = StepTimedOut
+	case decided.Reason == decide.Failed || errors.Is(returned, reconcile.TerminalError(nil)):
+		r.state = StepFailed
+	case decided.Reason == decide.CheckFailed:
+		r.state = StepErrored
+	default:
+		r.state = StepWaiting
+	}
+	r.hideUnlessHolding()
+	return out
 }
 
-func (r *stepRun) isIncluded(ctx context.Context) (bool, error) {
-	if r.step.includeWhen == nil {
-		return true, nil
+// hideUnlessHolding carries out OnlyHoldingSteps. The waiter still stores what must outlast a restart.
+func (r *stepRun) hideUnlessHolding() {
+	if r.pass.workflow.config.OnlyHoldingSteps && slices.Contains([]StepState{StepReady, StepBlocked, StepDeleted, StepPaused}, r.state) {
+		r.pass.engine.KeepInMemory(r.step.name)
 	}
-	included, err := r.step.includeWhen(ctx, r.pass.shown)
-	if err != nil {
-		return false, fmt.Errorf("IncludeWhen: %w", err)
-	}
-	return included, nil
-}
-
-// askActive sets inactive.
-func (r *stepRun) askActive(ctx context.Context) error {
-	if r.step.ifInstalled {
-		// That a kind has gone deletes the later steps, so it is never taken on trust at first.
-		confirmAbsence := !r.memory.kindWasMissing || r.pass.teardown
-		installed, err := r.pass.workflow.isInstalled(ctx, r.step.objects.Kind.GVK, confirmAbsence)
-		if err != nil {
-			return fmt.Errorf("IfInstalled: %w", err)
-		}
-		r.inactive, r.memory.kindWasMissing = !installed, !installed
-	}
-	if r.step.activeWhen == nil || r.inactive {
-		return nil
-	}
-	active, err := r.step.activeWhen(ctx, r.pass.shown)
-	if err != nil {
-		return fmt.Errorf("ActiveWhen: %w", err)
-	}
-	r.inactive = !active
-	return nil
 }
 
 // probe makes check the step's subject. The name starts its messages.
@@ -217,31 +199,18 @@ func (r *stepRun) reportFailure(ctx context.Context, key string, err error) {
 	failing := r.probe(r.step.name, func(context.Context) (condition.Verdict, error) { return condition.Verdict{}, err })
 	wait := r.step.plainWait(failing, key)
 	wait.Mode = waitfor.Await()
-	r.conclude(r.pass.waits.Until(ctx, wait))
+	// After a restart the key is not known without desired, but under the same spec the clock is the same.
+	if key == "" && r.before.ClockRuns() && r.before.Generation == r.pass.owner.Generation() {
+		wait.Since = r.before.Since
+	}
+	r.await(ctx, wait, "")
 }
 
-// conclude reads the run's result from the outcome of its wait.
-func (r *stepRun) conclude(out waitfor.Outcome) {
-	decided := r.pass.internals.State(r.step.name)
-	r.message, r.proceeds = decided.Text, out.Proceed()
-	_, returned := out.Result()
-	if r.err == nil {
-		r.err = returned
-	}
-	switch {
-	case out.Met():
-		r.state = StepReady
-	case out.Proceed():
-		r.state = StepReleased
-	case decided.Reason == decide.TimedOut:
-		r.state = StepTimedOut
-	case decided.Reason == decide.Failed || errors.Is(returned, reconcile.TerminalError(nil)):
-		r.state = StepFailed
-	case decided.Reason == decide.CheckFailed:
-		r.state = StepErrored
-	default:
-		r.state = StepWaiting
-	}
+// failOutsideWait reports err with no check, so that no timeout can follow from it.
+func (r *stepRun) failOutsideWait(err error) {
+	r.pass.engine.Block(r.step.name, ReasonBlocked, err.Error())
+	r.proceeds = true
+	r.fail(err)
 }
 
 // fail reports an error from outside the step's wait. Nil is ignored.
@@ -258,33 +227,13 @@ func (r *stepRun) fail(err error) {
 
 func (r *stepRun) block(message string) {
 	r.state, r.message = StepBlocked, message
-	r.pass.internals.Block(r.step.name, ReasonBlocked, message)
+	r.pass.engine.Block(r.step.name, ReasonBlocked, message)
+	r.hideUnlessHolding()
 }
 
-// noteUpToDate sets upToDate. It must have been called for the steps after this one.
-func (r *stepRun) noteUpToDate() {
-	switch {
-	case r.removing:
-		r.upToDate = r.proceeds
-	case r.step.hasObjects():
-		r.upToDate = r.hasValue
-	default:
-		r.upToDate = r.hasValue || r.proceeds
-	}
-	for _, child := range r.step.children {
-		r.upToDate = r.upToDate && r.pass.runOf(child).upToDate
-	}
-}
-
-// othersThatWant names the other steps that declared the object when they last ran.
-func (r *stepRun) othersThatWant(key client.ObjectKey) []string {
-	var names []string
-	for _, other := range r.pass.workflow.othersOfKind(r.step) {
-		if r.pass.memory.steps[other.index].objects.Wants(key) {
-			names = append(names, other.name)
-		}
-	}
-	return names
+// report adds a change that is about the step as a whole.
+func (r *stepRun) report(ctx context.Context, action Action, reason string) {
+	r.pass.owner.Report(ctx, objects.Change{Step: r.step.name, Action: objects.Action(action), Kind: r.step.objects.Kind.GVK, Reason: reason})
 }
 
 // text is the step's message, for where its name is shown already.

@@ -47,16 +47,12 @@ var holding = []struct {
 // summarize sets the conditions that speak for all steps, and reports whether none of
 // them holds the workflow.
 func (p *pass) summarize() bool {
-	if p.owner.isStale() {
+	if p.owner.hasGoneStale() {
 		return false
 	}
-	for _, hold := range holding {
-		for i := range p.runs {
-			if r := &p.runs[i]; r.summaryState() == hold.state {
-				p.setSummary(hold.reason, strings.TrimSuffix(heldBy+r.step.name+": "+r.text(), ": "))
-				return false
-			}
-		}
+	if h := p.hold(); h.reason != "" {
+		p.setSummary(h.reason, strings.TrimSuffix(heldBy+h.step+": "+h.text, ": "))
+		return false
 	}
 	reason, done := waitfor.ReasonMet, "ready"
 	if p.teardown {
@@ -68,6 +64,21 @@ func (p *pass) summarize() bool {
 	}
 	p.setSummary(reason, message)
 	return true
+}
+
+// A hold is what keeps a workflow from being done. Its reason is the summary's, and is empty if nothing does.
+type hold struct{ reason, step, text string }
+
+// hold returns the most severe.
+func (p *pass) hold() hold {
+	for _, severity := range holding {
+		for i := range p.runs {
+			if r := &p.runs[i]; r.summaryState() == severity.state {
+				return hold{severity.reason, r.step.name, r.text()}
+			}
+		}
+	}
+	return p.undeclaredHold
 }
 
 // released names the steps that only their Proceed policy has let go.
@@ -84,7 +95,7 @@ func (p *pass) released() []string {
 // summaryState counts a deletion that is being retried as under way. The waiter spaces
 // out flips between Waiting and CheckFailed, but would write each one from Deleting.
 func (r *stepRun) summaryState() StepState {
-	isRetried := r.removing && r.state == StepErrored
+	isRetried := r.isOff() && r.state == StepErrored
 	isLastAction := r.step.runsOnDelete() && r.state == StepWaiting
 	if isRetried || isLastAction {
 		return StepDeleting
@@ -102,12 +113,14 @@ func (p *pass) setSummary(reason, message string) {
 	case ready:
 		status = metav1.ConditionTrue
 	case !paused: // Workflows that share the condition are paused together, and must agree on its text.
-		message = p.workflow.name + ": " + message
+		message = p.workflow.config.Name + ": " + message
 	}
-	p.waits.Set(metav1.Condition{Type: p.workflow.summaryType, Status: status, Reason: reason, Message: message})
-	if p.workflow.summaryType != conditionReady {
+	p.waits.Set(metav1.Condition{Type: p.workflow.config.Condition, Status: status, Reason: reason, Message: message})
+	if p.workflow.config.Condition != conditionReady {
+		p.engine.Summary(p.workflow.config.Condition)
 		return
 	}
+	p.engine.Summary(conditionReady, conditionReconciling, conditionStalled)
 	p.waits.Observe()
 	// These two are there only while they are true.
 	flag := func(conditionType string, on bool) {
@@ -125,10 +138,10 @@ func (p *pass) setSummary(reason, message string) {
 // otherWorkflowHolds keeps two workflows that share a summary condition from overwriting
 // each other without end: the one that made it false keeps it.
 func (p *pass) otherWorkflowHolds() bool {
-	summary := p.internals.State(p.workflow.summaryType)
+	summary := p.summaryBefore
 	if summary.Status != metav1.ConditionFalse || summary.Generation != p.owner.Generation() {
 		return false
 	}
 	writer, _, found := strings.Cut(summary.Text, ": "+heldBy)
-	return found && writer != p.workflow.name && isWorkflowName(writer)
+	return found && writer != p.workflow.config.Name && isWorkflowName(writer)
 }

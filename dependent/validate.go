@@ -15,13 +15,15 @@ import (
 
 // validate checks the step on its own.
 func (d *declaration) validate(config Config) error {
-	switch {
-	case d.name == "" || len(validation.IsValidLabelValue(d.name)) > 0:
-		return errors.New("the name is a condition type and a label value: use at most 63 letters, digits, '-', '_' or '.', " +
-			"with a letter or digit at each end")
-	case slices.Contains([]string{conditionReady, conditionReconciling, conditionStalled, config.Condition}, d.name):
-		return errors.New("the workflow itself writes a condition of that type: rename the step")
-	case len(d.mistakes) > 0:
+	if err := validateName(d.name, config); err != nil {
+		return err
+	}
+	for _, name := range d.formerly {
+		if err := validateName(name, config); err != nil {
+			return fmt.Errorf("no step can have been called %q: %w", name, err)
+		}
+	}
+	if len(d.mistakes) > 0 {
 		return errors.New(strings.Join(d.mistakes, "; "))
 	}
 	kind := d.action.traits()
@@ -46,4 +48,15 @@ func (d *declaration) validate(config Config) error {
 	}
 	standIn := waitfor.Probe(d.name, func(context.Context) (condition.Verdict, error) { return condition.Verdict{}, nil })
 	return d.wait(standIn, "").Validate()
+}
+
+func validateName(name string, config Config) error {
+	switch {
+	case name == "" || len(validation.IsValidLabelValue(name)) > 0:
+		return errors.New("the name is a condition type and a label value: use at most 63 letters, digits, '-', '_' or '.', " +
+			"with a letter or digit at each end")
+	case slices.Contains([]string{conditionReady, conditionReconciling, conditionStalled, config.Condition}, name):
+		return errors.New("the workflow itself writes a condition of that type: rename the step")
+	}
+	return nil
 }

@@ -5,18 +5,45 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
-	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// ErrNoValue is wrapped by the errors of [Step.Value] and [Step.From] when the step has
-// nothing to give in this pass: it did not run, it is excluded, or its resource could not
-// be read. While the owner is being deleted, only [OnDelete] and [Workflow.OnReport] are
-// given values.
+// ErrNoValue is wrapped by the errors of [Step.Value] and [Step.From] when the step has nothing to give
+// in this pass: it is switched off, it did not run, or it was released before it had answered. While the
+// owner is being deleted, only [OnDelete] and [Workflow.OnReport] are given values.
+//
+// A value that exists but could not be read is another error. That fails the step which asked for
+// it, whatever its function makes of the error.
 var ErrNoValue = errors.New("no value")
 
-var errNilStep = errors.New("the step is nil: assign it before the workflow runs")
+var (
+	errNilStep = errors.New("the step is nil: assign it before the workflow runs")
+	// errUnknownValue is that of a value which only a pass can get.
+	errUnknownValue = errors.New("a plan cannot know it")
+)
+
+// yield is a step's value in one pass, and what came of its asking for those of others.
+type yield struct {
+	value    any
+	hasValue bool
+	// fetch gets a value that the step's own run did not, when a later step first asks for it.
+	fetch *fetch
+	// readsStored is set if the step's function may read earlier steps' stored objects.
+	readsStored bool
+	// missed is why the step could not be given a value that it asked for. Its function may ask on any goroutine.
+	missed atomic.Pointer[error]
+}
+
+// A fetch is a part of the work of the step that asks for it.
+type fetch struct {
+	mu    sync.Mutex
+	get   func(context.Context) (any, error)
+	done  bool
+	value any
+	err   error
+}
 
 type runKey struct{}
 
@@ -46,15 +73,7 @@ func (s *Step[O, T]) Value(ctx context.Context) (T, error) {
 	if n == nil || !caller.step.follows(n) {
 		return none, fmt.Errorf("step %q reads the Value of %q, which does not come before it: add After", caller.step.name, s.declared.name)
 	}
-	switch source := caller.pass.runOf(n); {
-	case source.hasValue:
-		return s.unpack(source.value), nil
-	case caller.readsStored:
-		return s.unpackFetched(source.storedValue(ctx))
-	case source.fetched.fetch != nil:
-		return s.unpackFetched(source.fetchValue(ctx))
-	}
-	return s.unpackFetched(nil, ErrNoValue)
+	return s.unpackUnless(caller.valueOf(ctx, n))
 }
 
 // From returns what the step yielded in the pass that r reports, ready or not.
@@ -68,73 +87,114 @@ func (s *Step[O, T]) From(r Report) (T, error) {
 	}
 	n := r.workflow.graph.byDeclaration[&s.declared]
 	n.readFromReport.Store(true)
+	value, err := any(nil), ErrNoValue
 	switch source := &r.runs[n.index]; {
 	case source.hasValue:
-		return s.unpack(source.value), nil
-	case source.fetched.done:
-		return s.unpackFetched(source.fetched.value, source.fetched.err)
+		value, err = source.value, nil
+	case source.fetch != nil && source.fetch.done:
+		value, err = source.fetch.value, source.fetch.err
 	case source.pass.reportContext != nil:
-		return s.unpackFetched(source.storedValue(source.pass.reportContext))
+		value, err = source.storedValue(source.pass.reportContext)
 	}
-	return s.unpackFetched(nil, ErrNoValue)
+	return s.unpackUnless(value, describeValueError(n, err))
 }
 
-func (s *Step[O, T]) unpackFetched(value any, err error) (T, error) {
-	var none T
+func (s *Step[O, T]) unpackUnless(value any, err error) (T, error) {
+	if err != nil {
+		var none T
+		return none, err
+	}
+	return s.unpack(value), nil
+}
+
+// valueOf returns the value of an earlier step.
+func (r *stepRun) valueOf(ctx context.Context, n *node) (value any, err error) {
+	switch source := r.pass.runOf(n); {
+	case source.hasValue:
+		return source.value, nil
+	case r.readsStored:
+		value, err = source.storedValue(ctx)
+	case source.fetch != nil:
+		value, err = source.fetchValue(ctx)
+	default:
+		err = ErrNoValue
+	}
+	if err = describeValueError(n, err); err != nil && !errors.Is(err, ErrNoValue) {
+		r.missed.Store(&err)
+	}
+	return value, err
+}
+
+func describeValueError(n *node, err error) error {
 	switch {
 	case err == nil:
-		return s.unpack(value), nil
+		return nil
+	case err == ErrNoValue: //nolint:errorlint // One that a fetch has wrapped is about another step, and is a failure here.
+		return fmt.Errorf("step %q has %w in this pass", n.name, ErrNoValue)
 	case errors.Is(err, ErrNoValue):
-		return none, fmt.Errorf("step %q has %w in this pass", s.declared.name, ErrNoValue)
+		return fmt.Errorf("getting the value of step %q: %s", n.name, err.Error())
 	}
-	return none, fmt.Errorf("step %q has %w in this pass: %w", s.declared.name, ErrNoValue, err)
+	return fmt.Errorf("getting the value of step %q: %w", n.name, err)
 }
 
-// yield sets the step's value.
-func (r *stepRun) yield(value any) { r.value, r.hasValue = value, true }
+// missedValue returns the error of a value that the step has asked for and not got, if that was a failure.
+func (y *yield) missedValue() error {
+	if err := y.missed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// give sets the step's value.
+func (y *yield) give(value any) { y.value, y.hasValue = value, true }
+
+// readStoredValues lets the step's function read earlier steps' stored objects.
+func (y *yield) readStoredValues() { y.readsStored = true }
+
+// giveOnDemand has get called when a later step first asks for the value.
+func (y *yield) giveOnDemand(get func(context.Context) (any, error)) {
+	y.hasValue, y.fetch = false, &fetch{get: get}
+}
 
 // lastValue is the value of a step's last check.
 type lastValue struct {
 	value      any
 	key        string
 	generation int64
-	ok         bool
 }
 
 // carryValue bridges the passes in which a step's check is skipped or fails.
-func (r *stepRun) carryValue(key string, checked bool, goal target) {
-	last, generation := &r.memory.last, r.pass.owner.Generation()
-	isCurrent := last.ok && last.key == key && (key != "" || last.generation == generation)
+func (r *stepRun) carryValue(ctx context.Context, key string, checked bool, goal target) {
+	last := r.memory.last
+	isCurrent := last != nil && last.key == key && (key != "" || last.generation == r.pass.owner.Generation())
 	switch {
+	case r.step.hasObjects():
+		if !r.hasValue && (r.proceeds || !checked) {
+			r.giveStored(ctx)
+		}
 	case checked && r.hasValue:
-		r.rememberValue(key, r.value)
+		r.rememberValue(r.value)
 	case isCurrent:
-		r.yield(last.value)
+		r.give(last.value)
 	case !checked && r.proceeds && goal.fetchValue != nil:
-		r.hasValue, r.fetched.fetch = false, goal.fetchValue
+		r.giveOnDemand(goal.fetchValue)
 	}
 }
 
-func (r *stepRun) rememberValue(key string, value any) {
-	// A watched object is read in every pass, so a copy would only take up room.
-	if !r.step.hasObjects() || !r.step.watches() {
-		r.memory.last = lastValue{value: value, key: key, generation: r.pass.owner.Generation(), ok: true}
+// giveStored makes the objects that a step has its value, when it has not been able to apply them.
+func (r *stepRun) giveStored(ctx context.Context) {
+	r.giveOnDemand(r.storedValue)
+	if r.proceeds || r.step.readFromReport.Load() {
+		_, _ = r.fetchValue(ctx) // Whoever asks for the value is given the error.
 	}
 }
 
-// A fetchedValue is got when a later step first asks for it, as a part of that step's
-// work: an error fails that step's check.
-type fetchedValue struct {
-	// mu is held while the step's memory and objects are used for another step.
-	mu    sync.Mutex
-	fetch func(context.Context) (any, error)
-	done  bool
-	value any
-	err   error
+func (r *stepRun) rememberValue(value any) {
+	r.memory.last = &lastValue{value: value, key: r.memory.key, generation: r.pass.owner.Generation()}
 }
 
 func (r *stepRun) fetchValue(ctx context.Context) (any, error) {
-	f := &r.fetched
+	f := r.fetch
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.done {
@@ -143,11 +203,11 @@ func (r *stepRun) fetchValue(ctx context.Context) (any, error) {
 	ctx, cancel := context.WithTimeout(r.context(ctx), kube.RequestTimeout)
 	defer cancel()
 	f.done, f.err = true, guard(ctx, func() (err error) {
-		f.value, err = f.fetch(ctx)
+		f.value, err = f.get(ctx)
 		return err
 	})
-	if f.err == nil {
-		r.rememberValue(r.memory.key, f.value)
+	if f.err == nil && !r.step.hasObjects() {
+		r.rememberValue(f.value)
 	}
 	return f.value, f.err
 }
@@ -155,22 +215,15 @@ func (r *stepRun) fetchValue(ctx context.Context) (any, error) {
 // storedValue reads an Object or Objects step's value from the cluster, without running it.
 func (r *stepRun) storedValue(ctx context.Context) (any, error) {
 	action, hasObjects := r.step.action.(objectsAction)
-	if !hasObjects || r.inactive || r.memory.gone {
+	if !hasObjects || r.standing == inactive || r.memory.isEmpty {
 		return nil, ErrNoValue
 	}
-	r.fetched.mu.Lock()
-	defer r.fetched.mu.Unlock()
-	return action.readStored(ctx, r)
-}
-
-// An unreadyError says why a value could not be fetched, though nothing went wrong.
-type unreadyError string
-
-func (e unreadyError) Error() string { return string(e) }
-
-func notFetched(verdict condition.Verdict, err error) error {
-	if err != nil {
-		return err
+	if err := r.pass.cover(ctx, &r.objects, r.step.recorded); err != nil {
+		return nil, err
 	}
-	return unreadyError(verdict.Message)
+	stored := r.objects.Stored()
+	if action.single && len(stored) == 0 {
+		return nil, ErrNoValue
+	}
+	return storedObjects{r.step.objects.Kind, stored}, nil
 }

@@ -2,6 +2,7 @@ package dependent
 
 import (
 	"context"
+	"errors"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -23,24 +24,47 @@ func (waitAction[O, T]) traits() traits {
 	return traits{description: "a Wait step", shape: `{{"%s"}}`, builders: []string{"Key", "Once", "Remember", "StableFor"}}
 }
 
-func (a waitAction[O, T]) prepare(ctx context.Context, r *stepRun) (target, error) {
+// declare calls the step's function, and checks its subject for mistakes.
+func (a waitAction[O, T]) declare(ctx context.Context, r *stepRun) (T, waitfor.Subject, error) {
 	value, subject, err := a(ctx, r.pass.shown.(O))
+	if err == nil {
+		err = r.step.wait(subject, "").Validate()
+	}
+	return value, subject, err
+}
+
+func (a waitAction[O, T]) prepare(ctx context.Context, r *stepRun) (target, error) {
+	value, subject, err := a.declare(ctx, r)
 	if err != nil {
 		return target{}, err
 	}
-	if err := r.step.wait(subject, "").Validate(); err != nil {
-		return target{}, err
-	}
-	r.yield(value)
+	r.give(value)
 	// A check fills the value in. Later steps must not get an empty one in its place.
 	fetchValue := func(ctx context.Context) (any, error) {
-		verdict, err := r.pass.workflow.services.Check(ctx, subject)
-		if isUnmetNow := r.state == StepReady && verdict.State != condition.Met; err != nil || isUnmetNow {
-			return nil, notFetched(verdict, err)
+		verdict, err := r.pass.workflow.engine.Check(ctx, subject)
+		if isUnmetNow := r.state == StepReady && verdict.State != condition.Met; err == nil && isUnmetNow {
+			err = errors.New(verdict.Message)
 		}
-		return value, nil
+		return value, err
 	}
 	// Only after a first pass can it be known that the author reads the value from the report.
-	verdictOnly := r.memory.hasRun && !r.isReadWhileUnready()
-	return target{subject: r.pass.internals.StepSubject(subject, verdictOnly), fetchValue: fetchValue}, nil
+	verdictOnly := r.memory.hasRun && !r.pass.workflow.isReadWhileUnready(r.step)
+	return target{subject: r.pass.engine.StepSubject(subject, verdictOnly), fetchValue: fetchValue}, nil
+}
+
+// plan checks the subject only for the sake of its value, since a check can have effects: it may take a rollout's turn.
+func (a waitAction[O, T]) plan(ctx context.Context, r *stepRun) error {
+	value, subject, err := a.declare(ctx, r)
+	if err != nil || r.step.valueType.Size() == 0 {
+		r.give(value)
+		return err
+	}
+	r.giveOnDemand(func(ctx context.Context) (any, error) {
+		verdict, err := r.pass.workflow.engine.Check(ctx, subject)
+		if err == nil && verdict.State != condition.Met && !r.pass.peek(r.step, r.ownKey()).Released {
+			err = errUnknownValue
+		}
+		return value, err
+	})
+	return nil
 }

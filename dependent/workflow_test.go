@@ -295,7 +295,6 @@ func TestFinalizerIsSavedFirstAndOnlyIfNeeded(t *testing.T) {
 	f = newFixture(t, gate("A", &met), configMap("B", "b").Cleanup(dependent.GarbageCollect), configMap("C", "c").Cleanup(dependent.Retain))
 	assert.True(t, f.reconcile().Proceed())
 	assert.Empty(t, f.app.Finalizers)
-	assert.Empty(t, f.app.Annotations)
 }
 
 func TestWholeLifeWithABareFakeClient(t *testing.T) {
@@ -336,7 +335,7 @@ func TestWholeLifeWithABareFakeClient(t *testing.T) {
 func TestExcludedStepsWaitForAFollowerBeyondAStepThatDeletesNothing(t *testing.T) {
 	verdict := met
 	cert := configMap("Cert", "cert").IncludeWhen(func(_ context.Context, app *App) (bool, error) { return app.Spec.Value == "", nil })
-	issued, turn := gate("Issued", &met).After(cert), gate("Turn", &verdict)
+	issued, turn := gate("Issued", &met).Requires(cert), gate("Turn", &verdict)
 	f := newFixture(t, cert, issued, turn, configMap("Store", "store").AfterIfIncluded(issued).After(turn))
 	require.True(t, f.reconcile().Proceed())
 	assert.Contains(t, f.flow.Mermaid(), "s1 -.-> s3")
@@ -354,9 +353,9 @@ func TestExcludedStepsWaitForAFollowerBeyondAStepThatDeletesNothing(t *testing.T
 	assert.Empty(t, f.says("Cert"))
 }
 
-func TestOnDeleteIsSkippedWithTheStepThatItIsAfter(t *testing.T) {
+func TestOnDeleteIsSkippedWithAStepThatItRequires(t *testing.T) {
 	store := configMap("Store", "store").IncludeWhen(always(false))
-	f := newFixture(t, store, dependent.OnDelete("Backup", returning(pending), waitfor.Await()).After(store))
+	f := newFixture(t, store, dependent.OnDelete("Backup", returning(pending), waitfor.Await()).Requires(store))
 	require.True(t, f.reconcile().Proceed())
 	f.deleteOwner()
 	assert.True(t, f.reconcile().Proceed())

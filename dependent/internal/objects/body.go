@@ -2,7 +2,6 @@ package objects
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -17,19 +16,21 @@ func (s *Set) body(m *member, live client.Object) (*unstructured.Unstructured, e
 	body := m.rendered.DeepCopy()
 	if body == nil {
 		var err error
-		if body, err = render(s.Settings.Kind, m.value); err != nil {
+		if body, err = render(s.Kind, m.value); err != nil {
 			return nil, err
 		}
+		body.SetNamespace(m.key.Namespace)
 	}
-	body.SetNamespace(m.key.Namespace)
-	names, owner := s.Settings.Names, s.Owner.Identity()
+	names, owner := s.Names, s.Owner.Identity()
 
 	labels, annotations := s.marks(m.entry)
 	// An author may have copied another step's metadata.
 	copied := body.GetAnnotations()
-	delete(copied, names.appliedAnnotation)
-	if s.Settings.Kind.is(jobKind) {
-		annotations[names.stateAnnotation] = m.state
+	for _, key := range []string{names.appliedAnnotation, names.fieldsAnnotation, names.changedAnnotation, names.inputsAnnotation} {
+		delete(copied, key)
+	}
+	if m.job != nil {
+		annotations[names.stateAnnotation] = m.job.current
 	}
 	body.SetLabels(merged(body.GetLabels(), labels))
 	body.SetAnnotations(merged(copied, annotations))
@@ -46,42 +47,31 @@ func (s *Set) body(m *member, live client.Object) (*unstructured.Unstructured, e
 	}
 	body.SetOwnerReferences(references)
 
-	if !s.Settings.Kind.is(secretKind) {
-		encoded, err := json.Marshal(body.Object)
-		if err != nil {
-			return nil, err
-		}
-		body.SetAnnotations(withEntry(body.GetAnnotations(), names.appliedAnnotation, storedHash(encoded)))
+	// What follows depends on live, and so is no part of the hashes.
+	if err := s.addHashes(body); err != nil {
+		return nil, err
 	}
-	if s.jobNeedsFinalizer(body, live) {
-		body.SetFinalizers(append(body.GetFinalizers(), names.Finalizer))
+	if s.needsJobFinalizer(body, live) {
+		body.SetFinalizers(append(body.GetFinalizers(), names.workflow))
 	}
-	return body, nil
+	if live == nil {
+		return body, s.addRestartMarks(body, m.inputs, s.Owner.Carried(s.Step, m.key))
+	}
+	annotate(body, names.changedAnnotation, live.GetAnnotations()[names.changedAnnotation])
+	return body, s.addRestartMarks(body, m.inputs, s.restartMarksOf(live))
 }
 
 // marks returns the labels and annotations that make an object the step's.
-func (s *Set) marks(e entry) (labels, annotations map[string]string) {
-	names, owner := s.Settings.Names, s.Owner.Identity()
+func (s *Set) marks(e *entry) (labels, annotations map[string]string) {
+	names, owner := s.Names, s.Owner.Identity()
 	identity, _ := json.Marshal(owner) // Strings always encode.
-	labels = map[string]string{names.ownerUIDLabel: string(owner.UID), names.stepLabel: s.Settings.Step}
-	annotations = map[string]string{names.ownerAnnotation: string(identity), names.objectAnnotation: objectName(s.Settings.Kind.GVK.GroupKind(), e.key)}
-	if s.Settings.Retain {
+	labels = map[string]string{names.OwnerUIDLabel: string(owner.UID), names.StepLabel: s.Step}
+	annotations = map[string]string{names.ownerAnnotation: string(identity), names.objectAnnotation: objectName(s.Kind.GVK.GroupKind(), e.key)}
+	if s.Retain {
 		annotations[names.retainedAnnotation] = "true"
 	}
-	if s.Settings.OneAtATime {
+	if s.OneAtATime {
 		annotations[names.positionAnnotation] = strconv.Itoa(e.position)
 	}
 	return labels, annotations
-}
-
-func (s *Set) needsReference(key client.ObjectKey) bool {
-	return !s.Settings.Retain && s.Owner.Identity().canBeReferredToFrom(key.Namespace)
-}
-
-// merged returns a new map with the entries of both. Those of over win.
-func merged(under, over map[string]string) map[string]string {
-	all := make(map[string]string, len(under)+len(over))
-	maps.Copy(all, under)
-	maps.Copy(all, over)
-	return all
 }

@@ -5,13 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
-	"github.com/kubewait/kubewait/internal/conditionkey"
 )
+
+// EnsureOptions are what [Set.Ensure] needs besides the desired state.
+type EnsureOptions struct {
+	// JobsHaveSucceeded is set if the step's wait has stored that for this desired state.
+	JobsHaveSucceeded bool
+	// BeforeChange, if set, must report Met before a ready object is changed under OneAtATime.
+	BeforeChange func(context.Context, client.ObjectKey) (condition.Verdict, error)
+}
 
 // Result is what came of [Set.Ensure].
 type Result struct {
@@ -24,13 +32,13 @@ type Result struct {
 
 // A member is one desired object during one call of Ensure.
 type member struct {
-	entry
+	*entry
 	value any
 	// rendered is value as the plan has rendered it, or nil. It must not be changed.
 	rendered *unstructured.Unstructured
-	known    *tracked
-	// cached is the object as the cache has shown it, or nil.
-	cached client.Object
+	inputs   []Input
+	// readAt is the resourceVersion at which desired has read the object, "" if it found none, or nil.
+	readAt *string
 	// mayChangeWhileReady is false while the member awaits its turn under OneAtATime.
 	mayChangeWhileReady bool
 
@@ -45,147 +53,135 @@ type outcome struct {
 	applied client.Object
 	// awaitsTurn is set for a ready object that was left in an earlier state.
 	awaitsTurn bool
+	// changedField names one that a write has changed.
+	changedField string
 }
 
 // Ensure brings the objects to their desired state, and judges them. It goes on past an
-// object that fails.
-func (s *Set) Ensure(ctx context.Context, desired Desired) (Result, error) {
-	changes := &s.Memory.changes
-	s.allReady = false
-	if desired.postponed {
-		return Result{Verdict: pending(changes.message())}, nil
+// object that fails. The View must cover their namespaces.
+func (s *Set) Ensure(ctx context.Context, desired Desired, options EnsureOptions) (Result, error) {
+	unstable := s.Memory.unstable
+	if desired.isPostponed && s.isInLoop(&unstable.names) {
+		return Result{Verdict: pending(unstable.names.cause)}, nil
 	}
-	members := make([]*member, len(desired.values))
-	for i, e := range desired.plan.entries {
-		members[i] = &member{entry: e, value: desired.values[i], known: s.Memory.track(e.key), mayChangeWhileReady: !s.Settings.OneAtATime}
+	members := make([]member, len(desired.plan.entries))
+	for i := range members {
+		m := &members[i]
+		m.entry, m.value, m.inputs = &desired.plan.entries[i], desired.wish.Values[i], desired.wish.Inputs
+		m.mayChangeWhileReady = !s.OneAtATime || s.DryRun
 		if desired.bodies != nil {
-			members[i].rendered = desired.bodies[i]
+			m.rendered = desired.bodies[i]
+		}
+		if version, wasRead := desired.wish.Read[m.key]; wasRead {
+			m.readAt = new(version)
+		}
+		if options.JobsHaveSucceeded {
+			s.Owner.NoteJobEnd(m.key, JobEnd{Step: s.Step, State: m.job.recorded()})
 		}
 	}
-	s.ensured = true
-	s.ensureMembers(ctx, members, s.ConfirmReads)
+	s.ensureMembers(ctx, members)
 	var turnErr error
-	if s.Settings.OneAtATime {
-		if turnErr = s.changeInTurn(ctx, members); turnErr == nil {
-			turnErr = s.confirmBeforeLeaving(ctx, members)
-		}
+	if s.OneAtATime {
+		turnErr = s.changeInTurn(ctx, members, options.BeforeChange)
 	}
-
 	result, err := s.sumUp(members)
-	s.allReady = turnErr == nil && err == nil && result.Verdict.State == condition.Met
-	switch {
-	case turnErr != nil:
-		return result, turnErr
-	case changes.streak.looping && result.Verdict.State == condition.Met:
-		result.Verdict = pending(changes.message())
-	case result.Verdict.State == condition.Met && err == nil:
-		changes.sinceReady = 0
-	case changes.isUnstable():
-		result.Verdict.Message = changes.message() + "; " + result.Verdict.Message
+	if err = cmp.Or(turnErr, err); unstable != nil {
+		result.Verdict = s.withInstability(unstable, members, result.Verdict, err)
 	}
 	return result, err
 }
 
-// ensureMembers judges at once what the cache shows to be as applied, and works on the
-// rest concurrently.
-func (s *Set) ensureMembers(ctx context.Context, members []*member, confirmReads bool) {
+// withInstability returns the step's verdict once it is known that desired changes by itself.
+func (s *Set) withInstability(unstable *instability, members []member, verdict condition.Verdict, err error) condition.Verdict {
+	for i := range members {
+		unstable.field = cmp.Or(members[i].outcome.changedField, unstable.field)
+	}
+	isMet := verdict.State == condition.Met && err == nil
+	switch {
+	case isMet && s.isInLoop(&unstable.names):
+		return pending(unstable.names.cause)
+	case isMet:
+		unstable.sinceReady = 0
+	case unstable.hasFrozenKey() && !slices.ContainsFunc(members, func(m member) bool { return s.isInLoop(m.known.rewrites) }):
+		verdict.Message = desiredKeepsChanging(unstable.field) + "; " + verdict.Message
+	}
+	return verdict
+}
+
+// ensureMembers judges at once what is known to be as desired, and works on the rest concurrently.
+func (s *Set) ensureMembers(ctx context.Context, members []member) {
 	var rest []*member
-	for _, m := range members {
-		if m.cached, m.outcome, m.err = nil, (outcome{}), ctx.Err(); m.err == nil && s.Watched != nil {
-			m.cached, m.err = s.readMember(ctx, m)
-		}
-		switch {
-		case m.err != nil:
-		case m.cached != nil && !confirmReads && s.isAsApplied(m, m.cached):
-			m.outcome, m.err = s.accept(ctx, m, m.cached)
-		default:
+	for i := range members {
+		m := &members[i]
+		if live := s.View.Get(m.key); live != nil && s.isKnownAsDesired(m, live) {
+			m.outcome, m.err = s.accept(ctx, m, live)
+		} else {
 			rest = append(rest, m)
 		}
 	}
-	eachConcurrently(s.Slots, rest, func(m *member) { m.outcome, m.err = s.ensureMember(ctx, m, m.cached, confirmReads) })
-}
-
-// readMember is read, but with VerdictOnly the progress of an object that is not ready
-// yet wakes nobody. A change of state, drift and deletion still do.
-func (s *Set) readMember(ctx context.Context, m *member) (client.Object, error) {
-	if !s.VerdictOnly || !m.known.wasPending {
-		return s.read(ctx, m.key, m.known.floor)
-	}
-	isReady, isPure := s.pureReadiness()
-	if !isPure {
-		return s.read(ctx, m.key, m.known.floor)
-	}
-	applied, desired, manager := m.known.applied, m.digest, s.Settings.Names.FieldManager
-	stillPending := func(obj client.Object) condition.Verdict {
-		if obj != nil && obj.GetDeletionTimestamp() == nil && applied.matches(desired, obj, manager) {
-			if verdict := isReady.Evaluate(obj); isOpen(verdict) {
-				return verdict
-			}
+	// Those that have met an outage go last, so that they cannot keep the others from being tried.
+	slices.SortStableFunc(rest, func(a, b *member) int { return cmp.Compare(a.known.outages, b.known.outages) })
+	// Creating an object is safe with no read before it, which matters where there are many.
+	readsFirst := len(rest) == 1
+	errs := eachConcurrently(s.Slots, rest, func(m *member) (err error) {
+		m.outcome, err = s.ensureMember(ctx, m, readsFirst)
+		if m.known.outages++; !isOutage(err) {
+			m.known.outages = 0
 		}
-		return met("")
+		return err
+	})
+	for i, m := range rest {
+		m.err = errs[i]
 	}
-	obj := s.Settings.Kind.blank()
-	obj.SetResourceVersion(m.known.floor)
-	verdict, err := s.Watched.GetVerdict(ctx, s.Settings.Step, m.key, obj, stillPending, noCopy...)
-	if err != nil || !isOpen(verdict) {
-		return s.read(ctx, m.key, m.known.floor)
-	}
-	return obj, nil
 }
 
-// pureReadiness returns the condition that judges the step's objects, if that is a built-in
-// one. An author's function may not be safe to call outside the reconcile.
-func (s *Set) pureReadiness() (condition.Condition, bool) {
-	if own := s.Settings.ReadyWhen; own != nil {
-		_, isBuiltIn := conditionkey.Of(own)
-		return own, isBuiltIn
-	}
-	return condition.Ready(), s.Settings.DefaultReadyWhen == nil
-}
-
-// isOpen takes Unknown for Pending, as a wait does.
-func isOpen(v condition.Verdict) bool { return v.State != condition.Met && v.State != condition.Failed }
-
-// ensureMember starts from what the cache shows, and reads again after losing a race.
-func (s *Set) ensureMember(ctx context.Context, m *member, cached client.Object, confirmRead bool) (outcome, error) {
-	live, err := cached, ctx.Err()
-	if err == nil && (confirmRead || !s.cacheSuffices(m, cached)) {
-		live, err = s.readLive(ctx, m.key)
-		if cacheMissedIt := s.Watched != nil && !confirmRead && cached == nil && live != nil; cacheMissedIt {
-			// The cache is behind, or has a selector and will never report a change.
-			s.Owner.WakeAfter(recheckSoon)
+// ensureMember starts from what the View shows, and reads again after losing a race.
+func (s *Set) ensureMember(ctx context.Context, m *member, readsFirst bool) (result outcome, err error) {
+	live := s.View.Get(m.key)
+	if live == nil && m.known.isForeign {
+		if objection := s.standingObjection(ctx, m); objection != nil {
+			return outcome{verdict: *objection}, nil
 		}
+	}
+	// The View lacks an object that has no label.
+	mayExist := readsFirst || m.known.uid != "" || m.known.isForeign
+	if live == nil && mayExist && s.pastRun(m) == nil {
+		live, err = s.View.Read(ctx, m.key)
 	}
 	for try := 1; err == nil; try++ {
-		result, failure := s.converge(ctx, m, live)
-		if !errors.Is(failure, errReadAgain) || try == maxTries {
-			return result, failure
+		if result, err = s.converge(ctx, m, live); !errors.Is(err, errReadAgain) || try == maxTries {
+			break
 		}
-		live, err = s.readLive(ctx, m.key)
+		live, err = s.View.Read(ctx, m.key)
 	}
-	return outcome{}, err
+	if s.Kind.Is(secretKind) && (err != nil || result.verdict.State == condition.Failed && result.applied == nil) {
+		return s.redactOutcome(ctx, m, live, result, err)
+	}
+	return result, err
 }
 
-// cacheSuffices reports whether a write may be based on what the cache showed.
-func (s *Set) cacheSuffices(m *member, cached client.Object) bool {
-	switch {
-	case s.Watched == nil:
-		return false
-	case cached != nil:
-		return len(cached.GetManagedFields()) > 0 // Caches often strip them.
+// redactOutcome takes a Secret's values out of a refusal.
+func (s *Set) redactOutcome(ctx context.Context, m *member, live client.Object, result outcome, err error) (outcome, error) {
+	if live == nil && err != nil { // Admission may have quoted one that the View lacks.
+		live, _ = s.View.Read(ctx, m.key)
 	}
-	absenceIsConfirmed := m.known.floor != ""
-	return absenceIsConfirmed || s.pastRun(m.entry) != nil
+	desired, renderErr := render(s.Kind, m.value)
+	if renderErr != nil {
+		return outcome{}, renderErr
+	}
+	result.verdict.Message = redact(result.verdict.Message, desired, live)
+	return result, s.withoutSecrets(err, desired, live)
 }
 
-func (s *Set) sumUp(members []*member) (Result, error) {
+func (s *Set) sumUp(members []member) (Result, error) {
 	result := Result{Objects: make([]client.Object, 0, len(members))}
-	sum := tally{kind: s.Settings.Kind}
+	sum := tally{kind: s.Kind}
 	waiting := 0
 	var firstWaiting *member
-	for _, m := range members {
+	for i := range members {
+		m := &members[i]
 		switch {
-		case errors.Is(m.err, ErrStaleOwner):
+		case errors.Is(m.err, ErrStaleOwner), errors.Is(m.err, ErrStoredChanged):
 			return Result{}, m.err
 		case m.outcome.awaitsTurn:
 			waiting, firstWaiting = waiting+1, cmp.Or(firstWaiting, m)

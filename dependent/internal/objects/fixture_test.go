@@ -10,47 +10,38 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	testingclock "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
 const workflowName = "shop.example.com/app"
 
-// fakeOwner keeps in memory what a workflow saves on an owner.
+// fakeOwner has no Jobs and replaces nothing. It panics if it is asked about those.
 type fakeOwner struct {
+	Owner
 	identity   Identity
 	generation int64
 	stale      error
 
 	mu       sync.Mutex
-	record   StepRecord
 	warnings []string
+	changes  []Change
 }
 
-func (o *fakeOwner) Identity() Identity               { return o.identity }
-func (o *fakeOwner) Generation() int64                { return o.generation }
-func (o *fakeOwner) Confirm(context.Context) error    { return o.stale }
-func (o *fakeOwner) ConfirmNow(context.Context) error { return o.stale }
-func (o *fakeOwner) Save(context.Context, bool) error { return o.stale }
-func (o *fakeOwner) WakeAfter(time.Duration)          {}
-func (o *fakeOwner) WakeAt(time.Time)                 {}
-
-func (o *fakeOwner) Record(string) StepRecord {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.record
-}
-
-func (o *fakeOwner) UpdateRecord(_ string, change func(*StepRecord)) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.record = o.record.Clone()
-	change(&o.record)
-}
+func (o *fakeOwner) Identity() Identity                       { return o.identity }
+func (o *fakeOwner) EarlierUID() types.UID                    { return "" }
+func (o *fakeOwner) Generation() int64                        { return o.generation }
+func (o *fakeOwner) Confirm(context.Context) error            { return o.stale }
+func (o *fakeOwner) ConfirmNow(context.Context) error         { return o.stale }
+func (o *fakeOwner) ConfirmDeletion(context.Context) error    { return o.stale }
+func (o *fakeOwner) Carried(string, client.ObjectKey) Carried { return Carried{} }
+func (o *fakeOwner) WakeAt(time.Time)                         {}
 
 func (o *fakeOwner) Warn(_ context.Context, _, message string) {
 	o.mu.Lock()
@@ -58,45 +49,58 @@ func (o *fakeOwner) Warn(_ context.Context, _, message string) {
 	o.warnings = append(o.warnings, message)
 }
 
+func (o *fakeOwner) Report(_ context.Context, change Change) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.changes = append(o.changes, change)
+}
+
 // A fixture is one step of ConfigMaps for one owner, in the fake client.
 type fixture struct {
 	t        *testing.T
-	client   client.Client
+	client   client.WithWatch
 	owner    *fakeOwner
 	clock    *testingclock.FakeClock
 	settings *Settings
 	memory   *Memory
 }
 
-func newFixture(t *testing.T) *fixture {
-	kind, err := KindOf(clientgoscheme.Scheme, &corev1.ConfigMap{}, reflect.TypeFor[*corev1.ConfigMap]())
+func settingsFor(t *testing.T, prototype client.Object) *Settings {
+	kind, err := KindOf(clientgoscheme.Scheme, prototype, reflect.TypeOf(prototype))
 	require.NoError(t, err)
+	return &Settings{Step: "Config", Kind: kind, Names: NamesOf(workflowName)}
+}
+
+func newFixture(t *testing.T) *fixture {
 	return &fixture{
 		t: t, client: fake.NewClientBuilder().Build(), clock: testingclock.NewFakeClock(time.Now()), memory: &Memory{},
 		owner:    &fakeOwner{identity: Identity{APIVersion: "v1", Kind: "Owner", Namespace: "shop", Name: "web", UID: "first"}, generation: 1},
-		settings: &Settings{Step: "Config", Kind: kind, Names: NamesOf(workflowName)},
+		settings: settingsFor(t, &corev1.ConfigMap{}),
 	}
 }
 
 // set stands for a new pass.
 func (f *fixture) set() *Set {
-	return &Set{
-		Settings: f.settings, Owner: f.owner, Memory: f.memory, Finder: &Finder{}, Clock: f.clock, Kube: kube.NewForClient(f.client),
-		Slots: make(chan struct{}, 4), WantedBy: func(client.ObjectKey) []string { return nil },
-	}
+	api := kube.NewForClient(f.client)
+	all := &inventory.Inventory{Kube: api, OwnerLabel: f.settings.Names.OwnerUIDLabel}
+	view := all.View(f.settings.Kind, inventory.ViewOptions{Owner: f.owner.identity.UID})
+	require.NoError(f.t, view.Cover(f.t.Context(), []string{"shop"}))
+	return &Set{Settings: f.settings, Owner: f.owner, Memory: f.memory, View: view, Clock: f.clock, Kube: api, Slots: make(chan struct{}, 4)}
 }
 
-// pass applies the values and prunes the rest, as a workflow does.
-func (f *fixture) pass(values ...any) (Desired, Result) {
+func (f *fixture) tryPass(values ...any) (Desired, Result, error) {
 	f.t.Helper()
 	s := f.set()
-	desired, err := s.Plan(f.t.Context(), values)
+	desired, err := s.Desire(f.t.Context(), Wish{Values: values})
 	require.NoError(f.t, err)
-	result, err := s.Ensure(f.t.Context(), desired)
+	result, err := s.Ensure(f.t.Context(), desired, EnsureOptions{})
+	return desired, result, err
+}
+
+func (f *fixture) pass(values ...any) (Desired, Result) {
+	f.t.Helper()
+	desired, result, err := f.tryPass(values...)
 	require.NoError(f.t, err)
-	if result.Applied {
-		require.NoError(f.t, s.Prune(f.t.Context()))
-	}
 	return desired, result
 }
 

@@ -92,3 +92,5 @@ func (id Identity) controls(obj client.Object) bool {
 func (id Identity) reference() metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: id.APIVersion, Kind: id.Kind, Name: id.Name, UID: id.UID, Controller: new(true), BlockOwnerDeletion: new(true)}
 }
+
+func isController(ref metav1.OwnerReference) bool { return ref.Controller != nil && *ref.Controller }

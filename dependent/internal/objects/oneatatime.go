@@ -7,135 +7,120 @@ import (
 	"slices"
 	"strconv"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
 )
 
+func isDown(m member) bool {
+	return m.err != nil || !m.outcome.awaitsTurn && m.outcome.verdict.State != condition.Met
+}
+
 // changeInTurn changes the ready members in order, as long as no member is down.
-func (s *Set) changeInTurn(ctx context.Context, members []*member) error {
-	isDown := func(m *member) bool {
-		return m.err != nil || !m.outcome.awaitsTurn && m.outcome.verdict.State != condition.Met
+func (s *Set) changeInTurn(ctx context.Context, members []member, beforeChange func(context.Context, client.ObjectKey) (condition.Verdict, error)) error {
+	mayGoOn := func() bool {
+		next := slices.IndexFunc(members, func(m member) bool { return m.outcome.awaitsTurn })
+		if next < 0 || slices.ContainsFunc(members, isDown) {
+			return false
+		}
+		leaving := s.leavingMember()
+		if leaving != "" {
+			members[next].outcome.verdict = pending(leaving + " is being deleted")
+		}
+		return leaving == ""
 	}
-	next := slices.IndexFunc(members, func(m *member) bool { return m.outcome.awaitsTurn })
-	if next < 0 || slices.ContainsFunc(members, isDown) {
+	if !mayGoOn() {
 		return nil
 	}
-	if leaving, err := s.leavingMember(ctx); leaving != "" || err != nil {
-		members[next].outcome.verdict = pending(leaving + " is being deleted")
-		return err
-	}
-	if s.Watched != nil && !s.ConfirmReads {
-		// The cache may not show yet that a member is down.
-		if s.ensureMembers(ctx, members, true); slices.ContainsFunc(members, isDown) {
+	if s.View.IsWatched() { // The cache may not show yet that a member is down.
+		if err := s.View.Confirm(ctx); err != nil {
+			return err
+		}
+		if s.ensureMembers(ctx, members); !mayGoOn() {
 			return nil
 		}
 	}
-	for _, m := range members {
+	for i := range members {
+		m := &members[i]
 		if !m.outcome.awaitsTurn {
 			continue
 		}
-		if held, err := s.isHeldBeforeChange(ctx, m); held {
-			return err
+		if beforeChange != nil {
+			if verdict, err := beforeChange(ctx, m.key); err != nil || verdict.State != condition.Met {
+				return s.hold(m, verdict, err)
+			}
 		}
 		m.mayChangeWhileReady = true
-		if m.outcome, m.err = s.ensureMember(ctx, m, nil, true); isDown(m) {
+		if m.outcome, m.err = s.ensureMember(ctx, m, true); isDown(*m) {
 			break
 		}
 	}
 	return nil
 }
 
-// confirmBeforeLeaving judges the members uncached if all seem ready and another is due
-// to leave. The cache may not show yet that one is down.
-func (s *Set) confirmBeforeLeaving(ctx context.Context, members []*member) error {
-	isUnready := func(m *member) bool { return m.err != nil || m.outcome.verdict.State != condition.Met }
-	if s.Memory.pruned || s.Settings.Retain || s.Watched == nil || s.ConfirmReads || slices.ContainsFunc(members, isUnready) {
-		return nil
-	}
-	leaving, err := s.leavingMember(ctx)
-	if s.oneIsLeaving = leaving != ""; s.oneIsLeaving || err != nil {
-		return err
-	}
-	if hasLeavers := len(s.Memory.objects) > len(members); hasLeavers {
-		s.ensureMembers(ctx, members, true)
-	}
-	return nil
-}
-
-// isHeldBeforeChange asks BeforeChange, and gives the member its verdict if that holds it.
-func (s *Set) isHeldBeforeChange(ctx context.Context, m *member) (bool, error) {
-	if s.BeforeChange == nil {
-		return false, nil
-	}
-	verdict, err := s.BeforeChange(ctx, m.key)
-	if err == nil && verdict.State == condition.Met {
-		return false, nil
-	}
-	next := s.Settings.Kind.describe(m.key) + " is next"
+// hold gives a member the answer of BeforeEachChange, and returns that function's error.
+func (s *Set) hold(m *member, verdict condition.Verdict, err error) error {
+	next := s.Kind.Describe(m.key) + " is next"
 	if verdict.State == condition.Met { // An error outweighs it.
 		verdict = pending("")
 	}
 	verdict.Message = prefixed(next, verdict.Message)
-	m.outcome.verdict = verdict
-	if err != nil {
-		err = fmt.Errorf("%s: %w", next, err)
+	if m.outcome.verdict = verdict; err != nil {
+		return fmt.Errorf("%s: %w", next, err)
 	}
-	return true, err
+	return nil
 }
 
 // leavingMember names an object that has left the step and is terminating, if there is one.
-func (s *Set) leavingMember(ctx context.Context) (string, error) {
-	if err := s.search(ctx); err != nil {
-		return "", err
-	}
-	for key, known := range s.Memory.objects {
-		if s.Memory.Wants(key) {
-			continue
-		}
-		live, err := s.read(ctx, key, known.floor)
-		if err != nil {
-			return "", err
-		}
-		if live == nil || live.GetDeletionTimestamp() == nil || !s.isThisSteps(live, known) {
-			continue
-		}
-		if countsAsGone := s.Settings.DeletedWhen != nil && s.Settings.DeletedWhen.Evaluate(live).State == condition.Met; !countsAsGone {
-			return s.Settings.Kind.describe(key), nil
+func (s *Set) leavingMember() string {
+	for _, obj := range s.View.All() {
+		key := client.ObjectKeyFromObject(obj)
+		if obj.GetDeletionTimestamp() != nil && !s.Memory.Wants(key) && s.isThisSteps(obj) && s.deletionVerdict(obj).State != condition.Met {
+			return s.Kind.Describe(key)
 		}
 	}
-	return "", nil
+	return ""
 }
 
-// removeLastFirst stops at the first object that is not gone yet, and returns those that it reached.
-func (s *Set) removeLastFirst(leavers []*leaver, remove func(*leaver)) []*leaver {
-	// One that cannot be read has no known place, and one that is terminating is down
-	// already. Each holds all others.
-	comesFirst := func(l *leaver) bool { return l.live == nil || l.live.GetDeletionTimestamp() != nil }
-	slices.Reverse(leavers)
-	slices.SortStableFunc(leavers, func(a, b *leaver) int {
-		switch {
-		case comesFirst(a) && comesFirst(b):
-			return 0
-		case comesFirst(a):
-			return -1
-		case comesFirst(b):
+// mayLoseMember reports whether every declared member is ready, by the API server's word. A step that
+// is released, or met Once, proceeds even while one is down.
+func (s *Set) mayLoseMember(ctx context.Context) (bool, error) {
+	p := s.Memory.plan.Load()
+	if p == nil || s.DryRun {
+		return true, nil
+	}
+	isDown := func(e entry) bool {
+		live := s.View.Get(e.key)
+		if live == nil || live.GetDeletionTimestamp() != nil {
+			return s.pastRun(&member{entry: &e}) == nil
+		}
+		verdict, err := s.judge(ctx, live)
+		return err != nil || verdict.State != condition.Met
+	}
+	if slices.ContainsFunc(p.entries, isDown) {
+		return false, nil
+	}
+	err := s.View.Confirm(ctx)
+	return err == nil && !slices.ContainsFunc(p.entries, isDown), err
+}
+
+// lastFirst orders the members that leave. One that is terminating is down already, and so comes first.
+func (s *Settings) lastFirst(a, b client.Object) int {
+	isUp := func(obj client.Object) int {
+		if obj.GetDeletionTimestamp() == nil {
 			return 1
 		}
-		return cmp.Compare(s.positionOf(b.live), s.positionOf(a.live))
-	})
-	for i, l := range leavers {
-		remove(l)
-		if isDone := l.err == nil && l.verdict.State == condition.Met || meta.IsNoMatchError(l.err); !isDone {
-			return leavers[:i+1]
-		}
+		return 0
 	}
-	return leavers
+	return cmp.Or(cmp.Compare(isUp(a), isUp(b)), s.inOrder(b, a))
 }
 
-// positionOf is 0 for an object from before the step had OneAtATime.
-func (s *Set) positionOf(obj client.Object) int {
-	position, _ := strconv.Atoi(obj.GetAnnotations()[s.Settings.Names.positionAnnotation])
-	return position
+// inOrder goes by position, which is 0 for an object from before the step had OneAtATime. It then puts member-9 before member-10.
+func (s *Settings) inOrder(a, b client.Object) int {
+	positionOf := func(obj client.Object) int {
+		position, _ := strconv.Atoi(obj.GetAnnotations()[s.Names.positionAnnotation])
+		return position
+	}
+	return cmp.Or(cmp.Compare(positionOf(a), positionOf(b)), cmp.Compare(a.GetNamespace(), b.GetNamespace()),
+		cmp.Compare(len(a.GetName()), len(b.GetName())), cmp.Compare(a.GetName(), b.GetName()))
 }

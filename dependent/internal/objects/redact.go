@@ -3,13 +3,13 @@ package objects
 import (
 	"cmp"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -23,11 +23,27 @@ const (
 // schemaValue matches the rest of an apply's schema error, which prints the value in Go's syntax.
 var schemaValue = regexp.MustCompile(`(?s), got .*`)
 
-// redact takes the values of a Secret, as desired and as it is live, out of the API
-// server's text. live may be nil.
-func redact(text string, desired *unstructured.Unstructured, live client.Object) string {
+// withoutSecrets takes a Secret's values out of the error of a request for it. Every such error
+// passes through here. Any of the objects may be nil.
+func (s *Settings) withoutSecrets(err error, objects ...client.Object) error {
+	if err == nil || !s.Kind.Is(secretKind) {
+		return err
+	}
+	if text := redact(err.Error(), objects...); text != err.Error() {
+		return errors.New(text)
+	}
+	return err
+}
+
+// redact takes the values of some states of a Secret out of the API server's text.
+func redact(text string, secrets ...client.Object) string {
 	text = schemaValue.ReplaceAllString(text, ", got "+redacted)
-	spellings := slices.Concat(spellingsIn(desired.Object), spellingsIn(decoded(live)))
+	var spellings []string
+	for _, secret := range secrets {
+		if secret != nil {
+			spellings = append(spellings, spellingsIn(contentOf(secret))...)
+		}
+	}
 	// One value may be a part of another.
 	slices.SortFunc(spellings, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	for _, spelling := range spellings {

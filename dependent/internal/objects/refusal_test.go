@@ -19,15 +19,13 @@ func TestOnlyTheServersOwnWordsProveAFieldImmutable(t *testing.T) {
 		immutable bool
 	}{
 		{field.Invalid(path, corev1.PodSpec{Hostname: `a: "b"}: `}, "field is immutable"), true},
-		{field.Invalid(path, "a", "may not change once set"), true},
-		{field.Invalid(path, []string{"None"}, "may not change once set"), true},
-		{field.Invalid(path, 3, "cannot change roleRef"), true},
 		{field.Invalid(path, "string", "failed rule: self == oldSelf"), true},
-		{field.Invalid(path, "string", "Value is immutable: make a new one"), true},
-		{field.Forbidden(path, "updates to statefulset spec for fields other than 'replicas' are forbidden"), true},
-		{field.Forbidden(path, "pod updates may not change fields other than `spec.containers[*].image`\n- diff"), true},
-		{field.Forbidden(path, "field is immutable when `immutable` is set"), true},
+		{field.Invalid(path, 3, "failed rule: self == oldSelf"), true},
+		{field.Invalid(path, field.OmitValueType{}, "failed rule: self == oldSelf"), true},
 
+		{field.Invalid(path, "string", "Value is immutable: make a new one"), false},
+		{field.Invalid(path, "object", "size is immutable when a snapshot is in progress"), false},
+		{field.Invalid(path, "object", "while a snapshot is taken, this field is immutable"), false},
 		{field.Invalid(path, "object", "size cannot be changed while a snapshot is taken"), false},
 		{field.Invalid(path, "object", "version is immutable until the upgrade has ended"), false},
 		{field.Invalid(path, "object", "size cannot be changed to a smaller value"), false},
@@ -40,7 +38,7 @@ func TestOnlyTheServersOwnWordsProveAFieldImmutable(t *testing.T) {
 	} {
 		causes := causesOf(apierrors.NewInvalid(jobKind, "a", field.ErrorList{tt.err}))
 		require.Len(t, causes, 1)
-		assert.Equal(t, tt.immutable, causes[0].isImmutable(), "%v", tt.err)
+		assert.Equal(t, tt.immutable, causes[0].saysImmutable(), "%v", tt.err)
 	}
 }
 

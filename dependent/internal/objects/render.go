@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 )
 
 // serverMetadata is never the author's to apply, though an object that was copied
@@ -24,7 +26,7 @@ var serverMetadata = []string{
 }
 
 // render returns the fields that a result of desired asks for, sharing nothing with it.
-func render(k *Kind, desired any) (*unstructured.Unstructured, error) {
+func render(k inventory.Kind, desired any) (*unstructured.Unstructured, error) {
 	data, err := json.Marshal(desired)
 	if err != nil {
 		return nil, err
@@ -35,8 +37,8 @@ func render(k *Kind, desired any) (*unstructured.Unstructured, error) {
 	}
 	_, isUnstructured := desired.(runtime.Unstructured)
 	if _, isObject := desired.(client.Object); isObject && !isUnstructured {
-		if reflect.TypeOf(desired) != k.goType {
-			return nil, fmt.Errorf("desired returned %T: return %s", desired, k.goType)
+		if reflect.TypeOf(desired) != k.GoType {
+			return nil, fmt.Errorf("desired returned %T: return %s", desired, k.GoType)
 		}
 		dropUnset(reflect.ValueOf(desired), body.Object)
 	} else if version, name := body.GetAPIVersion(), body.GetKind(); version != "" && version != k.GVK.GroupVersion().String() ||

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 )
 
 type gadget struct {
@@ -66,7 +68,7 @@ func TestRenderAsksOnlyForWhatWasSet(t *testing.T) {
 		"a configuration as it is": {"Service", (&corev1ac.ServiceApplyConfiguration{}).WithName("a").WithSpec(corev1ac.ServiceSpec()), `{"spec":{}}`},
 	} {
 		t.Run(what, func(t *testing.T) {
-			body, err := render(&Kind{GVK: schema.GroupVersionKind{Version: "v1", Kind: tt.kind}, goType: reflect.TypeOf(tt.desired)}, tt.desired)
+			body, err := render(inventory.Kind{GVK: schema.GroupVersionKind{Version: "v1", Kind: tt.kind}, GoType: reflect.TypeOf(tt.desired)}, tt.desired)
 			require.NoError(t, err)
 			assert.Equal(t, map[string]any{"name": "a"}, body.Object["metadata"])
 			assert.Equal(t, tt.kind, body.GetKind())
@@ -81,7 +83,7 @@ func TestRenderAsksOnlyForWhatWasSet(t *testing.T) {
 }
 
 func TestStoredHashIsBlindToASecretsValues(t *testing.T) {
-	k := &Kind{GVK: corev1.SchemeGroupVersion.WithKind("Secret"), goType: reflect.TypeFor[*corev1.Secret]()}
+	k := inventory.Kind{GVK: corev1.SchemeGroupVersion.WithKind("Secret"), GoType: reflect.TypeFor[*corev1.Secret]()}
 	hashes := func(key, value string) (string, digest) {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{"copy": value}}, StringData: map[string]string{key: value}}
 		body, err := render(k, secret)

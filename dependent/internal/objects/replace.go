@@ -4,102 +4,115 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/fields"
+	"github.com/kubewait/kubewait/dependent/internal/removal"
 )
 
-// handleImmutable follows an update that validation has refused as changing an immutable
-// field. With Replace it deletes the object, but only on two more proofs: the server
-// would take the new object, and admission would let the old one be changed.
-func (s *Set) handleImmutable(ctx context.Context, m *member, live client.Object, immutable []cause) (condition.Verdict, error) {
-	fields := fieldsNamedBy(immutable)
+// Carried is what an object that is replaced leaves to its successor.
+type Carried struct {
+	// Replicas is the size of a workload whose desired state has none. The new one would
+	// otherwise start at 1, and delete the Pods that it adopts.
+	Replicas *int64 `json:"replicas,omitempty"`
+	// Inputs and Restart are the marks of RestartOn.
+	Inputs  string `json:"inputs,omitempty"`
+	Restart string `json:"restart,omitempty"`
+}
+
+// replace follows a change that desired has made to immutable fields. With Replace it deletes the object,
+// but only on two more proofs: the server would take the new object, and admission would let the old one be changed.
+func (s *Set) replace(ctx context.Context, m *member, t target, body *unstructured.Unstructured, changed []fields.Path) (outcome, error) {
+	live := t.live
+	var names []string
+	for _, path := range changed {
+		names = append(names, path.String())
+	}
+	immutable := strings.Join(names, ", ")
 	fresh, err := s.body(m, nil)
 	if err != nil {
-		return condition.Verdict{}, err
+		return outcome{}, err
 	}
-	err = s.dryRunCreate(ctx, fresh, live)
-	if causes := causesOf(err); slices.ContainsFunc(causes, func(c cause) bool { return !c.isBusy() }) {
-		return s.failAsInvalid(causes, fresh, live), nil
-	}
-	if !s.Settings.Replace {
-		reason := immutable[0].detail
-		if s.Settings.Kind.is(secretKind) {
-			reason = redact(reason, fresh, live)
-		}
-		return failed(fmt.Sprintf("%s is immutable: undo the change, use a new name, or Replace the object in the step (%s)", fields, reason)), nil
-	}
-	if err != nil {
-		return condition.Verdict{}, s.explain(fields+" cannot be changed, and trying it as a new object failed", err, fresh, live)
+	err = s.tryCreate(ctx, s.withoutAllocationsOf(live, fresh))
+	switch {
+	case len(lasting(causesOf(err))) > 0:
+		return s.refused(err, fresh)
+	case !s.Replace:
+		return outcome{verdict: failed(immutable + " is immutable: undo the change, use a new name, or Replace the object in the step")}, nil
+	case removal.HoldsData(s.Kind.GVK.GroupKind()) && !s.AllowDataLoss:
+		return outcome{verdict: failed(immutable + " is immutable, and replacing the object would lose its data: undo the change, or add AllowDataLoss to the step")}, nil
+	case err != nil:
+		return outcome{}, s.explain(immutable+" cannot be changed, and trying it as a new object failed", err)
 	}
 	// Validation comes first, so its refusal hid whatever admission would have said.
-	if err := s.dryRunUpdates(ctx, fresh, live, immutable); err != nil {
-		return condition.Verdict{}, s.explain(fields+" cannot be changed, and it is not replaced while it may not be updated", err, fresh, live)
+	rest, err := s.tryUpdates(ctx, t, withStoredValues(body, live, changed))
+	if err != nil {
+		return outcome{}, s.explain(immutable+" cannot be changed, and it is not replaced while it may not be updated", err)
 	}
-	if err := s.saveReplicas(ctx, m.key, fresh, live); err != nil {
-		return condition.Verdict{}, err
+	change := s.replacementOf(live, rest, changed)
+	if s.DryRun {
+		s.Owner.Report(ctx, change)
+		obj, err := s.Kind.Convert(fresh)
+		return outcome{verdict: met(""), applied: obj}, err
+	}
+
+	carried, err := s.carriedBy(ctx, fresh, live)
+	if err != nil {
+		return outcome{}, err
+	}
+	if carried != (Carried{}) && !s.Owner.Carry(s.Step, m.key, carried) {
+		return outcome{verdict: pending(immutable + " is immutable, so it is about to be replaced")}, nil
 	}
 	propagation := s.propagation()
-	if s.Settings.ReplaceOrphaning {
+	if s.ReplaceOrphaning {
 		propagation = metav1.DeletePropagationOrphan
 	}
-	if err := s.delete(ctx, live, propagation); err != nil {
-		return condition.Verdict{}, s.explain("deleting it to replace it", err, fresh, live)
+	if _, err := s.delete(ctx, live, propagation); err != nil {
+		return outcome{}, s.explain("deleting it to replace it", err)
 	}
-	return condition.Verdict{}, errReadAgain
+	s.Owner.Report(ctx, change)
+	m.readAt, m.known.isReplacing = nil, true
+	return outcome{}, errReadAgain
 }
 
-// dryRunCreate returns nil if fresh could be created once live is gone.
-func (s *Set) dryRunCreate(ctx context.Context, fresh *unstructured.Unstructured, live client.Object) error {
-	trial := fresh.DeepCopy()
-	if s.Settings.Kind.is(serviceKind) {
-		dropAllocationsOf(decoded(live), trial.Object)
+// replacementOf describes a replacement. rest is live with all but the immutable changes, or nil.
+func (s *Set) replacementOf(live, rest client.Object, changed []fields.Path) Change {
+	var differences []fields.Difference
+	for _, path := range changed {
+		differences = append(differences, fields.Difference{Path: path})
 	}
-	// The name is checked last, after validation and admission.
-	return client.IgnoreAlreadyExists(s.Kube.Create(ctx, trial, client.DryRunAll))
+	if rest != nil {
+		differences = append(differences, slices.DeleteFunc(s.differences(live, rest), s.isOfMark)...)
+	} else {
+		rest = live
+	}
+	change := s.changeOf(Replace, live, rest, differences)
+	if !s.ReplaceOrphaning {
+		runsPods := hasPods(contentOf(live)) && (!s.Kind.Is(jobKind) || !jobStatusOf(live).finished())
+		change.RestartsPods = runsPods || s.Kind.Is(podKind)
+	}
+	return change
 }
 
-// dropAllocationsOf takes from a trial Service the ports and addresses that the live one
-// holds. They will be free when it is created, but the dry run would find them taken.
-func dropAllocationsOf(live, trial map[string]any) {
-	liveSpec, _ := live["spec"].(map[string]any)
-	spec, _ := trial["spec"].(map[string]any)
-
-	heldPorts := []any{liveSpec["healthCheckNodePort"]}
-	for _, port := range portsOf(liveSpec) {
-		heldPorts = append(heldPorts, port["nodePort"])
+func (s *Set) carriedBy(ctx context.Context, fresh *unstructured.Unstructured, live client.Object) (Carried, error) {
+	var carried Carried
+	if s.ReplaceOrphaning { // Otherwise the Pods start afresh anyway.
+		carried = s.restartMarksOf(live)
 	}
-	for _, port := range portsOf(spec) {
-		if slices.Contains(heldPorts, port["nodePort"]) {
-			delete(port, "nodePort")
-		}
+	replicas, hasReplicas := valueAt(contentOf(live), replicasPath).(int64)
+	if !hasReplicas || valueAt(fresh.Object, replicasPath) != nil {
+		return carried, nil
 	}
-	if slices.Contains(heldPorts, spec["healthCheckNodePort"]) {
-		delete(spec, "healthCheckNodePort")
+	scalable, err := s.Kube.HasScale(ctx, s.Kind.GVK)
+	if err != nil {
+		return carried, fmt.Errorf("finding out whether it can be scaled: %w", err)
 	}
-
-	heldAddresses, _ := liveSpec["clusterIPs"].([]any)
-	isHeld := func(address any) bool {
-		return address != corev1.ClusterIPNone && slices.Contains(heldAddresses, address)
+	if scalable {
+		carried.Replicas = &replicas
 	}
-	addresses, _ := spec["clusterIPs"].([]any)
-	if isHeld(spec["clusterIP"]) || slices.ContainsFunc(addresses, isHeld) {
-		delete(spec, "clusterIP")
-		delete(spec, "clusterIPs")
-	}
-}
-
-func portsOf(spec map[string]any) []map[string]any {
-	var ports []map[string]any
-	items, _ := spec["ports"].([]any)
-	for _, item := range items {
-		if port, ok := item.(map[string]any); ok {
-			ports = append(ports, port)
-		}
-	}
-	return ports
+	return carried, nil
 }

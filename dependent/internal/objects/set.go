@@ -3,44 +3,54 @@ package objects
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/fields"
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// These delays stand in for events that may never come.
-const (
-	recheckSoon = 5 * time.Second
-	// RecheckLater is the longest of them.
-	RecheckLater = 30 * time.Second
-)
+// RecheckLater is the delay that stands in for an event that may never come.
+const RecheckLater = 30 * time.Second
 
 // maxTries bounds how often one object is read again after losing a race.
 const maxTries = 5
 
-// errReadAgain says that the object is no longer as it was read.
-var errReadAgain = errors.New("it keeps changing while it is written")
+var (
+	// ErrStaleOwner is wrapped by the errors of an [Owner] that has changed or gone since it was read.
+	ErrStaleOwner = errors.New("the owner has changed since it was read")
+	// ErrStoredChanged says that desired has built on a state of an object that is outdated, and must be called again.
+	ErrStoredChanged = errors.New("it has changed since desired read it")
+	// errReadAgain says that the object is no longer as it was read.
+	errReadAgain = errors.New("it keeps changing while it is written")
+)
 
 // Settings are what the author has declared for a step. They never change.
 type Settings struct {
-	Step  string
-	Kind  *Kind
-	Names *Names
+	Step string
+	// FormerSteps are the names that the step had before.
+	FormerSteps []string
+	Kind        inventory.Kind
+	Names       *Names
 
 	// ReadyWhen is the step's own condition, and DefaultReadyWhen the workflow's. Both may be nil.
 	ReadyWhen, DefaultReadyWhen condition.Condition
 	DeletedWhen                 condition.Condition
 
 	Retain, Adopt, CreateOnly, OneAtATime bool
+	AllowDataLoss, DeleteInForeground     bool
 	Replace, ReplaceOrphaning             bool
-	DeleteInForeground                    bool
+	// Immutable has the fields that the author has declared to be so.
+	Immutable []fields.Path
+	// IsGuarded is set if the garbage collector must not delete the objects before the workflow has decided.
+	IsGuarded bool
 
 	// FormerManagers are the field managers of the code that the workflow replaces.
 	FormerManagers []string
@@ -49,6 +59,8 @@ type Settings struct {
 // Owner is what a step needs of its owner during one pass. It is safe for concurrent use.
 type Owner interface {
 	Identity() Identity
+	// EarlierUID is the one that the owner had before it was restored or moved, or else empty.
+	EarlierUID() types.UID
 	Generation() int64
 
 	// Confirm returns an error if this process has never seen the API server agree with
@@ -56,151 +68,91 @@ type Owner interface {
 	Confirm(ctx context.Context) error
 	// ConfirmNow asks the API server in any case.
 	ConfirmNow(ctx context.Context) error
+	// ConfirmDeletion comes before every deletion, in place of Confirm.
+	ConfirmDeletion(ctx context.Context) error
 
-	// Record returns the step's part of the owner's record. Do not change its maps.
-	Record(step string) StepRecord
-	// UpdateRecord changes it in memory. The pass stores it at its end, or Save sooner.
-	UpdateRecord(step string, change func(*StepRecord))
-	// Save stores the record, and the workflow's finalizer if that is asked for.
-	Save(ctx context.Context, withFinalizer bool) error
+	// JobEnd returns how a Job is recorded to have ended, and NoteJobEnd records that.
+	JobEnd(key client.ObjectKey) (JobEnd, bool)
+	NoteJobEnd(key client.ObjectKey, end JobEnd)
+	// Carried returns what a replaced object has left to its successor. Carry sets that,
+	// and reports whether an earlier pass has stored it already.
+	Carried(step string, key client.ObjectKey) Carried
+	Carry(step string, key client.ObjectKey, carried Carried) (isStored bool)
 
-	// WakeAfter reconciles the owner again after d on the real clock, and WakeAt at t
-	// on the waiter's.
-	WakeAfter(d time.Duration)
+	// WatchMetadata reads an object that is not the workflow's, and has the owner woken when it changes.
+	WatchMetadata(ctx context.Context, key client.ObjectKey, into *metav1.PartialObjectMetadata) error
+	// WakeAt reconciles the owner again at t on the waiter's clock.
 	WakeAt(t time.Time)
 	// Warn sends a Warning Event and logs it.
 	Warn(ctx context.Context, reason, message string)
+	// Report is told of each change that is made, or in a dry run would be.
+	Report(ctx context.Context, change Change)
+	// OtherStepWants reports whether the step named other declares an object that step wants to take from it.
+	OtherStepWants(step, other string, key client.ObjectKey) bool
 }
 
-// ErrStaleOwner is wrapped by the errors of an [Owner] that has changed or gone since it was read.
-var ErrStaleOwner = errors.New("the owner has changed since it was read")
-
-// Watcher reads from the cache, and has the owner woken by what it has read. kube.Reader is one.
-type Watcher interface {
-	Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error
-	GetVerdict(ctx context.Context, name string, key client.ObjectKey, obj client.Object, judge func(client.Object) condition.Verdict, opts ...client.GetOption) (condition.Verdict, error)
-}
-
-// A Set is the objects of one step for one owner, during one pass.
+// A Set is the objects of one step for one owner, during one pass. Its fields are inputs, and no method changes them.
 type Set struct {
-	Settings *Settings
-	Owner    Owner
-	Memory   *Memory
-	Finder   *Finder
-	Clock    clock.PassiveClock
-
-	Kube *kube.Client
-	// Watched reads from the cache and wakes the owner. It is nil if the step watches nothing.
-	Watched Watcher
-	// ConfirmReads has what Watched shows read again uncached.
-	ConfirmReads bool
-	// VerdictOnly says that nobody reads an object that is not ready, so that a change
-	// of its status need not wake the owner.
-	VerdictOnly bool
-
-	// BeforeChange, if set, must report Met before a ready object is changed under OneAtATime.
-	BeforeChange func(context.Context, client.ObjectKey) (condition.Verdict, error)
-
+	*Settings
+	Owner  Owner
+	Memory *Memory
+	View   *inventory.View
+	Kube   *kube.Client
+	Clock  clock.PassiveClock
 	// Slots has room for as many objects as all steps of the pass may work on at once.
 	Slots chan struct{}
-	// WantedBy returns the names of the other steps that declare an object of this kind.
-	WantedBy func(client.ObjectKey) []string
-
-	// ensured is set once Ensure has looked at the objects in this pass, and allReady if
-	// it then found each of them ready.
-	ensured, allReady bool
-	// oneIsLeaving is set if Ensure has seen a member terminate whose end will wake the owner.
-	oneIsLeaving bool
-	// absenceIsUnproven is set if the kind seems not to be installed, but its CRD may not be read.
-	absenceIsUnproven bool
+	// DryRun makes every write a dry run.
+	DryRun bool
 }
+
+func (s *Set) recheckLater() { s.Owner.WakeAt(s.Clock.Now().Add(RecheckLater)) }
 
 // Memory is what a step remembers for one owner between passes. Losing it costs
-// requests, and nothing else. Only Wants and HasPlan are safe for concurrent use.
+// requests, and nothing else. Only Wants and WantsAt are safe for concurrent use.
 type Memory struct {
 	plan atomic.Pointer[plan]
-	// objects has every object that may exist for the step. Each is entered before it
-	// is applied, in case the reply is lost.
-	objects map[client.ObjectKey]*tracked
-	// searched is set once objects also has what earlier processes applied.
-	searched bool
-	// pruned is set while no object or namespace is left over from an earlier plan.
-	pruned bool
 	// generation is the owner's when the step last ran.
-	generation int64
-	changes    desiredChanges
-}
-
-// tracked is what is remembered of one object.
-type tracked struct {
-	// uid is set once the object is proven to be the step's.
-	uid types.UID
-	// floor is the oldest resourceVersion that may be judged.
-	floor string
-	// applied is zero unless the object is known to have been as desired.
-	applied snapshot
-	// wasPending is set if the object was as desired, and neither Met nor Failed, when last judged.
-	wasPending bool
-	// wasUnwanted is set once a retained object is known to have left its step.
-	wasUnwanted bool
-	repairs     repairs
-	// jobEnded is set once a Job's end is recorded, and it has no finalizer of ours.
-	jobEnded bool
+	generation atomic.Int64
+	// unstable is nil unless desired has changed under this generation.
+	unstable *instability
 }
 
 // Wants reports whether the step declared the object when it last ran.
-func (m *Memory) Wants(key client.ObjectKey) bool {
-	p := m.plan.Load()
-	return p != nil && p.has(key)
+func (m *Memory) Wants(key client.ObjectKey) bool { return m.plan.Load().find(key) != nil }
+
+// WantsAt is Wants, if that was for the generation.
+func (m *Memory) WantsAt(generation int64, key client.ObjectKey) bool {
+	return m.generation.Load() == generation && m.Wants(key)
 }
 
-// HasPlan reports whether it is known which objects the step declares.
-func (m *Memory) HasPlan() bool { return m.plan.Load() != nil }
+// Namespaces are those of the objects that the step declared when it last ran.
+func (m *Memory) Namespaces() []string {
+	if p := m.plan.Load(); p != nil {
+		return p.namespaces
+	}
+	return nil
+}
 
-// DropPlan notes that the step wants no object, so that other steps may take them over.
-func (m *Memory) DropPlan() { m.plan.Store(nil) }
-
-// Forget empties the memory of a step whose objects are gone.
+// Forget notes that the step wants no object.
 func (m *Memory) Forget() {
-	m.DropPlan()
-	m.objects, m.searched, m.pruned, m.changes = nil, false, false, desiredChanges{}
+	m.plan.Store(nil)
+	m.unstable = nil
 }
 
-func (m *Memory) track(key client.ObjectKey) *tracked {
-	if m.objects == nil {
-		m.objects = map[client.ObjectKey]*tracked{}
-	}
-	if m.objects[key] == nil {
-		m.objects[key] = &tracked{}
-	}
-	return m.objects[key]
-}
+// tracked is what is remembered of one desired object.
+type tracked struct {
+	// uid is set once the object is proven to be the step's.
+	uid types.UID
+	// desired is the last desired state that the object was known to be in, under the owner's generation.
+	desired    digest
+	generation int64
+	// fingerprint is the object's at that time, and tolerated covers what the API server had made different.
+	fingerprint, tolerated digest
 
-// eachConcurrently calls work for every item, as far as there are slots. A panic is
-// raised again on the caller's goroutine.
-func eachConcurrently[T any](slots chan struct{}, items []T, work func(T)) {
-	if len(items) == 1 { // Most steps have one object, and a new goroutine must grow its stack.
-		slots <- struct{}{}
-		defer func() { <-slots }()
-		work(items[0])
-		return
-	}
-	var group sync.WaitGroup
-	var panicked atomic.Pointer[any]
-	for _, item := range items {
-		slots <- struct{}{}
-		group.Go(func() {
-			defer func() {
-				<-slots
-				if cause := recover(); cause != nil {
-					panicked.Store(&cause)
-				}
-			}()
-			work(item)
-		})
-	}
-	group.Wait()
-	if cause := panicked.Load(); cause != nil {
-		panic(*cause)
-	}
+	// rewrites is nil until the object needs a second write under one generation.
+	rewrites *limiter
+	// outages counts the passes in a row in which the API server could not take its write.
+	outages int32
+	// isForeign is set while the step may not write to the object, and isReplacing from its deletion to its creation.
+	isForeign, isReplacing bool
 }

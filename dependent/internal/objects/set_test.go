@@ -1,41 +1,62 @@
 package objects
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/removal"
 )
 
-func TestObjectsAreAppliedPrunedAndRemoved(t *testing.T) {
+// removeAll carries out one fate for all of the step's objects.
+func (f *fixture) removeAll(fate removal.Fate) (condition.Verdict, error) {
+	s := f.set()
+	var leavers []Leaver
+	for _, obj := range s.All() {
+		leavers = append(leavers, Leaver{Object: obj, Decision: removal.Decision{Fate: fate}})
+	}
+	return s.Remove(f.t.Context(), leavers)
+}
+
+func TestObjectsAreAppliedAndRemovedWithNoMemory(t *testing.T) {
 	f := newFixture(t)
 	_, result := f.pass(config("a", "1"), config("b", "1"))
 	assert.Equal(t, met("2 of 2 ready"), result.Verdict)
 
-	f.memory = &Memory{}
-	f.pass(config("a", "2"))
-	assert.Equal(t, map[string]string{"a": "2"}, f.stored())
+	f.memory, f.owner.changes = &Memory{}, nil
+	f.pass(config("a", "2"), config("b", "1"))
+	assert.Equal(t, map[string]string{"a": "2", "b": "1"}, f.stored())
+	require.Len(t, f.owner.changes, 1)
+	assert.Equal(t, []string{"data.value"}, f.owner.changes[0].Fields)
 
 	f.memory = &Memory{}
-	verdict, kept, err := f.set().Remove(t.Context(), Removal{})
+	verdict, err := f.removeAll(removal.Delete)
 	require.NoError(t, err)
 	assert.Equal(t, condition.Met, verdict.State)
-	assert.Empty(t, kept)
 	assert.Empty(t, f.stored())
 }
 
-func TestKeptObjectsAreNamedAndLoseTheirReference(t *testing.T) {
-	f := newFixture(t)
-	f.pass(config("a", "1"))
-	_, kept, err := f.set().Remove(t.Context(), Removal{OwnerIsDeleted: true, Keep: true})
-	require.NoError(t, err)
-	assert.Equal(t, []string{"ConfigMap shop/a"}, kept)
-	assert.Empty(t, f.get("a").OwnerReferences)
+func TestOnlyObjectsKeptForGoodLoseTheirReference(t *testing.T) {
+	for fate, references := range map[removal.Fate]int{removal.KeepWithOwner: 1, removal.Collect: 1, removal.KeepForGood: 0} {
+		f := newFixture(t)
+		f.pass(config("a", "1"))
+		_, err := f.removeAll(fate)
+		require.NoError(t, err)
+		assert.Len(t, f.get("a").OwnerReferences, references)
+	}
 }
 
 func TestCopyOfAllMetadataIsNeitherChangedNorDeleted(t *testing.T) {
@@ -46,10 +67,9 @@ func TestCopyOfAllMetadataIsNeitherChangedNorDeleted(t *testing.T) {
 	require.NoError(t, f.client.Create(t.Context(), copied))
 
 	f.memory = &Memory{}
-	f.pass(config("a", "ours"))
 	_, result := f.pass(config("copy", "ours"))
 	assert.Contains(t, result.Verdict.Message, "did not create it")
-	_, _, err := f.set().Remove(t.Context(), Removal{OwnerIsDeleted: true})
+	_, err := f.removeAll(removal.Delete)
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"copy": "theirs"}, f.stored())
 }
@@ -58,14 +78,47 @@ func TestNothingIsWrittenForAStaleOwner(t *testing.T) {
 	f := newFixture(t)
 	f.pass(config("a", "1"))
 	f.owner.stale = ErrStaleOwner
-	s := f.set()
-	desired, err := s.Plan(t.Context(), []any{config("a", "2"), config("b", "2")})
-	require.NoError(t, err)
-	_, err = s.Ensure(t.Context(), desired)
+	_, _, err := f.tryPass(config("a", "2"), config("b", "2"))
 	assert.ErrorIs(t, err, ErrStaleOwner)
-	_, _, err = s.Remove(t.Context(), Removal{})
+	_, err = f.removeAll(removal.Delete)
 	assert.ErrorIs(t, err, ErrStaleOwner)
 	assert.Equal(t, map[string]string{"a": "1"}, f.stored())
+}
+
+func TestOutageEndsAPassEarlyAndStarvesNoObject(t *testing.T) {
+	f := newFixture(t)
+	var tries atomic.Int64
+	f.client = interceptor.NewClient(f.client, interceptor.Funcs{
+		Apply: func(ctx context.Context, c client.WithWatch, obj runtime.ApplyConfiguration, opts ...client.ApplyOption) error {
+			if tries.Add(1); strings.HasPrefix(obj.(interface{ GetName() string }).GetName(), "sick") {
+				return apierrors.NewInternalError(errors.New("the webhook did not answer"))
+			}
+			return c.Apply(ctx, obj, opts...)
+		}})
+	var values []any
+	for i := range 20 {
+		values = append(values, config(fmt.Sprint("sick-", i), "1"))
+	}
+	values = append(values, config("sound", "1"))
+
+	_, _, err := f.tryPass(values...)
+	require.ErrorContains(t, err, "the webhook did not answer")
+	assert.Less(t, tries.Load(), int64(2*4), "two rounds of four")
+	for range 5 {
+		_, _, _ = f.tryPass(values...)
+	}
+	assert.Equal(t, map[string]string{"sound": "1"}, f.stored())
+}
+
+func TestNewNameInEachPassIsSlowed(t *testing.T) {
+	f := newFixture(t)
+	var result Result
+	for i := range 50 {
+		f.clock.Step(10 * time.Millisecond)
+		_, result = f.pass(config(fmt.Sprint("a-", i), "1"))
+	}
+	assert.Len(t, f.stored(), 1+freeWrites)
+	assert.Contains(t, result.Verdict.Message, "desired keeps changing metadata.name")
 }
 
 func TestChangingDesiredIsSlowedUntilItSettles(t *testing.T) {
@@ -141,16 +194,4 @@ func TestRivalSlowsOnlyTheObjectThatItFightsOver(t *testing.T) {
 	_, result := f.pass(config("a", "1"), config("b", "1"))
 	assert.Equal(t, map[string]string{"a": "drift", "b": "1"}, f.stored())
 	assert.Contains(t, result.Verdict.Message, "keeps changing data.value")
-}
-
-func TestRecordHoldsForARestoredOwnerButNotForACopy(t *testing.T) {
-	owner := Identity{Namespace: "shop", Name: "web", UID: "first"}
-	record := StepRecord{Namespaces: []string{"far"}, Succeeded: map[string]string{"shop/job": "state"}, Finished: true}
-	record.SetOwner(owner)
-	assert.Equal(t, record, record.For(owner))
-
-	restored := record.For(Identity{Namespace: "shop", Name: "web", UID: "second"})
-	assert.Equal(t, record.Succeeded, restored.Succeeded)
-	assert.False(t, restored.Finished)
-	assert.Equal(t, StepRecord{Namespaces: []string{"far"}}, record.For(Identity{Namespace: "shop", Name: "other", UID: "third"}))
 }

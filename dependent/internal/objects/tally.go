@@ -6,6 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 )
 
 func met(message string) condition.Verdict {
@@ -20,6 +21,9 @@ func failed(message string) condition.Verdict {
 	return condition.Verdict{State: condition.Failed, Message: message}
 }
 
+// isOpen takes Unknown for Pending, as a wait does.
+func isOpen(v condition.Verdict) bool { return v.State != condition.Met && v.State != condition.Failed }
+
 func prefixed(prefix, message string) string {
 	if message == "" {
 		return prefix
@@ -29,7 +33,7 @@ func prefixed(prefix, message string) string {
 
 // A tally sums up what came of several objects.
 type tally struct {
-	kind *Kind
+	kind inventory.Kind
 
 	met, unmet, errors int
 	worst              condition.Verdict
@@ -41,7 +45,7 @@ func (t *tally) add(key client.ObjectKey, v condition.Verdict, err error) {
 	switch {
 	case err != nil:
 		if t.errors++; t.errors == 1 {
-			t.firstErr = fmt.Errorf("%s: %w", t.kind.describe(key), err)
+			t.firstErr = fmt.Errorf("%s: %w", t.kind.Describe(key), err)
 		}
 	case v.State == condition.Met:
 		t.met++
@@ -58,7 +62,7 @@ func (t *tally) verdict() condition.Verdict {
 		return met("")
 	}
 	v := t.worst
-	v.Message = prefixed(t.kind.describe(t.worstKey), v.Message)
+	v.Message = prefixed(t.kind.Describe(t.worstKey), v.Message)
 	return v
 }
 

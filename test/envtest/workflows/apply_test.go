@@ -120,6 +120,7 @@ func TestDriftAndDeletionAreRepaired(t *testing.T) {
 			patch(t, service, `{"spec":{"selector":{"extra":"x"}}}`) // The selector is one field.
 			await(t, service, func(c *assert.CollectT, s *corev1.Service) { assert.Len(c, s.Spec.Selector, 1) })
 
+			o.sees(service)
 			o.settle(app)
 			require.NoError(t, testbed.Client().Status().Patch(t.Context(), service, client.RawPatch(types.MergePatchType, []byte(
 				`{"status":{"conditions":[{"type":"Seen","status":"True","reason":"Seen","message":"","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`))))
@@ -204,7 +205,7 @@ func TestStaleCacheIsNeverJudgedAndCausesNoSecondCreate(t *testing.T) {
 	first := configStep("Config", config).IncludeWhen(isOn).ReadyWhen(condition.Field(".data.value", "good"))
 	app := o.start(first, dependent.Object("Later", &corev1.Secret{}, from(func(app *App) *corev1.Secret {
 		return &corev1.Secret{ObjectMeta: named("", "later"), StringData: map[string]string{"value": app.Spec.Value}}
-	})).After(first)).create(ownerv1.OwnerSpec{Value: "good"})
+	})).Requires(first)).create(ownerv1.OwnerSpec{Value: "good"})
 	awaitReady(t, app)
 	o.settle(app)
 	defer o.Requests.HoldWatches(testbed.Match{Resource: "configmaps"})()

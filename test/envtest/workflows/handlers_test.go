@@ -42,7 +42,7 @@ func (i countingInformer) RemoveEventHandler(r toolscache.ResourceEventHandlerRe
 	return i.Informer.RemoveEventHandler(r)
 }
 
-func TestWorkflowHasOneHandlerForEachKindAndNoneOnceItStops(t *testing.T) {
+func TestWorkflowWatchesEachKindOnceAndOutsideTheManagersCache(t *testing.T) {
 	o := newOperator(t)
 	var handlers atomic.Int64
 	o.adjust = append(o.adjust, func(options *manager.Options) {
@@ -58,7 +58,8 @@ func TestWorkflowHasOneHandlerForEachKindAndNoneOnceItStops(t *testing.T) {
 		remove(t, app)
 		awaitGone(t, app)
 	}
-	assert.EqualValues(t, 2, handlers.Load(), "one for owners, and one for ConfigMaps")
+	assert.EqualValues(t, 1, handlers.Load(), "one for owners, and none for ConfigMaps")
+	assert.Equal(t, 1, o.Requests.Count(testbed.Match{Verb: "watch", Resource: "configmaps"}))
 	o.Stop()
 	testbed.Eventually(t, func(c *assert.CollectT) { assert.Zero(c, handlers.Load()) })
 }

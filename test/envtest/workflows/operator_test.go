@@ -130,9 +130,12 @@ func (o *operator) prepare(steps ...node) {
 			if err := mgr.GetClient().Get(ctx, req.NamespacedName, app); err != nil {
 				return ctrl.Result{}, client.IgnoreNotFound(err)
 			}
-			defer o.passes.Add(1)
 			report := flow.Reconcile(ctx, app)
-			o.report.Store(&report)
+			// A pass over an owner from a stale cache does nothing, and so shows nothing.
+			if steps := report.Steps(); len(steps) == 0 || steps[0].State != dependent.StepSkipped || app.DeletionTimestamp != nil {
+				defer o.passes.Add(1)
+				o.report.Store(&report)
+			}
 			result, err := report.Result()
 			if second != nil {
 				_, secondErr := second.Reconcile(ctx, app).Result()
@@ -182,7 +185,8 @@ func (o *operator) settle(app *App) {
 	}
 }
 
-// sees returns once the operator's cache has obj as it is, or newer.
+// sees returns once the manager's cache has obj as it is, or newer. The workflow's own cache is sent the same
+// events at the same time. The first call for a kind costs a list.
 func (o *operator) sees(obj client.Object) {
 	o.t.Helper()
 	testbed.Eventually(o.t, func(c *assert.CollectT) {

@@ -235,7 +235,7 @@ func TestErrorDeletesNothing(t *testing.T) {
 		}
 		return []*corev1.ConfigMap{configMapAt("", "c")}, nil
 	})
-	app := o.start(included, active, set, configStep("Later", configMapAt("", "d")).After(included, active, set)).create(ownerv1.OwnerSpec{})
+	app := o.start(included, active, set, configStep("Later", configMapAt("", "d")).Requires(included, active).After(set)).create(ownerv1.OwnerSpec{})
 	awaitReady(t, app)
 
 	patch(t, app, turnOff)

@@ -140,9 +140,9 @@ func (w *world) grow(size int) (steps []node) {
 			return p.switchedOn(app), nil
 		}
 		if p.external {
-			steps = append(steps, dependent.External(p.name, p, waitfor.Await()).After(after...).IncludeWhen(include))
+			steps = append(steps, dependent.External(p.name, p, waitfor.Await()).Requires(after...).IncludeWhen(include))
 		} else {
-			steps = append(steps, configStep(p.name, configMapAt("", p.name)).After(after...).IncludeWhen(include))
+			steps = append(steps, configStep(p.name, configMapAt("", p.name)).Requires(after...).IncludeWhen(include))
 		}
 		w.parts = append(w.parts, p)
 	}

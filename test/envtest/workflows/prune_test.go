@@ -65,7 +65,7 @@ func TestRenamedObjectIsPrunedOnlyOnceItsReplacementIsApplied(t *testing.T) {
 	awaitReady(t, app)
 	absent(t, old)
 	intact(t, configMapAt(o.ns, "config-2"))
-	assert.Empty(t, get(t, app).Annotations, "the other namespace is forgotten")
+	assert.NotContains(t, get(t, app).Annotations[flowName+".record"], `"`+elsewhere+`"`, "the other namespace is forgotten")
 }
 
 func TestHoldingAtAGateDeletesNothing(t *testing.T) {
@@ -99,10 +99,6 @@ func TestStepIsRetiredByExcludingIt(t *testing.T) {
 	o := newOperator(t)
 	app := o.start(shardsStep()).create(ownerv1.OwnerSpec{Count: 2})
 	awaitReady(t, app)
-
-	o.start(configStep("Other", configMapAt("", "other")))
-	awaitReason(t, app, "Other", "Met")
-	intact(t, configMapAt(o.ns, "shard-0"), configMapAt(o.ns, "shard-1"))
 
 	o.start(dependent.Objects("Shards", &corev1.ConfigMap{}, func(context.Context, *App) ([]*corev1.ConfigMap, error) { return nil, nil }).
 		IncludeWhen(func(context.Context, *App) (bool, error) { return false, nil }))

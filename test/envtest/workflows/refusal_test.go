@@ -212,7 +212,7 @@ func TestServersReasonIsShownWithoutASecretsValues(t *testing.T) {
 		}
 		return secret
 	}))).create(ownerv1.OwnerSpec{Value: "hunter1", Count: 86753091})
-	message := awaitReason(t, app, "Login", "CheckFailed")
+	message := awaitReason(t, app, "Login", "Failed")
 	assert.Contains(t, message, ".data.pin: expected string")
 	assert.NotContains(t, message, "86753091")
 

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubewait/kubewait/condition"
@@ -98,12 +99,12 @@ func TestReplacedWorkloadKeepsTheSizeThatAnAutoscalerGaveIt(t *testing.T) {
 	patch(t, app, `{"spec":{"value":"second"}}`)
 	await(t, store, func(c *assert.CollectT, s *appsv1.StatefulSet) { assert.NotNil(c, s.DeletionTimestamp) })
 	o.Stop()
-	assert.Equal(t, `{"Store":{"replicas":{"`+o.ns+`/store":3}}}`, get(t, app).Annotations[flowName+".record"])
+	assert.Equal(t, `{"Store `+o.ns+`/store":{"replicas":3}}`, meta.FindStatusCondition(get(t, app).Status.Conditions, flowName+".replacing").Message)
 	awaitGone(t, patch(t, store, letGo))
 	o.start(step)
 	awaitReady(t, app)
 	assert.EqualValues(t, 3, *get(t, store).Spec.Replicas)
-	assert.Empty(t, get(t, app).Annotations)
+	assert.Nil(t, meta.FindStatusCondition(get(t, app).Status.Conditions, flowName+".replacing"))
 
 	t.Log("The field is still the autoscaler's.")
 	awaitReady(t, patch(t, app, `{"spec":{"count":1}}`))

@@ -71,7 +71,7 @@ func (s scenario) run(t *testing.T) {
 			step.ReadyWhen(condition.Field(".data.never"))
 		}
 		for _, name := range spec.After {
-			step.After(built[name])
+			step.Requires(built[name])
 		}
 		built[spec.Name], steps = step, append(steps, step)
 	}

@@ -98,8 +98,8 @@ func TestAfterIfIncludedOutlivesTheOptionalStep(t *testing.T) {
 		_, err := certStep.Value(ctx)
 		return &corev1.ConfigMap{ObjectMeta: named("", "store"), Data: map[string]string{"tls": fmt.Sprint(!errors.Is(err, dependent.ErrNoValue))}}, nil
 	}).AfterIfIncluded(certStep)
-	app := o.start(certStep, storeStep, configStep("Doomed", doomed).After(certStep),
-		configStep("Optional", configMapAt("", "optional")).After(certStep).IncludeWhen(isOn)).create(ownerv1.OwnerSpec{})
+	app := o.start(certStep, storeStep, configStep("Doomed", doomed).Requires(certStep),
+		configStep("Optional", configMapAt("", "optional")).Requires(certStep).IncludeWhen(isOn)).create(ownerv1.OwnerSpec{})
 	awaitReady(t, app)
 	before := get(t, store)
 	assert.Equal(t, "true", before.Data["tls"])
@@ -114,8 +114,7 @@ func TestAfterIfIncludedOutlivesTheOptionalStep(t *testing.T) {
 	absent(t, doomed)
 	assert.Equal(t, before.UID, get(t, store).UID)
 	assert.Equal(t, "false", get(t, store).Data["tls"])
-	o.announces("DeletedWithEarlierStep", "Warning: .*Step Doomed is deleted because it comes After Cert")
-	assert.Len(t, o.events("DeletedWithEarlierStep"), 1)
+	o.announces("Deleted", "Step Doomed deleted ConfigMap .*/doomed, because it requires step Cert, which is switched off")
 	o.settle(app)
 }
 
@@ -421,7 +420,7 @@ func TestIfInstalledFollowsItsKindWithNoRightToReadCRDs(t *testing.T) {
 	kind, all := testbed.NewKind("Monitor"), []string{"*"}
 	o.config = testbed.NewUser(t, rbacv1.PolicyRule{APIGroups: []string{"", "events.k8s.io", ownerv1.GroupVersion.Group, kind.Group}, Resources: all, Verbs: all}).Config
 	monitor, later := customStep("Monitor", kind).IfInstalled(), configMapAt(o.ns, "later")
-	app := o.start(monitor, configStep("Later", later).After(monitor)).create(ownerv1.OwnerSpec{})
+	app := o.start(monitor, configStep("Later", later).Requires(monitor)).create(ownerv1.OwnerSpec{})
 	awaitReady(t, app)
 	o.settle(app)
 	absent(t, later)
@@ -488,6 +487,7 @@ func TestPausedOwnerIsLeftAloneAndKeepsItsTime(t *testing.T) {
 		configStep("Config", config).ReadyWhen(condition.Field(".data.never")).Timeout(time.Hour, waitfor.GiveUp())).create(ownerv1.OwnerSpec{Value: "1"})
 	awaitReason(t, app, "Config", "Waiting")
 	clock.Step(40 * time.Minute)
+	o.sees(get(t, config))
 	o.settle(app)
 	const pause, resume = `{"metadata":{"annotations":{"paused":"yes"}}}`, `{"metadata":{"annotations":null}}`
 

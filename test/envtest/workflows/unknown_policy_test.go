@@ -55,11 +55,11 @@ func TestNothingIsDeletedWhileAStepCannotBeExamined(t *testing.T) {
 				}
 				return true, nil
 			})
-			app := o.start(step, db.step().After(step)).create(ownerv1.OwnerSpec{})
+			app := o.start(step, db.step().Requires(step)).create(ownerv1.OwnerSpec{})
 			awaitReady(t, app)
 			o.orphanWhileDown(app, config)
 
-			o.prepare(step, db.step().After(step))
+			o.prepare(step, db.step().Requires(step))
 			mend := func() { activeWhenFails.Store(false) }
 			if cause == "injected" {
 				mend = o.Requests.Intercept(configMapLists, testbed.Fail(403))
@@ -93,8 +93,8 @@ func TestOnDeleteIsNotGivenUpWhileAStepCannotBeExamined(t *testing.T) {
 	o.prepare(steps...)
 	mend := o.Requests.Intercept(configMapLists, testbed.Fail(403))
 	o.Run()
-	assert.Contains(t, awaitReason(t, app, "Backup", "Blocked"), "grant the operator list on ConfigMap")
-	assert.Contains(t, awaitReason(t, app, "Ready", "Deleting"), "grant the operator list on ConfigMap")
+	assert.Contains(t, awaitReason(t, app, "Backup", "Blocked"), "grant the operator get, list and watch on ConfigMap")
+	assert.Contains(t, awaitReason(t, app, "Ready", "Deleting"), "grant the operator get, list and watch on ConfigMap")
 	clock.Step(2 * time.Hour)
 	o.poke(app)
 	assert.Zero(t, backup.calls.Load())

@@ -1,0 +1,163 @@
+package inventory
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/internal/watch"
+)
+
+// A store holds the newest known state of each object, from a watch or from the reply to a request.
+type store struct {
+	mu         sync.RWMutex
+	ownerLabel string
+	objects    map[client.ObjectKey]client.Object
+	byOwner    map[types.UID][]client.ObjectKey
+	// watched is how far the watch has come.
+	watched string
+	// ahead has the resourceVersion of what replies have shown and the watch has not: an object, or its absence.
+	ahead map[client.ObjectKey]string
+}
+
+// ownersOf returns the UIDs under which the objects are found: that of the label, and that of the
+// controller, which differs when the owner has been moved to another cluster. An object may be nil.
+func ownersOf(ownerLabel string, objects ...client.Object) []types.UID {
+	owners := make([]types.UID, 0, 2)
+	add := func(uid types.UID) {
+		if uid != "" && !slices.Contains(owners, uid) {
+			owners = append(owners, uid)
+		}
+	}
+	for _, obj := range objects {
+		if obj == nil {
+			continue
+		}
+		add(types.UID(obj.GetLabels()[ownerLabel]))
+		if controller := metav1.GetControllerOfNoCopy(obj); controller != nil {
+			add(controller.UID)
+		}
+	}
+	return owners
+}
+
+func newStore(ownerLabel string) *store {
+	return &store{ownerLabel: ownerLabel, objects: map[client.ObjectKey]client.Object{}, byOwner: map[types.UID][]client.ObjectKey{}}
+}
+
+// fill takes in the first list. Replies that came while it was under way may be newer.
+func (s *store) fill(items []client.Object, version string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watched = version
+	for key, shown := range s.ahead {
+		if !watch.Older(version, shown) {
+			delete(s.ahead, key)
+			s.put(key, nil)
+		}
+	}
+	for _, obj := range items {
+		if key := client.ObjectKeyFromObject(obj); s.ahead[key] == "" {
+			s.put(key, obj)
+		}
+	}
+}
+
+// put stores obj, which is nil for an absence. It is called with mu held.
+func (s *store) put(key client.ObjectKey, obj client.Object) {
+	before, after := ownersOf(s.ownerLabel, s.objects[key]), ownersOf(s.ownerLabel, obj)
+	for _, owner := range before {
+		if slices.Contains(after, owner) {
+			continue
+		}
+		if s.byOwner[owner] = slices.DeleteFunc(s.byOwner[owner], func(k client.ObjectKey) bool { return k == key }); len(s.byOwner[owner]) == 0 {
+			delete(s.byOwner, owner)
+		}
+	}
+	for _, owner := range after {
+		if !slices.Contains(before, owner) {
+			s.byOwner[owner] = append(s.byOwner[owner], key)
+		}
+	}
+	if s.objects[key] = obj; obj == nil {
+		delete(s.objects, key)
+	}
+}
+
+// takeEvent returns the object's state before the event. That is nil if a reply has come first.
+func (s *store) takeEvent(obj client.Object, isGone bool) (old client.Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := client.ObjectKeyFromObject(obj)
+	s.watched = obj.GetResourceVersion()
+	shown := s.ahead[key]
+	if watch.Older(s.watched, shown) {
+		return nil
+	}
+	if shown != s.watched {
+		old = s.objects[key]
+	}
+	delete(s.ahead, key)
+	if isGone {
+		obj = nil
+	}
+	s.put(key, obj)
+	return old
+}
+
+// advance takes in a bookmark.
+func (s *store) advance(version string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watched = version
+	if maps.DeleteFunc(s.ahead, func(_ client.ObjectKey, shown string) bool { return !watch.Older(version, shown) }); len(s.ahead) == 0 {
+		s.ahead = nil
+	}
+}
+
+// takeReply stores what a request has shown at the version, unless the store knows better. obj
+// is nil for an absence.
+func (s *store) takeReply(key client.ObjectKey, obj client.Object, version string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	held := s.objects[key]
+	isNews := watch.Older(s.watched, version) || s.watched == ""
+	if held != nil {
+		isNews = watch.Older(held.GetResourceVersion(), version)
+	}
+	if !isNews || watch.Older(version, s.ahead[key]) {
+		return
+	}
+	if s.ahead == nil {
+		s.ahead = map[client.ObjectKey]string{}
+	}
+	s.ahead[key] = version
+	s.put(key, obj)
+}
+
+func (s *store) version() string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.watched
+}
+
+// copyTo adds the owner's objects to found, but for those of the namespaces that it covers already.
+func (s *store) copyTo(found map[client.ObjectKey]client.Object, owner types.UID, isCovered func(namespace string) bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, key := range s.byOwner[owner] {
+		if !isCovered(key.Namespace) {
+			found[key] = s.objects[key]
+		}
+	}
+}
+
+func (s *store) owners() []types.UID {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Keys(s.byOwner))
+}

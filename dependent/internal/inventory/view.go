@@ -1,0 +1,210 @@
+package inventory
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/internal/watch"
+)
+
+// A View has the labelled objects of one kind and one owner, during one pass. They may be the
+// inventory's own, and must not be changed. It is safe for concurrent use.
+type View struct {
+	inventory *Inventory
+	kind      Kind
+	options   ViewOptions
+
+	// mu is held during a request, which the steps of a pass thus share.
+	mu      sync.Mutex
+	objects map[client.ObjectKey]client.Object
+	// covered has the namespaces that have been read.
+	covered []string
+}
+
+// ViewOptions says whose objects a View has, and where it gets them.
+type ViewOptions struct {
+	// Owner is the owner's UID, and EarlierOwner the one that it had before a restore or a move, if any.
+	Owner, EarlierOwner types.UID
+	// Watch has the View read the cache, and the owner told of events. Otherwise it asks the API server.
+	Watch bool
+	// DryRun keeps what the View is told from the cache.
+	DryRun bool
+}
+
+// View returns a View that covers no namespace yet.
+func (v *Inventory) View(kind Kind, options ViewOptions) *View {
+	options.Watch = options.Watch && v.isRunning()
+	return &View{inventory: v, kind: kind, options: options, objects: map[client.ObjectKey]client.Object{}}
+}
+
+// IsWatched reports whether the owner is told of changes to the View's objects.
+func (v *View) IsWatched() bool { return v.options.Watch }
+
+// Covers reports whether the namespace has been read.
+func (v *View) Covers(namespace string) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.covers(namespace)
+}
+
+func (v *View) covers(namespace string) bool {
+	return slices.Contains(v.covered, AllNamespaces) || slices.Contains(v.covered, namespace)
+}
+
+// Cover reads those of the namespaces that have not been read.
+func (v *View) Cover(ctx context.Context, namespaces []string) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if !v.options.Watch {
+		return v.list(ctx, slices.DeleteFunc(slices.Clone(namespaces), v.covers))
+	}
+	for _, namespace := range namespaces {
+		if v.covers(namespace) {
+			continue
+		}
+		f, err := v.inventory.feedFor(ctx, v.kind, namespace)
+		if err != nil {
+			return err
+		}
+		f.store.copyTo(v.objects, v.options.Owner, v.covers)
+		v.covered = append(v.covered, f.namespace)
+	}
+	return nil
+}
+
+// Confirm reads again, from the API server, all that the View covers.
+func (v *View) Confirm(ctx context.Context) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if slices.Contains(v.covered, AllNamespaces) {
+		return v.list(ctx, []string{AllNamespaces})
+	}
+	return v.list(ctx, slices.Clone(v.covered))
+}
+
+func (v *View) list(ctx context.Context, namespaces []string) error {
+	if len(namespaces) > singleNamespaces {
+		if err := v.listIn(ctx, AllNamespaces); !apierrors.IsForbidden(err) {
+			return err
+		}
+	}
+	for _, namespace := range namespaces {
+		if err := v.listIn(ctx, namespace); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *View) listIn(ctx context.Context, namespace string) error {
+	label := v.inventory.OwnerLabel
+	owners := map[string]bool{string(v.options.Owner): true, string(v.options.EarlierOwner): true}
+	for _, obj := range v.objects {
+		owners[obj.GetLabels()[label]] = true
+	}
+	delete(owners, "")
+	ofOwner, err := labels.NewRequirement(label, selection.In, slices.Sorted(maps.Keys(owners)))
+	if err != nil {
+		return err
+	}
+	items, version, err := list(ctx, v.inventory.Kube, v.kind, namespace, client.MatchingLabelsSelector{Selector: labels.NewSelector().Add(*ofOwner)})
+	if err != nil {
+		return err
+	}
+	missing := maps.Clone(v.objects)
+	for _, obj := range items {
+		key := client.ObjectKeyFromObject(obj)
+		delete(missing, key)
+		v.put(key, obj, obj.GetResourceVersion())
+	}
+	for key := range missing {
+		if namespace == AllNamespaces || key.Namespace == namespace {
+			v.put(key, nil, version)
+		}
+	}
+	if !v.covers(namespace) {
+		v.covered = append(v.covered, namespace)
+	}
+	return nil
+}
+
+// Get returns nil if the View lacks the object. One with no label may exist all the same.
+func (v *View) Get(key client.ObjectKey) client.Object {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.objects[key]
+}
+
+// All returns the objects, in no order.
+func (v *View) All() []client.Object {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.AppendSeq(make([]client.Object, 0, len(v.objects)), maps.Values(v.objects))
+}
+
+// Read asks the API server for any object of the kind, and takes the answer in. It returns nil if there is none.
+func (v *View) Read(ctx context.Context, key client.ObjectKey) (client.Object, error) {
+	before, obj := v.Get(key), v.kind.Blank()
+	err := v.inventory.Kube.Get(ctx, key, obj)
+	switch {
+	case apierrors.IsNotFound(err) && before != nil:
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.put(key, nil, versionAfter(before.GetResourceVersion()))
+		return nil, nil
+	case err != nil:
+		return nil, client.IgnoreNotFound(err)
+	case before != nil && watch.Older(obj.GetResourceVersion(), before.GetResourceVersion()):
+		// The API server has gone back in time, as after a restore of etcd, and its watch will not say so.
+		for _, f := range v.inventory.running(v.kind, key.Namespace) {
+			f.stop()
+		}
+	}
+	v.Note(obj)
+	return obj, nil
+}
+
+// versionAfter returns the earliest resourceVersion at which an object of this one can have gone, or "".
+func versionAfter(version string) string {
+	n, err := strconv.ParseUint(version, 10, 64)
+	if err != nil {
+		return ""
+	}
+	return strconv.FormatUint(n+1, 10)
+}
+
+// Note takes in the reply to a request.
+func (v *View) Note(obj client.Object) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	key, version := client.ObjectKeyFromObject(obj), obj.GetResourceVersion()
+	isLabelled := obj.GetLabels()[v.inventory.OwnerLabel] != ""
+	if !isLabelled || !slices.Contains(ownersOf(v.inventory.OwnerLabel, obj), v.options.Owner) {
+		obj = nil
+	}
+	if obj != nil || v.objects[key] != nil {
+		v.put(key, obj, version)
+	}
+}
+
+// put is called with mu held. obj is nil for an absence.
+func (v *View) put(key client.ObjectKey, obj client.Object, version string) {
+	if v.objects[key] = obj; obj == nil {
+		delete(v.objects, key)
+	}
+	if v.options.DryRun {
+		return
+	}
+	for _, f := range v.inventory.running(v.kind, key.Namespace) {
+		f.store.takeReply(key, obj, version)
+	}
+}
