@@ -5,11 +5,9 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/owner"
 	"github.com/kubewait/kubewait/internal/status"
-	"github.com/kubewait/kubewait/internal/watch"
 )
 
 // This file has what a workflow needs of a Pass beyond the methods of waitfor.Pass.
@@ -22,25 +20,6 @@ func (p *Pass) Record() *owner.Record {
 	}
 	return p.record
 }
-
-// Watched reads from the cache, and has the owner woken by what it has read.
-func (p *Pass) Watched() WatchedReader { return WatchedReader{p.reader()} }
-
-// WatchedReader is a workflow's reader.
-type WatchedReader struct{ watch.Reader }
-
-// GetVerdict is Get followed by judge, which is given nil for an absent object. Only an event
-// that changes the verdict wakes the owner.
-func (r WatchedReader) GetVerdict(ctx context.Context, name string, key client.ObjectKey, obj client.Object,
-	judge func(client.Object) condition.Verdict, _ ...client.GetOption) (condition.Verdict, error) {
-	read, err := r.Object(ctx, key, obj, watch.Query{Name: name, Condition: verdictFunc(judge), Tracking: watch.Tracking{VerdictOnly: true}, Stakes: watch.Stakes{IsResumed: true}})
-	return read.Verdict, err
-}
-
-type verdictFunc func(client.Object) condition.Verdict
-
-func (f verdictFunc) Evaluate(obj client.Object) condition.Verdict { return f(obj) }
-func (verdictFunc) String() string                                 { return "a step's object" }
 
 // Paused reports whether WithPause holds the owner. Until then checks nothing.
 func (p *Pass) Paused() bool { return p.paused }

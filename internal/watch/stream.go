@@ -145,7 +145,7 @@ var errCannotResume = errors.New("the watch has ended, and cannot be resumed")
 // isLasting reports whether trying the same again would not help.
 func isLasting(err error) bool {
 	_, isSetup := errors.AsType[*kube.SetupError](err)
-	return isSetup || kube.IsMissingKind(err) || apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || errors.Is(err, errCannotResume)
+	return isSetup || kube.IsMissingKind(err) || errors.Is(err, errCannotResume)
 }
 
 // run watches until that cannot go on. It then wakes the owners, whose reads start another
@@ -161,8 +161,9 @@ func (s *stream) run(ctx context.Context, started chan<- error) {
 		if !sleep(ctx, pause) {
 			return
 		}
-		if hasBroken := time.Since(began) < minWatchTime; hasBroken && !s.isGuard && !isLasting(err) {
-			err = s.checkHistory(ctx)
+		isExpired := apierrors.IsResourceExpired(err) || apierrors.IsGone(err)
+		if hasBroken := time.Since(began) < minWatchTime; isExpired || hasBroken && !isLasting(err) {
+			err = s.prepareToResume(ctx, isExpired)
 		}
 		if isLasting(err) {
 			break
@@ -176,12 +177,15 @@ func (s *stream) run(ctx context.Context, started chan<- error) {
 	}
 }
 
-// checkHistory finds an etcd that was restored from a snapshot. A watch from a version that it
-// has yet to reach would be silent.
-func (s *stream) checkHistory(ctx context.Context) error {
+// prepareToResume returns errCannotResume if events have been lost. That is also so if etcd was
+// restored from a snapshot: a watch from a version that it has yet to reach would be silent.
+func (s *stream) prepareToResume(ctx context.Context, isExpired bool) error {
 	for {
 		current, err := s.kind.client.CurrentVersion(ctx, s.kind.gvk, s.namespace, s.fieldsText())
-		if Older(current, s.version) {
+		switch {
+		case err == nil && s.isGuard: // It has no events to lose.
+			s.version = current
+		case err == nil && (isExpired || Older(current, s.version)):
 			return errCannotResume
 		}
 		if err == nil || isLasting(err) || !sleep(ctx, wait.Jitter(time.Second, 1)) {
@@ -199,7 +203,7 @@ func (s *stream) watch(ctx context.Context, started chan<- error) error {
 		TimeoutSeconds: new(int64(wait.Jitter(minWatchTime, 1).Seconds())),
 	}
 	if s.isGuard {
-		options.FieldSelector, options.ResourceVersion = scope{name: cmp.Or(s.name, "-")}.fieldsText(), ""
+		options.FieldSelector = scope{name: cmp.Or(s.name, "-")}.fieldsText()
 	}
 	events, err := s.kind.client.WatchMetadata(ctx, s.kind.gvk, s.namespace, options)
 	if started != nil {
@@ -210,11 +214,11 @@ func (s *stream) watch(ctx context.Context, started chan<- error) error {
 	}
 	defer events.Stop()
 	for e := range events.ResultChan() {
-		if obj, ok := e.Object.(*metav1.PartialObjectMetadata); ok {
-			s.take(e.Type, obj)
-		} else if !s.isGuard {
+		obj, ok := e.Object.(*metav1.PartialObjectMetadata)
+		if !ok {
 			return apierrors.FromObject(e.Object)
 		}
+		s.take(e.Type, obj)
 	}
 	return nil
 }

@@ -31,9 +31,9 @@ func TestIdleWaitsCostNothing(t *testing.T) {
 
 	s.create(s.configMap("unrelated"))
 	time.Sleep(5 * time.Second) // Several sweeps.
-	laterReconciles, laterRequests := op.activity()
+	laterReconciles, _ := op.activity()
 	assert.Equal(t, reconciles, laterReconciles)
-	assert.Equal(t, requests, laterRequests)
+	assert.Empty(t, op.Requests.List(testbed.Match{})[requests:])
 
 	before := len(op.results("owner-1"))
 	s.create(s.configMap("owner-0"))
