@@ -122,11 +122,8 @@ func (o *operator) intercept(ctx context.Context, req testbed.Request, send test
 	if o.isKilled() {
 		return nil, testbed.ErrDropped
 	}
-	if !req.IsWrite() || req.Query.Has("dryRun") || req.Resource == "events" {
+	if !req.IsWrite() || req.Query.Has("dryRun") || req.Resource == "events" || isPlanning(ctx) {
 		return send()
-	}
-	if isPlanning(ctx) {
-		o.run.report(planIsTrue, "Plan wrote: "+req.Action())
 	}
 	o.run.log.Logger().Info("write", "request", req.Action())
 	o.writes.Add(1)

@@ -3,7 +3,6 @@ package histories
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -32,8 +31,12 @@ func (r *run) plan(ctx context.Context, m model, goesDown bool) ([]dependent.Cha
 	owner := r.last.owner.DeepCopy()
 	owner.Spec = *m.spec.DeepCopy()
 	plan, err := flow.Plan(context.WithValue(ctx, planningKey{}, true), owner)
-	if err != nil && ctx.Err() == nil {
+	if err != nil {
 		return nil, r.broke(planIsTrue, fmt.Sprint("Plan failed: ", err))
+	}
+	now, err := r.look(ctx)
+	if err == nil && now.versions() != r.last.versions() {
+		return nil, r.broke(planIsTrue, fmt.Sprintf("Plan changed the cluster: %q", effectsBetween(r.last, now)))
 	}
 	return plan, err
 }
@@ -42,18 +45,7 @@ func (r *run) planner(m model, goesDown bool) (*dependent.Workflow[*App], error)
 	if r.operator != nil && !goesDown {
 		return r.operator.flow, nil
 	}
-	requests := &testbed.Recorder{}
-	requests.Intercept(testbed.Match{Verb: testbed.Write}, func(_ context.Context, req testbed.Request, send testbed.Send) (*http.Response, error) {
-		if !req.Query.Has("dryRun") {
-			r.report(planIsTrue, "Plan wrote: "+req.Action())
-		}
-		return send()
-	})
-	c, err := client.New(requests.Wrap(testbed.Config()), client.Options{Scheme: testbed.Scheme, Mapper: testbed.Client().RESTMapper()})
-	if err != nil {
-		return nil, err
-	}
-	return r.newWorkflow(waitfor.NewForClient(c, "histories", r.waiterOptions()...), m)
+	return r.newWorkflow(waitfor.NewForClient(testbed.Client(), "histories", r.waiterOptions()...), m)
 }
 
 func (r *run) record(report dependent.Report) {
@@ -71,7 +63,7 @@ func (r *run) takeReported() []dependent.Change {
 }
 
 func (r *run) checkPlan(plan []dependent.Change, before snapshot, restart restart) *fault {
-	planned, reported, happened := r.effectsOf(plan, before), r.effectsOf(r.takeReported(), before), r.effectsSince(before)
+	planned, reported, happened := r.effectsOf(plan, before), r.effectsOf(r.takeReported(), before), effectsBetween(before, r.last)
 	// A process that is killed does not report its last write.
 	if slices.Equal(planned, happened) && (restart.killAtWrite > 0 || slices.Equal(reported, happened)) {
 		return nil
@@ -86,7 +78,7 @@ func effect(what dependent.Action, o objectID, restartsPods bool) string {
 	return fmt.Sprintf("%s %s", what, o)
 }
 
-// effectsOf puts changes in the terms of effectsSince.
+// effectsOf puts changes in the terms of effectsBetween.
 func (r *run) effectsOf(changes []dependent.Change, before snapshot) (effects []string) {
 	for _, c := range changes {
 		s := r.model.Load().step(stepID(c.Step[:1]))
@@ -112,9 +104,9 @@ func (r *run) effectsOf(changes []dependent.Change, before snapshot) (effects []
 	return slices.Compact(effects)
 }
 
-// effectsSince says what has happened on the server and outside it.
-func (r *run) effectsSince(before snapshot) (effects []string) {
-	for o, stored := range r.last.objects {
+// effectsBetween says what has happened on the server and outside it.
+func effectsBetween(before, now snapshot) (effects []string) {
+	for o, stored := range now.objects {
 		earlier, existed := before.objects[o]
 		switch {
 		case !existed && o.kind() == external:
@@ -128,11 +120,11 @@ func (r *run) effectsSince(before snapshot) (effects []string) {
 		}
 	}
 	for o := range before.objects {
-		if _, exists := r.last.objects[o]; !exists {
+		if _, exists := now.objects[o]; !exists {
 			effects = append(effects, effect(dependent.Delete, o, false))
 		}
 	}
-	for id, done := range r.last.done {
+	for id, done := range now.done {
 		if done && !before.done[id] {
 			effects = append(effects, effect(dependent.Run, objectID(fmt.Sprint(action, "-", id)), false))
 		}

@@ -1,0 +1,125 @@
+package workflows
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+)
+
+// connectionStep keeps a generated password beside a port that changes.
+func connectionStep() *dependent.Step[*App, *corev1.Secret] {
+	return dependent.Object("Connection", &corev1.Secret{}, func(ctx context.Context, app *App) (*corev1.Secret, error) {
+		stored := connectionAt("")
+		found, err := dependent.Stored(ctx, stored)
+		if err != nil {
+			return nil, err
+		}
+		password := passwordIn(stored)
+		if !found || password == "" {
+			password = rand.Text()
+		}
+		return &corev1.Secret{ObjectMeta: named("", "connection"), StringData: map[string]string{"password": password, "port": app.Spec.Value}}, nil
+	})
+}
+
+func connectionAt(namespace string) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: named(namespace, "connection")}
+}
+
+func TestStoredKeepsAValueBesideOnesThatChangeAndCostsNothingOnceSettled(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(connectionStep()).create(ownerv1.OwnerSpec{Value: "80"})
+	awaitReady(t, app)
+	o.settle(app)
+	password := passwordIn(get(t, connectionAt(o.ns)))
+	require.NotEmpty(t, password)
+
+	o.start(connectionStep())
+	awaitReady(t, patch(t, app, `{"spec":{"value":"443"}}`))
+	o.settle(app)
+	assert.Equal(t, map[string][]byte{"password": []byte(password), "port": []byte("443")}, get(t, connectionAt(o.ns)).Data)
+}
+
+func TestStoredReadsTheObjectThatIsTakenOver(t *testing.T) {
+	o, app := newSuccessor(t)
+	createAs(t, oldManager, app, &corev1.Secret{ObjectMeta: named(o.ns, "connection"), StringData: map[string]string{"password": "inherited"}})
+	plan := o.planOf(app, connectionStep())
+	require.Equal(t, []string{"Connection TakeOver connection"}, outline(plan))
+	assert.NotRegexp(t, "password", plan[0].Fields)
+
+	o.start(connectionStep())
+	awaitReady(t, app)
+	assert.Equal(t, "inherited", passwordIn(get(t, connectionAt(o.ns))))
+}
+
+func TestStoredIsNotFooledByALaggingCache(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(connectionStep()).create(ownerv1.OwnerSpec{Value: "80"})
+	awaitReady(t, app)
+	o.settle(app)
+
+	catchUp := o.Requests.HoldWatches(testbed.Match{Resource: "secrets"})
+	patch(t, connectionAt(o.ns), `{"stringData":{"password":"rotated"}}`)
+	o.sees(patch(t, app, `{"spec":{"value":"443"}}`))
+	o.poke(app)
+	catchUp()
+	awaitReady(t, app)
+	assert.Equal(t, map[string][]byte{"password": []byte("rotated"), "port": []byte("443")}, get(t, connectionAt(o.ns)).Data)
+}
+
+func TestTwoLeadersEndUpWithOneStoredPassword(t *testing.T) {
+	for _, exists := range []bool{false, true} {
+		t.Run(fmt.Sprint("the Secret exists: ", exists), func(t *testing.T) {
+			first := newOperator(t)
+			leaders := []*operator{first, {t: t, ns: first.ns, config: testbed.Config()}}
+			app := first.create(ownerv1.OwnerSpec{Value: "80"})
+			if exists {
+				createAs(t, oldManager, app, connectionAt(first.ns))
+			}
+			stored, err := testbed.Client().Watch(t.Context(), &corev1.SecretList{}, client.InNamespace(first.ns))
+			require.NoError(t, err)
+			defer stored.Stop()
+			var bothWriting sync.WaitGroup
+			bothWriting.Add(len(leaders))
+			for _, o := range leaders {
+				o.prepare(connectionStep())
+				o.Requests.Intercept(testbed.Match{Verb: testbed.Write, Resource: "secrets", Where: func(r testbed.Request) bool { return !r.Query.Has("dryRun") }}, before(func() {
+					bothWriting.Done()
+					bothWriting.Wait()
+				}))
+				o.Run()
+			}
+			awaitReady(t, app)
+			for _, o := range leaders {
+				o.settle(app)
+			}
+
+			last := get(t, connectionAt(first.ns))
+			require.NotEmpty(t, passwordIn(last))
+			for event := range stored.ResultChan() {
+				secret := event.Object.(*corev1.Secret)
+				assert.Contains(t, []string{"", passwordIn(last)}, passwordIn(secret), "a password was stored and then overwritten")
+				if secret.ResourceVersion == last.ResourceVersion {
+					break
+				}
+			}
+		})
+	}
+}
+
+func TestStoredOutsideDesiredIsAnError(t *testing.T) {
+	t.Parallel()
+	_, err := dependent.Stored(t.Context(), connectionAt("default"))
+	assert.ErrorContains(t, err, "desired")
+}
