@@ -38,8 +38,9 @@ func (o *object) validate() error {
 func (*object) readsCluster() bool { return true }
 
 func (o *object) check(ctx context.Context, in checkInput) (decide.Finding, error) {
-	key, kind := client.ObjectKeyFromObject(o.obj), in.reader.Client.KindName(o.obj)
+	key := client.ObjectKeyFromObject(o.obj)
 	read, err := in.reader.Object(ctx, key, o.obj, in.query(o.condition))
+	kind := in.reader.Client.KindName(o.obj)
 	if missing, ok := missingKind(err); ok {
 		if absent := o.condition.Evaluate(nil); missing.State == condition.Unknown && absent.State == condition.Met {
 			missing.State, missing.Reason, missing.Message = condition.Met, absent.Reason, wording(absent)

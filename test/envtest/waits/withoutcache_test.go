@@ -172,6 +172,53 @@ func TestAnOwnerThatIsWatchedAsMetadataGetsNoFullInformer(t *testing.T) {
 	assert.Zero(t, informers.Load())
 }
 
+func TestASecretThatIsNoLongerAwaitedIsNotKept(t *testing.T) {
+	s := newSpace(t)
+	s.createLabelled(s.secret("login"), "ready=yes")
+	var isSkipped atomic.Bool
+	op := s.start(setup{reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+		if isSkipped.Load() {
+			return w.Until(ctx, o).Result()
+		}
+		return w.Until(ctx, o, onObject(s.secret("login"), labelledReady, waitfor.Wait{})(o)).Result()
+	}})
+	owner := s.createOwner("a")
+	s.awaitReason("a", waitfor.ReasonMet)
+	gets := testbed.Match{Verb: "get", Resource: "secrets"}
+	for i, skips := range []bool{false, true} {
+		isSkipped.Store(skips)
+		s.touch(owner)
+		op.settle()
+		time.Sleep(5 * time.Second) // Two sweeps.
+		isSkipped.Store(false)
+		s.touch(owner)
+		op.settle()
+		assert.Equal(t, i+1, op.Requests.Count(gets), "it is read again only if it was let go of")
+	}
+}
+
+// After etcd is restored, the operator has objects whose versions the API server has yet to reach.
+func TestASubjectWithAVersionFromBeforeARestoreIsStillFollowed(t *testing.T) {
+	t.Parallel()
+	for title, object := range map[string]func(space) client.Object{
+		"cached": func(s space) client.Object { return s.configMap("subject") },
+		"direct": func(s space) client.Object { return s.secret("subject") },
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			s.create(object(s))
+			written := object(s)
+			written.SetResourceVersion("999999999")
+			op := s.start(setup{filtered: true, wait: onObject(written, labelledReady, waitfor.Wait{})})
+			s.createOwner("a")
+			s.awaitReason("a", waitfor.ReasonWaiting)
+			op.settle()
+			s.setReady(object(s), "yes")
+			s.awaitReason("a", waitfor.ReasonMet)
+		})
+	}
+}
+
 func TestAWriteStartsNoInformerUnderReadYourWritesConsistency(t *testing.T) {
 	s := newSpace(t)
 	var flow *dependent.Workflow[*ownerv1.Owner]
