@@ -32,6 +32,7 @@ func (o Outcome) Condition(name string) (metav1.Condition, bool) {
 }
 
 // Verdict returns what the named wait's subject last said, with no text of the waiter's in it.
+// A selection or a group has the Reason of the member that decides it.
 // It is about the subject alone: it may be Pending after a timeout, or Met before StableFor
 // has passed. After a failed check it is Unknown, with [ReasonCheckFailed] and the error's text.
 //

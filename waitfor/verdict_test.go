@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/waitfor"
@@ -58,4 +59,18 @@ func TestAWaitThatDidNotRunHasNoVerdict(t *testing.T) {
 	r.suspend(true)
 	_, has = r.until(wait).Verdict("A")
 	assert.False(t, has)
+}
+
+func TestASelectionOrAGroupHasTheReasonOfItsGravestMember(t *testing.T) {
+	r := newRig(t)
+	r.label("first", "down")
+	r.label("second", "broken")
+	withReason := condition.Func("up", func(cm *corev1.ConfigMap) condition.Verdict {
+		return condition.Verdict{State: isUp.Evaluate(cm).State, Reason: cm.Name}
+	})
+	selection := waitfor.Objects(&corev1.ConfigMapList{}, 1, withReason)
+	for _, subject := range []waitfor.Subject{selection, waitfor.All(says(overQuota), selection)} {
+		verdict, _ := r.until(waitfor.Wait{Name: "A", For: subject}).Verdict("A")
+		assert.Equal(t, "second", verdict.Reason)
+	}
 }

@@ -77,6 +77,11 @@ func (s *selection) check(ctx context.Context, in checkInput) (decide.Finding, e
 	}
 
 	found := decide.Finding{State: t.State, Message: s.describe(kind) + ": " + s.threshold.message(kind, &t)}
+	if t.State != condition.Met {
+		if unmet := gravestUnmet(&t); len(unmet) > 0 {
+			found.Reason = t.Verdicts[unmet[0]].Reason
+		}
+	}
 	if in.needsWitnesses {
 		found.Witnesses = in.witness(s.identity(t.Items), t.SawBreak)
 	}

@@ -15,9 +15,9 @@ import (
 // maxNamed is how many of the objects that hold a wait its message names.
 const maxNamed = 3
 
-// describeUnmet describes the gravest of the items that are not met. Ties go to the first name,
+// gravestUnmet returns the indexes of the gravest items that are not met. Ties go to the first name,
 // as a cache lists in no order and the message must not change with it.
-func describeUnmet(kind string, t *watch.Tally) string {
+func gravestUnmet(t *watch.Tally) []int {
 	order := func(a, b int) int {
 		return cmp.Or(
 			cmp.Compare(gravity(t.Verdicts[b].State), gravity(t.Verdicts[a].State)),
@@ -32,7 +32,11 @@ func describeUnmet(kind string, t *watch.Tally) string {
 			named = named[:min(len(named), maxNamed)]
 		}
 	}
-	text := ""
+	return named
+}
+
+func describeUnmet(kind string, t *watch.Tally) string {
+	named, text := gravestUnmet(t), ""
 	for _, i := range named {
 		text += "; " + kube.Describe(kind, client.ObjectKeyFromObject(t.Items[i])) + ": " + wording(t.Verdicts[i])
 	}

@@ -154,9 +154,6 @@ func TestStoreAnnotationServesOwnersOfAnyShape(t *testing.T) {
 			owner.hasReady = false
 			owner.waitTimeOutAndSucceed(s, asWait)
 		})
-		if title == "an enum" {
-			continue
-		}
 		t.Run(title+" with a workflow", func(t *testing.T) {
 			s := newSpace(t)
 			ownerIn(s).waitTimeOutAndSucceed(s, asWorkflow)
