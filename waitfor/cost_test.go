@@ -11,8 +11,6 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-// The race detector empties pools at random, so this file is not built with it.
-
 func TestAMetWaitWithNothingToWriteAllocatesLittle(t *testing.T) {
 	r := newRig(t)
 	owner, wait := r.owner(), waitfor.Wait{Name: "A", For: fixed(condition.Met)}

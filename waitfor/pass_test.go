@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"testing"
@@ -199,6 +200,42 @@ func TestASetOrRemoveBeforeAWaitDoesNotRestartIt(t *testing.T) {
 				time.Sleep(time.Minute)
 			}
 			assert.Equal(t, 1, r.writes)
+		})
+	}
+}
+
+// Waiter.Until leaves the pass out for a wait that is still met. That must not show.
+func TestUntilIsAPassInOneCall(t *testing.T) {
+	for seed := range uint64(20) {
+		synctest.Test(t, func(t *testing.T) {
+			dice := rand.New(rand.NewPCG(seed, 0))
+			opts := []waitfor.Option{pausedBySpec, waitfor.WithPollBudget(0)}
+			short, long, d := newRig(t, opts...), newRig(t, opts...), &dial{}
+			wait := waitfor.Wait{Name: "A", For: d.subject(), Mode: modes(time.Second)[seed%3], Timeout: time.Minute}
+			changes := []func(*rig){
+				(*rig).restart,
+				func(r *rig) { r.erase() },
+				func(r *rig) { r.suspend(!r.owner().Spec.Suspend) },
+				func(r *rig) { r.suspend(false) },
+				func(*rig) { d.state = condition.Pending },
+				func(*rig) { d.err = errors.New("refused") },
+				func(*rig) { d.err = waitfor.RetryAfter(time.Second) },
+			}
+			for range 40 {
+				d.state, d.err = condition.Met, nil
+				if i := dice.IntN(3 * len(changes)); i < len(changes) {
+					changes[i](short)
+					changes[i](long)
+				}
+				d.calls = 0
+				got, calls := short.until(wait), d.calls
+				pass := long.waiter.Begin(long.owner())
+				pass.Until(t.Context(), wait)
+				require.Equal(t, pass.Commit(t.Context()), got)
+				require.Equal(t, 2*calls, d.calls)
+				require.Equal(t, long.owner(), short.owner())
+				time.Sleep(2 * time.Second)
+			}
 		})
 	}
 }

@@ -30,7 +30,7 @@ type Pass struct {
 	usable  bool
 	paused  bool
 	memory  *memory
-	draft   *status.Draft
+	draft   status.Draft
 	worker  worker
 	isSaved atomic.Bool
 
@@ -46,36 +46,9 @@ type Pass struct {
 
 // Begin is documented in package waitfor.
 func (w *Waiter) Begin(owner client.Object) *Pass {
-	p := &Pass{waiter: w, owner: owner, draft: &status.Draft{}}
+	p := &Pass{waiter: w, owner: owner}
 	p.merged = p.open()
 	return p
-}
-
-// wholePass has room for all that Waiter.Until needs. No caller sees that pass, so the room
-// is used again: a met wait is checked in every reconcile, and should cost little.
-type wholePass struct {
-	pass   Pass
-	draft  status.Draft
-	active []activeWait
-}
-
-var wholePasses = sync.Pool{New: func() any { return &wholePass{} }}
-
-// Until is documented in package waitfor.
-func (w *Waiter) Until(ctx context.Context, owner client.Object, waits ...Wait) Outcome {
-	room := wholePasses.Get().(*wholePass)
-	p := &room.pass
-	p.waiter, p.owner, p.draft = w, owner, &room.draft
-	p.merged = p.open()
-	room.active = activate(room.active[:0], waits)
-	p.until(ctx, room.active)
-	out := p.Commit(ctx)
-
-	room.pass = Pass{}
-	room.draft.Reset()
-	clear(room.active)
-	wholePasses.Put(room)
-	return out
 }
 
 // open returns the outcome that the pass starts from.
@@ -103,7 +76,7 @@ func (p *Pass) open() Outcome {
 		w.Owners.Drop(record)
 		return p.open()
 	}
-	if err := w.store.Open(p.draft, record, p.owner); err != nil {
+	if err := w.store.Open(&p.draft, record, p.owner); err != nil {
 		return misuse(err)
 	}
 	p.usable, p.paused = true, w.IsPaused(p.owner)
@@ -123,7 +96,7 @@ func (p *Pass) nothingWaitedFor() Outcome { return Outcome{proceed: !p.paused, m
 
 // Until is documented in package waitfor.
 func (p *Pass) Until(ctx context.Context, waits ...Wait) Outcome {
-	active := activate(nil, waits)
+	active := activate(waits)
 	out := p.until(ctx, active)
 	for i := range active {
 		if active[i].result.Condition.Type != "" {
@@ -252,8 +225,10 @@ func (p *Pass) Reader() client.Reader {
 	return p.reader()
 }
 
-func (p *Pass) reader() watch.Reader {
-	return watch.Reader{Client: p.waiter.Kube, Watches: p.waiter.watches, Subscriber: &p.record.Subscriber}
+func (p *Pass) reader() watch.Reader { return p.waiter.readerFor(p.record) }
+
+func (w *Waiter) readerFor(record *owner.Record) watch.Reader {
+	return watch.Reader{Client: w.Kube, Watches: w.watches, Subscriber: &record.Subscriber}
 }
 
 // refusal is the reader of a pass that cannot be used.

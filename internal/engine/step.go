@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/kubewait/kubewait/internal/decide"
@@ -26,6 +25,8 @@ type activeWait struct {
 	mayUndoMet bool
 	// isResumed is set if an earlier process has left the wait unmet, and this one has not seen it yet.
 	isResumed bool
+	// seenAhead is the wait's first check, if that was made before the pass began.
+	seenAhead *decide.Observation
 
 	// The rest is what its last step came to.
 	result  status.Result
@@ -36,8 +37,8 @@ type activeWait struct {
 	nextPoll time.Time
 }
 
-func activate(active []activeWait, waits []Wait) []activeWait {
-	active = slices.Grow(active, len(waits))[:len(waits)]
+func activate(waits []Wait) []activeWait {
+	active := make([]activeWait, len(waits))
 	for i := range waits {
 		active[i].Wait = waits[i]
 	}
@@ -80,7 +81,7 @@ func (p *Pass) step(ctx context.Context, a *activeWait, now time.Time) {
 		decision.Generation = a.rules.Generation
 	case a.rules.IsDue(&a.state, now):
 		var completed bool
-		if seen, completed = observe(ctx, a.For, p.inputFor(a, now), a.rules.CheckLimit(&a.state, now), p.waiter.Clock); !completed {
+		if seen, completed = p.check(ctx, a, now); !completed {
 			a.outcome = Outcome{requeue: status.ShortRequeue}
 			a.recheck = status.ShortRequeue
 			return
@@ -116,16 +117,19 @@ func (p *Pass) put(ctx context.Context, a *activeWait, seen *decide.Observation)
 	a.result.Condition, a.result.HasVerdict = p.draft.PutWait(ctx, a.Name, decided, seen.Ended), true
 }
 
-func (p *Pass) inputFor(a *activeWait, now time.Time) checkInput {
-	in := checkInput{
-		reader: p.reader(), now: now, path: a.Name,
-		Stakes:      watch.Stakes{IsFinal: a.rules.IsFinalCheck(&a.state, now), MayUndoMet: a.mayUndoMet, IsResumed: a.isResumed},
-		verdictOnly: a.VerdictOnly, needsWitnesses: a.StableFor > 0,
+func (p *Pass) check(ctx context.Context, a *activeWait, now time.Time) (seen decide.Observation, completed bool) {
+	if a.seenAhead != nil {
+		return *a.seenAhead, true
 	}
-	if a.rules.IsPaced() {
-		in.reader.Subscriber = nil
+	stakes := watch.Stakes{IsFinal: a.rules.IsFinalCheck(&a.state, now), MayUndoMet: a.mayUndoMet, IsResumed: a.isResumed}
+	return observe(ctx, a.For, a.input(p.reader(), stakes, now), a.rules.CheckLimit(&a.state, now), p.waiter.Clock)
+}
+
+func (w *Wait) input(reader watch.Reader, stakes watch.Stakes, now time.Time) checkInput {
+	if w.Mode.kind != decide.Await {
+		reader.Subscriber = nil
 	}
-	return in
+	return checkInput{reader: reader, now: now, path: w.Name, Stakes: stakes, verdictOnly: w.VerdictOnly, needsWitnesses: w.StableFor > 0}
 }
 
 func (a *activeWait) remember(state *decide.State, now time.Time) {

@@ -1,9 +1,12 @@
 package status
 
 import (
+	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/decide"
@@ -154,6 +157,21 @@ func (m *memory) forget(k key) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.decisions.delete(k)
+}
+
+// Settled returns the named wait's condition if that is a plain Met of obj's generation, which
+// this process has decided, reported and seen stored, and obj still has.
+func (s *Store) Settled(r *owner.Record, obj client.Object, name string) (metav1.Condition, bool) {
+	l, _ := s.memoryOf(r).decisionOn(key{name: name})
+	c := l.condition
+	isMet := l.isWait && c.Reason == decide.Met && c.ObservedGeneration == obj.GetGeneration() && !strings.HasSuffix(c.Message, "]")
+	isAtRest := l.dispute == nil && l.note == Note{} && !l.isKept
+	if !isMet || !isAtRest || l.over != nil {
+		return c, false
+	}
+	conditions, _ := Conditions(obj)
+	stored := meta.FindStatusCondition(conditions, name)
+	return c, stored != nil && Same(*stored, c)
 }
 
 // Unmet is a wait that was not met when it was last decided.

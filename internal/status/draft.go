@@ -72,14 +72,6 @@ func (s *Store) Open(d *Draft, r *owner.Record, obj client.Object) error {
 	return d.readFrom(obj)
 }
 
-// Reset empties the Draft for another pass, which then need not allocate.
-func (d *Draft) Reset() {
-	d.conditions.clear()
-	d.waits.clear()
-	d.mentions.clear()
-	*d = Draft{conditions: d.conditions, waits: d.waits, mentions: d.mentions}
-}
-
 // readFrom copies what obj stores, since the caller may edit its owner during the pass.
 func (d *Draft) readFrom(obj client.Object) error {
 	if d.store.Target == ToAnnotation {
@@ -94,8 +86,7 @@ func (d *Draft) readFrom(obj client.Object) error {
 }
 
 func fill(t *table[string, metav1.Condition], conditions []metav1.Condition) {
-	t.clear()
-	t.rows = slices.Grow(t.rows, len(conditions))
+	t.rows, t.index = make([]row[string, metav1.Condition], 0, len(conditions)), nil
 	for i := range slices.Backward(conditions) { // The first of a type counts.
 		*t.at(conditions[i].Type) = conditions[i]
 	}

@@ -48,7 +48,7 @@ func (d *Draft) saveStatus(ctx context.Context, whole statusWrite, summary []str
 	}
 	only := func(types []string, fields map[string]any) statusWrite {
 		changes := slices.DeleteFunc(slices.Clone(whole.changes), func(c Change) bool { return !c.Remove && !slices.Contains(types, c.Type) })
-		return statusWrite{changes, whole.observe, fields}
+		return statusWrite{changes, whole.observe && (len(changes) > 0 || !d.hasUnknownShape()), fields}
 	}
 	refused := whole
 	for _, part := range []statusWrite{only(summary, whole.fields), only(summary[:1], whole.fields), only(summary, nil), only(summary[:1], nil)} {

@@ -75,12 +75,6 @@ func (t *table[K, V]) delete(key K) {
 	t.rows = t.rows[:last]
 }
 
-// clear keeps the room that the rows had.
-func (t *table[K, V]) clear() {
-	clear(t.rows)
-	t.rows, t.index = t.rows[:0], nil
-}
-
 func (t *table[K, V]) keys() []K {
 	keys := make([]K, len(t.rows))
 	for i := range t.rows {

@@ -15,8 +15,7 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-// Allocations are counted for the whole process, so this test is not parallel. The race
-// detector empties pools at random.
+// Allocations are counted for the whole process, so this test is not parallel.
 func TestAMetObjectAllocatesLittleMoreThanACachedGet(t *testing.T) {
 	s := space{t, testbed.Namespace(t)}
 	s.create(s.configMap("subject"))

@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/owner"
+	"github.com/kubewait/kubewait/internal/status"
+	"github.com/kubewait/kubewait/internal/watch"
+)
+
+// Until is documented in package waitfor.
+//
+// A met wait is checked in every reconcile, and nearly always found as it is stored. There is
+// then nothing to decide, save or report, so that check comes before a pass is begun.
+func (w *Waiter) Until(ctx context.Context, obj client.Object, waits ...Wait) Outcome {
+	var seenAhead *decide.Observation
+	if record, stored := w.settled(obj, waits); record != nil {
+		wait, now := &waits[0], w.now()
+		rules := wait.rules(stored.ObservedGeneration)
+		stakes := watch.Stakes{IsFinal: rules.IsFinalCheck(&decide.State{}, now), MayUndoMet: true}
+		seen, completed := observe(ctx, wait.For, wait.input(w.readerFor(record), stakes, now), rules.CheckLimit(&decide.State{}, now), w.Clock)
+		if isAsStored(&seen, stored.Message) {
+			result := status.Result{Condition: stored, Verdict: ownVerdict(&seen, wait.For), HasVerdict: true}
+			return Outcome{proceed: true, met: true, checked: true, results: []status.Result{result}}
+		}
+		if completed {
+			seenAhead = new(seen)
+		}
+	}
+
+	p, active := w.Begin(obj), activate(waits)
+	if seenAhead != nil {
+		active[0].seenAhead = seenAhead
+	}
+	p.until(ctx, active)
+	return p.Commit(ctx)
+}
+
+// settled returns a nil Record unless there is one wait, and a pass would go straight to its check.
+func (w *Waiter) settled(obj client.Object, waits []Wait) (*owner.Record, metav1.Condition) {
+	if len(waits) != 1 || w.unusable() != nil || isNil(obj) || obj.GetName() == "" || !waits[0].holdsNoStateWhenMet() {
+		return nil, metav1.Condition{}
+	}
+	record, err := w.Owners.RecordOf(obj)
+	if err != nil || w.store.IsStale(record, obj) {
+		return nil, metav1.Condition{}
+	}
+	stored, isSettled := w.store.Settled(record, obj, waits[0].Name)
+	if !isSettled || waits[0].mistake() != nil || w.hasPauseToFollow(record, obj) {
+		return nil, metav1.Condition{}
+	}
+	return record, stored
+}
+
+func (w *Wait) holdsNoStateWhenMet() bool {
+	return !w.Once && w.StableFor == 0 && w.Remember == 0 && w.Mode.kind != decide.Poll
+}
+
+func (w *Waiter) hasPauseToFollow(record *owner.Record, obj client.Object) bool {
+	return w.settings.Paused != nil && (w.settings.Paused(obj) || w.memories.Find(record).isPauseNews("", false))
+}
+
+func isAsStored(seen *decide.Observation, message string) bool {
+	needsTimer := seen.Recheck > 0 || seen.RetryAfter > 0 || !seen.WakeAt.IsZero()
+	return seen.Err == nil && seen.State == condition.Met && seen.Message == message && !needsTimer
+}
