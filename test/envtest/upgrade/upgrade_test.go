@@ -145,6 +145,9 @@ func assertSameWaits(t *testing.T, before, after map[string]wait) {
 
 	for name, was := range before {
 		is := after[name]
+		if was.Reason == waitfor.ReasonMet {
+			is.Progress = was.Progress // It has no deadline, and today's format may record more of it.
+		}
 		switch owner, _, _ := strings.Cut(name, "/"); owner {
 		case "job-ends-unseen", "deleted-unseen":
 		case "short", "short-workflow":
