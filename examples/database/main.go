@@ -2,7 +2,10 @@
 // stores while a Database is created, upgraded, grown and deleted. The operator is in
 // operator/ and its objects are in store/; this file only stages the demo.
 //
-//	go run ./examples/database [-v] [--kubeconfig FILE]
+//	go run ./examples/database [--plan] [-v] [--kubeconfig FILE]
+//
+// With --plan, the operator in handwritten/ creates a Database instead, and the demo prints
+// what a takeover would change.
 //
 // Without --kubeconfig it starts a control plane of its own on loopback, which needs
 // kube-controller-manager.
@@ -34,14 +37,27 @@ import (
 //go:embed config/*.yaml
 var manifests embed.FS
 
-var database = demo.Example{Name: "database", Manifests: manifests, AddToScheme: v1.AddToScheme, Workloads: true, NoSimulation: true, Play: play}
+var database = demo.Example{
+	Name: "database", Manifests: manifests, AddToScheme: v1.AddToScheme, Workloads: true, NoSimulation: true, Play: play, Plan: plan,
+}
 
 func main() { demo.Main(database) }
 
+func storeConfig(s *demo.Stage) store.Config {
+	return store.Config{Admin: fakestore.New(s.Client, s.Say), Retry: 500 * time.Millisecond, BackupTimeout: 30 * time.Second}
+}
+
+// newDatabase has an image that starts on any cluster. No real database runs.
+func newDatabase(s *demo.Stage) *v1.Database {
+	return &v1.Database{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: "orders"},
+		Spec:       v1.DatabaseSpec{Image: "nginx:1.28", StorageGiB: 1, TLS: true},
+	}
+}
+
 func play(ctx context.Context, s *demo.Stage) error {
-	config := store.Config{Admin: fakestore.New(s.Client, s.Say), Retry: 500 * time.Millisecond, BackupTimeout: 30 * time.Second}
 	errs := []error{
-		operator.Setup(s.Manager, config),
+		operator.Setup(s.Manager, storeConfig(s)),
 		s.Follow(ctx, &v1.Database{}, demo.Lifecycle, readyCondition),
 		s.Follow(ctx, &corev1.PersistentVolumeClaim{}, demo.Lifecycle, capacity),
 	}
@@ -53,11 +69,7 @@ func play(ctx context.Context, s *demo.Stage) error {
 	}
 	s.StartOperator()
 
-	// No real database runs. The image is one that starts on any cluster.
-	db := &v1.Database{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: "orders"},
-		Spec:       v1.DatabaseSpec{Image: "nginx:1.28", StorageGiB: 1, TLS: true},
-	}
+	db := newDatabase(s)
 	edit := func(spec string) func() error {
 		return func() error {
 			return s.Client.Patch(ctx, db, client.RawPatch(types.MergePatchType, []byte(`{"spec":`+spec+`}`)))

@@ -9,20 +9,39 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kubewait/kubewait/examples/internal/demo"
 	"github.com/kubewait/kubewait/test/envtest"
 )
 
-func TestRunsUnderItsGeneratedRole(t *testing.T) {
+func run(t *testing.T, example demo.Example) string {
 	if testing.Short() {
 		t.Skip("this test needs a control plane")
 	}
+	t.Parallel()
 	var out strings.Builder
-	err := database.Run(t.Context(), &out, "")
+	err := example.Run(t.Context(), &out, "")
 	if errors.Is(err, envtest.ErrNoControllerManager) && os.Getenv("CI") != "true" {
 		t.Skipf("this test needs the real workload controllers: %v", err)
 	}
 	require.NoError(t, err, &out)
 	t.Log(&out)
+	return out.String()
+}
+
+func TestPlansTheTakeover(t *testing.T) {
+	planning := database
+	planning.Play = database.Plan
+	asItIs, withNewImage, _ := strings.Cut(run(t, planning), "a new image")
+
+	assert.Regexp(t, `Members +TakeOver +StatefulSet demo/orders-a +- +metadata.annotations.\S+spec-hash\n`, asItIs)
+	assert.Regexp(t, `Password +TakeOver +Secret demo/orders-password +- +-\n`, asItIs)
+	assert.Regexp(t, `Bootstrap +Run`, asItIs)
+	assert.NotRegexp(t, ` yes |Create|Delete|Replace|Unknown`, asItIs)
+	assert.Regexp(t, `Members +TakeOver +StatefulSet demo/orders-a +yes .*containers\[name=store\].image`, withNewImage)
+}
+
+func TestRunsUnderItsGeneratedRole(t *testing.T) {
+	out := run(t, database)
 
 	// Each kind has a watch of its own, so only the lines of one kind have a fixed order.
 	for _, lines := range [][]string{
@@ -30,6 +49,6 @@ func TestRunsUnderItsGeneratedRole(t *testing.T) {
 		{`Pod/orders-a-0 +deleted`, `Pod/orders-b-0 +deleted`, `Pod/orders-c-0 +deleted`, `Pod/orders-backup-\S+ +created`},
 		{`data-orders-a-0 +holds 2Gi`, `data-orders-a-0 +deleted`},
 	} {
-		assert.Regexp(t, strings.Join(lines, `(?s:.*)`), out.String())
+		assert.Regexp(t, strings.Join(lines, `(?s:.*)`), out)
 	}
 }

@@ -43,6 +43,7 @@ func TestUsersLinkNeitherCELNorTestLibraries(t *testing.T) {
 var layers = [][]string{
 	{"dependent", "waitfor/rollout"},
 	{"dependent/internal/objects"},
+	{"dependent/internal/fields", "dependent/internal/inventory", "dependent/internal/removal"},
 	{"waitfor"},
 	{"internal/engine"},
 	{"internal/status"},

@@ -1,10 +1,12 @@
 package objects
 
 import (
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/fields"
@@ -38,25 +40,36 @@ type Change struct {
 // differences returns what a write has changed. The workflow's marks count only if nothing else has.
 func (s *Settings) differences(before, after client.Object) []fields.Difference {
 	known := fields.In(slices.Concat(before.GetManagedFields(), after.GetManagedFields())...)
+	for _, ref := range after.GetOwnerReferences() { // A dry run may have given it no manager.
+		known = known.Union(referencePath(ref.UID).Set())
+	}
 	all := fields.Diff(known, contentOf(before), contentOf(after))
-	if own := slices.DeleteFunc(slices.Clone(all), s.isOfMark); len(own) > 0 {
+	if own := s.dropMarks(all, after); len(own) > 0 {
 		return own
 	}
 	return all
 }
 
-func (s *Settings) isOfMark(d fields.Difference) bool {
-	names := d.Path.Names()
-	return len(names) == 3 && names[0] == "metadata" && s.Names.isMark(names[2])
+func referencePath(uid types.UID) fields.Path {
+	return append(fields.At("metadata", "ownerReferences"), fmt.Sprintf(`k:{"uid":%q}`, uid))
+}
+
+// dropMarks leaves out the workflow's own labels and annotations, and obj's reference to itself.
+func (s *Settings) dropMarks(differences []fields.Difference, obj client.Object) []fields.Difference {
+	guard := referencePath(obj.GetUID())
+	return slices.DeleteFunc(slices.Clone(differences), func(d fields.Difference) bool {
+		names := d.Path.Names()
+		return len(names) == 3 && names[0] == "metadata" && s.Names.isMark(names[2]) || d.Path.IsWithin(guard)
+	})
 }
 
 // changeOf describes a write that has taken before, which is nil for a creation, to after.
 func (s *Settings) changeOf(action Action, before, after client.Object, differences []fields.Difference) Change {
 	change := Change{Step: s.Step, Action: action, Kind: s.Kind.GVK, Key: client.ObjectKeyFromObject(after)}
+	if action == TakeOver { // Every takeover adds them.
+		differences = s.dropMarks(differences, after)
+	}
 	for _, d := range differences {
-		if action == TakeOver && s.isOfMark(d) { // Every takeover adds them.
-			continue
-		}
 		if change.Fields = append(change.Fields, d.Path.String()); d.Removed {
 			change.Removed = append(change.Removed, d.Path.String())
 		}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,6 +23,13 @@ func wholeContentOf(obj client.Object) map[string]any {
 	shallow.Elem().Set(reflect.ValueOf(obj).Elem())
 	shallow.Interface().(client.Object).SetManagedFields(nil)
 	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(shallow.Interface())
+	if _, isStatefulSet := obj.(*appsv1.StatefulSet); isStatefulSet {
+		// The API server always has these two fields, but protobuf does not carry them.
+		claims, _ := valueAt(content, fields.At("spec", "volumeClaimTemplates")).([]any)
+		for _, claim := range claims {
+			maps.Copy(claim.(map[string]any), map[string]any{"apiVersion": "v1", "kind": claimKind.Kind})
+		}
+	}
 	return content
 }
 

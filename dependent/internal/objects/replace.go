@@ -3,7 +3,6 @@ package objects
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -86,7 +85,7 @@ func (s *Set) replacementOf(live, rest client.Object, changed []fields.Path) Cha
 		differences = append(differences, fields.Difference{Path: path})
 	}
 	if rest != nil {
-		differences = append(differences, slices.DeleteFunc(s.differences(live, rest), s.isOfMark)...)
+		differences = append(differences, s.dropMarks(s.differences(live, rest), live)...)
 	} else {
 		rest = live
 	}

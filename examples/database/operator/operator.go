@@ -32,8 +32,7 @@ import (
 
 // Setup adds the operator to the manager.
 func Setup(mgr ctrl.Manager, config store.Config) error {
-	suspended := func(db client.Object) bool { return db.(*v1.Database).Spec.Suspend }
-	waiter, err := waitfor.New(mgr, "database", waitfor.WithPause(suspended))
+	waiter, err := waitfor.New(mgr, "database", waitfor.WithPause(isSuspended))
 	if err != nil {
 		return err
 	}
@@ -44,6 +43,8 @@ func Setup(mgr ctrl.Manager, config store.Config) error {
 	return ctrl.NewControllerManagedBy(mgr).For(&v1.Database{}).WatchesRawSource(waiter).
 		Complete(reconcile.AsReconciler(mgr.GetClient(), r))
 }
+
+func isSuspended(db client.Object) bool { return db.(*v1.Database).Spec.Suspend }
 
 type reconciler struct {
 	store.Config
@@ -75,12 +76,14 @@ func (r *reconciler) buildWorkflow(waiter *waitfor.Waiter) (err error) {
 
 	bootstrap := dependent.Do("Bootstrap", r.bootstrap, waitfor.Await()).After(r.members).
 		Key(func(*v1.Database) string { return "once" })
+	// If the backup is given up, the claims stay.
 	backup := dependent.OnDelete("Backup", r.backUp, waitfor.Reschedule(reschedule.Every(r.Retry))).
 		After(bootstrap, volumes, budget).Timeout(r.BackupTimeout, waitfor.Proceed())
 
-	handWritten := &dependent.Former{FieldManagers: []string{"database-operator"}, Finalizers: []string{"database.kubewait.example/backup"}}
-	r.flow, err = dependent.NewWorkflow(waiter, dependent.Config{Name: "database.kubewait.example/store", Former: handWritten},
-		r.password, certificate, service, budget, r.members, volumes, bootstrap, backup)
+	// The finalizer and the field manager are the hand-written operator's.
+	config := dependent.Config{Name: "database.kubewait.example/store", Finalizer: "database.kubewait.example/backup",
+		Former: &dependent.Former{FieldManagers: []string{"database-operator"}}}
+	r.flow, err = dependent.NewWorkflow(waiter, config, r.password, certificate, service, budget, r.members, volumes, bootstrap, backup)
 	r.flow.OnReport(r.countReadyMembers)
 	return err
 }

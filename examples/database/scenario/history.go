@@ -98,14 +98,14 @@ func (h *history) inOrder() []change {
 	return changes
 }
 
-// allIsGone is Met once the history has the end of every object but the backup's.
+// allIsGone is Met once the history has the end of every object but the backup's and the claims.
 func (h *history) allIsGone(context.Context) (condition.Verdict, error) {
 	last := map[types.UID]change{}
 	for _, c := range h.inOrder() {
 		last[c.object.GetUID()] = c
 	}
 	for _, c := range last {
-		if !c.gone && !c.isOfBackup() {
+		if _, isClaim := c.object.(*corev1.PersistentVolumeClaim); !c.gone && !c.isOfBackup() && !isClaim {
 			return condition.Verdict{State: condition.Pending, Message: c.String() + " is left"}, h.err()
 		}
 	}

@@ -64,7 +64,7 @@ func Run(t *testing.T, server *rest.Config, setup Setup) {
 		{"TLS, image and size change together", allChangesAtOnce, patient},
 		{"what others change is repaired", driftIsRepaired, patient},
 		{"suspend holds a deletion and its deadline", suspendHoldsDeletion, impatient},
-		{"a failed backup ends the wait", failedBackup, patient},
+		{"a failed backup ends the wait, and the volumes stay", failedBackup, patient},
 		{"the namespace can be deleted", namespaceIsDeleted, impatient},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -154,7 +154,7 @@ func suspendHoldsDeletion(u *user) {
 	u.t.Log("The backup never ends. It is given up, but only after its whole time, which is stored to the second.")
 	giveUp := time.Now().Add(impatient - time.Second)
 	u.edit(`{"suspend":false}`)
-	u.awaitEnd(giveUp)
+	u.awaitEndWithNoBackup(giveUp)
 }
 
 func failedBackup(u *user) {
@@ -162,7 +162,7 @@ func failedBackup(u *user) {
 	u.delete()
 	u.awaitBackup()
 	u.patch(store.Backup(u.db), `{"spec":{"activeDeadlineSeconds":1}}`)
-	u.awaitEnd(time.Now().Add(patient))
+	u.awaitEndWithNoBackup(time.Now().Add(patient))
 }
 
 // namespaceIsDeleted leaves no way to take a backup: a Job cannot be created there.

@@ -3,7 +3,6 @@ package scenario
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -11,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
 	v1 "github.com/kubewait/kubewait/examples/database/api/v1"
@@ -64,7 +64,7 @@ func RunTakeover(t *testing.T, server *rest.Config, former, next Setup) {
 		takeOver(func() {})
 		u.Await(waitfor.Object(u.db, condition.Status("Backup", metav1.ConditionFalse)))
 		u.finishBackup()
-		u.awaitEnd(time.Now().Add(patient))
+		u.awaitEndAfterBackup()
 	})
 	t.Run("and rolled back", func(t *testing.T) {
 		current := former
@@ -78,12 +78,7 @@ func RunTakeover(t *testing.T, server *rest.Config, former, next Setup) {
 
 		u.restartsNoPod(func() {
 			u.Restart(func() { current = former }, func() {
-				u.patch(u.db, `{"metadata":{"finalizers":null}}`)
-				for _, member := range store.Members(u.db) {
-					entry := slices.IndexFunc(read(u, member).ManagedFields, isApply)
-					member.ManagedFields[entry].Manager = formerManager
-					require.NoError(t, u.Client.Update(t.Context(), member))
-				}
+				u.giveObjectsBack(formerManager)
 				u.edit(`{"suspend":true}`)
 				u.edit(`{"suspend":false}`)
 			})
@@ -95,6 +90,25 @@ func RunTakeover(t *testing.T, server *rest.Config, former, next Setup) {
 		u.awaitReady()
 		u.deleteWithBackup()
 	})
+}
+
+// giveObjectsBack follows "Rolling back" in docs/migrating.md.
+func (u *user) giveObjectsBack(formerManager string) {
+	objects := []client.Object{
+		&corev1.Secret{ObjectMeta: store.PasswordName(u.db)}, &corev1.Secret{ObjectMeta: store.CertificateName(u.db)},
+		store.Service(u.db), store.Budget(u.db),
+	}
+	for i, member := range store.Members(u.db) {
+		objects = append(objects, member, store.Claims(u.db)[i])
+	}
+	for _, obj := range objects {
+		entries := read(u, obj).GetManagedFields()
+		if i := slices.IndexFunc(entries, isApply); i >= 0 {
+			entries[i].Manager = formerManager
+		}
+		obj.SetOwnerReferences(slices.DeleteFunc(obj.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == obj.GetUID() }))
+		require.NoError(u.t, u.Client.Update(u.t.Context(), obj))
+	}
 }
 
 func isApply(entry metav1.ManagedFieldsEntry) bool {

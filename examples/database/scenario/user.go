@@ -173,10 +173,27 @@ func (u *user) deleteWithBackup() {
 	u.t.Helper()
 	u.delete()
 	u.finishBackup()
-	u.awaitEnd(time.Now().Add(patient))
+	u.awaitEndAfterBackup()
 }
 
-// awaitEnd waits until all is gone, and checks what must hold for a Database's whole life.
+func (u *user) awaitEndAfterBackup() {
+	u.t.Helper()
+	u.awaitEnd(time.Now().Add(patient))
+	for _, claim := range store.Claims(u.db) {
+		u.Await(waitfor.Object(claim, condition.Deleted()))
+	}
+}
+
+func (u *user) awaitEndWithNoBackup(giveUp time.Time) {
+	u.t.Helper()
+	u.awaitEnd(giveUp)
+	for _, claim := range store.Claims(u.db) {
+		assert.Nil(u.t, read(u, claim).DeletionTimestamp, "%s is deleted with no backup", claim.Name)
+		assert.Empty(u.t, claim.OwnerReferences, "%s is left to the garbage collector", claim.Name)
+	}
+}
+
+// awaitEnd waits until all but the claims is gone, and checks what must hold for a Database's whole life.
 // From giveUp on, things may go without a backup.
 func (u *user) awaitEnd(giveUp time.Time) {
 	u.t.Helper()

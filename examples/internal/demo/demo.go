@@ -44,6 +44,8 @@ type Example struct {
 	PodFate func(*corev1.Pod) envtest.Fate
 	// Play adds the operator to Stage.Manager, starts it, and acts out the story.
 	Play func(context.Context, *Stage) error
+	// Plan, if set, takes the place of Play under the flag --plan.
+	Plan func(context.Context, *Stage) error
 }
 
 // Main runs the example as a command, and exits unless it succeeds.
@@ -58,7 +60,14 @@ func Main(e Example) {
 		return nil
 	})
 	verbose := flags.Bool("v", false, "print the operator's log")
+	var plan bool
+	if e.Plan != nil {
+		flags.BoolVar(&plan, "plan", false, "print what a takeover from the hand-written operator would change")
+	}
 	_ = flags.Parse(os.Args[1:]) // exits on an error
+	if plan {
+		e.Play = e.Plan
+	}
 	if flags.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "unexpected argument %q\n", flags.Arg(0))
 		flags.Usage()

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/wait"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
@@ -37,6 +38,7 @@ type Stage struct {
 	// updates the status of workloads or collects garbage, unless Play does.
 	Simulate bool
 
+	user     *rest.Config
 	timeline *timeline
 	observer cache.Cache
 	audit    audit
@@ -70,22 +72,34 @@ func (s *Stage) build(ctx context.Context, e Example, m manifests, kubeconfig st
 		return err
 	}
 
-	scope := func() cache.Options {
-		return cache.Options{Scheme: scheme, DefaultNamespaces: map[string]cache.Config{s.Namespace: {}}}
-	}
-	if s.observer, err = cache.New(c.user, scope()); err != nil {
+	s.user = c.user
+	if s.observer, err = cache.New(c.user, s.cacheOptions()); err != nil {
 		return err
 	}
 	s.background(s.observer.Start)
 	if !s.observer.WaitForCacheSync(ctx) {
 		return context.Cause(ctx)
 	}
-	s.Manager, err = manager.New(s.audit.wrap(c.operator), manager.Options{
-		Scheme:     scheme,
-		Cache:      scope(),
+	s.Manager, err = s.newManager(s.audit.wrap(c.operator))
+	return err
+}
+
+func (s *Stage) cacheOptions() cache.Options {
+	return cache.Options{Scheme: s.Client.Scheme(), DefaultNamespaces: map[string]cache.Config{s.Namespace: {}}}
+}
+
+func (s *Stage) newManager(server *rest.Config) (manager.Manager, error) {
+	return manager.New(server, manager.Options{
+		Scheme:     s.Client.Scheme(),
+		Cache:      s.cacheOptions(),
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true)},
 	})
+}
+
+// WithUsersRights replaces Manager with one that is not held to the example's role.
+func (s *Stage) WithUsersRights() (err error) {
+	s.Manager, err = s.newManager(s.user)
 	return err
 }
 
@@ -114,6 +128,9 @@ func (s *Stage) background(run func(context.Context) error) {
 func (s *Stage) Say(format string, args ...any) {
 	s.timeline.print("» " + fmt.Sprintf(format, args...))
 }
+
+// Print adds text to the timeline as it is.
+func (s *Stage) Print(text fmt.Stringer) { s.timeline.note("\n" + text.String()) }
 
 // Pause lets d pass, so that the timeline shows what happens meanwhile.
 func (s *Stage) Pause(ctx context.Context, d time.Duration) error {

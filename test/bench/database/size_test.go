@@ -64,7 +64,7 @@ func TestSizeCountsOnlyCode(t *testing.T) {
 }
 
 func TestSizeIsBelowThatOfTheHandWrittenOperator(t *testing.T) {
-	kubewait, byHand, shared := sizeOf(t, example+"operator/*.go"), sizeOf(t, "*.go"), sizeOf(t, example+"store/*.go")
+	kubewait, byHand, shared := sizeOf(t, example+"operator/operator.go"), sizeOf(t, example+"handwritten/*.go"), sizeOf(t, example+"store/*.go")
 	var table strings.Builder
 	row := func(what string, ours, theirs int) {
 		fmt.Fprintf(&table, "| %s | %d | %d | %.2f |\n", what, ours, theirs, float64(ours)/float64(theirs))

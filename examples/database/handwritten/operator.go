@@ -1,6 +1,6 @@
-// Package database is the operator of examples/database, written with controller-runtime
-// alone. It passes the same tests, and is the measure of how much code kubewait saves.
-package database
+// Package handwritten is the Database operator, written with controller-runtime alone. It passes
+// the same tests as package operator, which takes over from it and is measured against it.
+package handwritten
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -150,12 +151,11 @@ func (r *reconciler) growVolumes(ctx context.Context, db *v1.Database) (*wait, e
 	return waiting, nil
 }
 
-// backUp returns no wait once the backup has ended, or its time is up.
+// backUp returns no wait once the backup has ended, or its time is up. Only a complete one lets the volumes go.
 func (r *reconciler) backUp(ctx context.Context, db *v1.Database) (*wait, error) {
 	setCondition(db, "BackingUp", metav1.ConditionTrue, "Deleting", "the last backup has begun")
 	if time.Since(meta.FindStatusCondition(db.Status.Conditions, "BackingUp").LastTransitionTime.Time) > r.BackupTimeout {
-		ctrl.LoggerFrom(ctx).Info("Giving up the last backup")
-		return nil, nil
+		return nil, r.keepVolumes(ctx, db)
 	}
 	job := store.Backup(db)
 	err := r.Get(ctx, client.ObjectKeyFromObject(job), job)
@@ -163,11 +163,26 @@ func (r *reconciler) backUp(ctx context.Context, db *v1.Database) (*wait, error)
 		err = client.IgnoreAlreadyExists(r.Create(ctx, job))
 	}
 	for _, c := range job.Status.Conditions {
-		if (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue {
+		switch isTrue := c.Status == corev1.ConditionTrue; {
+		case isTrue && c.Type == batchv1.JobComplete:
 			return nil, nil
+		case isTrue && c.Type == batchv1.JobFailed:
+			return nil, r.keepVolumes(ctx, db)
 		}
 	}
 	return &wait{reason: "Deleting", message: "the last backup is running", retryAfter: r.Retry}, err
+}
+
+// keepVolumes takes the claims out of the garbage collector's reach.
+func (r *reconciler) keepVolumes(ctx context.Context, db *v1.Database) error {
+	ctrl.LoggerFrom(ctx).Info("Giving up the last backup, and keeping the volumes")
+	release := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"ownerReferences":null}}`))
+	for _, claim := range store.Claims(db) {
+		if err := r.Patch(ctx, claim, release); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // getOrCreate leaves the stored Secret in secret. If the cache is behind, the creation

@@ -1,4 +1,4 @@
-package database
+package handwritten
 
 import (
 	"context"
