@@ -64,7 +64,9 @@ func (p *pass) recordedTeardown() (t teardownRecord) {
 func (p *pass) cascade() cascade { return p.recordedTeardown().Cascade }
 
 func (p *pass) setCascade(c cascade, stripped string) {
-	p.owner.update(func(r *record) { r.Teardown.UID, r.Teardown.Cascade, r.Teardown.Stripped = p.memory.identity.UID, c, stripped })
+	p.owner.update(func(r *record) {
+		r.Teardown.UID, r.Teardown.Cascade, r.Teardown.Stripped = p.memory.identity.UID, c, stripped
+	})
 }
 
 // saveSeenCascade stores what noteCascade has seen, also for an owner that is paused.

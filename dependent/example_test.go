@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -31,7 +32,9 @@ func (database) Delete(context.Context, *App) (condition.Verdict, error) {
 }
 
 func desiredWeb(_ context.Context, app *App) (*appsv1.Deployment, error) {
-	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: app.Name}}, nil
+	web := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: app.Name}}
+	web.Spec.Template.Spec.Containers = []corev1.Container{{Name: "web", Image: "web:1"}}
+	return web, nil
 }
 
 // newApp returns an owner, and a waiter as a unit test makes one. An operator uses waitfor.New.
@@ -89,22 +92,92 @@ func ExampleWait() {
 	// Web          Blocked  waits for Credentials
 }
 
-// A step that a new version of the operator no longer needs stays declared, under
-// its old name and kind, until every owner has been reconciled.
-func ExampleStep_IncludeWhen_retire() {
+func ExampleStep_Formerly() {
 	app, waiter := newApp()
+	config := dependent.Config{Name: "shop.example.com/app"}
+	earlier, err := dependent.NewWorkflow(waiter, config, dependent.Object("Server", &appsv1.Deployment{}, desiredWeb))
+	if err != nil {
+		panic(err)
+	}
+	earlier.Reconcile(context.Background(), app)
 
-	cache := dependent.Objects("Cache", &appsv1.Deployment{}, func(context.Context, *App) ([]*appsv1.Deployment, error) { return nil, nil }).
-		IncludeWhen(func(context.Context, *App) (bool, error) { return false, nil })
-	flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: "shop.example.com/app"}, cache)
+	web := dependent.Object("Web", &appsv1.Deployment{}, desiredWeb).Formerly("Server")
+	flow, err := dependent.NewWorkflow(waitfor.NewForClient(waiter.Client(), "app"), config, web)
 	if err != nil {
 		panic(err)
 	}
 
-	fmt.Print(flow.Reconcile(context.Background(), app))
+	flow.Reconcile(context.Background(), app)
+	fmt.Println(meta.FindStatusCondition(app.Status.Conditions, "Server") != nil, meta.FindStatusCondition(app.Status.Conditions, "Web") != nil)
+	// Output: false true
+}
+
+func ExampleWorkflow_Plan() {
+	app, waiter := newApp()
+	ctx := context.Background()
+	db := dependent.External("Database", database{}, waitfor.Await())
+	web := dependent.Object("Web", &appsv1.Deployment{}, desiredWeb).After(db)
+	flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: "shop.example.com/app"}, db, web)
+	if err != nil {
+		panic(err)
+	}
+
+	changes, err := flow.Plan(ctx, app)
+	fmt.Print(dependent.Changes(changes))
+	if err != nil {
+		panic(err)
+	}
 	// Output:
-	// STEP   STATE     MESSAGE
-	// Cache  Excluded  -
+	// STEP      ACTION  OBJECT               RESTARTS PODS  FIELDS
+	// Database  Run     -                    -              -
+	// Web       Create  Deployment shop/web  -              -
+}
+
+func ExampleStored() {
+	app, waiter := newApp()
+
+	login := dependent.Object("Login", &corev1.Secret{}, func(ctx context.Context, app *App) (*corev1.Secret, error) {
+		stored := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: app.Name}}
+		found, err := dependent.Stored(ctx, stored)
+		password := stored.Data["password"]
+		if !found {
+			password = []byte(rand.Text())
+		}
+		data := map[string][]byte{"password": password, "host": []byte(app.Spec.Target)}
+		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: app.Name}, Data: data}, err
+	})
+	flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: "shop.example.com/app"}, login)
+	if err != nil {
+		panic(err)
+	}
+
+	first, _ := login.From(flow.Reconcile(context.Background(), app))
+	app.Spec.Target = "db.example.com"
+	second, _ := login.From(flow.Reconcile(context.Background(), app))
+	fmt.Println(string(second.Data["host"]), string(first.Data["password"]) == string(second.Data["password"]))
+	// Output: db.example.com true
+}
+
+func ExampleStep_RestartOn() {
+	app, waiter := newApp()
+	desiredConfig := func(_ context.Context, app *App) (*corev1.ConfigMap, error) {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: app.Name}, Data: map[string]string{"greeting": app.Spec.Value}}, nil
+	}
+
+	config := dependent.Object("Config", &corev1.ConfigMap{}, desiredConfig)
+	web := dependent.Object("Web", &appsv1.Deployment{}, desiredWeb).RestartOn(config)
+	flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: "shop.example.com/app"}, config, web)
+	if err != nil {
+		panic(err)
+	}
+
+	flow.Reconcile(context.Background(), app)
+	app.Spec.Value = "hello"
+	fmt.Print(dependent.Changes(flow.Reconcile(context.Background(), app).Changes()))
+	// Output:
+	// STEP    ACTION  OBJECT               RESTARTS PODS  FIELDS
+	// Config  Update  ConfigMap shop/web   -              data.greeting
+	// Web     Update  Deployment shop/web  yes            spec.template.metadata.annotations.shop.example.com/app.restart
 }
 
 func ExampleWorkflow_Mermaid() {
@@ -212,17 +285,18 @@ func ExampleWorkflow_OnReport() {
 func ExampleFormer() {
 	app, waiter := newApp()
 
-	config := dependent.Config{Name: "shop.example.com/app", Former: &dependent.Former{
-		FieldManagers: []string{"manager"},
-		Finalizers:    []string{"shop.example.com/cleanup"},
-	}}
+	config := dependent.Config{
+		Name:      "shop.example.com/app",
+		Finalizer: "shop.example.com/cleanup",
+		Former:    &dependent.Former{FieldManagers: []string{"manager"}, Finalizers: []string{"shop.example.com/backup"}},
+	}
 	flow, err := dependent.NewWorkflow(waiter, config, dependent.Object("Web", &appsv1.Deployment{}, desiredWeb))
 	if err != nil {
 		panic(err)
 	}
 
-	app.Finalizers = []string{"shop.example.com/cleanup"}
+	app.Finalizers = []string{"shop.example.com/backup", "shop.example.com/cleanup"}
 	flow.Reconcile(context.Background(), app)
 	fmt.Println(app.Finalizers)
-	// Output: [shop.example.com/app]
+	// Output: [shop.example.com/cleanup]
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -43,6 +44,11 @@ func TestNewWorkflowRefusesBadSteps(t *testing.T) {
 	}
 	x, a, b, c, loop := step("X"), step("A"), step("B"), step("C"), step("Loop")
 	x.After(a.After(b.After(c.After(a))))
+	optional, input, empty := step("Optional").IncludeWhen(always(true)), step("Input"), gate("Empty", &met)
+	follower := step("Follower").Requires(optional)
+	workload := func() *dependent.Step[*App, *appsv1.Deployment] {
+		return dependent.Object("A", &appsv1.Deployment{}, desiredWeb)
+	}
 	var unset *dependent.Step[*App, string]
 	for name, tt := range map[string]struct {
 		steps []node
@@ -96,6 +102,17 @@ func TestNewWorkflowRefusesBadSteps(t *testing.T) {
 		"OnDelete with no function":   {[]node{dependent.OnDelete[*App]("A", nil, waitfor.Await())}, "OnDelete needs a function"},
 		"Cleanup on OnDelete":         {[]node{dependent.OnDelete("A", returning(met), waitfor.Await()).Cleanup(dependent.Retain)}, "does not apply to an OnDelete step"},
 		"optionally after a stranger": {[]node{step("A").AfterIfIncluded(step("B"))}, "outside the workflow"},
+		"After an optional step":      {[]node{optional, step("A").After(optional)}, "use Requires to delete it with that step, or AfterIfIncluded"},
+		"After what requires one":     {[]node{optional, follower, step("A").After(follower)}, `After "Follower", which can be switched off`},
+		"required and optional":       {[]node{optional, step("A").Requires(optional).AfterIfIncluded(optional)}, "keep one"},
+		"Formerly a present name":     {[]node{step("A").Formerly("B"), step("B")}, `step "B" is repeated`},
+		"Formerly a bad name":         {[]node{step("A").Formerly("my db")}, `no step can have been called "my db"`},
+		"AllowDataLoss on External":   {[]node{step("A").AllowDataLoss()}, "AllowDataLoss does not apply"},
+		"Replace of a list's item":    {[]node{object().Replace("spec.items[0]")}, "name a list as a whole"},
+		"Replace of the status":       {[]node{object().Replace("status.phase")}, "not the path of an immutable field"},
+		"RestartOn with no Pods":      {[]node{input, object().RestartOn(input)}, "a ConfigMap does not restart its Pods"},
+		"RestartOn with no content":   {[]node{empty, workload().RestartOn(empty)}, "has nothing that RestartOn could follow"},
+		"RestartOn with CreateOnly":   {[]node{input, workload().CreateOnly().RestartOn(input)}, "never changed"},
 		"Poll with no timeout":        {[]node{step("A").Mode(waitfor.Poll(time.Second))}, "Timeout"},
 		"endless Reschedule":          {[]node{step("A").Mode(waitfor.Reschedule(reschedule.Every(time.Second)))}, "Timeout"},
 	} {
@@ -114,6 +131,7 @@ func TestNewWorkflowRefusesBadSettings(t *testing.T) {
 			{Name: strings.Repeat("abcdefghi.", 13) + "com/x"}},
 		"set Config.Condition":   {{Name: flowName, Condition: "not valid"}, {Name: flowName, Condition: "Stalled"}},
 		"set Config.Concurrency": {{Name: flowName, Concurrency: -1}},
+		"set Config.Finalizer":   {{Name: flowName, Finalizer: "orphan"}, {Name: flowName, Finalizer: "not valid"}},
 		"Config.ReadyWhen":       {{Name: flowName, ReadyWhen: condition.Field("{.a[")}},
 		"Former.FieldManagers": {{Name: flowName, Former: &dependent.Former{FieldManagers: []string{"manager "}}},
 			{Name: flowName, Former: &dependent.Former{FieldManagers: []string{flowName}}}},

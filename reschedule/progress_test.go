@@ -20,7 +20,7 @@ func TestProgressOf(t *testing.T) {
 	for message, want := range map[string]reschedule.Progress{
 		"text " + start + " attempt=3 next=2026-01-02T15:04:13.000Z]": {Since: since, Attempt: 3, Next: since.Add(8 * time.Second)},
 		"text " + start + " key=ab12 released=true]":                  {Since: since, KeyHash: "ab12", Released: true},
-		"text " + start + " from=later]":                              {Since: since},
+		"text " + start + " colour=blue]":                             {Since: since},
 		start + "]":                                                   {Since: since},
 		"old " + start + " attempt=9] " + start + "]":                 {Since: since},
 

@@ -73,7 +73,7 @@ func settingsFor(t *testing.T, prototype client.Object) *Settings {
 
 func newFixture(t *testing.T) *fixture {
 	return &fixture{
-		t: t, client: fake.NewClientBuilder().Build(), clock: testingclock.NewFakeClock(time.Now()), memory: &Memory{},
+		t: t, client: fake.NewClientBuilder().WithReturnManagedFields().Build(), clock: testingclock.NewFakeClock(time.Now()), memory: &Memory{},
 		owner:    &fakeOwner{identity: Identity{APIVersion: "v1", Kind: "Owner", Namespace: "shop", Name: "web", UID: "first"}, generation: 1},
 		settings: settingsFor(t, &corev1.ConfigMap{}),
 	}

@@ -91,7 +91,9 @@ func TestBackupIsNotGivenUpWhileItsIncludeWhenFails(t *testing.T) {
 
 	fails.Store(true)
 	remove(t, app)
-	await(t, app, func(c *assert.CollectT, app *App) { assert.Regexp(c, "the policy cannot be read", app.Status.Conditions) })
+	await(t, app, func(c *assert.CollectT, app *App) {
+		assert.Regexp(c, "the policy cannot be read", app.Status.Conditions)
+	})
 	clock.Step(time.Hour)
 	o.poke(app)
 	unreplaced(t, claim)
@@ -116,4 +118,26 @@ func TestBackupThatIsGivenUpLeavesTheData(t *testing.T) {
 	o.announces("LeftInPlace", "PersistentVolumeClaim.*data")
 	unreplaced(t, claim)
 	assert.False(t, metav1.IsControlledBy(get(t, claim), app), "the garbage collector would delete it")
+}
+
+func TestObjectBeforeABackupCanStillBeDeletedInTheForeground(t *testing.T) {
+	o, backup := newOperator(t), &action{}
+	backup.done.Store(true)
+	web := webStep().DeleteInForeground()
+	app := o.start(web, dependent.OnDelete("Backup", backup.run, waitfor.Await()).After(web)).create(ownerv1.OwnerSpec{Value: "1"})
+	awaitReady(t, app)
+	remove(t, app, client.PropagationPolicy(metav1.DeletePropagationForeground))
+	awaitGone(t, app, webAt(o.ns))
+	awaitPodImages(t, o.ns)
+}
+
+func TestObjectBeforeABackupIsNamedIfItsOwnerGoesWithNoTeardown(t *testing.T) {
+	o, data := newOperator(t), dataStep("")
+	app := o.start(data, dependent.OnDelete("Backup", (&action{}).run, waitfor.Await()).After(data)).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	remove(t, app)
+	awaitReason(t, app, "Backup", "Waiting")
+	patch(t, app, letGo)
+	o.announces("LeftInPlace", "Data")
+	intact(t, claimAt(o.ns, "data"))
 }

@@ -60,6 +60,7 @@ type operator struct {
 	secondConfig dependent.Config
 
 	waiter *waitfor.Waiter
+	flow   *dependent.Workflow[*App]
 	passes atomic.Int64
 	report atomic.Pointer[dependent.Report]
 }
@@ -122,7 +123,7 @@ func (o *operator) prepare(steps ...node) {
 		second, err = dependent.NewWorkflow(waiter, o.secondConfig, o.second...)
 		require.NoError(o.t, err)
 	}
-	o.Manager, o.waiter = mgr, waiter
+	o.Manager, o.waiter, o.flow = mgr, waiter, flow
 	require.NoError(o.t, ctrl.NewControllerManagedBy(mgr).For(&App{}).WatchesRawSource(waiter).
 		WithOptions(controller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](5*time.Millisecond, 250*time.Millisecond)}).
 		Complete(reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {

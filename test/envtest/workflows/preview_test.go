@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -250,4 +251,75 @@ func TestChangesToASecretNameItsKeysAndNoValue(t *testing.T) {
 		assert.NotContains(t, fmt.Sprintf("%#v %s", changes, dependent.Changes(changes)), value)
 		o.neverShowed(app, value)
 	}
+}
+
+func TestPlanForeseesARestartOnAnAwaitedSecret(t *testing.T) {
+	o, source := newOperator(t), secretStep()
+	login := create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login"), StringData: map[string]string{"password": "first"}})
+	steps := []node{source, steadyWebStep().RestartOn(source)}
+	app := o.start(steps...).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.Stop()
+	assert.Empty(t, o.planOf(get(t, app), steps...))
+
+	patch(t, login, `{"stringData":{"password":"second"}}`)
+	assert.Equal(t, []string{"Web Update web!"}, outline(o.planOf(get(t, app), steps...)))
+}
+
+func TestPlanKnowsWhichChangesRestartAStatefulSetsPods(t *testing.T) {
+	newImage := func(store *appsv1.StatefulSet) { store.Spec.Template.Spec.Containers[0].Image = "store:2" }
+	newClaim := func(store *appsv1.StatefulSet) {
+		store.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{*claimAt("", "data")}
+	}
+	newPolicy := func(store *appsv1.StatefulSet) { store.Spec.PodManagementPolicy = appsv1.ParallelPodManagement }
+	for name, tt := range map[string]struct {
+		change  func(*appsv1.StatefulSet)
+		orphans bool
+		want    string
+	}{
+		"a new image": {newImage, false, "Store Update store!"},
+		"a new image under OnDelete": {func(store *appsv1.StatefulSet) {
+			newImage(store)
+			store.Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
+		}, false, "Store Update store"},
+		"a new image behind a partition": {func(store *appsv1.StatefulSet) {
+			newImage(store)
+			store.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}
+		}, false, "Store Update store"},
+		"a replacement":              {newClaim, false, "Store Replace store!"},
+		"a replacement that orphans": {newPolicy, true, "Store Replace store"},
+		"a replacement that orphans, with a new image": {func(store *appsv1.StatefulSet) {
+			newPolicy(store)
+			newImage(store)
+		}, true, "Store Replace store!"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOperator(t)
+			step := dependent.Object("Store", &appsv1.StatefulSet{}, from(func(app *App) *appsv1.StatefulSet {
+				store := &appsv1.StatefulSet{ObjectMeta: named("", "store"), Spec: appsv1.StatefulSetSpec{Selector: selecting("store"), Template: podsOf("store")}}
+				if app.Spec.Value != "" {
+					tt.change(store)
+				}
+				return store
+			}))
+			if tt.orphans {
+				step.ReplaceOrphaning()
+			} else {
+				step.Replace()
+			}
+			app := o.start(step).create(ownerv1.OwnerSpec{})
+			awaitReady(t, app)
+			edited := get(t, app)
+			edited.Spec.Value = "changed"
+			assert.Equal(t, []string{tt.want}, outline(o.planOf(edited, step)))
+		})
+	}
+}
+
+func TestPlanCreatesObjectsOfANamespaceAndAKindThatItHasYetToCreate(t *testing.T) {
+	o, kind := newOperator(t), testbed.NewKind("Table")
+	home := dependent.Object("Home", &corev1.Namespace{}, from(func(*App) *corev1.Namespace { return &corev1.Namespace{ObjectMeta: named("", o.ns+"-tenant")} }))
+	definition := dependent.Object("Kind", &apiextensionsv1.CustomResourceDefinition{}, from(func(*App) *apiextensionsv1.CustomResourceDefinition { return kind.CRD() }))
+	plan := o.planOf(o.create(ownerv1.OwnerSpec{}), home, dataStep(o.ns+"-tenant").After(home), definition, customStep("Table", kind).After(definition))
+	assert.ElementsMatch(t, []string{"Home Create " + o.ns + "-tenant", "Data Create data", "Kind Create " + kind.CRD().Name, "Table Create custom"}, outline(plan))
 }

@@ -211,3 +211,33 @@ func TestFormerHandsEachObjectOverOnce(t *testing.T) {
 		assert.Equal(t, "yes", get(t, obj).Annotations["example.com/unported"], obj.Name)
 	}
 }
+
+func TestStepThatChangesItsKindLeavesNothingBehind(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(roleStep(o.ns)).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.start(configStep("Role", configMapAt("", "role")))
+	o.announces("LeftInPlace", "ClusterRole.* "+o.ns)
+	awaitReason(t, app, "Role", "Met")
+
+	remove(t, app)
+	awaitGone(t, app, configMapAt(o.ns, "role"), &rbacv1.ClusterRole{ObjectMeta: named("", o.ns)})
+}
+
+func TestObjectMovesToAStepThatItsHolderComesAfter(t *testing.T) {
+	o := newOperator(t)
+	holder := func(name string) *dependent.Step[*App, []*corev1.ConfigMap] {
+		return dependent.Objects(name, &corev1.ConfigMap{}, from(func(app *App) []*corev1.ConfigMap {
+			if app.Spec.Target != name {
+				return nil
+			}
+			return []*corev1.ConfigMap{configMapAt("", "config")}
+		}))
+	}
+	early := holder("Early")
+	app := o.start(early, holder("Late").After(early)).create(ownerv1.OwnerSpec{Target: "Late"})
+	awaitReady(t, app)
+	config := get(t, configMapAt(o.ns, "config"))
+	awaitReady(t, patch(t, app, `{"spec":{"target":"Early"}}`))
+	unreplaced(t, config)
+}

@@ -152,3 +152,18 @@ func TestWorkloadDoesNotLetItsReaderTestAGuessAtASecret(t *testing.T) {
 	}
 	assert.NotEqual(t, marks[0], marks[2])
 }
+
+func TestDroppingOrRenamingWhatPodsRestartOnRestartsNothing(t *testing.T) {
+	o, config := newOperator(t), configStep("Config", configMapAt("", "config"))
+	app := o.start(config, steadyWebStep().RestartOn(config)).create(ownerv1.OwnerSpec{Value: "1"})
+	awaitReady(t, app)
+	running := get(t, webAt(o.ns))
+	awaitReady(t, patch(t, app, `{"spec":{"value":"2"}}`))
+	running = awaitRestart(t, running)
+
+	renamed := configStep("Settings", configMapAt("", "config")).Formerly("Config")
+	for _, steps := range [][]node{{renamed, steadyWebStep().RestartOn(renamed)}, {renamed, steadyWebStep()}} {
+		o.start(steps...).settle(app)
+		require.Equal(t, running.Spec.Template, get(t, running).Spec.Template)
+	}
+}

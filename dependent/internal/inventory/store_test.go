@@ -1,0 +1,87 @@
+package inventory
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const ownerLabel = "shop.example.com/app.owner-uid"
+
+var configKey = client.ObjectKey{Namespace: "shop", Name: "config"}
+
+func configAt(version string) client.Object {
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		Namespace: configKey.Namespace, Name: configKey.Name, ResourceVersion: version, Labels: map[string]string{ownerLabel: "owner"},
+	}}
+}
+
+// shown returns the version of the object that the owner has, or "" for none.
+func shown(s *store, owner types.UID) string {
+	found := map[client.ObjectKey]client.Object{}
+	s.copyTo(found, owner, func(string) bool { return false })
+	if obj := found[configKey]; obj != nil {
+		return obj.GetResourceVersion()
+	}
+	return ""
+}
+
+func TestStoreNeverGoesBack(t *testing.T) {
+	inputs := map[string]func(s *store, version string){
+		"list":       func(s *store, version string) { s.fill([]client.Object{configAt(version)}, version) },
+		"empty list": func(s *store, version string) { s.fill(nil, version) },
+		"event":      func(s *store, version string) { s.takeEvent(configAt(version), false) },
+		"deletion":   func(s *store, version string) { s.takeEvent(configAt(version), true) },
+		"bookmark":   (*store).advance,
+		"reply":      func(s *store, version string) { s.takeReply(configKey, configAt(version), version) },
+		"absence":    func(s *store, version string) { s.takeReply(configKey, nil, version) },
+	}
+	for history, want := range map[string]string{
+		"list@1, event@2":                        "2",
+		"list@1, reply@3, event@2":               "3",
+		"list@1, reply@3, event@3, event@4":      "4",
+		"list@1, event@3, reply@2":               "3",
+		"list@1, absence@3, event@2":             "",
+		"list@1, absence@3, reply@2":             "",
+		"list@1, absence@2, deletion@2, event@3": "3",
+		"list@1, deletion@3, reply@2":            "",
+		"list@1, reply@3, deletion@2":            "3",
+		"reply@3, list@2":                        "3",
+		"reply@3, empty list@2":                  "3",
+		"reply@3, empty list@4":                  "",
+		"absence@3, list@2":                      "",
+		"empty list@1, bookmark@5, reply@4":      "",
+	} {
+		s := newStore(ownerLabel)
+		for input := range strings.SplitSeq(history, ", ") {
+			name, version, _ := strings.Cut(input, "@")
+			inputs[name](s, version)
+		}
+		assert.Equal(t, want, shown(s, "owner"), history)
+	}
+}
+
+func TestStoreKeepsNothingOfAnObjectThatHasGone(t *testing.T) {
+	s := newStore(ownerLabel)
+	s.fill([]client.Object{configAt("1")}, "1")
+	s.takeReply(configKey, nil, "3")
+	s.advance("3")
+	assert.Empty(t, s.objects)
+	assert.Empty(t, s.byOwner)
+	assert.Empty(t, s.ahead)
+}
+
+func TestObjectOfAMovedOwnerIsFoundUnderBothUIDs(t *testing.T) {
+	s, moved := newStore(ownerLabel), configAt("1")
+	moved.SetOwnerReferences([]metav1.OwnerReference{{UID: "successor", Controller: new(true)}})
+	s.fill([]client.Object{moved}, "1")
+	assert.Equal(t, []string{"1", "1"}, []string{shown(s, "owner"), shown(s, "successor")})
+
+	s.takeEvent(configAt("2"), false)
+	assert.Equal(t, []string{"2", ""}, []string{shown(s, "owner"), shown(s, "successor")})
+}
