@@ -116,17 +116,31 @@ func (l *decision) isUndone(stored metav1.Condition) bool {
 func (l *decision) undo(stored metav1.Condition, generation int64) {
 	ours, theirs := decide.Parse(l.condition, generation), decide.Parse(stored, generation)
 	l.isSaved = false
-	if held := l.dispute; held != nil && (held.isLost || !held.writtenAt.IsZero()) {
+	switch held := l.dispute; {
+	case l.isWait && ours.Precedes(&theirs): // Another leader has made the next attempt.
+		l.condition = stored
+	case held != nil && (held.isLost || !held.writtenAt.IsZero()):
 		l.dispute = &dispute{written: held.written, isLost: true}
 		if erased := decide.Parse(held.erased, generation); l.isWait && ours.GoBackTo(erased) != ours {
 			l.condition = held.erased
 		}
-		return
+	default:
+		l.dispute = &dispute{erased: l.condition}
+		if l.isWait && (stored.Type == "" || theirs.Supersedes(&ours)) {
+			l.condition, l.note, l.isKept = stored, Note{}, false
+		}
 	}
-	l.dispute = &dispute{erased: l.condition}
-	if l.isWait && (stored.Type == "" || theirs.Supersedes(&ours)) {
-		l.condition, l.note, l.isKept = stored, Note{}, false
+	if l.isWait && (theirs.Reason == decide.Met || theirs.Reason == decide.Failed) {
+		l.makeDue(generation)
 	}
+}
+
+// makeDue has the wait checked before it is written again. An end that somebody else has stored
+// may be another leader's, and newer than our last check.
+func (l *decision) makeDue(generation int64) {
+	state := decide.Parse(l.condition, generation)
+	state.Next = time.Time{}
+	l.condition.Message = state.Condition(l.condition.Type).Message
 }
 
 // importanceOver says how much it matters that the decision replaces stored.

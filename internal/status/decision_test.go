@@ -43,16 +43,21 @@ func TestOnlySomebodyElsesChangeUndoesADecision(t *testing.T) {
 
 func TestWhatAnUndoneWaitGoesOnFrom(t *testing.T) {
 	onTrial := &dispute{erased: thirdAttempt, written: restarted, writtenAt: time.Unix(1, 0)}
+	due, notDue := waiting("since=2000-01-01T00:00:00.000Z attempt=2"), waiting("since=2000-01-01T00:00:00.000Z attempt=2 next=2000-01-01T01:00:00.000Z")
+	met := metav1.Condition{Type: "A", Status: "True", Reason: "Met", ObservedGeneration: 1}
 	for title, tc := range map[string]struct {
 		last         decision
 		stored, want metav1.Condition
 		isLost       bool
 	}{
-		"removed once":        {decision{condition: thirdAttempt}, nothing, nothing, false},
-		"edited once":         {decision{condition: thirdAttempt}, restarted, restarted, false},
-		"taken by a namesake": {decision{condition: thirdAttempt}, namesakes, thirdAttempt, false},
-		"removed on trial":    {decision{condition: restarted, dispute: onTrial}, nothing, thirdAttempt, true},
-		"removed ever after":  {decision{condition: restarted, dispute: &dispute{isLost: true}}, nothing, restarted, true},
+		"removed once":               {decision{condition: thirdAttempt}, nothing, nothing, false},
+		"edited once":                {decision{condition: thirdAttempt}, restarted, restarted, false},
+		"taken by a namesake":        {decision{condition: thirdAttempt}, namesakes, thirdAttempt, false},
+		"removed on trial":           {decision{condition: restarted, dispute: onTrial}, nothing, thirdAttempt, true},
+		"moved on by another leader": {decision{condition: secondAttempt, dispute: onTrial}, thirdAttempt, thirdAttempt, false},
+		"ended by another leader":    {decision{condition: notDue}, met, due, false},
+		"ended on trial":             {decision{condition: notDue, dispute: &dispute{isLost: true}}, met, due, true},
+		"removed ever after":         {decision{condition: restarted, dispute: &dispute{isLost: true}}, nothing, restarted, true},
 	} {
 		tc.last.isWait = true
 		tc.last.undo(tc.stored, 1)

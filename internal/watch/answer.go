@@ -194,7 +194,7 @@ func (a *answer) getObject(ctx context.Context, reader *interest, floor string, 
 		// A reply is believed even if it is older than all before, as after etcd is restored.
 		if a.changes == changes || obj != nil && AtLeast(version, a.version) {
 			if version != a.version && a.requests > 1 { // Its event will be no news.
-				a.wakeFollowers(reader)
+				a.tellFollowers(reader)
 			}
 			a.answeredBy, a.object, a.version = a.requests, obj, version
 		}
@@ -213,10 +213,17 @@ func (a *answer) objectChanged(version string, isDeletion bool) {
 		a.version = ""
 	}
 	a.changes++
+	a.tellFollowers(nil)
+}
+
+// tellFollowers wakes them for a change of the object, or has it judged for them. reader, which may be nil, has seen it.
+func (a *answer) tellFollowers(reader *interest) {
 	for _, f := range a.followers {
-		if !f.interest.wantsJudging() {
+		switch {
+		case f.interest == reader:
+		case !f.interest.wantsJudging():
 			a.wakeUnjudged(f.interest)
-		} else if !a.isJudging {
+		case !a.isJudging:
 			a.isJudging = true
 			go a.judgeForFollowers(a.stream.kind.lifetime)
 		}
