@@ -117,6 +117,10 @@ func (r *stepRun) plan(ctx context.Context) {
 			r.state = StepBlocked // It is not even known whether it is included.
 			return err
 		}
+		if r.memory.kindWasMissing && r.followsNewDefinition() {
+			r.standing, r.state = included, StepBlocked
+			return errUnknownValue
+		}
 		if r.isOff() {
 			return nil
 		}
@@ -131,6 +135,14 @@ func (r *stepRun) plan(ctx context.Context) {
 	if !errors.Is(err, errUnknownValue) && !errors.Is(r.missedValue(), errUnknownValue) {
 		r.err = err
 	}
+}
+
+// followsNewDefinition reports whether an earlier step would create a CRD, which may be that of this step's kind.
+func (r *stepRun) followsNewDefinition() bool {
+	graph := r.pass.workflow.graph
+	return slices.ContainsFunc(r.pass.journal.sorted(graph), func(c objects.Change) bool {
+		return c.Action == objects.Create && c.Kind.Kind == "CustomResourceDefinition" && r.step.follows(graph.byName[c.Step])
+	})
 }
 
 // planRemoval reports what would be deleted. It returns the errors that are not a declared step's.

@@ -316,10 +316,11 @@ func TestPlanKnowsWhichChangesRestartAStatefulSetsPods(t *testing.T) {
 	}
 }
 
-func TestPlanCreatesObjectsOfANamespaceAndAKindThatItHasYetToCreate(t *testing.T) {
+func TestPlanOfObjectsWhoseNamespaceOrKindItHasYetToCreate(t *testing.T) {
 	o, kind := newOperator(t), testbed.NewKind("Table")
 	home := dependent.Object("Home", &corev1.Namespace{}, from(func(*App) *corev1.Namespace { return &corev1.Namespace{ObjectMeta: named("", o.ns+"-tenant")} }))
 	definition := dependent.Object("Kind", &apiextensionsv1.CustomResourceDefinition{}, from(func(*App) *apiextensionsv1.CustomResourceDefinition { return kind.CRD() }))
-	plan := o.planOf(o.create(ownerv1.OwnerSpec{}), home, dataStep(o.ns+"-tenant").After(home), definition, customStep("Table", kind).After(definition))
-	assert.ElementsMatch(t, []string{"Home Create " + o.ns + "-tenant", "Data Create data", "Kind Create " + kind.CRD().Name, "Table Create custom"}, outline(plan))
+	plan := o.planOf(o.create(ownerv1.OwnerSpec{}), home, dataStep(o.ns+"-tenant").After(home), definition,
+		customStep("Table", kind).After(definition), customStep("Optional", kind).After(definition).IfInstalled())
+	assert.ElementsMatch(t, []string{"Home Create " + o.ns + "-tenant", "Data Create data", "Kind Create " + kind.CRD().Name, "Table Unknown", "Optional Unknown"}, outline(plan))
 }
