@@ -24,7 +24,8 @@ import (
 // +kubebuilder:rbac:groups=database.kubewait.example,resources=databases,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=database.kubewait.example,resources=databases/status,verbs=patch
 // +kubebuilder:rbac:groups=database.kubewait.example,resources=databases/finalizers,verbs=update
-// +kubebuilder:rbac:groups="",resources=secrets;services;persistentvolumeclaims,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups="",resources=secrets;services,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;list;watch;create;patch
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=batch,resources=jobs,verbs=get;list;watch;create
