@@ -47,7 +47,7 @@ func measureApply(ctx context.Context, s *settings, t *table) (err error) {
 		}
 		peer := fmt.Sprintf("%s, %d at a time", createOrUpdateName, concurrency)
 		t.add(heading{work + "time", createOrUpdateName + ", one at a time", nanoseconds, fasterBy(3)}, ours.time, serial.time)
-		t.add(heading{work + "time", peer, nanoseconds, ratio}, ours.time, theirs.time)
+		t.add(heading{work + "time", peer, nanoseconds, atMost(1.25)}, ours.time, theirs.time)
 		t.add(heading{work + "most writes at once", peer, number, upTo(concurrency)}, ours.mostWrites, theirs.mostWrites)
 	}
 	return nil

@@ -14,8 +14,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -37,8 +39,9 @@ type process struct {
 	stop func() error
 }
 
-// startProcess caches the namespaces, or the whole cluster if there are none.
-func startProcess(ctx context.Context, namespaces []string, setUp func(manager.Manager) error) (*process, error) {
+// startProcess caches the namespaces, or the whole cluster if there are none. Of all kinds
+// but the owners', it caches only what has the labels in selected.
+func startProcess(ctx context.Context, namespaces []string, selected labels.Set, setUp func(manager.Manager) error) (*process, error) {
 	// The connection outlives the process by minutes, so it must not refer to it.
 	counts := &traffic{}
 	p := &process{traffic: counts}
@@ -50,6 +53,10 @@ func startProcess(ctx context.Context, namespaces []string, setUp func(manager.M
 		Cache:      cache.Options{DefaultTransform: slimMetadata},
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: workers},
+	}
+	if selected != nil {
+		options.Cache.DefaultLabelSelector = selected.AsSelector()
+		options.Cache.ByObject = map[client.Object]cache.ByObject{&ownerv1.Owner{}: {Label: labels.Everything()}}
 	}
 	if len(namespaces) > 0 {
 		options.Cache.DefaultNamespaces = map[string]cache.Config{}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kubewait/kubewait/internal/testbed"
@@ -20,7 +21,9 @@ type fleet struct {
 	// The last shared of the owners are in sharedNamespace, which another fleet has too.
 	shared          int
 	sharedNamespace string
-	operator        operator
+	// selected, if set, limits the operator's cache.
+	selected labels.Set
+	operator operator
 	*journal
 	*process
 }
@@ -63,7 +66,7 @@ func (f *fleet) start(ctx context.Context) (err error) {
 	if f.shared > 0 {
 		namespaces = append(namespaces, f.sharedNamespace)
 	}
-	f.process, err = startProcess(ctx, namespaces, func(mgr manager.Manager) error { return f.operator(ctx, mgr, j) })
+	f.process, err = startProcess(ctx, namespaces, f.selected, func(mgr manager.Manager) error { return f.operator(ctx, mgr, j) })
 	return err
 }
 

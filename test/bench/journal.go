@@ -130,3 +130,9 @@ func (j *journal) latencies(owners []int) (checked, proceeded []float64) {
 	}
 	return checked, proceeded
 }
+
+func (j *journal) countMet() int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.settled[metav1.ConditionTrue]
+}

@@ -41,7 +41,10 @@ var rows = []row{
 	{"ticks", true, measureTicks},
 	{"selection", true, measureSelection},
 	{"overdue", true, measureOverdue},
+	{"outage", true, measureOutage},
+	{"copies", true, measureCopies},
 	{"restart", true, measureRestart},
+	{"strangers", true, measureStrangers},
 	{"secrets", true, measureSecrets},
 	{"waits", true, measureWaits},
 }

@@ -10,15 +10,17 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/kubewait/kubewait/dependent"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/waitfor"
 )
 
-// startUpRequests is enough to discover, try, list and watch four kinds, and for each worker to
-// compare one object of each with the cache. It is the same for any number of owners.
-const startUpRequests = 100
+// startUpRequests is enough to discover, list and watch five kinds. It is the same for any number of owners.
+const startUpRequests = 50
 
 // fiveParts are each after the one before.
 func fiveParts() []part {
@@ -38,25 +40,45 @@ func fiveSteps() (steps []step) {
 	return steps
 }
 
-// fiveByHand keeps no status.
-func fiveByHand(_ context.Context, mgr manager.Manager, j *journal) error {
-	c, parts := mgr.GetClient(), fiveParts()
-	return forOwners(mgr).Owns(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).Owns(&corev1.Service{}).Owns(&appsv1.Deployment{}).
-		Complete(reconcile.AsReconciler(c, reconcileFunc(func(ctx context.Context, owner *ownerv1.Owner) (reconcile.Result, error) {
-			err := createOrUpdateAll(ctx, c, owner, parts)
-			if err != nil && !errors.Is(err, errNotReady) {
-				return reconcile.Result{}, err
-			}
-			j.reconciled(owner, err == nil)
-			return reconcile.Result{}, nil
+// fiveByHand keeps no status. It gives its objects the labels in marks.
+func fiveByHand(marks labels.Set) operator {
+	return func(_ context.Context, mgr manager.Manager, j *journal) error {
+		c, parts := mgr.GetClient(), fiveParts()
+		return forOwners(mgr).Owns(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).Owns(&corev1.Service{}).Owns(&appsv1.Deployment{}).
+			Complete(reconcile.AsReconciler(c, reconcileFunc(func(ctx context.Context, owner *ownerv1.Owner) (reconcile.Result, error) {
+				err := createOrUpdateAll(ctx, c, owner, parts, marks)
+				if err != nil && !errors.Is(err, errNotReady) {
+					return reconcile.Result{}, err
+				}
+				j.reconciled(owner, err == nil)
+				return reconcile.Result{}, nil
+			})))
+	}
+}
+
+// planningFive makes a plan for each owner, and counts it as met if that is empty.
+func planningFive(_ context.Context, mgr manager.Manager, j *journal) error {
+	waiter, err := waitfor.New(mgr, "bench")
+	if err != nil {
+		return err
+	}
+	flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: workflowName}, fiveSteps()...)
+	if err != nil {
+		return err
+	}
+	return forOwners(mgr).WatchesRawSource(waiter).
+		Complete(reconcile.AsReconciler(mgr.GetClient(), reconcileFunc(func(ctx context.Context, owner *ownerv1.Owner) (reconcile.Result, error) {
+			changes, err := flow.Plan(ctx, owner)
+			j.reconciled(owner, err == nil && len(changes) == 0)
+			return reconcile.Result{}, err
 		})))
 }
 
 // measureRestart times a new process until it has found every owner's objects as they should be.
 func measureRestart(ctx context.Context, s *settings, t *table) error {
 	for _, size := range s.restarted {
-		var fleets [2]*fleet
-		for i, op := range []operator{running(fiveSteps), fiveByHand} {
+		var fleets [3]*fleet
+		for i, op := range []operator{running(fiveSteps), fiveByHand(nil)} {
 			err := withFleet(ctx, size, op, func(f *fleet) error {
 				fleets[i] = f
 				return f.deploy(ctx)
@@ -65,23 +87,26 @@ func measureRestart(ctx context.Context, s *settings, t *table) error {
 				return err
 			}
 		}
+		fleets[2] = &fleet{namespace: fleets[0].namespace, size: size, operator: planningFive, journal: newJournal(size)}
 		for repeat := range s.repeats {
-			var costs [2]restartCost
+			var costs [len(fleets)]restartCost
 			for turn := range fleets {
-				i := (repeat + turn) % 2
+				i := (repeat + turn) % len(fleets)
 				var err error
 				// The label picks one side's restarts out of a CPU profile.
-				pprof.Do(ctx, pprof.Labels("restart", [2]string{"kubewait", "peer"}[i]), func(ctx context.Context) {
+				pprof.Do(ctx, pprof.Labels("restart", [...]string{"kubewait", "peer", "plan"}[i]), func(ctx context.Context) {
 					costs[i], err = fleets[i].restart(ctx)
 				})
 				if err := errors.Join(err, fleets[i].halt()); err != nil {
 					return err
 				}
 			}
-			work, ours, theirs := fmt.Sprintf("restart over %s settled five-step workflows: ", grouped(size)), costs[0], costs[1]
-			t.add(heading{work + "requests", createOrUpdateName, number, upTo(startUpRequests)}, ours.requests, theirs.requests)
-			t.add(heading{work + "time", createOrUpdateName, nanoseconds, atMost(2)}, ours.time, theirs.time)
-			t.add(heading{work + "CPU", createOrUpdateName, nanoseconds, ratio}, ours.cpu, theirs.cpu)
+			work, ours, theirs, plan := fmt.Sprintf(" over %s settled five-step workflows: ", grouped(size)), costs[0], costs[1], costs[2]
+			t.add(heading{"restart" + work + "requests", createOrUpdateName, number, upTo(startUpRequests)}, ours.requests, theirs.requests)
+			t.add(heading{"restart" + work + "time", createOrUpdateName, nanoseconds, atMost(1.5)}, ours.time, theirs.time)
+			t.add(heading{"restart" + work + "CPU", createOrUpdateName, nanoseconds, ratio}, ours.cpu, theirs.cpu)
+			t.add(heading{"`Plan`" + work + "requests", "a restart", number, upTo(startUpRequests)}, plan.requests, ours.requests)
+			t.add(heading{"`Plan`" + work + "time", "a restart", nanoseconds, atMost(2)}, plan.time, ours.time)
 		}
 		t.flush()
 	}

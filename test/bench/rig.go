@@ -28,7 +28,7 @@ type pass func(context.Context, *ownerv1.Owner) error
 func startRig(ctx context.Context) (*rig, error) {
 	r := &rig{}
 	var err error
-	r.process, err = startProcess(ctx, nil, func(mgr manager.Manager) (err error) {
+	r.process, err = startProcess(ctx, nil, nil, func(mgr manager.Manager) (err error) {
 		if r.waiter, err = waitfor.New(mgr, "bench"); err != nil {
 			return err
 		}

@@ -34,7 +34,6 @@ var hasToken = condition.Field(".data.token")
 // measureSecrets measures all that an operator adds to the heap for one Secret among many.
 // It runs once, since the heap does not depend on the machine's load.
 func measureSecrets(ctx context.Context, s *settings, t *table) error {
-	withoutCache := waitfor.WithoutCache(&corev1.Secret{})
 	for _, variant := range []struct {
 		name        string
 		annotations map[string]string
@@ -58,18 +57,16 @@ func measureSecrets(ctx context.Context, s *settings, t *table) error {
 			name     string
 			operator operator
 			applies  bool
-			target   target
 		}{
-			{"a wait, `WithoutCache`", awaiting(secretWait, withoutCache), false, upToMegabytes(secretsLimit)},
-			{"a step, `WithoutCache`", running(secretStep, withoutCache), true, upToMegabytes(secretsLimit)},
-			{"a wait, by default", awaiting(secretWait), false, target{}},
+			{"a wait", awaiting(secretWait), false},
+			{"a step", running(secretStep), true},
 		} {
 			ours, err := among.heapOf(ctx, side.operator, side.applies)
 			if err != nil {
 				return err
 			}
 			work := fmt.Sprintf("one Secret among %s of %d kB%s: heap of %s", grouped(s.secrets), secretSize/1000, variant.name, side.name)
-			t.add(heading{work, "metadata watch + live Get", megabytes, side.target}, ours, theirs)
+			t.add(heading{work, "metadata watch + live Get", megabytes, upToMegabytes(secretsLimit)}, ours, theirs)
 		}
 		if err := testbed.Client().DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(namespace)); err != nil {
 			return err

@@ -17,6 +17,7 @@ type settings struct {
 	repeats, wakes, owners, apart      int
 	crowd, changes, ticks              int
 	applied, overdue, secrets          int
+	refused, copies, strangers         int
 	waits, items, selected, restarted  sizes
 	sample, step, idle, period, spread time.Duration
 	cpuProfile, heapProfile            string
@@ -40,7 +41,10 @@ func parseSettings(args []string, usage io.Writer) (*settings, error) {
 	flags.Var(&s.selected, "selected", "row selection: the `sizes` of the selection")
 	flags.IntVar(&s.overdue, "overdue", 1000, "row overdue: the owners")
 	flags.DurationVar(&s.spread, "spread", 20*time.Second, "row overdue: the most that jitter adds to a delay")
-	flags.Var(&s.restarted, "restarted", "row restart: the `sizes` of the fleet")
+	flags.Var(&s.restarted, "restarted", "row restart: the `sizes` of the fleet; row strangers takes the first")
+	flags.IntVar(&s.refused, "refused", 192, "row outage: the objects of the step")
+	flags.IntVar(&s.copies, "copies", 300, "row copies: the namespaces")
+	flags.IntVar(&s.strangers, "strangers", 10000, "row strangers: the objects that belong to no workflow")
 	flags.IntVar(&s.secrets, "secrets", 2000, "row secrets: how many there are")
 	flags.Var(&s.waits, "waits", "row waits: the `sizes` of the fleet")
 	flags.IntVar(&s.apart, "apart", 2000, "row waits: the owners that each side has to itself; the two share the rest")
@@ -48,7 +52,7 @@ func parseSettings(args []string, usage io.Writer) (*settings, error) {
 	flags.DurationVar(&s.idle, "idle", 35*time.Second, "row waits: how long the fleet is watched at rest")
 	flags.DurationVar(&s.period, "period", 5*time.Second, "row waits: the RequeueAfter of the polling peer")
 	flags.StringVar(&s.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole run to this `file`")
-	flags.StringVar(&s.heapProfile, "heapprofile", "", "row waits: write a heap profile of the last fleets, as created, to this `file`")
+	flags.StringVar(&s.heapProfile, "heapprofile", "", "rows waits and strangers: write a heap profile of the last fleets to this `file`")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
@@ -56,7 +60,7 @@ func parseSettings(args []string, usage io.Writer) (*settings, error) {
 	switch {
 	case flags.NArg() > 0:
 		err = fmt.Errorf("unexpected argument %q: choose rows with -rows", flags.Arg(0))
-	case min(s.repeats, s.wakes, s.owners, s.apart, s.crowd, s.changes, s.ticks, s.applied, s.overdue, s.secrets) < 1,
+	case min(s.repeats, s.wakes, s.owners, s.apart, s.crowd, s.changes, s.ticks, s.applied, s.overdue, s.secrets, s.refused, s.copies, s.strangers) < 1,
 		min(s.sample, s.step, s.idle, s.period, s.spread) <= 0:
 		err = errors.New("a count or a duration is not positive: see -help for the defaults")
 	default:

@@ -46,9 +46,9 @@ func awaiting(wait func(*ownerv1.Owner, *journal) waitfor.Wait, opts ...waitfor.
 }
 
 // running is an operator that has one workflow.
-func running(steps func() []step, opts ...waitfor.Option) operator {
+func running(steps func() []step) operator {
 	return func(_ context.Context, mgr manager.Manager, j *journal) error {
-		waiter, err := waitfor.New(mgr, "bench", opts...)
+		waiter, err := waitfor.New(mgr, "bench")
 		if err != nil {
 			return err
 		}

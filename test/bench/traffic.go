@@ -11,9 +11,9 @@ import (
 // traffic is counted, not recorded, so that it leaves nothing on the heap.
 type traffic struct {
 	// Events are not among the requests. reads are, and are those with the method GET.
-	// Watches are among the reads.
-	requests, reads, watches, events, unanswered atomic.Int64
-	writes                                       gauge
+	// Watches are among the reads, and ownerWrites among the other requests.
+	requests, reads, watches, ownerWrites, events, unanswered atomic.Int64
+	writes                                                    gauge
 	// delay is added to each request, in nanoseconds.
 	delay atomic.Int64
 }
@@ -59,6 +59,9 @@ func (c counting) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	default:
 		c.requests.Add(1)
+		if strings.Contains(req.URL.Path, "/owners/") {
+			c.ownerWrites.Add(1)
+		}
 		c.writes.add(1)
 		defer c.writes.add(-1)
 	}

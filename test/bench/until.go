@@ -23,11 +23,11 @@ func measureUntil(ctx context.Context, s *settings, t *table) (err error) {
 	}
 	defer r.stopInto(&err)
 	deployment := func(namespace string) *appsv1.Deployment { return newDeployment(namespace, subjectName(0)) }
-	if err := compareUntil(ctx, s, t, r, "Deployment", deployment, condition.Ready(), deploymentReady); err != nil {
+	if err := compareUntil(ctx, s, t, r, "Deployment", deployment, condition.Ready(), deploymentReady, 1.5); err != nil {
 		return err
 	}
 	flag := func(namespace string) *corev1.ConfigMap { return newFlag(namespace, subjectName(0), true) }
-	return compareUntil(ctx, s, t, r, "ConfigMap", flag, flagCondition(flagReady), flagReady)
+	return compareUntil(ctx, s, t, r, "ConfigMap", flag, flagCondition(flagReady), flagReady, 2)
 }
 
 // pointerTo is an object whose zero value can be made.
@@ -37,7 +37,7 @@ type pointerTo[T any] interface {
 }
 
 func compareUntil[T any, P pointerTo[T]](ctx context.Context, s *settings, t *table, r *rig,
-	kind string, subject func(namespace string) P, c condition.Condition, isReady func(P) bool,
+	kind string, subject func(namespace string) P, c condition.Condition, isReady func(P) bool, limit float64,
 ) error {
 	owner, err := r.newOwner(ctx)
 	if err != nil {
@@ -72,5 +72,5 @@ func compareUntil[T any, P pointerTo[T]](ctx context.Context, s *settings, t *ta
 	if err != nil {
 		return err
 	}
-	return compareCPU(ctx, s, t, heading{work: "`Until` on a met " + kind, peer: "cached Get and check", target: atMost(2)}, ours, theirs)
+	return compareCPU(ctx, s, t, heading{work: "`Until` on a met " + kind, peer: "cached Get and check", target: atMost(limit)}, ours, theirs)
 }

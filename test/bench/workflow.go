@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -28,7 +30,9 @@ type step = dependent.Node[*ownerv1.Owner]
 // A part is one object of an application, in the form that each side needs.
 type part struct {
 	step           func(after ...step) step
-	createOrUpdate func(context.Context, client.Client, *ownerv1.Owner) error
+	createOrUpdate func(context.Context, client.Client, *ownerv1.Owner, labels.Set) error
+	// stranger returns such an object that belongs to no owner.
+	stranger func(namespace, name string) client.Object
 }
 
 // newPart gives both sides the same shape function. isReady may be nil.
@@ -48,10 +52,11 @@ func newPart[T any, P pointerTo[T]](name string, shape func(P), isReady func(P) 
 				return obj, nil
 			}).After(after...)
 		},
-		createOrUpdate: func(ctx context.Context, c client.Client, owner *ownerv1.Owner) error {
+		createOrUpdate: func(ctx context.Context, c client.Client, owner *ownerv1.Owner, marks labels.Set) error {
 			obj := blank(owner)
 			_, err := controllerutil.CreateOrUpdate(ctx, c, obj, func() error {
 				shape(obj)
+				obj.SetLabels(marks)
 				return controllerutil.SetControllerReference(owner, obj, c.Scheme())
 			})
 			if err == nil && isReady != nil && !isReady(obj) {
@@ -59,12 +64,17 @@ func newPart[T any, P pointerTo[T]](name string, shape func(P), isReady func(P) 
 			}
 			return err
 		},
+		stranger: func(namespace, name string) client.Object {
+			obj := blank(&ownerv1.Owner{ObjectMeta: named(namespace, name)})
+			shape(obj)
+			return obj
+		},
 	}
 }
 
-func createOrUpdateAll(ctx context.Context, c client.Client, owner *ownerv1.Owner, parts []part) error {
+func createOrUpdateAll(ctx context.Context, c client.Client, owner *ownerv1.Owner, parts []part, marks labels.Set) error {
 	for _, p := range parts {
-		if err := p.createOrUpdate(ctx, c, owner); err != nil {
+		if err := p.createOrUpdate(ctx, c, owner, maps.Clone(marks)); err != nil {
 			return err
 		}
 	}
@@ -106,7 +116,7 @@ func measureWorkflow(ctx context.Context, s *settings, t *table) (err error) {
 	defer r.stopInto(&err)
 	parts := application()
 	theirs, err := r.deploy(ctx, func(ctx context.Context, owner *ownerv1.Owner) error {
-		return createOrUpdateAll(ctx, r.GetClient(), owner, parts)
+		return createOrUpdateAll(ctx, r.GetClient(), owner, parts, nil)
 	})
 	if err != nil {
 		return err
