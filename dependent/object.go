@@ -213,17 +213,26 @@ func (r *stepRun) isAtDeadline() bool {
 	return r.pass.workflow.engine.Clock.Since(r.before.Since) >= r.step.timeout
 }
 
-// storedObjects is the value of an Object or Objects step. The cache may share the objects.
+// storedObjects is the value of an Object or Objects step.
 type storedObjects struct {
-	kind    inventory.Kind
-	objects []client.Object
+	kind inventory.Kind
+	held []*inventory.Held
+}
+
+// objects must not be changed.
+func (s storedObjects) objects() []client.Object {
+	objects := make([]client.Object, len(s.held))
+	for i, h := range s.held {
+		objects[i] = h.Object()
+	}
+	return objects
 }
 
 // copiesOf sets each copy's kind, so that what later steps derive from it is the same in every pass.
 func copiesOf[T client.Object](value any) []T {
 	stored := value.(storedObjects)
-	copies := make([]T, len(stored.objects))
-	for i, obj := range stored.objects {
+	copies := make([]T, len(stored.held))
+	for i, obj := range stored.objects() {
 		copies[i] = obj.DeepCopyObject().(T)
 		copies[i].GetObjectKind().SetGroupVersionKind(stored.kind.GVK)
 	}

@@ -79,7 +79,12 @@ func newOwnerClient(w *workflow, pass *engine.Pass, memory *ownerMemory, object 
 				kept.empty(n.recorded)
 			}
 		}
-		memory.undeclared.steps = slices.DeleteFunc(kept.steps(), func(step recordedStep) bool { return w.graph.declares(step) != nil })
+		memory.undeclared.steps = nil
+		for _, entry := range kept.Steps {
+			if w.graph.declares(entry.recordedStep) == nil {
+				memory.undeclared.steps = append(memory.undeclared.steps, entry.recordedStep)
+			}
+		}
 	}
 	return o
 }

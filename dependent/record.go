@@ -2,11 +2,8 @@ package dependent
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -42,7 +39,7 @@ type record struct {
 	UID   types.UID `json:"uid"`
 	// Steps has every step by its name. One that may have resources is under their kind, with the
 	// namespaces of its objects besides the owner's. Any other is under noKind.
-	Steps map[string]map[string][]string `json:"steps,omitempty"`
+	Steps stepList `json:"steps,omitempty"`
 	// Gone has the External steps whose resource has been deleted.
 	Gone []string `json:"gone,omitempty"`
 	// Jobs has the end of each finished Job, by namespace/name.
@@ -63,31 +60,21 @@ type teardownRecord struct {
 	GivenUp  []string `json:"givenUp,omitempty"`
 }
 
-// A recordedStep is one entry of a record's Steps.
-type recordedStep struct{ kind, name string }
-
-func kindText(gvk schema.GroupVersionKind) string {
-	return gvk.GroupVersion().String() + " " + gvk.Kind
-}
-
-// objectKind reports false for a step that has no objects.
-func (s recordedStep) objectKind() (schema.GroupVersionKind, bool) {
-	apiVersion, kind, _ := strings.Cut(s.kind, " ")
-	gvk := schema.FromAPIVersionAndKind(apiVersion, kind)
-	isName := func(part string) bool { return len(validation.IsDNS1123Subdomain(strings.ToLower(part))) == 0 }
-	return gvk, isName(gvk.Kind) && isName(gvk.Version) && (gvk.Group == "" || isName(gvk.Group))
-}
-
 func (r *record) has(step recordedStep) bool {
-	_, has := r.Steps[step.kind][step.name]
+	_, has := r.Steps.find(step)
 	return has
 }
 
-func (r *record) namespaces(step recordedStep) []string { return r.Steps[step.kind][step.name] }
+func (r *record) namespaces(step recordedStep) []string {
+	if i, has := r.Steps.find(step); has {
+		return r.Steps[i].namespaces
+	}
+	return nil
+}
 
 // covers reports whether the record has the step with each of the namespaces.
 func (r *record) covers(step recordedStep, namespaces []string) bool {
-	known, has := r.Steps[step.kind][step.name]
+	known, has := r.namespaces(step), r.has(step)
 	isUnknown := func(namespace string) bool { return !slices.Contains(known, namespace) }
 	return has && (!isUnknown(everyNamespace) || !slices.ContainsFunc(namespaces, isUnknown))
 }
@@ -98,13 +85,7 @@ func (r *record) set(step recordedStep, namespaces []string) {
 	if len(namespaces) > maxNamespaces || slices.Contains(namespaces, everyNamespace) {
 		namespaces = []string{everyNamespace}
 	}
-	if r.Steps == nil {
-		r.Steps = map[string]map[string][]string{}
-	}
-	if r.Steps[step.kind] == nil {
-		r.Steps[step.kind] = map[string][]string{}
-	}
-	r.Steps[step.kind][step.name] = namespaces
+	r.Steps.put(stepEntry{step, namespaces})
 	if step.kind != noKind {
 		r.drop(recordedStep{noKind, step.name})
 		r.Gone = slices.DeleteFunc(r.Gone, func(name string) bool { return name == step.name })
@@ -122,8 +103,8 @@ func (r *record) add(step recordedStep, namespaces []string) {
 }
 
 func (r *record) drop(step recordedStep) {
-	if delete(r.Steps[step.kind], step.name); len(r.Steps[step.kind]) == 0 {
-		delete(r.Steps, step.kind)
+	if i, has := r.Steps.find(step); has {
+		r.Steps = slices.Delete(r.Steps, i, i+1)
 	}
 }
 
@@ -134,16 +115,6 @@ func (r *record) setJob(name string, end objects.JobEnd) {
 	r.Jobs[name] = end
 }
 
-// steps returns the entries of Steps, sorted.
-func (r *record) steps() (all []recordedStep) {
-	for _, kind := range slices.Sorted(maps.Keys(r.Steps)) {
-		for _, name := range slices.Sorted(maps.Keys(r.Steps[kind])) {
-			all = append(all, recordedStep{kind, name})
-		}
-	}
-	return all
-}
-
 func (r *record) encode() string {
 	data, _ := json.Marshal(r) // Strings always encode.
 	return string(data)
@@ -151,9 +122,9 @@ func (r *record) encode() string {
 
 // keep adds what this process knows and r lacks, as it does after kubectl replace.
 func (r *record) keep(known *record) {
-	for _, step := range known.steps() {
-		if step.kind != noKind {
-			r.add(step, known.namespaces(step))
+	for _, entry := range known.Steps {
+		if entry.kind != noKind {
+			r.add(entry.recordedStep, entry.namespaces)
 		}
 	}
 	for _, name := range known.Gone {
@@ -207,8 +178,8 @@ func (g graph) declares(step recordedStep) *node {
 func (w *workflow) admit(stored record, owner objects.Identity) record {
 	r := record{Format: recordFormat, Owner: owner.Key().String(), UID: owner.UID}
 	undeclared, undeclaredKinds := 0, map[string]bool{}
-	for _, step := range stored.steps() {
-		namespaces := slices.DeleteFunc(stored.namespaces(step), func(name string) bool {
+	for _, entry := range stored.Steps {
+		step, namespaces := entry.recordedStep, slices.DeleteFunc(entry.namespaces, func(name string) bool {
 			return name != everyNamespace && len(validation.IsDNS1123Label(name)) > 0
 		})
 		if n := w.graph.declares(step); n != nil {

@@ -2,8 +2,6 @@ package dependent
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -33,9 +31,9 @@ func TestRecordIsBounded(t *testing.T) {
 	}
 	r := admitted(stored)
 	assert.Len(t, r.Jobs, maxJobEnds)
-	assert.Len(t, r.steps(), maxUndeclaredSteps)
-	assert.NotContains(t, slices.Collect(maps.Keys(r.Steps)), "a b c")
-	assert.NotContains(t, r.Steps, externalKind)
+	assert.Len(t, r.Steps, maxUndeclaredSteps)
+	assert.False(t, r.has(recordedStep{"a b c", "Garbled"}))
+	assert.False(t, r.has(recordedStep{externalKind, "not a name"}))
 
 	stored = record{}
 	for i := range 100 {
@@ -49,8 +47,9 @@ func TestManyNamespacesCostOneList(t *testing.T) {
 	for i := range maxNamespaces + 1 {
 		namespaces = append(namespaces, fmt.Sprint("tenant-", i))
 	}
-	r := admitted(record{Steps: map[string]map[string][]string{"v1 Secret": {"Many": namespaces, "Few": {"b", "Not/One", "a", "b"}}}})
-	assert.Equal(t, map[string][]string{"Many": {everyNamespace}, "Few": {"a", "b"}}, r.Steps["v1 Secret"])
+	few, many := recordedStep{"v1 Secret", "Few"}, recordedStep{"v1 Secret", "Many"}
+	r := admitted(record{Steps: stepList{{few, []string{"b", "Not/One", "a", "b"}}, {many, namespaces}}})
+	assert.Equal(t, stepList{{few, []string{"a", "b"}}, {many, []string{everyNamespace}}}, r.Steps)
 }
 
 func TestFinishedWorkIsOnlyForItsOwner(t *testing.T) {

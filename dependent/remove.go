@@ -89,7 +89,7 @@ func (p *pass) remove(ctx context.Context) {
 
 // mayStillKeep reports false for the subject of an object that is wanted again.
 func (m *removing) mayStillKeep(subject string) bool {
-	return !slices.ContainsFunc(m.all, func(h *holder) bool {
+	return !m.pass.hasNoObjectToDecideOn() && !slices.ContainsFunc(m.all, func(h *holder) bool {
 		return slices.ContainsFunc(h.stored, func(l objects.Leaver) bool { return l.Fate == removal.Wanted && h.keptSubject(l.Object) == subject })
 	})
 }

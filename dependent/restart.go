@@ -94,7 +94,7 @@ func objectsIn(value any) (found []client.Object) {
 	switch value := value.(type) {
 	case nil:
 	case storedObjects:
-		return value.objects
+		return value.objects()
 	case client.Object:
 		add(value)
 	case client.ObjectList:

@@ -205,6 +205,9 @@ func (p *pass) decide(ctx context.Context, holders []*holder) {
 		situation.Resources, takers = append(situation.Resources, resource), append(takers, take)
 	}
 	index, views := indexHolders(holders)
+	if p.hasNoObjectToDecideOn() {
+		views = nil
+	}
 	for _, view := range views {
 		for _, obj := range view.All() {
 			h := index[viewAndStep{view, obj.GetLabels()[p.workflow.names.StepLabel]}]
@@ -228,7 +231,7 @@ func (p *pass) decide(ctx context.Context, holders []*holder) {
 func (p *pass) hasNothingToRemove() bool {
 	var hasJobEnds bool
 	p.owner.read(func(r *record) { hasJobEnds = len(r.Jobs) > 0 })
-	if hasJobEnds || len(p.memory.undeclared.steps) > 0 {
+	if hasJobEnds {
 		return false
 	}
 	for i := range p.runs {
@@ -237,10 +240,19 @@ func (p *pass) hasNothingToRemove() bool {
 			return false
 		}
 	}
+	return p.hasNoObjectToDecideOn()
+}
+
+// hasNoObjectToDecideOn reports whether every step is declared, and each object that has been read is wanted
+// by the step of its label. That spares a settled owner the decoding of its objects.
+func (p *pass) hasNoObjectToDecideOn() bool {
+	if len(p.memory.undeclared.steps) > 0 {
+		return false
+	}
 	for i, view := range p.views {
-		for _, obj := range view.All() {
-			n := p.workflow.graph.byName[obj.GetLabels()[p.workflow.names.StepLabel]]
-			if n == nil || !n.hasObjects() || n.view != i || !p.runOf(n).memory.objects.Wants(client.ObjectKeyFromObject(obj)) {
+		for _, held := range view.PeekAll() {
+			n := p.workflow.graph.byName[held.Step]
+			if n == nil || !n.hasObjects() || n.view != i || !p.runOf(n).memory.objects.Wants(held.Key) {
 				return false
 			}
 		}

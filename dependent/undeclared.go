@@ -125,15 +125,16 @@ func (p *pass) undeclaredHolder(step recordedStep, kind inventory.Kind, view *in
 func (p *pass) addUnrecordedHolders(holders []*holder) []*holder {
 	for i, view := range p.views {
 		kind := p.workflow.views[i].kind
-		for _, obj := range view.All() {
-			step := recordedStep{kindText(kind.GVK), obj.GetLabels()[p.workflow.names.StepLabel]}
+		recordedKind := kindText(kind.GVK)
+		for _, held := range view.PeekAll() {
+			step := recordedStep{recordedKind, held.Step}
 			isKnown := func(h *holder) bool { return h.Name == step.name && h.Kind == kind.GVK.GroupKind() }
 			if p.workflow.graph.declares(step) != nil || validateName(step.name, p.workflow.config) != nil || slices.ContainsFunc(holders, isKnown) {
 				continue
 			}
-			if h := p.undeclaredHolder(step, kind, view); h.set.IsOurs(obj) {
+			if h := p.undeclaredHolder(step, kind, view); h.set.IsOurs(held.Object()) {
 				h.isRead, holders = true, append(holders, h)
-				p.owner.update(func(r *record) { r.add(step, p.besidesOwners([]string{obj.GetNamespace()})) })
+				p.owner.update(func(r *record) { r.add(step, p.besidesOwners([]string{held.Key.Namespace})) })
 				p.memory.undeclared.steps = append(p.memory.undeclared.steps, step)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
@@ -221,9 +222,12 @@ func (r *stepRun) storedValue(ctx context.Context) (any, error) {
 	if err := r.pass.cover(ctx, &r.objects, r.step.recorded); err != nil {
 		return nil, err
 	}
-	stored := r.objects.Stored()
-	if action.single && len(stored) == 0 {
+	var held []*inventory.Held
+	for _, obj := range r.objects.Stored() {
+		held = append(held, inventory.Whole(obj))
+	}
+	if action.single && len(held) == 0 {
 		return nil, ErrNoValue
 	}
-	return storedObjects{r.step.objects.Kind, stored}, nil
+	return storedObjects{r.step.objects.Kind, held}, nil
 }

@@ -71,7 +71,8 @@ func newWorkflow(waiter *waitfor.Waiter, config Config, declarations []*declarat
 	}
 	w := &workflow{config: config, graph: g, waiter: waiter, engine: (*engine.Waiter)(waiter), names: objects.NamesOf(config.Name)}
 	w.inventory = inventory.Inventory{
-		Kube: w.engine.Kube, OwnerLabel: w.names.OwnerUIDLabel, Lifetime: w.engine.Owners.Lifetime, Changed: w.objectChanged, Interrupted: w.watchEnded,
+		Kube: w.engine.Kube, Labels: inventory.Labels{Owner: w.names.OwnerUIDLabel, Step: w.names.StepLabel},
+		Lifetime: w.engine.Owners.Lifetime, Changed: w.objectChanged, Interrupted: w.watchEnded,
 	}
 	var mistakes []error
 	for _, n := range g.nodes {

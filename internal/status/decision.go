@@ -164,6 +164,7 @@ func (m *memory) decisionOn(k key) (decision, bool) {
 func (m *memory) keep(k key, l *decision) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.decisions.reserveOne(k)
 	*m.decisions.at(k) = *l
 }
 

@@ -56,6 +56,13 @@ func (t *table[K, V]) at(key K) *V {
 	return &t.rows[last].value
 }
 
+// reserveOne has a short table grow by no more than the key's row. It is for a table that lasts.
+func (t *table[K, V]) reserveOne(key K) {
+	if len(t.rows) == cap(t.rows) && t.index == nil && t.find(key) == nil {
+		t.rows = append(make([]row[K, V], 0, len(t.rows)+1), t.rows...)
+	}
+}
+
 // delete moves the last row to the place of the one that it removes.
 func (t *table[K, V]) delete(key K) {
 	held := t.find(key)

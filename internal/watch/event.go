@@ -56,15 +56,41 @@ func (d *delivery) to(in *interest) {
 		d.kind.index.fire(in)
 		return
 	}
+	if t.take(d.asEvent()) {
+		d.toJudge = append(d.toJudge, t)
+	}
+}
+
+func (d *delivery) asEvent() *event {
 	if d.event == nil {
 		d.event = &event{object: d.current, key: d.key}
 		if d.current != nil && d.current.GetObjectKind().GroupVersionKind().Empty() {
 			d.event.object = kube.WithKind(shallowCopy(d.current), d.kind.gvk)
 		}
 	}
-	if t.take(d.event) {
-		d.toJudge = append(d.toJudge, t)
+	return d.event
+}
+
+// toNamed delivers to the interests in the object itself, and reports whether one reads it from the cache.
+func (d *delivery) toNamed() (isRead bool) {
+	k, name := d.kind, nameSlot(d.key.Namespace, d.key.Name)
+	if c := k.crowds[name.place]; c != nil && !judgeSafely(c, d.asEvent()).verdict {
+		return true
 	}
+	links := k.interests.at(name)
+	for _, l := range links {
+		if f := l.to.following; f == nil {
+			d.to(l.to)
+			isRead = d.current != nil
+		} else if d.current != nil { // A deletion may only mean that the cache's selector has lost it.
+			f.answer.objectChanged(d.current.GetResourceVersion(), false)
+		}
+	}
+	delete(k.crowds, name.place)
+	if c := crowdOf(links, d.event); c != nil {
+		k.crowds[name.place] = c
+	}
+	return isRead
 }
 
 func (d *delivery) finish() {
@@ -86,14 +112,8 @@ func (k *kind) cacheChanged(old, current client.Object) (isRead, isNew bool) {
 	defer k.index.mu.Unlock()
 	defer d.finish()
 
-	for _, l := range k.interests.at(nameSlot(d.key.Namespace, d.key.Name)) {
-		if f := l.to.following; f == nil {
-			d.to(l.to)
-			isRead = current != nil
-		} else if current != nil { // A deletion may only mean that the cache's selector has lost it.
-			f.answer.objectChanged(current.GetResourceVersion(), false)
-		}
-	}
+	isRead = d.toNamed()
+
 	matches := func(in *interest, obj client.Object) bool {
 		return obj != nil && in.selector.Matches(labels.Set(obj.GetLabels()))
 	}

@@ -112,6 +112,7 @@ func (x *Index) register(s *Subscriber, k *kind, what target, selector labels.Se
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	delete(k.crowds, place{what.namespace, what.text})
 	in := x.interests[id]
 	if in == nil {
 		in = &interest{interestKey: id, selector: selector}
@@ -151,6 +152,9 @@ func (x *Index) add(in *interest, what target) {
 func (x *Index) remove(in *interest) {
 	in.armed = false
 	in.unfollow()
+	for i := range in.links {
+		delete(in.kind.crowds, in.links[i].place)
+	}
 	in.kind.interests.unlink(in.links)
 	in.links = nil
 	delete(x.interests, in.interestKey)

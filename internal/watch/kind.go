@@ -42,11 +42,12 @@ type kind struct {
 
 	// The index's lock guards these.
 	interests slots[*interest]
+	crowds    map[place]*crowd
 	streams   map[streamKey]*stream
 }
 
 func newKind(ctx context.Context, c *kube.Client, obj client.Object, index *Index) (k *kind, err error) {
-	k = &kind{client: c, index: index, blank: kube.Blank(obj), interests: slots[*interest]{}, streams: map[streamKey]*stream{}}
+	k = &kind{client: c, index: index, blank: kube.Blank(obj), interests: slots[*interest]{}, crowds: map[place]*crowd{}, streams: map[streamKey]*stream{}}
 	if k.gvk, err = c.GVK(obj); err != nil {
 		return nil, err
 	}

@@ -103,8 +103,7 @@ func (t *tracker) take(e *event) bool {
 	case t.abandoned:
 		t.unjudged++
 	case !isWorthJudging:
-	case t.condition.key != "" && t.judge != nil && !t.scheduled:
-		// A built-in condition is quick, and the many waits on one object share its verdict.
+	case t.judgesAtOnce():
 		t.note(judgeSafely(t.judge, e))
 	default:
 		t.backlog = append(t.backlog, e)
@@ -112,6 +111,9 @@ func (t *tracker) take(e *event) bool {
 	}
 	return false
 }
+
+// judgesAtOnce is for a built-in condition, which is quick. The many waits on one object share its verdict.
+func (t *tracker) judgesAtOnce() bool { return t.condition.key != "" && t.judge != nil && !t.scheduled }
 
 func (t *tracker) schedule() bool {
 	if t.scheduled || t.judge == nil || len(t.backlog) == 0 {

@@ -60,7 +60,7 @@ func (f *feed) sync(ctx context.Context) (events watch.Interface, err error) {
 		f.err = err
 		close(f.synced)
 	}()
-	items, version, err := list(ctx, f.inventory.Kube, f.kind, f.namespace, client.HasLabels{f.inventory.OwnerLabel})
+	items, version, err := list(ctx, f.inventory.Kube, f.kind, f.namespace, client.HasLabels{f.inventory.Labels.Owner})
 	if err != nil {
 		return nil, f.explain(err)
 	}
@@ -97,7 +97,7 @@ func (f *feed) watch(ctx context.Context, version string) (watch.Interface, erro
 		return nil, err
 	}
 	from := &metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchSeconds))}
-	return api.Watch(ctx, blank, &client.ListOptions{Namespace: f.namespace, Raw: from}, client.HasLabels{f.inventory.OwnerLabel})
+	return api.Watch(ctx, blank, &client.ListOptions{Namespace: f.namespace, Raw: from}, client.HasLabels{f.inventory.Labels.Owner})
 }
 
 // follow returns once the watch has failed, or ended as soon as it began.
@@ -132,7 +132,7 @@ func (f *feed) drain(ctx context.Context, events watch.Interface) bool {
 		if isGone {
 			old, current = obj, nil
 		}
-		for _, owner := range ownersOf(f.inventory.OwnerLabel, obj, old) {
+		for _, owner := range f.inventory.Labels.ownersOf(obj, old) {
 			f.inventory.Changed(owner, f.kind, old, current)
 		}
 	}
@@ -149,7 +149,7 @@ func list(ctx context.Context, api *kube.Client, kind Kind, namespace string, se
 		return nil, "", fmt.Errorf("listing %s: %w", kind.GVK.GroupKind(), err)
 	}
 	var items []client.Object
-	// Each item gets memory of its own, or one that stays would keep the whole list alive.
+	// Each item gets memory of its own, or one that is held whole would keep the list alive.
 	err = meta.EachListItemWithAlloc(all, func(item runtime.Object) error {
 		items = append(items, item.(client.Object))
 		return nil

@@ -27,11 +27,13 @@ const (
 	retryAfter = time.Second
 )
 
+// Labels are the keys of those that name an object's owner, by UID, and its step.
+type Labels struct{ Owner, Step string }
+
 // Inventory is the cache of one workflow. Set its fields before the first use. It is safe for concurrent use.
 type Inventory struct {
-	Kube *kube.Client
-	// OwnerLabel is the label whose value is the UID of an object's owner.
-	OwnerLabel string
+	Kube   *kube.Client
+	Labels Labels
 	// Lifetime returns the context of the running controller. While that is nil, nothing is cached.
 	Lifetime func() context.Context
 	// Changed is told of each event of an owner's object, and must not block. old is nil for
@@ -85,7 +87,7 @@ func (v *Inventory) choose(kind Kind, namespace string) *feed {
 		namespace = AllNamespaces
 	}
 	ctx, stop := context.WithCancel(v.Lifetime())
-	f := &feed{inventory: v, kind: kind, namespace: namespace, stop: stop, store: newStore(v.OwnerLabel), synced: make(chan struct{})}
+	f := &feed{inventory: v, kind: kind, namespace: namespace, stop: stop, store: newStore(kind, v.Labels), synced: make(chan struct{})}
 	all.byNamespace[namespace] = f
 	go v.run(ctx, all, f)
 	return f

@@ -14,10 +14,11 @@ import (
 
 // A store holds the newest known state of each object, from a watch or from the reply to a request.
 type store struct {
-	mu         sync.RWMutex
-	ownerLabel string
-	objects    map[client.ObjectKey]client.Object
-	byOwner    map[types.UID][]client.ObjectKey
+	mu      sync.RWMutex
+	kind    Kind
+	labels  Labels
+	objects map[client.ObjectKey]*Held
+	byOwner map[types.UID][]*Held
 	// watched is how far the watch has come.
 	watched string
 	// ahead has the resourceVersion of what replies have shown and the watch has not: an object, or its absence.
@@ -26,8 +27,8 @@ type store struct {
 
 // ownersOf returns the UIDs under which the objects are found: that of the label, and that of the
 // controller, which differs when the owner has been moved to another cluster. An object may be nil.
-func ownersOf(ownerLabel string, objects ...client.Object) []types.UID {
-	owners := make([]types.UID, 0, 2)
+func (l Labels) ownersOf(objects ...client.Object) []types.UID {
+	var owners []types.UID
 	add := func(uid types.UID) {
 		if uid != "" && !slices.Contains(owners, uid) {
 			owners = append(owners, uid)
@@ -37,7 +38,7 @@ func ownersOf(ownerLabel string, objects ...client.Object) []types.UID {
 		if obj == nil {
 			continue
 		}
-		add(types.UID(obj.GetLabels()[ownerLabel]))
+		add(types.UID(obj.GetLabels()[l.Owner]))
 		if controller := metav1.GetControllerOfNoCopy(obj); controller != nil {
 			add(controller.UID)
 		}
@@ -45,8 +46,8 @@ func ownersOf(ownerLabel string, objects ...client.Object) []types.UID {
 	return owners
 }
 
-func newStore(ownerLabel string) *store {
-	return &store{ownerLabel: ownerLabel, objects: map[client.ObjectKey]client.Object{}, byOwner: map[types.UID][]client.ObjectKey{}}
+func newStore(kind Kind, labels Labels) *store {
+	return &store{kind: kind, labels: labels, objects: map[client.ObjectKey]*Held{}, byOwner: map[types.UID][]*Held{}}
 }
 
 // fill takes in the first list. Replies that came while it was under way may be newer.
@@ -69,22 +70,17 @@ func (s *store) fill(items []client.Object, version string) {
 
 // put stores obj, which is nil for an absence. It is called with mu held.
 func (s *store) put(key client.ObjectKey, obj client.Object) {
-	before, after := ownersOf(s.ownerLabel, s.objects[key]), ownersOf(s.ownerLabel, obj)
-	for _, owner := range before {
-		if slices.Contains(after, owner) {
-			continue
-		}
-		if s.byOwner[owner] = slices.DeleteFunc(s.byOwner[owner], func(k client.ObjectKey) bool { return k == key }); len(s.byOwner[owner]) == 0 {
+	before, after := s.objects[key], s.labels.hold(obj).compact(&s.kind)
+	for _, owner := range before.ownedBy() {
+		if s.byOwner[owner] = slices.DeleteFunc(s.byOwner[owner], func(h *Held) bool { return h == before }); len(s.byOwner[owner]) == 0 {
 			delete(s.byOwner, owner)
 		}
 	}
-	for _, owner := range after {
-		if !slices.Contains(before, owner) {
-			s.byOwner[owner] = append(s.byOwner[owner], key)
-		}
+	for _, owner := range after.ownedBy() {
+		s.byOwner[owner] = append(s.byOwner[owner], after)
 	}
-	if s.objects[key] = obj; obj == nil {
-		delete(s.objects, key)
+	if delete(s.objects, key); after != nil {
+		s.objects[after.Key] = after
 	}
 }
 
@@ -99,7 +95,7 @@ func (s *store) takeEvent(obj client.Object, isGone bool) (old client.Object) {
 		return nil
 	}
 	if shown != s.watched {
-		old = s.objects[key]
+		old = s.objects[key].Object()
 	}
 	delete(s.ahead, key)
 	if isGone {
@@ -124,10 +120,9 @@ func (s *store) advance(version string) {
 func (s *store) takeReply(key client.ObjectKey, obj client.Object, version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	held := s.objects[key]
 	isNews := watch.Older(s.watched, version) || s.watched == ""
-	if held != nil {
-		isNews = watch.Older(held.GetResourceVersion(), version)
+	if h := s.objects[key]; h != nil {
+		isNews = watch.Older(h.Version, version)
 	}
 	if !isNews || watch.Older(version, s.ahead[key]) {
 		return
@@ -146,12 +141,12 @@ func (s *store) version() string {
 }
 
 // copyTo adds the owner's objects to found, but for those of the namespaces that it covers already.
-func (s *store) copyTo(found map[client.ObjectKey]client.Object, owner types.UID, isCovered func(namespace string) bool) {
+func (s *store) copyTo(found map[client.ObjectKey]*Held, owner types.UID, isCovered func(namespace string) bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for _, key := range s.byOwner[owner] {
-		if !isCovered(key.Namespace) {
-			found[key] = s.objects[key]
+	for _, h := range s.byOwner[owner] {
+		if !isCovered(h.Key.Namespace) {
+			found[h.Key] = h
 		}
 	}
 }

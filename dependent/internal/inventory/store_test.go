@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 
@@ -9,24 +10,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 )
 
-const ownerLabel = "shop.example.com/app.owner-uid"
-
-var configKey = client.ObjectKey{Namespace: "shop", Name: "config"}
+var (
+	marks      = Labels{Owner: "shop.example.com/app.owner-uid"}
+	configKind = Kind{GVK: corev1.SchemeGroupVersion.WithKind("ConfigMap"), GoType: reflect.TypeFor[*corev1.ConfigMap]()}
+	configKey  = client.ObjectKey{Namespace: "shop", Name: "config"}
+)
 
 func configAt(version string) client.Object {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-		Namespace: configKey.Namespace, Name: configKey.Name, ResourceVersion: version, Labels: map[string]string{ownerLabel: "owner"},
+		Namespace: configKey.Namespace, Name: configKey.Name, ResourceVersion: version, Labels: map[string]string{marks.Owner: "owner"},
 	}}
 }
 
 // shown returns the version of the object that the owner has, or "" for none.
 func shown(s *store, owner types.UID) string {
-	found := map[client.ObjectKey]client.Object{}
+	found := map[client.ObjectKey]*Held{}
 	s.copyTo(found, owner, func(string) bool { return false })
 	if obj := found[configKey]; obj != nil {
-		return obj.GetResourceVersion()
+		return obj.Object().GetResourceVersion()
 	}
 	return ""
 }
@@ -57,7 +62,7 @@ func TestStoreNeverGoesBack(t *testing.T) {
 		"absence@3, list@2":                      "",
 		"empty list@1, bookmark@5, reply@4":      "",
 	} {
-		s := newStore(ownerLabel)
+		s := newStore(configKind, marks)
 		for input := range strings.SplitSeq(history, ", ") {
 			name, version, _ := strings.Cut(input, "@")
 			inputs[name](s, version)
@@ -67,7 +72,7 @@ func TestStoreNeverGoesBack(t *testing.T) {
 }
 
 func TestStoreKeepsNothingOfAnObjectThatHasGone(t *testing.T) {
-	s := newStore(ownerLabel)
+	s := newStore(configKind, marks)
 	s.fill([]client.Object{configAt("1")}, "1")
 	s.takeReply(configKey, nil, "3")
 	s.advance("3")
@@ -77,11 +82,22 @@ func TestStoreKeepsNothingOfAnObjectThatHasGone(t *testing.T) {
 }
 
 func TestObjectOfAMovedOwnerIsFoundUnderBothUIDs(t *testing.T) {
-	s, moved := newStore(ownerLabel), configAt("1")
+	s, moved := newStore(configKind, marks), configAt("1")
 	moved.SetOwnerReferences([]metav1.OwnerReference{{UID: "successor", Controller: new(true)}})
 	s.fill([]client.Object{moved}, "1")
 	assert.Equal(t, []string{"1", "1"}, []string{shown(s, "owner"), shown(s, "successor")})
 
 	s.takeEvent(configAt("2"), false)
 	assert.Equal(t, []string{"2", ""}, []string{shown(s, "owner"), shown(s, "successor")})
+}
+
+func TestHeldObjectComesBackWhole(t *testing.T) {
+	config := configAt("1").(*corev1.ConfigMap)
+	config.Data = map[string]string{"key": "value"}
+	config.SetGroupVersionKind(configKind.GVK)
+	assert.Equal(t, config, marks.hold(config).compact(&configKind).Object())
+
+	// It inherits an encoder from its metadata, which would lose its spec.
+	custom := &ownerv1.Owner{Spec: ownerv1.OwnerSpec{Value: "value"}}
+	assert.Equal(t, custom, marks.hold(custom).compact(&Kind{GoType: reflect.TypeOf(custom)}).Object())
 }

@@ -25,7 +25,7 @@ type View struct {
 
 	// mu is held during a request, which the steps of a pass thus share.
 	mu      sync.Mutex
-	objects map[client.ObjectKey]client.Object
+	objects map[client.ObjectKey]*Held
 	// covered has the namespaces that have been read.
 	covered []string
 }
@@ -43,7 +43,7 @@ type ViewOptions struct {
 // View returns a View that covers no namespace yet.
 func (v *Inventory) View(kind Kind, options ViewOptions) *View {
 	options.Watch = options.Watch && v.isRunning()
-	return &View{inventory: v, kind: kind, options: options, objects: map[client.ObjectKey]client.Object{}}
+	return &View{inventory: v, kind: kind, options: options, objects: map[client.ObjectKey]*Held{}}
 }
 
 // IsWatched reports whether the owner is told of changes to the View's objects.
@@ -106,10 +106,10 @@ func (v *View) list(ctx context.Context, namespaces []string) error {
 }
 
 func (v *View) listIn(ctx context.Context, namespace string) error {
-	label := v.inventory.OwnerLabel
+	label := v.inventory.Labels.Owner
 	owners := map[string]bool{string(v.options.Owner): true, string(v.options.EarlierOwner): true}
-	for _, obj := range v.objects {
-		owners[obj.GetLabels()[label]] = true
+	for _, h := range v.objects {
+		owners[h.Object().GetLabels()[label]] = true
 	}
 	delete(owners, "")
 	ofOwner, err := labels.NewRequirement(label, selection.In, slices.Sorted(maps.Keys(owners)))
@@ -141,14 +141,42 @@ func (v *View) listIn(ctx context.Context, namespace string) error {
 func (v *View) Get(key client.ObjectKey) client.Object {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.objects[key]
+	return v.decoded(key)
+}
+
+// decoded is called with mu held. It decodes each object once.
+func (v *View) decoded(key client.ObjectKey) client.Object {
+	h := v.objects[key]
+	obj := h.Object()
+	if h != nil && h.whole == nil {
+		v.objects[key] = v.inventory.Labels.hold(obj)
+	}
+	return obj
 }
 
 // All returns the objects, in no order.
 func (v *View) All() []client.Object {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return slices.AppendSeq(make([]client.Object, 0, len(v.objects)), maps.Values(v.objects))
+	all := make([]client.Object, 0, len(v.objects))
+	for key := range v.objects {
+		all = append(all, v.decoded(key))
+	}
+	return all
+}
+
+// Peek is Get, but decodes nothing.
+func (v *View) Peek(key client.ObjectKey) *Held {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.objects[key]
+}
+
+// PeekAll is All, but decodes nothing.
+func (v *View) PeekAll() []*Held {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.AppendSeq(make([]*Held, 0, len(v.objects)), maps.Values(v.objects))
 }
 
 // Read asks the API server for any object of the kind, and takes the answer in. It returns nil if there is none.
@@ -187,8 +215,8 @@ func (v *View) Note(obj client.Object) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	key, version := client.ObjectKeyFromObject(obj), obj.GetResourceVersion()
-	isLabelled := obj.GetLabels()[v.inventory.OwnerLabel] != ""
-	if !isLabelled || !slices.Contains(ownersOf(v.inventory.OwnerLabel, obj), v.options.Owner) {
+	isLabelled := obj.GetLabels()[v.inventory.Labels.Owner] != ""
+	if !isLabelled || !slices.Contains(v.inventory.Labels.ownersOf(obj), v.options.Owner) {
 		obj = nil
 	}
 	if obj != nil || v.objects[key] != nil {
@@ -198,7 +226,7 @@ func (v *View) Note(obj client.Object) {
 
 // put is called with mu held. obj is nil for an absence.
 func (v *View) put(key client.ObjectKey, obj client.Object, version string) {
-	if v.objects[key] = obj; obj == nil {
+	if v.objects[key] = v.inventory.Labels.hold(obj); obj == nil {
 		delete(v.objects, key)
 	}
 	if v.options.DryRun {

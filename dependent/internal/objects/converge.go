@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent/internal/fields"
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 )
 
 // A need is the write that takes an object to its desired state.
@@ -55,6 +56,13 @@ func (s *Set) isKnownAsDesired(m *member, live client.Object) bool {
 	known := m.known
 	return known.desired == s.desiredOf(m) && known.fingerprint != 0 && known.fingerprint == fingerprintOf(live) &&
 		live.GetDeletionTimestamp() == nil && live.GetAnnotations()[s.Names.changedAnnotation] == ""
+}
+
+// isKnownReady reports whether held, which may be nil, is the very version that was last found ready and as desired.
+func (s *Set) isKnownReady(m *member, held *inventory.Held) bool {
+	known := m.known
+	return held != nil && held.Version == known.readyVersion && known.desired == s.desiredOf(m) && known.fingerprint != 0 &&
+		known.generation == s.Owner.Generation() && known.rewrites == nil
 }
 
 // converge takes one object from live, which may be nil, to its desired state. The error
@@ -107,7 +115,7 @@ func (s *Set) convergeAbsent(ctx context.Context, m *member, terminating client.
 	}
 	if verdict := s.pastRun(m); verdict != nil {
 		obj, err := s.Kind.Convert(body)
-		return outcome{verdict: *verdict, applied: obj}, err
+		return outcome{verdict: *verdict, applied: inventory.Whole(obj)}, err
 	}
 	switch {
 	case terminating == nil:
@@ -230,16 +238,21 @@ func (s *Set) judgeApplied(ctx context.Context, m *member, obj client.Object) (o
 		m.known.generation, m.known.rewrites = generation, nil
 	}
 	if s.DryRun {
-		return outcome{verdict: met(""), applied: obj}, nil
+		return outcome{verdict: met(""), applied: inventory.Whole(obj)}, nil
 	}
+	m.known.readyVersion = ""
 	verdict, err := s.judge(ctx, obj)
 	if err != nil {
 		return outcome{}, err
 	}
+	// An author's condition may go by more than the object.
+	if verdict.State == condition.Met && s.HasBuiltInReadiness() && obj.GetAnnotations()[s.Names.changedAnnotation] == "" {
+		m.known.readyVersion, m.known.verdict = obj.GetResourceVersion(), verdict
+	}
 	if s.isInLoop(m.known.rewrites) {
 		verdict = pending(m.known.rewrites.cause)
 	}
-	return outcome{verdict: verdict, applied: obj}, nil
+	return outcome{verdict: verdict, applied: inventory.Whole(obj)}, nil
 }
 
 // causeOf says what made a second write to an object necessary.

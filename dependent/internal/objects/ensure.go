@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 )
 
 // EnsureOptions are what [Set.Ensure] needs besides the desired state.
@@ -25,9 +26,9 @@ type EnsureOptions struct {
 type Result struct {
 	Verdict condition.Verdict
 	// Applied is set if every object is in its desired state, ready or not. Objects
-	// then has them in the order given. They may be the cache's own.
+	// then has them in the order given.
 	Applied bool
-	Objects []client.Object
+	Objects []*inventory.Held
 }
 
 // A member is one desired object during one call of Ensure.
@@ -50,7 +51,7 @@ type member struct {
 type outcome struct {
 	verdict condition.Verdict
 	// applied is the object, if it is in its desired state.
-	applied client.Object
+	applied *inventory.Held
 	// awaitsTurn is set for a ready object that was left in an earlier state.
 	awaitsTurn bool
 	// changedField names one that a write has changed.
@@ -113,7 +114,9 @@ func (s *Set) ensureMembers(ctx context.Context, members []member) {
 	var rest []*member
 	for i := range members {
 		m := &members[i]
-		if live := s.View.Get(m.key); live != nil && s.isKnownAsDesired(m, live) {
+		if held := s.View.Peek(m.key); s.isKnownReady(m, held) {
+			m.outcome = outcome{verdict: m.known.verdict, applied: held}
+		} else if live := s.View.Get(m.key); live != nil && s.isKnownAsDesired(m, live) {
 			m.outcome, m.err = s.accept(ctx, m, live)
 		} else {
 			rest = append(rest, m)
@@ -174,7 +177,7 @@ func (s *Set) redactOutcome(ctx context.Context, m *member, live client.Object, 
 }
 
 func (s *Set) sumUp(members []member) (Result, error) {
-	result := Result{Objects: make([]client.Object, 0, len(members))}
+	result := Result{Objects: make([]*inventory.Held, 0, len(members))}
 	sum := tally{kind: s.Kind}
 	waiting := 0
 	var firstWaiting *member

@@ -82,7 +82,7 @@ func newFixture(t *testing.T) *fixture {
 // set stands for a new pass.
 func (f *fixture) set() *Set {
 	api := kube.NewForClient(f.client)
-	all := &inventory.Inventory{Kube: api, OwnerLabel: f.settings.Names.OwnerUIDLabel}
+	all := &inventory.Inventory{Kube: api, Labels: inventory.Labels{Owner: f.settings.Names.OwnerUIDLabel}}
 	view := all.View(f.settings.Kind, inventory.ViewOptions{Owner: f.owner.identity.UID})
 	require.NoError(f.t, view.Cover(f.t.Context(), []string{"shop"}))
 	return &Set{Settings: f.settings, Owner: f.owner, Memory: f.memory, View: view, Clock: f.clock, Kube: api, Slots: make(chan struct{}, 4)}

@@ -11,11 +11,12 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 )
 
 // A digest tells whether a value has changed. It never leaves memory, so it may
@@ -31,10 +32,7 @@ func digestOf(value any) (digest, error) {
 	}
 	var data []byte
 	var err error
-	// The generated encoders are several times faster than JSON. Other types may
-	// only have inherited one from a field.
-	if message, ok := value.(interface{ Marshal() ([]byte, error) }); ok && v.Kind() == reflect.Pointer &&
-		strings.HasPrefix(v.Type().Elem().PkgPath(), "k8s.io/api/") {
+	if message, ok := inventory.AsProtobuf(value); ok { // That is several times faster than JSON.
 		data, err = message.Marshal()
 	} else {
 		data, err = json.Marshal(value)

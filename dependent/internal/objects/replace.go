@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/fields"
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 	"github.com/kubewait/kubewait/dependent/internal/removal"
 )
 
@@ -56,7 +57,7 @@ func (s *Set) replace(ctx context.Context, m *member, t target, body *unstructur
 	if s.DryRun {
 		s.Owner.Report(ctx, change)
 		obj, err := s.Kind.Convert(fresh)
-		return outcome{verdict: met(""), applied: obj}, err
+		return outcome{verdict: met(""), applied: inventory.Whole(obj)}, err
 	}
 
 	carried, err := s.carriedBy(ctx, fresh, live)

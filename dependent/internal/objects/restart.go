@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -64,8 +65,15 @@ func (s *Settings) restartPath() []string {
 // restartMarksOf returns what RestartOn has written on an object.
 func (s *Settings) restartMarksOf(obj client.Object) Carried {
 	marks := Carried{Inputs: obj.GetAnnotations()[s.Names.inputsAnnotation]}
-	if s.rollsPods() {
-		marks.Restart, _, _ = unstructured.NestedString(wholeContentOf(obj), s.restartPath()...)
+	switch workload := obj.(type) { // Converting a whole workload is slow.
+	case *appsv1.Deployment:
+		marks.Restart = workload.Spec.Template.Annotations[s.Names.restartAnnotation]
+	case *appsv1.StatefulSet:
+		marks.Restart = workload.Spec.Template.Annotations[s.Names.restartAnnotation]
+	default:
+		if s.rollsPods() {
+			marks.Restart, _, _ = unstructured.NestedString(wholeContentOf(obj), s.restartPath()...)
+		}
 	}
 	return marks
 }

@@ -149,6 +149,9 @@ type tracked struct {
 	// fingerprint is the object's at that time, and tolerated covers what the API server had made different.
 	fingerprint, tolerated digest
 
+	// readyVersion is the resourceVersion on which the verdict was Met, or empty.
+	readyVersion string
+	verdict      condition.Verdict
 	// rewrites is nil until the object needs a second write under one generation.
 	rewrites *limiter
 	// outages counts the passes in a row in which the API server could not take its write.

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/fields"
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 )
 
 // Every write to an object is in this file. Each has the version that was read as its precondition,
@@ -185,5 +186,5 @@ func (s *Set) imagine(ctx context.Context, body *unstructured.Unstructured) (out
 	if err == nil {
 		s.Owner.Report(ctx, s.changeOf(Create, nil, obj, nil))
 	}
-	return outcome{verdict: met(""), applied: obj}, err
+	return outcome{verdict: met(""), applied: inventory.Whole(obj)}, err
 }

@@ -1,0 +1,45 @@
+package watch
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kubewait/kubewait/condition"
+)
+
+func TestNobodyInACrowdMissesAChange(t *testing.T) {
+	for title, change := range map[string]func(*rig) write{
+		"of the verdict": func(r *rig) write { return r.store("x", "ready=yes", "") },
+		"to no object":   func(r *rig) write { return r.remove("x") },
+	} {
+		t.Run(title, func(t *testing.T) {
+			inRig(t, func(t *testing.T, r *rig) {
+				r.store("x", "ready=no", "").toAll()
+				var crowd []owner
+				for i := range leastCrowd {
+					crowd = append(crowd, r.owner(strconv.Itoa(i)))
+					require.False(t, crowd[i].isMet("x", verdictOnly))
+				}
+				r.store("x", "ready=no,tick=1", "").toAll()
+				require.NotEmpty(t, crowd[0].Subscriber.interests[0].kind.crowds)
+
+				newcomer, forTick := r.owner("newcomer"), verdictOnly
+				forTick.Condition = condition.Field("{.data.tick}", "2")
+				require.False(t, newcomer.isMet("x", forTick))
+				r.store("x", "ready=no,tick=2", "").toAll()
+				assert.True(t, newcomer.wasWoken())
+				assert.False(t, crowd[0].wasWoken())
+
+				r.watches.index.Close(newcomer.Subscriber)
+				r.store("x", "ready=no,tick=3", "").toAll()
+				change(r).toAll()
+				for _, o := range crowd {
+					assert.True(t, o.wasWoken())
+				}
+			})
+		})
+	}
+}
