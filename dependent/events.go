@@ -28,7 +28,7 @@ const (
 // announce logs too, because a namespace that is being deleted takes no Events.
 func (w *workflow) announce(ctx context.Context, owner client.Object, eventType, reason, message string) {
 	log.FromContext(ctx).Info(message, "workflow", w.config.Name, "reason", reason)
-	w.engine.Events.Record(owner, eventType, reason, w.config.Name, message)
+	w.services.Events.Record(owner, eventType, reason, w.config.Name, message)
 }
 
 // announce says nothing in a plan.
@@ -118,7 +118,7 @@ func (h *holder) announceUntouched(ctx context.Context) {
 // the workflow's finalizer. An owner also leaves the cache when it moves to another shard,
 // so the API server is asked first.
 func (w *workflow) announceMissedTeardown(m *ownerMemory) {
-	ctx := w.engine.Owners.Lifetime()
+	ctx := w.services.Owners.Lifetime()
 	if ctx == nil || ctx.Err() != nil {
 		return
 	}
@@ -126,7 +126,7 @@ func (w *workflow) announceMissedTeardown(m *ownerMemory) {
 	if len(messages) == 0 {
 		return
 	}
-	if live, err := id.Read(ctx, w.engine.Kube); err != nil || live != nil {
+	if live, err := id.Read(ctx, w.services.Kube); err != nil || live != nil {
 		return
 	}
 	owner := &metav1.PartialObjectMetadata{

@@ -180,9 +180,9 @@ func TestDeadlinesOfEarlierFormatsRunOn(t *testing.T) {
 
 func TestTeardownOfFormat2GoesOnWhereItWas(t *testing.T) {
 	var calls journal
-	call := func(name string) (condition.Verdict, error) {
+	call := func(name string) condition.Verdict {
 		calls.add(name)
-		return met, nil
+		return met
 	}
 	backup := dependent.Object("Backup", &corev1.Secret{}, returning(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "vault", Name: "backup"}}))
 	f := newFixture(t, backup)
@@ -192,8 +192,8 @@ func TestTeardownOfFormat2GoesOnWhereItWas(t *testing.T) {
 	require.NoError(t, f.client.Status().Update(t.Context(), f.app))
 	f.deleteOwner()
 
-	f.restart(backup, external("Later", resource{delete: func(context.Context) (condition.Verdict, error) { return call("Later") }}),
-		dependent.OnDelete("Farewell", func(context.Context, *App) (condition.Verdict, error) { return call("Farewell") }, waitfor.Await()))
+	f.restart(backup, external("Later", resource{delete: func(context.Context) (condition.Verdict, error) { return call("Later"), nil }}),
+		dependent.OnDelete("Farewell", func(context.Context, *App) (condition.Verdict, error) { return call("Farewell"), nil }, waitfor.Await()))
 	assert.True(t, f.reconcile().Proceed())
 	assert.Empty(t, calls.entries)
 	assert.Error(t, f.client.Get(t.Context(), client.ObjectKey{Namespace: "vault", Name: "backup"}, &corev1.Secret{}))

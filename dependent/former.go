@@ -12,7 +12,7 @@ import (
 // knows the names, and it may well fail without earlier steps' values. It returns what it has found, unmarked.
 func (h *holder) findFormerObjects(ctx context.Context, holders []*holder) ([]client.Object, error) {
 	r := h.run
-	if h.pass.workflow.config.Former == nil || r == nil || h.set == nil || r.standing != excluded || r.memory.formerIsMarked || h.readErr != nil {
+	if h.pass.workflow.config.Former == nil || r == nil || h.set == nil || r.standing != excluded || r.memory.formerIsMarked {
 		return nil, nil
 	}
 	reads := &storedReads{set: h.set}

@@ -44,14 +44,14 @@ func (w *workflow) presenceOf(ctx context.Context, gvk schema.GroupVersionKind, 
 	switch {
 	case known && (last == installed || !confirmAbsence):
 		return last, nil
-	case isPlan || w.engine.Kube.Cluster() == nil:
+	case isPlan || w.services.Kube.Cluster() == nil:
 		return w.discover(ctx, gvk)
 	}
 	return w.follow(ctx, gvk)
 }
 
 func (w *workflow) discover(ctx context.Context, gvk schema.GroupVersionKind) (presence, error) {
-	err := w.engine.Kube.CheckServed(ctx, gvk)
+	err := w.services.Kube.CheckServed(ctx, gvk)
 	missing, isMissing := errors.AsType[*kube.NotInstalledError](err)
 	switch {
 	case !isMissing:
@@ -79,7 +79,7 @@ func (w *workflow) follow(ctx context.Context, gvk schema.GroupVersionKind) (pre
 
 	if known && before != found {
 		for _, record := range w.owners() {
-			w.engine.Queue.Wake(record.Key(), 0)
+			w.services.Queue.Wake(record.Key(), 0)
 		}
 	}
 	return found, nil
@@ -105,5 +105,5 @@ func (w *workflow) pollKinds() {
 // owners returns the records of the owners that the workflow has reconciled. The registry
 // drops all when the controller stops.
 func (w *workflow) owners() []*owner.Record {
-	return slices.DeleteFunc(w.engine.Owners.All(), func(r *owner.Record) bool { return w.memory.Find(r) == nil })
+	return slices.DeleteFunc(w.services.Owners.All(), func(r *owner.Record) bool { return w.memory.Find(r) == nil })
 }

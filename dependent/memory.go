@@ -84,7 +84,7 @@ type stepMemory struct {
 }
 
 func (w *workflow) newMemory(object client.Object) (*ownerMemory, error) {
-	gvk, err := w.engine.Kube.GVK(object)
+	gvk, err := w.services.Kube.GVK(object)
 	if err != nil {
 		return nil, err
 	}

@@ -210,7 +210,7 @@ func (r *stepRun) isAtDeadline() bool {
 	if r.step.timeout == 0 || !r.objects.View.IsWatched() || !r.before.InProgress() || r.before.Since.IsZero() {
 		return false
 	}
-	return r.pass.workflow.engine.Clock.Since(r.before.Since) >= r.step.timeout
+	return r.pass.workflow.services.Clock.Since(r.before.Since) >= r.step.timeout
 }
 
 // storedObjects is the value of an Object or Objects step.

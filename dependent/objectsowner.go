@@ -49,7 +49,7 @@ func (o *objectsOwner) WatchMetadata(ctx context.Context, key client.ObjectKey, 
 
 func (o *objectsOwner) WakeAt(t time.Time) {
 	if !o.of.isPlan {
-		o.workflow.engine.Queue.WakeAt(o.memory.identity.Key(), t)
+		o.workflow.services.Queue.WakeAt(o.memory.identity.Key(), t)
 	}
 }
 

@@ -128,8 +128,8 @@ func (o *ownerClient) noteRun(ctx context.Context, step recordedStep, namespaces
 		kept.mayDiffer = true
 		kept.add(step, namespaces)
 	}
-	mustBeSaved := len(namespaces) > 0 || step.kind == externalKind
-	if !needsFinalizer && !(mustBeSaved && kept.mayDiffer) {
+	mustBeSaved := kept.mayDiffer && (len(namespaces) > 0 || step.kind == externalKind)
+	if !needsFinalizer && !mustBeSaved {
 		return nil
 	}
 	err := o.saveLocked(ctx, needsFinalizer)
@@ -180,7 +180,7 @@ func (o *ownerClient) compareWithServer(ctx context.Context) error {
 	case o.isStale:
 		return objects.ErrStaleOwner
 	}
-	live, err := o.memory.identity.Read(ctx, o.workflow.engine.Kube)
+	live, err := o.memory.identity.Read(ctx, o.workflow.services.Kube)
 	if err != nil {
 		return err
 	}
@@ -296,7 +296,7 @@ func (o *ownerClient) patch(ctx context.Context, finalizers []string, annotation
 		patch, _ := json.Marshal(map[string]any{"metadata": changes}) // Strings always encode.
 		// The copy takes the reply, so that the caller's unsaved edits stay.
 		reply := o.object.DeepCopyObject().(client.Object)
-		if err := w.engine.Kube.PatchOwner(ctx, reply, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(w.config.Name)); err != nil {
+		if err := w.services.Kube.PatchOwner(ctx, reply, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(w.config.Name)); err != nil {
 			return nil, err
 		}
 		return reply, nil
@@ -333,7 +333,7 @@ func (o *ownerClient) copySavedToCaller() {
 // wakeAfter goes by the real clock. A plan wakes nobody.
 func (o *ownerClient) wakeAfter(d time.Duration) {
 	if o.pass != nil {
-		o.workflow.engine.Queue.Wake(o.memory.identity.Key(), d)
+		o.workflow.services.Queue.Wake(o.memory.identity.Key(), d)
 	}
 }
 

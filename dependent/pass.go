@@ -160,8 +160,8 @@ func (p *pass) newView(of viewKind) *inventory.View {
 }
 
 func (p *pass) newSet(settings *objects.Settings, memory *objects.Memory, view *inventory.View) objects.Set {
-	waiter := p.workflow.engine
-	return objects.Set{Settings: settings, Owner: p.owner, Memory: memory, View: view, Kube: waiter.Kube, Clock: waiter.Clock, Slots: p.slots, DryRun: p.isPlan}
+	services := p.workflow.services
+	return objects.Set{Settings: settings, Owner: p.owner, Memory: memory, View: view, Kube: services.Kube, Clock: services.Clock, Slots: p.slots, DryRun: p.isPlan}
 }
 
 // showOwner fixes the owner that the author's functions get. No step may be running.
@@ -190,7 +190,7 @@ func (p *pass) besidesOwners(namespaces []string) (others []string) {
 }
 
 // recheckAfter sets a timer on the waiter's clock.
-func (p *pass) recheckAfter(d time.Duration) { p.owner.WakeAt(p.workflow.engine.Clock.Now().Add(d)) }
+func (p *pass) recheckAfter(d time.Duration) { p.owner.WakeAt(p.workflow.services.Clock.Now().Add(d)) }
 
 func (p *pass) pause() {
 	names := make([]string, len(p.runs))

@@ -69,8 +69,8 @@ func (w *workflow) plan(ctx context.Context, owner client.Object) ([]Change, err
 // asItWouldBeStored returns a copy of the owner, with the next generation if its spec has been edited.
 func (w *workflow) asItWouldBeStored(ctx context.Context, owner client.Object) (client.Object, error) {
 	owner, stored := owner.DeepCopyObject().(client.Object), kube.Blank(owner)
-	var reader client.Reader = w.engine.Kube
-	if w.engine.Owners.Lifetime() != nil {
+	var reader client.Reader = w.services.Kube
+	if w.services.Owners.Lifetime() != nil {
 		reader = w.waiter.Client()
 	}
 	if err := reader.Get(ctx, client.ObjectKeyFromObject(owner), stored); err != nil {

@@ -49,9 +49,8 @@ func (p *pass) beginRemoving(ctx context.Context) *removing {
 
 	formers := make([][]client.Object, len(m.all))
 	for i, h := range m.all {
-		var err error
-		if formers[i], err = h.findFormerObjects(ctx, m.all); err != nil {
-			h.readErr = err
+		if h.readErr == nil {
+			formers[i], h.readErr = h.findFormerObjects(ctx, m.all)
 		}
 	}
 	if p.teardown {

@@ -80,7 +80,7 @@ func (p *pass) holders() []*holder {
 
 // cover has a step's view show every namespace in which it may have objects.
 func (p *pass) cover(ctx context.Context, set *objects.Set, step recordedStep) error {
-	namespaced, err := p.workflow.engine.Kube.IsNamespaced(ctx, set.Kind.GVK)
+	namespaced, err := p.workflow.services.Kube.IsNamespaced(ctx, set.Kind.GVK)
 	if err != nil {
 		return err
 	}

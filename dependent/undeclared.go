@@ -104,7 +104,7 @@ func (p *pass) undeclaredHolders(ctx context.Context) (holders []*holder) {
 
 // servedVersionOf returns the kind in another version if the recorded one is served no more.
 func (p *pass) servedVersionOf(ctx context.Context, gvk schema.GroupVersionKind) schema.GroupVersionKind {
-	_, err := p.workflow.engine.Kube.IsNamespaced(ctx, gvk)
+	_, err := p.workflow.services.Kube.IsNamespaced(ctx, gvk)
 	if withdrawn, is := errors.AsType[*kube.NotServedError](err); is && len(withdrawn.Served) > 0 {
 		gvk.Version = withdrawn.Served[0]
 	}
@@ -176,8 +176,9 @@ func (p *pass) removeUndeclared(ctx context.Context, holders []*holder) {
 				p.owner.wakeAfter(recheckUnwatched)
 			}
 		}
-		// Its Jobs may yet end, and are then to be let go.
-		isSettled = isSettled && !(h.set.HasJobs() && h.set.View.IsWatched())
+		if h.set.HasJobs() && h.set.View.IsWatched() { // They may yet end, and are then to be let go.
+			isSettled = false
+		}
 	}
 	p.memory.undeclared.isSettled = isSettled
 }

@@ -13,7 +13,7 @@ import (
 
 // objectChanged wakes the owner of an object, unless nobody could tell the difference.
 func (w *workflow) objectChanged(owner types.UID, kind inventory.Kind, old, current client.Object) {
-	record := w.engine.Owners.Find(owner)
+	record := w.services.Owners.Find(owner)
 	if record == nil {
 		return
 	}
@@ -24,13 +24,13 @@ func (w *workflow) objectChanged(owner types.UID, kind inventory.Kind, old, curr
 			delay = objects.RecheckLater // The step's message catches up then.
 		}
 	}
-	w.engine.Queue.Wake(record.Key(), delay)
+	w.services.Queue.Wake(record.Key(), delay)
 }
 
 // watchEnded has the owner read its objects again, which starts a new watch. The delay keeps one that fails at once from spinning.
 func (w *workflow) watchEnded(owner types.UID) {
-	if record := w.engine.Owners.Find(owner); record != nil {
-		w.engine.Queue.Wake(record.Key(), time.Second)
+	if record := w.services.Owners.Find(owner); record != nil {
+		w.services.Queue.Wake(record.Key(), time.Second)
 	}
 }
 

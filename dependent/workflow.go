@@ -26,9 +26,10 @@ type workflow struct {
 	config Config
 	graph  graph
 	waiter *waitfor.Waiter
-	// engine is the same waiter, with the services that its API hides.
-	engine *engine.Waiter
-	names  *objects.Names
+	// engine is the same waiter, with the methods that its API hides.
+	engine   *engine.Waiter
+	services *engine.Services
+	names    *objects.Names
 
 	// views has one entry for each way in which steps read objects.
 	views []viewKind
@@ -70,9 +71,10 @@ func newWorkflow(waiter *waitfor.Waiter, config Config, declarations []*declarat
 		return nil, err
 	}
 	w := &workflow{config: config, graph: g, waiter: waiter, engine: (*engine.Waiter)(waiter), names: objects.NamesOf(config.Name)}
+	w.services = w.engine.Services()
 	w.inventory = inventory.Inventory{
-		Kube: w.engine.Kube, Labels: inventory.Labels{Owner: w.names.OwnerUIDLabel, Step: w.names.StepLabel},
-		Lifetime: w.engine.Owners.Lifetime, Changed: w.objectChanged, Interrupted: w.watchEnded,
+		Kube: w.services.Kube, Labels: inventory.Labels{Owner: w.names.OwnerUIDLabel, Step: w.names.StepLabel},
+		Lifetime: w.services.Owners.Lifetime, Changed: w.objectChanged, Interrupted: w.watchEnded,
 	}
 	var mistakes []error
 	for _, n := range g.nodes {
@@ -100,7 +102,7 @@ func (w *workflow) completeObjectSettings(n *node) error {
 	if !ok {
 		return nil
 	}
-	kind, err := objects.KindOf(w.engine.Kube.Scheme(), action.prototype, action.desiredType)
+	kind, err := objects.KindOf(w.services.Kube.Scheme(), action.prototype, action.desiredType)
 	if err != nil {
 		return err
 	}

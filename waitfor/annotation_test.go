@@ -85,11 +85,11 @@ func TestAnAuthorsConditionMayHaveTheNameOfItsWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, inAnnotation)
 		wait := waitfor.Wait{Name: "A", For: says(overQuota), Mode: every(time.Hour), Timeout: time.Hour}
-		for _, left := range []time.Duration{60, 59, 58} {
+		for _, left := range []time.Duration{time.Hour, 59 * time.Minute, 58 * time.Minute} {
 			pass := r.waiter.Begin(r.owner())
 			verdict, _ := pass.Until(t.Context(), wait).Verdict("A")
 			pass.Set(metav1.Condition{Type: "A", Status: "False", Reason: "Quota", Message: verdict.Message})
-			assert.Equal(t, left*time.Minute, r.requeue(pass.Commit(t.Context())))
+			assert.Equal(t, left, r.requeue(pass.Commit(t.Context())))
 			time.Sleep(time.Minute)
 			r.restart()
 		}

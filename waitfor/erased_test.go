@@ -80,10 +80,10 @@ func TestWaitersThatShareANameEachKeepTheirWait(t *testing.T) {
 			r, once := newRig(t, waitfor.WithStore(store)), &dial{state: condition.Met}
 			other := waitfor.NewForClient(r.client, "other", r.opts...)
 			writes := 0
-			for second := range time.Duration(100) {
+			for second := range 100 {
 				version := r.owner().ResourceVersion
 				assert.True(t, other.Until(t.Context(), r.owner(), waitfor.Wait{Name: "A", For: once.subject(), Once: true, Key: "theirs"}).Met())
-				assert.Equal(t, time.Hour-second*time.Second, r.requeue(r.until(waitfor.Wait{Name: "A", For: fixed(condition.Pending), Timeout: time.Hour})))
+				assert.Equal(t, time.Hour-time.Duration(second)*time.Second, r.requeue(r.until(waitfor.Wait{Name: "A", For: fixed(condition.Pending), Timeout: time.Hour})))
 				if r.owner().ResourceVersion != version {
 					writes++
 				}

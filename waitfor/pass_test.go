@@ -192,11 +192,11 @@ func TestASetOrRemoveBeforeAWaitDoesNotRestartIt(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t)
-			for _, left := range []time.Duration{60, 59, 58} {
+			for _, left := range []time.Duration{time.Hour, 59 * time.Minute, 58 * time.Minute} {
 				pass := r.waiter.Begin(r.owner())
 				first(pass)
 				pass.Until(t.Context(), waitfor.Wait{Name: "A", For: fixed(condition.Pending), Timeout: time.Hour})
-				assert.Equal(t, left*time.Minute, r.requeue(pass.Commit(t.Context())))
+				assert.Equal(t, left, r.requeue(pass.Commit(t.Context())))
 				time.Sleep(time.Minute)
 			}
 			assert.Equal(t, 1, r.writes)

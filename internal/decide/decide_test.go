@@ -15,7 +15,7 @@ import (
 
 var noon = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 
-func at(minutes time.Duration) time.Time { return noon.Add(minutes * time.Minute) }
+func at(minutes int) time.Time { return noon.Add(time.Duration(minutes) * time.Minute) }
 
 type fields = suffix.Fields
 

@@ -58,12 +58,12 @@ func (p *Pass) requeueWhileStale(ctx context.Context) time.Duration {
 func (p *Pass) saveFailed(ctx context.Context, err error) Outcome {
 	switch {
 	case errors.Is(err, status.ErrOwnerGone):
-		p.waiter.Owners.Drop(p.record)
+		p.waiter.services.Owners.Drop(p.record)
 		return Outcome{}
 	case apierrors.IsConflict(err), ctx.Err() != nil:
 		return outdated()
 	}
-	p.waiter.Queue.Wake(p.record.Key(), saveRecheck)
+	p.waiter.services.Queue.Wake(p.record.Key(), saveRecheck)
 	return failure(err)
 }
 

@@ -66,7 +66,7 @@ func (p *Pass) ownerChanged(ctx context.Context) error {
 		current, _ = p.record.Cached(ctx)
 	} else if p.owner.GetResourceVersion() != "" {
 		current = kube.Blank(p.owner)
-		if err := p.waiter.Kube.Get(ctx, p.record.Key(), current); apierrors.IsNotFound(err) {
+		if err := p.waiter.services.Kube.Get(ctx, p.record.Key(), current); apierrors.IsNotFound(err) {
 			return errOwnerGone
 		}
 	}

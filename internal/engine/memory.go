@@ -94,7 +94,7 @@ func (m *memory) OwnerChanged(old, current client.Object) {
 	}
 	// A generation predicate would hide a pause by annotation, and its end.
 	if m.waiter.settings.Paused != nil && !sameLabelsAndAnnotations(old, current) {
-		m.waiter.Queue.Wake(m.record.Key(), 0)
+		m.waiter.services.Queue.Wake(m.record.Key(), 0)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

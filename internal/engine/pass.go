@@ -63,7 +63,7 @@ func (p *Pass) open() Outcome {
 	if w.leadingSince.Load() == nil {
 		w.leadingSince.CompareAndSwap(nil, new(w.now()))
 	}
-	record, err := w.Owners.RecordOf(p.owner)
+	record, err := w.services.Owners.RecordOf(p.owner)
 	if err != nil {
 		return failure(err)
 	}
@@ -73,7 +73,7 @@ func (p *Pass) open() Outcome {
 			return outdated()
 		}
 		// All that is known of the owner is of a time that has been undone.
-		w.Owners.Drop(record)
+		w.services.Owners.Drop(record)
 		return p.open()
 	}
 	if err := w.store.Open(&p.draft, record, p.owner); err != nil {
@@ -137,13 +137,13 @@ func (p *Pass) until(ctx context.Context, active []activeWait) Outcome {
 	}
 	// An event consumes the queue's timer, and callers drop results.
 	if !wakeAt.IsZero() {
-		p.waiter.Queue.WakeAt(p.record.Key(), wakeAt)
+		p.waiter.services.Queue.WakeAt(p.record.Key(), wakeAt)
 		p.mu.Lock()
 		p.wakeAt = decide.Earlier(p.wakeAt, wakeAt)
 		p.mu.Unlock()
 	}
 	if recheck > 0 {
-		p.waiter.Queue.Wake(p.record.Key(), recheck)
+		p.waiter.services.Queue.Wake(p.record.Key(), recheck)
 	}
 	p.add(&out)
 	return out
@@ -228,7 +228,7 @@ func (p *Pass) Reader() client.Reader {
 func (p *Pass) reader() watch.Reader { return p.waiter.readerFor(p.record) }
 
 func (w *Waiter) readerFor(record *owner.Record) watch.Reader {
-	return watch.Reader{Client: w.Kube, Watches: w.watches, Subscriber: &record.Subscriber}
+	return watch.Reader{Client: w.services.Kube, Watches: w.watches, Subscriber: &record.Subscriber}
 }
 
 // refusal is the reader of a pass that cannot be used.

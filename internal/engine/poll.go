@@ -68,7 +68,7 @@ func (p *Pass) pollLoop(ctx context.Context, waits []activeWait, stopBy time.Tim
 		if !stopBy.IsZero() && at.Sub(p.waiter.now()) > time.Until(stopBy) {
 			return errOutOfTime
 		}
-		if err := owner.SleepUntil(ctx, p.waiter.Clock, at); err != nil {
+		if err := owner.SleepUntil(ctx, p.waiter.services.Clock, at); err != nil {
 			return err
 		}
 		for i := range waits {

@@ -45,19 +45,19 @@ func (w *Waiter) report(ctx context.Context, owner client.Object, t *status.Tran
 	end, ended := endings[after.Reason]
 	if !ended {
 		logger.Info("Wait started")
-		w.Events.Record(owner, corev1.EventTypeNormal, decide.Waiting, name, after.Text)
+		w.services.Events.Record(owner, corev1.EventTypeNormal, decide.Waiting, name, after.Text)
 		return
 	}
 	logger.Info(end.log, "took", took.Round(decide.Resolution))
 	w.metrics.Ended(name, end.outcome, took)
-	w.Events.Record(owner, end.eventType, after.Reason, name, after.Text)
+	w.services.Events.Record(owner, end.eventType, after.Reason, name, after.Text)
 }
 
 // warnOnce tells of a mistake in the operator, once for each owner and process.
 func (p *Pass) warnOnce(ctx context.Context, reason, name, message string) {
 	if p.memory.firstWarning(reason) {
 		log.FromContext(ctx).Info("The state of waits cannot be stored", "reason", reason, "name", name, "message", message)
-		p.waiter.Events.Record(p.owner, corev1.EventTypeWarning, reason, name, message)
+		p.waiter.services.Events.Record(p.owner, corev1.EventTypeWarning, reason, name, message)
 	}
 }
 

@@ -122,7 +122,7 @@ func (p *Pass) check(ctx context.Context, a *activeWait, now time.Time) (seen de
 		return *a.seenAhead, true
 	}
 	stakes := watch.Stakes{IsFinal: a.rules.IsFinalCheck(&a.state, now), MayUndoMet: a.mayUndoMet, IsResumed: a.isResumed}
-	return observe(ctx, a.For, a.input(p.reader(), stakes, now), a.rules.CheckLimit(&a.state, now), p.waiter.Clock)
+	return observe(ctx, a.For, a.input(p.reader(), stakes, now), a.rules.CheckLimit(&a.state, now), p.waiter.services.Clock)
 }
 
 func (w *Wait) input(reader watch.Reader, stakes watch.Stakes, now time.Time) checkInput {

@@ -23,7 +23,7 @@ func (w *Waiter) Until(ctx context.Context, obj client.Object, waits ...Wait) Ou
 		wait, now := &waits[0], w.now()
 		rules := wait.rules(stored.ObservedGeneration)
 		stakes := watch.Stakes{IsFinal: rules.IsFinalCheck(&decide.State{}, now), MayUndoMet: true}
-		seen, completed := observe(ctx, wait.For, wait.input(w.readerFor(record), stakes, now), rules.CheckLimit(&decide.State{}, now), w.Clock)
+		seen, completed := observe(ctx, wait.For, wait.input(w.readerFor(record), stakes, now), rules.CheckLimit(&decide.State{}, now), w.services.Clock)
 		if isAsStored(&seen, stored.Message) {
 			result := status.Result{Condition: stored, Verdict: ownVerdict(&seen, wait.For), HasVerdict: true}
 			return Outcome{proceed: true, met: true, checked: true, results: []status.Result{result}}
@@ -46,7 +46,7 @@ func (w *Waiter) settled(obj client.Object, waits []Wait) (*owner.Record, metav1
 	if len(waits) != 1 || w.unusable() != nil || isNil(obj) || obj.GetName() == "" || !waits[0].holdsNoStateWhenMet() {
 		return nil, metav1.Condition{}
 	}
-	record, err := w.Owners.RecordOf(obj)
+	record, err := w.services.Owners.RecordOf(obj)
 	if err != nil || w.store.IsStale(record, obj) {
 		return nil, metav1.Condition{}
 	}

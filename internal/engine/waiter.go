@@ -51,9 +51,9 @@ type Services struct {
 	Clock clock.WithDelayedExecution
 }
 
-// Waiter runs the waits of one controller. A *waitfor.Waiter converts to it.
+// Waiter runs the waits of one controller. A *waitfor.Waiter converts to it, so it exports no field.
 type Waiter struct {
-	Services
+	services Services
 	settings Settings
 	name     string
 	client   client.Client
@@ -87,10 +87,10 @@ func New(c cluster.Cluster, name string, s Settings) (*Waiter, error) {
 		return nil, w.mistake
 	}
 	var err error
-	if w.Events, err = telemetry.NewEvents(c, name); err != nil {
+	if w.services.Events, err = telemetry.NewEvents(c, name); err != nil {
 		return nil, fmt.Errorf("waitfor: %w", err)
 	}
-	if w.watches, err = watch.NewWatches(w.Kube, w.index, w.settings.Uncached); err != nil {
+	if w.watches, err = watch.NewWatches(w.services.Kube, w.index, w.settings.Uncached); err != nil {
 		return nil, fmt.Errorf("waitfor: %w", err)
 	}
 	return w, nil
@@ -119,16 +119,19 @@ func newWaiter(c client.Client, api *kube.Client, name string, s Settings) *Wait
 		services.Queue = owner.NewQueue(s.Clock)
 	}
 	w := &Waiter{
-		Services: services, settings: s, name: name, client: c,
+		services: services, settings: s, name: name, client: c,
 		index: watch.NewIndex(services.Queue.Wake), metrics: telemetry.For(name), budget: budget{limit: s.PollBudget},
 	}
-	w.Owners = owner.NewRegistry(api, services.Queue, w.index)
+	w.services.Owners = owner.NewRegistry(api, services.Queue, w.index)
 	w.store = &status.Store{Target: s.Store, Kube: api, Queue: services.Queue, Index: w.index, Clock: services.Clock}
 	if err != nil {
 		w.mistake = fmt.Errorf("waitfor: %w", err)
 	}
 	return w
 }
+
+// Services returns what the waiter shares.
+func (w *Waiter) Services() *Services { return &w.services }
 
 // Start is documented in package waitfor.
 func (w *Waiter) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
@@ -138,16 +141,16 @@ func (w *Waiter) Start(ctx context.Context, queue workqueue.TypedRateLimitingInt
 	case w.added.Swap(true):
 		return fmt.Errorf("waitfor: waiter %q was added twice: make one for each controller", w.name)
 	}
-	w.Queue.Connect(queue)
-	w.Owners.Start(ctx)
+	w.services.Queue.Connect(queue)
+	w.services.Owners.Start(ctx)
 	w.watches.Start(ctx)
 	w.running.Store(true)
-	go w.Events.Send(ctx)
+	go w.services.Events.Send(ctx)
 	go w.watchdog(ctx, w.metrics.Serve(w.census))
 	return nil
 }
 
-func (w *Waiter) now() time.Time { return w.Clock.Now() }
+func (w *Waiter) now() time.Time { return w.services.Clock.Now() }
 
 // unusable reports why the waiter cannot run a wait.
 func (w *Waiter) unusable() error {
@@ -167,9 +170,9 @@ func (w *Waiter) Notify(owner client.ObjectKey, after time.Duration) {
 	switch {
 	case w == nil:
 	case after > 0:
-		w.Queue.WakeAt(owner, w.now().Add(after))
+		w.services.Queue.WakeAt(owner, w.now().Add(after))
 	default:
-		w.Queue.Wake(owner, 0)
+		w.services.Queue.Wake(owner, 0)
 	}
 }
 
@@ -204,7 +207,7 @@ func (w *Waiter) Check(ctx context.Context, subject Subject) (condition.Verdict,
 	if err := subject.validate(); err != nil {
 		return condition.Verdict{}, err
 	}
-	in := checkInput{reader: watch.Reader{Client: w.Kube, Watches: w.watches}, now: w.now()}
+	in := checkInput{reader: watch.Reader{Client: w.services.Kube, Watches: w.watches}, now: w.now()}
 	found, err := checkSafely(ctx, subject.checker, in)
 	return condition.Verdict{State: found.State, Reason: found.Reason, Message: found.Message}, err
 }

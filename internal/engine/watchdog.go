@@ -18,7 +18,7 @@ const (
 
 // watchdog makes the rounds of the owners until ctx ends, and then drops them all.
 func (w *Waiter) watchdog(ctx context.Context, stopServing func()) {
-	owners, stuckAfter := w.Owners, w.settings.StuckAfter
+	owners, stuckAfter := w.services.Owners, w.settings.StuckAfter
 	ticker := time.NewTicker(min(max(stuckAfter/4, shortestRound), longestRound))
 	defer ticker.Stop()
 	for {
@@ -58,7 +58,7 @@ func (m *memory) isPolling() bool {
 func (w *Waiter) census() telemetry.Census {
 	c := telemetry.Census{InProgress: map[string]int{}, Stuck: map[string]int{}, BlockedWorkers: w.budget.inUse()}
 	threshold := w.now().Add(-w.settings.StuckAfter)
-	for _, record := range w.Owners.All() {
+	for _, record := range w.services.Owners.All() {
 		m := w.memories.Find(record)
 		if m == nil {
 			continue

@@ -161,9 +161,11 @@ func (s *selectionRead) confirmed(ctx context.Context, source selectionSource) (
 	}
 	live, _, err := source(ctx, true)
 	switch {
-	case err != nil && !s.tolerate(need, err):
+	case err != nil && s.tolerate(need, err):
+		return t, nil
+	case err != nil:
 		return Tally{}, err
-	case err != nil, s.cache.isWhole() && maps.EqualFunc(byKey(items), byKey(live), isSameVersion):
+	case s.cache.isWhole() && maps.EqualFunc(byKey(items), byKey(live), isSameVersion):
 		return t, nil
 	}
 	return s.tally(live), nil

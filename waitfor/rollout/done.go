@@ -75,7 +75,7 @@ func (g *Gate) pause(ctx context.Context, owner client.Object) error {
 	s.abandonTurn()
 	// Nothing else reconciles a paused owner, so come back for the read that was spared.
 	if g.mayHoldUnseenTurn(s) {
-		g.waiter.Queue.Wake(s.id.ObjectKey, freshFor)
+		g.services.Queue.Wake(s.id.ObjectKey, freshFor)
 	}
 	return nil
 }

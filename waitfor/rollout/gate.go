@@ -27,10 +27,10 @@ type Applied struct {
 
 // Gate gives owners one turn at a time. It is safe for concurrent use.
 type Gate struct {
-	waiter *engine.Waiter
-	config Config
-	lease  *leaseClient
-	states owner.Slot[ownerState]
+	services *engine.Services
+	config   Config
+	lease    *leaseClient
+	states   owner.Slot[ownerState]
 
 	// mu guards what follows, and every ownerState. It is never held during a request,
 	// nor while the leaseClient's lock is being taken.
@@ -52,11 +52,11 @@ func New(waiter *waitfor.Waiter, config Config) (*Gate, error) {
 	}
 
 	config = config.withDefaults()
-	services := (*engine.Waiter)(waiter)
+	services := (*engine.Waiter)(waiter).Services()
 	g := &Gate{
-		waiter: services,
-		config: config,
-		lease:  &leaseClient{kube: services.Kube, key: config.Lease, maxHold: config.MaxHold, lock: make(chan struct{}, 1)},
+		services: services,
+		config:   config,
+		lease:    &leaseClient{kube: services.Kube, key: config.Lease, maxHold: config.MaxHold, lock: make(chan struct{}, 1)},
 	}
 	g.queue = queue{
 		mu:          &g.mu,
@@ -65,7 +65,7 @@ func New(waiter *waitfor.Waiter, config Config) (*Gate, error) {
 		maxLateness: config.maxLateness(),
 		length:      queueLength.WithLabelValues(waiter.Name(), config.Lease.String()),
 	}
-	services.OnPause(g.pause)
+	(*engine.Waiter)(waiter).OnPause(g.pause)
 	return g, nil
 }
 
@@ -112,7 +112,7 @@ func (g *Gate) check(ctx context.Context, owner client.Object, have Applied, wan
 		g.needsNoTurn(s, digestOf(want))
 		return true, nil
 	}
-	kind, err := g.waiter.Kube.GVK(owner)
+	kind, err := g.services.Kube.GVK(owner)
 	if err != nil {
 		return false, err
 	}
@@ -121,13 +121,13 @@ func (g *Gate) check(ctx context.Context, owner client.Object, have Applied, wan
 
 // stateOf returns the owner's state, which it makes on first sight.
 func (g *Gate) stateOf(owner client.Object) (*ownerState, error) {
-	if g == nil || g.waiter == nil {
+	if g == nil || g.services == nil {
 		return nil, errors.New("rollout: make the Gate with rollout.New")
 	}
 	if v := reflect.ValueOf(owner); owner == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errors.New("rollout: the owner is nil: pass the object being reconciled")
 	}
-	record, err := g.waiter.Owners.RecordOf(owner)
+	record, err := g.services.Owners.RecordOf(owner)
 	if err != nil {
 		return nil, fmt.Errorf("rollout: %w", err)
 	}
@@ -144,7 +144,7 @@ func (g *Gate) ownerGone(s *ownerState) {
 	if s.isWaiting() {
 		g.queue.leave(s)
 		// It may be back already, and have checked before this news came.
-		g.waiter.Queue.Wake(s.id.ObjectKey, 0)
+		g.services.Queue.Wake(s.id.ObjectKey, 0)
 	}
 	if g.observed.turn.isHeldBy(s.id) {
 		g.queue.wakeHead()
@@ -178,7 +178,7 @@ func (g *Gate) observe(requester *ownerState, t turn, found bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	requester.turnInDoubt = false
-	if !g.observed.update(t, found, g.waiter.Clock.Now()) {
+	if !g.observed.update(t, found, g.services.Clock.Now()) {
 		return
 	}
 	if t.holder.ownerID() == requester.id {
@@ -186,10 +186,10 @@ func (g *Gate) observe(requester *ownerState, t turn, found bool) {
 		return
 	}
 	// Another manager wrote this, so its holder has yet to hear of it here.
-	if record := g.waiter.Owners.Find(t.holder.UID); record != nil {
+	if record := g.services.Owners.Find(t.holder.UID); record != nil {
 		if s := g.states.Find(record); s != nil {
 			s.noteTurn(t)
-			g.waiter.Queue.Wake(s.id.ObjectKey, 0)
+			g.services.Queue.Wake(s.id.ObjectKey, 0)
 		}
 	}
 }

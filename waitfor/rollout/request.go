@@ -35,11 +35,11 @@ func (g *Gate) requestTurn(ctx context.Context, s *ownerState, kind schema.Group
 	if g.joinQueue(s, wanted) {
 		err = g.updateLease(ctx, s, func() bool { return g.needsLease(s) }, func() *turn {
 			plan = g.planTurn(s, kind)
-			if plan.ifGone != nil && !holderIsGone(ctx, g.waiter.Kube, *plan.ifGone) {
+			if plan.ifGone != nil && !holderIsGone(ctx, g.services.Kube, *plan.ifGone) {
 				return nil
 			}
 			if plan.isNew {
-				plan.write.acquiredAt = g.waiter.Clock.Now()
+				plan.write.acquiredAt = g.services.Clock.Now()
 			}
 			return plan.write
 		})
@@ -52,7 +52,7 @@ func (g *Gate) requestTurn(ctx context.Context, s *ownerState, kind schema.Group
 		return true, nil
 	}
 	if plan.checkAgainAt.IsZero() {
-		plan.checkAgainAt = g.waiter.Clock.Now().Add(g.config.pollInterval())
+		plan.checkAgainAt = g.services.Clock.Now().Add(g.config.pollInterval())
 	}
 	g.queue.scheduleCheck(s, plan.checkAgainAt)
 	return false, err
@@ -85,7 +85,7 @@ type turnPlan struct {
 func (g *Gate) planTurn(s *ownerState, kind schema.GroupVersionKind) turnPlan {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now, current := g.waiter.Clock.Now(), g.observed.turn
+	now, current := g.services.Clock.Now(), g.observed.turn
 	switch {
 	case g.mayRollOut(s):
 		return turnPlan{}
@@ -120,7 +120,7 @@ func (g *Gate) planTurn(s *ownerState, kind schema.GroupVersionKind) turnPlan {
 
 // mayRollOut is called with mu held.
 func (g *Gate) mayRollOut(s *ownerState) bool {
-	holdsTurn := !s.turnInDoubt && g.observed.isTurnOf(s.id, g.config, g.waiter.Clock.Now())
+	holdsTurn := !s.turnInDoubt && g.observed.isTurnOf(s.id, g.config, g.services.Clock.Now())
 	isForWanted := g.observed.turn.holder.Revision == s.wanted
 	return s.progress == finished || s.progress == started && holdsTurn && isForWanted
 }
@@ -129,7 +129,7 @@ func (g *Gate) mayRollOut(s *ownerState) bool {
 func (g *Gate) needsLease(s *ownerState) bool {
 	// Before the first read, any owner may be the holder from before a restart.
 	neverRead := g.observed.readAt.IsZero()
-	return neverRead || g.queue.head() == s || g.observed.isTurnOf(s.id, g.config, g.waiter.Clock.Now())
+	return neverRead || g.queue.head() == s || g.observed.isTurnOf(s.id, g.config, g.services.Clock.Now())
 }
 
 func earlier(a, b time.Time) time.Time {

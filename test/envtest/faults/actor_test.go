@@ -174,7 +174,7 @@ func standingOf(owner *ownerv1.Owner) standing {
 	return standing{}
 }
 
-func (s standing) String() string { return s.Reason + " " + strconv.Quote(s.Condition.Message) }
+func (s standing) String() string { return s.Reason + " " + strconv.Quote(s.Message) }
 
 func (s standing) inProgress() bool {
 	return s.Reason == waitfor.ReasonWaiting || s.Reason == waitfor.ReasonCheckFailed
