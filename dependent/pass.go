@@ -44,6 +44,8 @@ type pass struct {
 	disputes []func() bool
 	// undeclaredHold says why steps that are no longer declared hold the workflow, if they do.
 	undeclaredHold hold
+	// removedConditions are those of undeclared steps that this pass takes off.
+	removedConditions []string
 	// reportContext is set only while OnReport's function runs.
 	reportContext context.Context
 }
@@ -64,7 +66,7 @@ func (w *workflow) reconcile(ctx context.Context, owner client.Object) Report {
 	complete := p.engine.Record() != nil && p.runFor(ctx, owner)
 	out := p.waits.Commit(ctx)
 	if p.memory != nil && p.engine.IsSaved() {
-		p.memory.undeclared.noteStatusSaved()
+		p.memory.undeclared.noteRemoved(p.removedConditions)
 	}
 	changes := p.journal.sorted(w.graph)
 	p.announceChanges(ctx, changes)

@@ -31,36 +31,40 @@ type undeclaredMemory struct {
 
 	// mu guards the rest, which also changes after a pass has ended.
 	mu sync.Mutex
-	// isRemoved has the names whose condition a pass has removed, and is true once that is stored. It is done only
+	// isRemoved has the names whose condition has been removed from the stored owner. That is done only
 	// once, since another workflow or wait may have taken the name.
 	isRemoved map[string]bool
 }
 
-// noteStatusSaved is called when a pass's conditions have been stored.
-func (m *undeclaredMemory) noteStatusSaved() {
+// noteRemoved is called once a status without these conditions has been stored.
+func (m *undeclaredMemory) noteRemoved(names []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for name := range m.isRemoved {
+	for _, name := range names {
+		if m.isRemoved == nil {
+			m.isRemoved = map[string]bool{}
+		}
 		m.isRemoved[name] = true
 	}
 }
 
-// removeCondition takes off the condition of an undeclared step, and reports whether that has been done before.
-func (p *pass) removeCondition(name string) (isDone bool) {
-	m := &p.memory.undeclared
+func (m *undeclaredMemory) hasRemoved(name string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if p.isPlan || m.isRemoved[name] || p.workflow.graph.byName[name] != nil {
+	return m.isRemoved[name]
+}
+
+// removeCondition takes off the condition of an undeclared step. It reports true only if the stored owner is rid
+// of it already: a pass saves the record before the status, and after a crash only the record tells of the step.
+func (p *pass) removeCondition(name string) (isDone bool) {
+	if p.isPlan || p.memory.undeclared.hasRemoved(name) || p.workflow.graph.byName[name] != nil {
 		return true
 	}
 	stepReasons := []string{decide.Waiting, decide.CheckFailed, decide.TimedOut, decide.Failed, decide.Met, decide.Paused, ReasonBlocked, ReasonDeleted}
-	if !slices.Contains(stepReasons, p.engine.State(name).Reason) {
+	if !slices.Contains(stepReasons, p.engine.Stored(name).Reason) {
 		return true
 	}
-	if m.isRemoved == nil {
-		m.isRemoved = map[string]bool{}
-	}
-	m.isRemoved[name] = false
+	p.removedConditions = append(p.removedConditions, name)
 	p.waits.Remove(name)
 	p.owner.wakeAfter(shortly)
 	return false
@@ -150,7 +154,9 @@ func (p *pass) removeUndeclared(ctx context.Context, holders []*holder) {
 		if h.run != nil {
 			continue
 		}
-		p.removeCondition(h.Name)
+		if !p.removeCondition(h.Name) {
+			isSettled = false
+		}
 		if !h.isRead {
 			continue
 		}

@@ -47,6 +47,40 @@ func TestStepThatAReleaseDropsIsAnnouncedAndGoesWithItsOwner(t *testing.T) {
 	assert.True(t, db.exists.Load(), "no code is left that could delete it")
 }
 
+func TestDroppedStepIsRememberedUntilItsConditionHasGone(t *testing.T) {
+	t.Parallel()
+	statusWrites := testbed.Match{Verb: "patch", Subresource: "status"}
+	for name, interrupt := range map[string]func(o *operator, app *App, mend func(), left node){
+		"the operator restarts": func(o *operator, _ *App, _ func(), left node) { o.start(left) },
+		"a pass with other work is saved": func(o *operator, app *App, mend func(), _ node) {
+			o.sees(patch(o.t, app, `{"spec":{"suspend":true}}`))
+			o.poke(app)
+			mend()
+			awaitReason(o.t, app, "Ready", "Paused")
+			patch(o.t, app, `{"spec":{"suspend":false}}`)
+		},
+	} {
+		t.Run("the status write fails, and "+name, func(t *testing.T) {
+			o := newOperator(t)
+			o.options = append(o.options, waitfor.WithPause(func(owner client.Object) bool { return owner.(*App).Spec.Suspend }))
+			config := configStep("Config", configMapAt("", "config"))
+			empty := dependent.Objects("Empty", &corev1.ConfigMap{}, from(func(*App) []*corev1.ConfigMap { return nil }))
+			app := o.start(config, empty, (&database{}).step()).create(ownerv1.OwnerSpec{})
+			awaitReady(t, app)
+
+			o.prepare(config)
+			mend := o.Requests.Intercept(statusWrites, testbed.Fail(500))
+			o.Run()
+			testbed.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, o.Requests.Count(statusWrites), 1) })
+			interrupt(o, app, mend, config)
+			await(t, app, func(c *assert.CollectT, app *App) {
+				assert.ElementsMatch(c, []string{"Config", "Ready"}, typesOf(app.Status.Conditions))
+				assert.NotRegexp(c, "Empty|Database", app.Annotations[flowName+".record"])
+			})
+		})
+	}
+}
+
 func TestJobOfADroppedStepCanBeDeleted(t *testing.T) {
 	o, job, _ := jobOperator(t, envtest.PodPending)
 	app := o.start(jobStep(new(int32(3600)))).create(ownerv1.OwnerSpec{Value: "v1"})
