@@ -24,16 +24,17 @@ type Input struct {
 	Digest string
 }
 
-// DigestOfContent covers all of the objects but their metadata and status, in any order. A Secret's
+// DigestOfContent covers each object's name and all but its other metadata and status, in any order. A Secret's
 // digest covers its UID too. Only who may read the Secret knows that, so nobody else can test a guess.
 func DigestOfContent(objects []client.Object) string {
 	digests := make([]string, len(objects))
 	for i, obj := range objects {
 		content := contentOf(obj)
-		delete(content, "metadata")
+		identity := []string{obj.GetNamespace(), obj.GetName()}
 		if _, isSecret := obj.(*corev1.Secret); isSecret || obj.GetObjectKind().GroupVersionKind().GroupKind() == secretKind {
-			content["metadata"] = obj.GetUID()
+			identity = append(identity, string(obj.GetUID()))
 		}
+		content["metadata"] = identity
 		encoded, _ := json.Marshal(content) // It has just been decoded.
 		digests[i] = storedHash(encoded)
 	}

@@ -187,7 +187,7 @@ func inputs(m model, o objectID) (steps []stepID, content []string) {
 		if source := m.step(n.step); n.restartOn && m.isOn(source) {
 			steps = append(steps, source.id)
 			for _, member := range objectsIn(m.spec, source) {
-				content = append(content, string(member), contentOf(m.spec, member))
+				content = append(content, string(source.id), string(member), contentOf(m.spec, member))
 			}
 		}
 	}

@@ -87,6 +87,27 @@ func TestRestartOnFollowsContentAndNothingElse(t *testing.T) {
 	}
 }
 
+func TestRestartOnFollowsWhichObjectHasWhichContent(t *testing.T) {
+	o := newOperator(t)
+	configs := dependent.Objects("Configs", &corev1.ConfigMap{}, from(func(app *App) (configs []*corev1.ConfigMap) {
+		for name, content := range app.Spec.Data { // Their order differs from pass to pass.
+			configs = append(configs, &corev1.ConfigMap{ObjectMeta: named("", name), Data: map[string]string{"role": content}})
+		}
+		return configs
+	}))
+	app := o.start(configs, steadyWebStep().RestartOn(configs)).create(ownerv1.OwnerSpec{Data: map[string]string{"east": "primary", "west": "standby"}})
+	awaitReady(t, app)
+	running := get(t, webAt(o.ns))
+
+	const swapped, renamed = `{"east":"standby","west":"primary"}`, `{"east":null,"north":"standby"}`
+	for _, data := range []string{swapped, renamed} {
+		o.settle(app)
+		require.Equal(t, running.Spec.Template, get(t, running).Spec.Template)
+		awaitReady(t, patch(t, app, `{"spec":{"data":`+data+`}}`))
+		running = awaitRestart(t, running)
+	}
+}
+
 func TestChangeToAnAwaitedSecretRestartsPodsByItself(t *testing.T) {
 	o, source := newOperator(t), secretStep()
 	o.useFakeClock()
