@@ -105,6 +105,7 @@ func TestImageThatAWebhookRewroteOnceIsPutBack(t *testing.T) {
 }
 
 func TestImageThatAWebhookAlwaysRewritesIsLeftToTheServer(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o := newOperator(t)
 	mutate(o, "deployments", func(web *appsv1.Deployment, _ admission.Request) {
 		web.Spec.Template.Spec.Containers[0].Image = "mirror/" + strings.TrimPrefix(imageOf(web), "mirror/")

@@ -12,11 +12,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
 func TestForegroundDeletionTakesTheBackupFirst(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o := newOperator(t)
 	data, backup := dataStep(""), &action{}
 	steps := []node{data, dependent.OnDelete("Backup", backup.run, waitfor.Await()).After(data)}
@@ -45,6 +47,7 @@ func awaitCollector(t *testing.T, app *App) {
 }
 
 func TestDeletionWhileTheOperatorIsDownKeepsDataUnlessItsPolicyShows(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	for policy, isKept := range map[metav1.DeletionPropagation]bool{
 		metav1.DeletePropagationBackground: false, metav1.DeletePropagationForeground: true, metav1.DeletePropagationOrphan: true,
 	} {
@@ -75,6 +78,7 @@ func TestDeletionWhileTheOperatorIsDownKeepsDataUnlessItsPolicyShows(t *testing.
 }
 
 func TestBackupIsNotGivenUpWhileItsIncludeWhenFails(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o := newOperator(t)
 	clock, data, backup := o.useFakeClock(), dataStep(""), &action{}
 	backup.done.Store(true)
@@ -121,6 +125,7 @@ func TestBackupThatIsGivenUpLeavesTheData(t *testing.T) {
 }
 
 func TestObjectBeforeABackupCanStillBeDeletedInTheForeground(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o, backup := newOperator(t), &action{}
 	backup.done.Store(true)
 	web := webStep().DeleteInForeground()

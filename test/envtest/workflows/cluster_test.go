@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -43,6 +44,11 @@ func patch[T client.Object](t *testing.T, obj T, mergePatch string) T {
 // fetch returns the object that obj names as it is now, or false.
 func fetch[T client.Object](t *testing.T, obj T) (T, bool) {
 	t.Helper()
+	return fetchFor(t.Context(), t, obj)
+}
+
+// fetchFor is fetch for a check of Eventually, which may outlast its test.
+func fetchFor[T client.Object](ctx context.Context, t require.TestingT, obj T) (T, bool) {
 	gvk, err := testbed.Client().GroupVersionKindFor(obj)
 	require.NoError(t, err)
 	fresh := obj.DeepCopyObject().(T)
@@ -51,7 +57,7 @@ func fetch[T client.Object](t *testing.T, obj T) (T, bool) {
 			fresh = blank
 		}
 	}
-	err = testbed.Client().Get(t.Context(), client.ObjectKeyFromObject(obj), fresh)
+	err = testbed.Client().Get(ctx, client.ObjectKeyFromObject(obj), fresh)
 	require.NoError(t, client.IgnoreNotFound(err))
 	return fresh, err == nil
 }
@@ -81,7 +87,7 @@ func await[T client.Object](t *testing.T, obj T, check func(*assert.CollectT, T)
 	t.Helper()
 	testbed.Eventually(t, func(c *assert.CollectT) {
 		var ok bool
-		last, ok = fetch(t, obj)
+		last, ok = fetchFor(t.Context(), c, obj)
 		require.True(c, ok, "%T %s does not exist", obj, obj.GetName())
 		check(c, last)
 	})
@@ -92,7 +98,7 @@ func awaitGone(t *testing.T, objects ...client.Object) {
 	t.Helper()
 	for _, obj := range objects {
 		testbed.Eventually(t, func(c *assert.CollectT) {
-			last, exists := fetch(t, obj)
+			last, exists := fetchFor(t.Context(), c, obj)
 			assert.False(c, exists, "%+v", last)
 		})
 	}

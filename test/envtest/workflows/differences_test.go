@@ -66,6 +66,7 @@ func TestCustomKindIsReplacedForADeclaredOrProvenImmutableFieldOnly(t *testing.T
 }
 
 func TestPodThatGainsAContainerIsReplaced(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o := newOperator(t)
 	containers := []corev1.Container{{Name: "main", Image: "main"}, {Name: "sidecar", Image: "sidecar"}}
 	app := o.start(dependent.Object("Pod", &corev1.Pod{}, from(func(app *App) *corev1.Pod {

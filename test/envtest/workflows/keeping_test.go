@@ -148,6 +148,7 @@ func TestDataThatLeavesItsStepStaysUntilItsOwnerGoes(t *testing.T) {
 }
 
 func TestAllowDataLossLetsAClaimGoAndSaysSo(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o := newOperator(t)
 	claim := claimAt(o.ns, "data")
 	app := o.start(whileCounted(&corev1.PersistentVolumeClaim{}, claim).AllowDataLoss()).create(ownerv1.OwnerSpec{Count: 1})
@@ -158,6 +159,7 @@ func TestAllowDataLossLetsAClaimGoAndSaysSo(t *testing.T) {
 }
 
 func TestClaimIsReplacedOnlyWithAllowDataLoss(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o := newOperator(t)
 	step := dependent.Object("Data", &corev1.PersistentVolumeClaim{}, from(func(app *App) *corev1.PersistentVolumeClaim {
 		claim := claimAt("", "data")
@@ -223,6 +225,7 @@ func TestDiscoveryThatAnswersNotFoundDeletesNothing(t *testing.T) {
 }
 
 func TestMovedOwnerThatIsScaledDownBeforeItsFirstPassDropsItsMember(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o := newOperator(t)
 	app := o.start(shardsStep()).create(ownerv1.OwnerSpec{Count: 3})
 	awaitReady(t, app)

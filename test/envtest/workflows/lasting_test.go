@@ -24,6 +24,7 @@ import (
 )
 
 func TestOrphaningOfAPausedOwnerOutlastsARestart(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o, db := newOperator(t), &database{}
 	o.options = append(o.options, waitfor.WithPause(func(owner client.Object) bool { return owner.(*App).Spec.Suspend }))
 	app := o.start(db.step()).create(ownerv1.OwnerSpec{})

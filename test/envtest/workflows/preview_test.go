@@ -267,6 +267,7 @@ func TestPlanForeseesARestartOnAnAwaitedSecret(t *testing.T) {
 }
 
 func TestPlanKnowsWhichChangesRestartAStatefulSetsPods(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	newImage := func(store *appsv1.StatefulSet) { store.Spec.Template.Spec.Containers[0].Image = "store:2" }
 	newClaim := func(store *appsv1.StatefulSet) {
 		store.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{*claimAt("", "data")}

@@ -429,6 +429,8 @@ func TestIfInstalledFollowsItsKindWithNoRightToReadCRDs(t *testing.T) {
 	testbed.InstallCRD(t, kind.CRD())
 	awaitReason(t, app, "Later", "Met")
 	intact(t, kind.Object(o.ns, "custom"))
+	// Older API servers let an apply create an object whose CRD is terminating, and all do so for a moment.
+	o.Requests.Intercept(testbed.Match{Verb: "patch", Resource: kind.Resource()}, testbed.Fail(403))
 	remove(t, kind.CRD())
 	awaitGone(t, later)
 	o.announces("LeftInPlace", "Step Monitor is inactive, as its kind is no longer served")
