@@ -108,13 +108,16 @@ func (g *Gate) check(ctx context.Context, owner client.Object, have Applied, wan
 	upToDate := have.Revision == want
 	firstRollout := have == Applied{}
 	specChanged := have.Generation != owner.GetGeneration()
-	if upToDate || firstRollout || specChanged {
+	if upToDate {
 		g.needsNoTurn(s, digestOf(want))
 		return true, nil
 	}
 	kind, err := g.services.Kube.GVK(owner)
 	if err != nil {
 		return false, err
+	}
+	if firstRollout || specChanged {
+		return g.skipTurn(ctx, s, kind, owner.GetResourceVersion(), digestOf(want))
 	}
 	return g.requestTurn(ctx, s, kind, digestOf(want))
 }

@@ -1,0 +1,38 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// staleRecheck brings back an owner that was read from a cache that lags.
+const staleRecheck = 100 * time.Millisecond
+
+// skipTurn reports whether an owner that seems new, or newly edited, may roll out with no turn.
+//
+// A cache that lags hides the record of the owner's last rollout, and it would then pass the
+// queue with the next revision too. So once it wants another, the API server must confirm its version.
+func (g *Gate) skipTurn(ctx context.Context, s *ownerState, kind schema.GroupVersionKind, version string, wanted digest) (bool, error) {
+	g.mu.Lock()
+	wantsAnother := s.wanted != "" && s.wanted != wanted
+	g.mu.Unlock()
+	if wantsAnother {
+		live := &metav1.PartialObjectMetadata{}
+		live.SetGroupVersionKind(kind)
+		switch err := g.services.Kube.Get(ctx, s.id.ObjectKey, live); {
+		case apierrors.IsNotFound(err), apierrors.IsForbidden(err): // No retry would tell more.
+		case err != nil:
+			return false, fmt.Errorf("rollout: reading the owner: %w", err)
+		case live.ResourceVersion != version:
+			g.services.Queue.Wake(s.id.ObjectKey, staleRecheck)
+			return false, nil
+		}
+	}
+	g.needsNoTurn(s, wanted)
+	return true, nil
+}
