@@ -31,27 +31,22 @@ type undeclaredMemory struct {
 
 	// mu guards the rest, which also changes after a pass has ended.
 	mu sync.Mutex
-	// isRemoved has the names whose condition has been removed from the stored owner. That is done only
+	// removed has the names whose condition has been removed from the stored owner. That is done only
 	// once, since another workflow or wait may have taken the name.
-	isRemoved map[string]bool
+	removed []string
 }
 
 // noteRemoved is called once a status without these conditions has been stored.
 func (m *undeclaredMemory) noteRemoved(names []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, name := range names {
-		if m.isRemoved == nil {
-			m.isRemoved = map[string]bool{}
-		}
-		m.isRemoved[name] = true
-	}
+	m.removed = append(m.removed, names...)
 }
 
 func (m *undeclaredMemory) hasRemoved(name string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.isRemoved[name]
+	return slices.Contains(m.removed, name)
 }
 
 // removeCondition takes off the condition of an undeclared step. It reports true only if the stored owner is rid

@@ -8,6 +8,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubewait/kubewait/internal/kube"
 )
 
 // staleRecheck brings back an owner that was read from a cache that lags.
@@ -22,8 +24,7 @@ func (g *Gate) skipTurn(ctx context.Context, s *ownerState, kind schema.GroupVer
 	wantsAnother := s.wanted != "" && s.wanted != wanted
 	g.mu.Unlock()
 	if wantsAnother {
-		live := &metav1.PartialObjectMetadata{}
-		live.SetGroupVersionKind(kind)
+		live := kube.WithKind(&metav1.PartialObjectMetadata{}, kind)
 		switch err := g.services.Kube.Get(ctx, s.id.ObjectKey, live); {
 		case apierrors.IsNotFound(err), apierrors.IsForbidden(err): // No retry would tell more.
 		case err != nil:

@@ -53,7 +53,7 @@ func TestTheSummaryGetsOutWhenTheSchemaRefusesTheRest(t *testing.T) {
 			testbed.Eventually(t, func(c *assert.CollectT) {
 				assert.Greater(c, len(op.results("a")), 4)
 				require.Len(c, s.events(c, "a"), 1)
-				assert.Regexp(c, "^Warning StatusRefused .*StoreAnnotation.* is invalid: .*conditions", s.events(c, "a")[0])
+				assert.Regexp(c, `^Warning StatusRefused .*StoreAnnotation.* is invalid: \[?(status\.)?conditions`, s.events(c, "a")[0])
 			})
 			assert.Equal(t, 1, op.writes())
 		})
