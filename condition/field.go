@@ -55,6 +55,9 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 	if observed, behind := o.Get("status").Behind(o.Generation); behind && readsStatus {
 		return verdictOf(readiness.Stale(&o, "status", observed))
 	}
+	if text := f.path.textIn(o.Value); text != "" {
+		return f.judge([]any{text}, o.Sensitive())
+	}
 	content, err := o.ContentAt(f.path.root)
 	var values []any
 	if err == nil {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/util/jsonpath"
 
 	"github.com/kubewait/kubewait/condition/internal/quotes"
+	"github.com/kubewait/kubewait/condition/internal/view"
 )
 
 // The limits on untrusted text. Within them a path visits each node of an
@@ -26,6 +27,8 @@ type path struct {
 	text  string // in braces
 	query *jsonpath.JSONPath
 	root  string // the top-level field it stays within, or "" if there is none
+	// fields has the names of its steps, if it goes below the top level and all of them are plain fields.
+	fields []string
 }
 
 // compilePath accepts what kubectl does: braces and the leading dot are optional.
@@ -76,12 +79,26 @@ func parsePath(text string) (p *path, err error) {
 	if err := cost.add(tree.Root, false); err != nil {
 		return nil, err
 	}
-	if steps := tree.Root.Nodes[0].(*jsonpath.ListNode).Nodes; len(steps) > 0 {
-		if first, ok := steps[0].(*jsonpath.FieldNode); ok {
-			p.root = first.Value
-		}
+	steps := tree.Root.Nodes[0].(*jsonpath.ListNode).Nodes
+	fields := leadingFields(steps)
+	if len(fields) > 0 {
+		p.root = fields[0]
+	}
+	if len(fields) > 1 && len(fields) == len(steps) {
+		p.fields = fields
 	}
 	return p, p.query.Parse(p.text)
+}
+
+func leadingFields(steps []jsonpath.Node) (names []string) {
+	for _, step := range steps {
+		field, ok := step.(*jsonpath.FieldNode)
+		if !ok || field.Value == "" {
+			break
+		}
+		names = append(names, field.Value)
+	}
+	return names
 }
 
 // nesting counts brackets inside quotes too, as client-go's parser partly does.
@@ -150,6 +167,15 @@ func (c *pathCost) add(node jsonpath.Node, inFilter bool) error {
 		}
 	}
 	return nil
+}
+
+// textIn reads a string or a boolean at a path of plain fields, with no conversion of the object.
+// It returns "" for any other path or value, which is left to find.
+func (p *path) textIn(value view.Value) string {
+	for _, name := range p.fields {
+		value = value.Get(name)
+	}
+	return value.Text()
 }
 
 // find returns the values at the path that are not null. Its error may quote the object.
