@@ -2,18 +2,17 @@ package watch
 
 import (
 	"context"
-	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // answer is what the API server has said of a target, for as long as no event outdates that.
 // All who read the target from the direct source share it. The index's lock guards it.
 type answer struct {
-	stream    *stream
-	target    target
-	followers []*following
+	stream *stream
+	topic  *topic
+	// followed counts the topic's interests that have this answer.
+	followed int
 
 	asking turn
 	// requests counts those that have begun. answeredBy is the number of the one whose reply
@@ -34,15 +33,6 @@ type answer struct {
 	isJudging bool
 }
 
-// following ties an interest to an answer.
-type following struct {
-	interest *interest
-	answer   *answer
-	position int
-	// reconcile is the owner's that last read the target.
-	reconcile *types.UID
-}
-
 // follow has the direct source answer for the target, and wake the owner. options is nil for an object.
 func (r *read) follow(ctx context.Context, within scope, what target, options *client.ListOptions) (*answer, error) {
 	s, err := r.kind.openStream(ctx, within, false)
@@ -55,25 +45,23 @@ func (r *read) follow(ctx context.Context, within scope, what target, options *c
 	if s.isClosed {
 		return nil, errCannotResume
 	}
-	if in.links == nil { // The owner is gone, so nothing must be kept for it.
-		return newAnswer(s, what, options), nil
+	if in.topic == nil { // The owner is gone, so nothing must be kept for it.
+		return newAnswer(s, &topic{target: what}, options), nil
 	}
-	if in.following == nil || in.following.answer.stream != s {
+	if in.answer == nil || in.answer.stream != s {
 		in.unfollow()
-		a := s.answers[what]
-		if a == nil {
-			a = newAnswer(s, what, options)
-			s.answers[what] = a
+		if s.answers[what] == nil {
+			s.answers[what] = newAnswer(s, in.topic, options)
 		}
-		in.following = &following{interest: in, answer: a, position: len(a.followers)}
-		a.followers = append(a.followers, in.following)
+		in.answer = s.answers[what]
+		in.answer.followed++
 	}
-	in.following.reconcile = reconcile
-	return in.following.answer, nil
+	in.reconcile = reconcile
+	return in.answer, nil
 }
 
-func newAnswer(s *stream, what target, options *client.ListOptions) *answer {
-	a := &answer{stream: s, target: what}
+func newAnswer(s *stream, t *topic, options *client.ListOptions) *answer {
+	a := &answer{stream: s, topic: t}
 	if options != nil {
 		a.members = &members{options: *options}
 	}
@@ -82,18 +70,24 @@ func newAnswer(s *stream, what target, options *client.ListOptions) *answer {
 
 // unfollow drops the answer with its last follower. It is called with the index's lock held.
 func (in *interest) unfollow() {
-	f := in.following
-	if f == nil {
+	a := in.answer
+	if a == nil {
 		return
 	}
-	a, last := f.answer, len(f.answer.followers)-1
-	a.followers[f.position], a.followers[last].position = a.followers[last], f.position
-	a.followers[last] = nil
-	a.followers, in.following = a.followers[:last], nil
-	if last == 0 {
-		delete(a.stream.answers, a.target)
+	in.answer, in.reconcile = nil, nil
+	if a.followed--; a.followed == 0 {
+		delete(a.stream.answers, a.topic.target)
 		if a.members != nil {
 			a.stream.selections.unlink(a.members.links)
+		}
+	}
+}
+
+// followers is an iterator.
+func (a *answer) followers(yield func(*interest) bool) {
+	for _, in := range a.topic.interests {
+		if in.answer == a && !yield(in) {
+			return
 		}
 	}
 }
@@ -101,13 +95,15 @@ func (in *interest) unfollow() {
 // sweep lets go of what the latest reconciles of the followers have not read. One of those
 // may have been under way at the last sweep.
 func (a *answer) sweep() {
-	isCurrent := func(f *following) bool { return f.reconcile == f.interest.subscriber.reconcile.Load() }
-	isUnwanted := !slices.ContainsFunc(a.followers, isCurrent)
+	isUnwanted := true
+	for in := range a.followers {
+		isUnwanted = isUnwanted && in.reconcile != in.subscriber.reconcile.Load()
+	}
 	if isUnwanted && a.wasUnwanted {
 		a.forgetContent()
-		for _, f := range slices.Backward(a.followers) {
-			if !f.interest.isAwaited() {
-				f.interest.unfollow()
+		for in := range a.followers {
+			if !in.isAwaited() {
+				in.unfollow()
 			}
 		}
 	}
@@ -127,9 +123,9 @@ func (a *answer) forgetContent() {
 
 // wakeFollowers is for a change that no judge will see. reader, which may be nil, has seen it.
 func (a *answer) wakeFollowers(reader *interest) {
-	for _, f := range a.followers {
-		if f.interest != reader {
-			a.wakeUnjudged(f.interest)
+	for in := range a.followers {
+		if in != reader {
+			a.wakeUnjudged(in)
 		}
 	}
 }
@@ -181,7 +177,7 @@ func (a *answer) getObject(ctx context.Context, reader *interest, floor string, 
 		a.requests++
 		changes := a.changes
 		mu.Unlock()
-		obj, err := getOrNil(ctx, k.client, client.ObjectKey{Namespace: a.target.namespace, Name: a.target.text}, k.blank)
+		obj, err := getOrNil(ctx, k.client, client.ObjectKey{Namespace: a.topic.namespace, Name: a.topic.text}, k.blank)
 		mu.Lock()
 		if err != nil {
 			return err
@@ -218,11 +214,11 @@ func (a *answer) objectChanged(version string, isDeletion bool) {
 
 // tellFollowers wakes them for a change of the object, or has it judged for them. reader, which may be nil, has seen it.
 func (a *answer) tellFollowers(reader *interest) {
-	for _, f := range a.followers {
+	for in := range a.followers {
 		switch {
-		case f.interest == reader:
-		case !f.interest.wantsJudging():
-			a.wakeUnjudged(f.interest)
+		case in == reader:
+		case !in.wantsJudging():
+			a.wakeUnjudged(in)
 		case !a.isJudging:
 			a.isJudging = true
 			go a.judgeForFollowers(a.stream.kind.lifetime)
@@ -252,9 +248,9 @@ func (a *answer) judgeForFollowers(ctx context.Context) {
 		return
 	}
 	d := delivery{kind: k, current: reply.object}
-	for _, f := range a.followers {
-		if f.interest.wantsJudging() {
-			d.to(f.interest)
+	for in := range a.followers {
+		if in.wantsJudging() {
+			d.to(in)
 		}
 	}
 	d.finish()

@@ -18,9 +18,14 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// syncPatience is how long the first read waits for a new informer. The direct source
-// answers until that has synced.
-const syncPatience = 2 * time.Second
+// The direct source answers until a new informer has synced.
+const (
+	// syncPatience is how long the first read waits for that.
+	syncPatience = 2 * time.Second
+	// loadingPause is how long each later one does, for as long as a list may take. A restart
+	// would otherwise ask for thousands of objects that are about to arrive.
+	loadingPause = 250 * time.Millisecond
+)
 
 // cached is the source that is an informer of the manager's cache.
 type cached struct {
@@ -33,7 +38,8 @@ type cached struct {
 	access  scope
 	refusal error
 
-	isSynced atomic.Bool
+	startedAt time.Time
+	isSynced  atomic.Bool
 	// startVersion is the API server's resourceVersion when the informer was found to have synced.
 	startVersion string
 	comparisons
@@ -42,9 +48,18 @@ type cached struct {
 // isWhole reports whether the cache has synced, and holds objects as the API server does. c may be nil.
 func (c *cached) isWhole() bool { return c != nil && c.isSynced.Load() && !c.transforms.Load() }
 
+// isLoading reports whether the informer can be expected to sync soon. With less than the whole
+// kind granted, it may never. c may be nil.
+func (c *cached) isLoading() bool {
+	return c != nil && !c.isSynced.Load() && c.refusal == nil && time.Since(c.startedAt) < kube.RequestTimeout && !c.informer.HasSynced()
+}
+
 // openCache starts the cached source if it must. It returns nil for a kind that is not cached.
 func (k *kind) openCache(ctx context.Context, within scope) (*cached, error) {
 	c := k.cached.Load()
+	if c.isLoading() {
+		sleep(ctx, loadingPause)
+	}
 	if k.isUncached.Load() || c != nil && !c.informer.IsStopped() && (c.isSynced.Load() || !c.informer.HasSynced()) {
 		return c, nil
 	}
@@ -84,7 +99,7 @@ func (k *kind) startCache(ctx context.Context, within scope) error {
 		k.isUncached.Store(true)
 		return nil
 	}
-	c := &cached{kind: k, store: k.client.Cluster().GetCache(), access: guard.scope, refusal: guard.refusal}
+	c := &cached{kind: k, store: k.client.Cluster().GetCache(), access: guard.scope, refusal: guard.refusal, startedAt: time.Now()}
 	if c.informer, err = c.store.GetInformer(ctx, kube.Blank(k.blank), cache.BlockUntilSynced(false)); err != nil {
 		return err
 	}
@@ -160,15 +175,10 @@ func (c *cached) peek(ctx context.Context, key client.ObjectKey) client.Object {
 	return obj
 }
 
-// hasReached reports whether the cache holds the object in the version or a later one.
-func (c *cached) hasReached(ctx context.Context, key client.ObjectKey, version string) bool {
-	held := c.peek(ctx, key)
-	return held != nil && AtLeast(held.GetResourceVersion(), version)
-}
-
+// list returns objects that share their content with the cache, and must not be changed.
 func (c *cached) list(ctx context.Context, options client.ListOptions) ([]client.Object, error) {
 	list := kube.Blank(c.kind.blankList)
-	if err := c.store.List(ctx, list, &options); err != nil {
+	if err := c.store.List(ctx, list, &options, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, explainCache(err, options.Namespace)
 	}
 	items, err := kube.Items(list)
@@ -187,7 +197,7 @@ func (c *cached) withKind(obj client.Object) client.Object {
 }
 
 func (c *cached) sweep() {
-	if c.forgetConfirmed(); c.informer.IsStopped() {
+	if c.confirmed.sweep(); c.informer.IsStopped() {
 		c.close()
 	}
 }

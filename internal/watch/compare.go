@@ -28,11 +28,10 @@ type comparisons struct {
 	// transforms is set once a Transform is proven. The direct source answers from then on.
 	transforms atomic.Bool
 	requests   singleflight.Group
+	// confirmed has the versions that the API server has agreed with.
+	confirmed recentVersions
 
 	mu sync.Mutex
-	// confirmed has the versions that the API server has agreed with since the last sweep, and
-	// confirmedBefore those of the sweep before.
-	confirmed, confirmedBefore map[client.ObjectKey]string
 	// suspects is nil unless a goroutine is comparing them.
 	suspects map[client.ObjectKey]bool
 }
@@ -70,10 +69,7 @@ func (c *cached) confirm(ctx context.Context, held client.Object, need confirmat
 		agrees, err := ask()
 		return agrees.(bool), err
 	}
-	c.mu.Lock()
-	isConfirmed := c.confirmed[key] == version || c.confirmedBefore[key] == version
-	c.mu.Unlock()
-	if isConfirmed {
+	if c.confirmed.of(key) == version {
 		return true, nil
 	}
 	agrees, err, _ := c.requests.Do(key.String()+" "+version, ask)
@@ -81,22 +77,11 @@ func (c *cached) confirm(ctx context.Context, held client.Object, need confirmat
 }
 
 func (c *cached) noteComparison(obj client.Object, agrees bool) {
-	key := client.ObjectKeyFromObject(obj)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.confirmedBefore, key)
-	if delete(c.confirmed, key); agrees {
-		if c.confirmed == nil {
-			c.confirmed = map[client.ObjectKey]string{}
-		}
-		c.confirmed[key] = obj.GetResourceVersion()
+	version := obj.GetResourceVersion()
+	if !agrees {
+		version = ""
 	}
-}
-
-func (c *cached) forgetConfirmed() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.confirmed, c.confirmedBefore = nil, c.confirmed
+	c.confirmed.note(client.ObjectKeyFromObject(obj), version)
 }
 
 // compareFirstPage stands in for the comparisons of waits that an earlier process began, which

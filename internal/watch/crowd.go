@@ -11,7 +11,6 @@ const leastCrowd = 16
 
 // A crowd is all the interests in one object, after each has had an event judged by a built-in condition.
 // An event with the same verdicts can tell none of them anything new, so they need not be visited.
-// It lasts until one of them is renewed or removed.
 type crowd struct {
 	uid      types.UID
 	verdicts map[string]crowdVerdict
@@ -23,14 +22,14 @@ type crowdVerdict struct {
 }
 
 // crowdOf returns nil unless every interest has just been judged on e, which may be nil.
-func crowdOf(links []*link[*interest], e *event) *crowd {
-	if len(links) < leastCrowd || e == nil || e.object == nil {
+func crowdOf(interests []*interest, e *event) *crowd {
+	if len(interests) < leastCrowd || e == nil || e.object == nil {
 		return nil
 	}
 	c := &crowd{uid: e.object.GetUID(), verdicts: map[string]crowdVerdict{}}
-	for _, l := range links {
-		t := l.to.tracker
-		if !l.to.wantsJudging() || !t.judgesAtOnce() || l.to.following != nil {
+	for _, in := range interests {
+		t := in.tracker
+		if !in.wantsJudging() || !t.judgesAtOnce() || in.answer != nil {
 			return nil
 		}
 		c.verdicts[t.condition.key] = crowdVerdict{&t.condition, e.verdict(&t.condition)}

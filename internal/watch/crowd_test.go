@@ -24,7 +24,7 @@ func TestNobodyInACrowdMissesAChange(t *testing.T) {
 					require.False(t, crowd[i].isMet("x", verdictOnly))
 				}
 				r.store("x", "ready=no,tick=1", "").toAll()
-				require.NotEmpty(t, crowd[0].Subscriber.interests[0].kind.crowds)
+				require.NotNil(t, crowd[0].Subscriber.interests[0].topic.crowd)
 
 				newcomer, forTick := r.owner("newcomer"), verdictOnly
 				forTick.Condition = condition.Field("{.data.tick}", "2")

@@ -73,22 +73,32 @@ func (d *delivery) asEvent() *event {
 
 // toNamed delivers to the interests in the object itself, and reports whether one reads it from the cache.
 func (d *delivery) toNamed() (isRead bool) {
-	k, name := d.kind, nameSlot(d.key.Namespace, d.key.Name)
-	if c := k.crowds[name.place]; c != nil && !judgeSafely(c, d.asEvent()).verdict {
+	t := d.kind.topics[target{d.key.Namespace, d.key.Name}]
+	if t == nil {
+		return false
+	}
+	if t.crowd != nil && !judgeSafely(t.crowd, d.asEvent()).verdict {
 		return true
 	}
-	links := k.interests.at(name)
-	for _, l := range links {
-		if f := l.to.following; f == nil {
-			d.to(l.to)
+	for _, in := range t.interests {
+		if in.answer == nil {
+			d.to(in)
 			isRead = d.current != nil
 		} else if d.current != nil { // A deletion may only mean that the cache's selector has lost it.
-			f.answer.objectChanged(d.current.GetResourceVersion(), false)
+			in.answer.objectChanged(d.current.GetResourceVersion(), false)
 		}
 	}
-	delete(k.crowds, name.place)
-	if c := crowdOf(links, d.event); c != nil {
-		k.crowds[name.place] = c
+	t.crowd = crowdOf(t.interests, d.event)
+	return isRead
+}
+
+// toSelection delivers to the interests that read a selection from the cache, and reports whether there is one.
+func (d *delivery) toSelection(t *topic) (isRead bool) {
+	for _, in := range t.interests {
+		if in.answer == nil || in.answer.members.usesCache {
+			d.to(in)
+			isRead = true
+		}
 	}
 	return isRead
 }
@@ -103,33 +113,32 @@ func (d *delivery) finish() {
 // creation, and current for a deletion. It reports whether any of them reads current from
 // the cache, and whether it is new to one of those.
 func (k *kind) cacheChanged(old, current client.Object) (isRead, isNew bool) {
-	latest := current
-	if current == nil {
-		latest = old
+	latest, version := old, ""
+	if current != nil {
+		latest, version = current, current.GetResourceVersion()
 	}
 	d := delivery{kind: k, key: client.ObjectKeyFromObject(latest), current: current}
 	k.index.mu.Lock()
 	defer k.index.mu.Unlock()
 	defer d.finish()
 
-	isRead = d.toNamed()
-
-	matches := func(in *interest, obj client.Object) bool {
-		return obj != nil && in.selector.Matches(labels.Set(obj.GetLabels()))
+	if isRead = d.toNamed(); len(k.selections) > 0 {
+		k.reported.note(d.key, version)
 	}
-	usesCache := func(in *interest) bool { return in.following == nil || in.following.answer.members.usesCache }
+	selects := func(t *topic, obj client.Object) bool {
+		return obj != nil && t.filter.selector.Matches(labels.Set(obj.GetLabels()))
+	}
 	if current != nil {
-		k.interests.eachSelecting(d.key.Namespace, current.GetLabels(), func(in *interest) {
-			if matches(in, current) && usesCache(in) {
-				d.to(in)
-				isRead, isNew = true, isNew || !matches(in, old)
+		k.selections.eachSelecting(d.key.Namespace, current.GetLabels(), func(t *topic) {
+			if selects(t, current) && d.toSelection(t) {
+				isRead, isNew = true, isNew || !selects(t, old)
 			}
 		})
 	}
 	if old != nil && (current == nil || !labels.Equals(old.GetLabels(), current.GetLabels())) {
-		k.interests.eachSelecting(d.key.Namespace, old.GetLabels(), func(in *interest) {
-			if matches(in, old) && !matches(in, current) && usesCache(in) {
-				d.to(in)
+		k.selections.eachSelecting(d.key.Namespace, old.GetLabels(), func(t *topic) {
+			if selects(t, old) && !selects(t, current) {
+				d.toSelection(t)
 			}
 		})
 	}

@@ -19,10 +19,9 @@ import (
 type Index struct {
 	wake func(owner client.ObjectKey, after time.Duration)
 
-	// mu also guards the streams, answers and trackers. It is never held during a request,
+	// mu guards the topics, streams, answers and trackers. It is never held during a request,
 	// or while a user's function runs.
-	mu        sync.Mutex
-	interests map[interestKey]*interest
+	mu sync.Mutex
 }
 
 // Subscriber is one owner's side of an Index, which guards its fields.
@@ -44,6 +43,20 @@ func (s *Subscriber) Reconciled(ctx context.Context) {
 	}
 }
 
+// add first drops what has fired and was not renewed, if the list would otherwise grow.
+func (s *Subscriber) add(in *interest) {
+	if len(s.interests) == cap(s.interests) {
+		s.interests = slices.DeleteFunc(s.interests, func(old *interest) bool {
+			isSpent := !old.isAwaited() && old.answer == nil
+			if isSpent {
+				old.remove()
+			}
+			return isSpent
+		})
+	}
+	s.interests = append(s.interests, in)
+}
+
 func (s *Subscriber) reconcileOf(ctx context.Context) *types.UID {
 	id := controller.ReconcileIDFromContext(ctx)
 	if latest := s.reconcile.Load(); latest != nil && *latest == id {
@@ -54,29 +67,18 @@ func (s *Subscriber) reconcileOf(ctx context.Context) *types.UID {
 	return latest
 }
 
-// target is an object or a selection.
-type target struct {
-	namespace string
-	// text is an object's name, or a slash and the selectors. No name can hold a slash.
-	text string
-}
-
-type interestKey struct {
-	subscriber *Subscriber
-	kind       *kind
-	// target has the name of a tracker before its text.
-	target
-}
-
 // An interest is an owner's wish to be woken by the next change to a target. It fires
 // once, and then stays in place, unarmed, because its owner is about to renew it.
 type interest struct {
-	interestKey
-	selector labels.Selector // nil for an object
-	links    []link[*interest]
-	tracker  *tracker
-	// following is set while the direct source answers for the target.
-	following *following
+	subscriber *Subscriber
+	// topic is nil once the interest has been removed. position is its place there.
+	topic   *topic
+	tracker *tracker
+	// answer is set while the direct source answers for the target. reconcile is then the
+	// owner's that last read it.
+	answer    *answer
+	reconcile *types.UID
+	position  int32
 	last      lastRead
 	armed     bool
 }
@@ -100,64 +102,36 @@ type registration struct {
 
 // NewIndex returns an Index that calls wake, which must not block.
 func NewIndex(wake func(owner client.ObjectKey, after time.Duration)) *Index {
-	return &Index{wake: wake, interests: map[interestKey]*interest{}}
+	return &Index{wake: wake}
 }
 
 // register arms s for the next change to an object or, with a selector, to an object that
 // matches before or after the change. t may be nil.
 func (x *Index) register(s *Subscriber, k *kind, what target, selector labels.Selector, t *tracker) registration {
-	id := interestKey{s, k, what}
-	if t != nil {
-		id.text = t.name + "/" + what.text
-	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	delete(k.crowds, place{what.namespace, what.text})
-	in := x.interests[id]
+	in := k.topics[what].find(s, t)
 	if in == nil {
-		in = &interest{interestKey: id, selector: selector}
+		in = &interest{subscriber: s}
 		if !s.closed {
-			x.add(in, what)
+			s.add(in)
+			k.topicOf(what, selector).add(in)
 		}
 	}
-	r := registration{interest: in, last: in.last, isDirect: in.following != nil, replaced: in.tracker}
-	in.armed, in.tracker = !s.closed, t
+	r := registration{interest: in, last: in.last, isDirect: in.answer != nil, replaced: in.tracker}
+	if in.armed, in.tracker = !s.closed, t; in.armed {
+		in.topic.crowd = nil
+	}
 	if t != nil {
 		t.index, t.interest = x, in
 	}
 	return r
 }
 
-func (x *Index) add(in *interest, what target) {
-	s, slots := in.subscriber, in.kind.interests
-	if len(s.interests) == cap(s.interests) {
-		// Before the list grows, drop what has fired and was not renewed.
-		s.interests = slices.DeleteFunc(s.interests, func(old *interest) bool {
-			isSpent := !old.isAwaited() && old.following == nil
-			if isSpent {
-				x.remove(old)
-			}
-			return isSpent
-		})
-	}
-	if in.selector == nil {
-		in.links = slots.link(in, nameSlot(what.namespace, what.text))
-	} else {
-		in.links = slots.link(in, slots.emptiest(what.namespace, in.selector)...)
-	}
-	x.interests[in.interestKey] = in
-	s.interests = append(s.interests, in)
-}
-
-func (x *Index) remove(in *interest) {
+func (in *interest) remove() {
 	in.armed = false
 	in.unfollow()
-	for i := range in.links {
-		delete(in.kind.crowds, in.links[i].place)
-	}
-	in.kind.interests.unlink(in.links)
-	in.links = nil
-	delete(x.interests, in.interestKey)
+	in.topic.remove(in)
 }
 
 // isAwaited reports whether the next event matters.
@@ -175,8 +149,8 @@ func (x *Index) fire(in *interest) {
 func (x *Index) reset(k *kind) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for _, in := range x.interests {
-		if in.kind == k {
+	for _, t := range k.topics {
+		for _, in := range t.interests {
 			in.tracker.loseTrack()
 			x.fire(in)
 		}
@@ -198,7 +172,7 @@ func (x *Index) Close(s *Subscriber) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, in := range s.interests {
-		x.remove(in)
+		in.remove()
 	}
 	s.interests, s.closed = nil, true
 }

@@ -16,7 +16,9 @@ import (
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-func bareKind(index *Index) *kind { return &kind{index: index, interests: slots[*interest]{}} }
+func bareKind(index *Index) *kind {
+	return &kind{index: index, topics: map[target]*topic{}, selections: slots[*topic]{}}
+}
 
 func TestTheIndexWakesWhatAScanWould(t *testing.T) {
 	type want struct {
@@ -73,8 +75,8 @@ func TestTheIndexWakesWhatAScanWould(t *testing.T) {
 			index.Close(s)
 			index.register(s, kinds[0], target{text: "late"}, nil, nil)
 		}
-		assert.Empty(t, index.interests)
-		assert.Empty(t, kinds[0].interests)
+		assert.Empty(t, kinds[0].topics)
+		assert.Empty(t, kinds[0].selections)
 	}
 }
 
@@ -86,7 +88,7 @@ func TestInterestsThatFiredAndWereNotRenewedAreDropped(t *testing.T) {
 		index.register(s, kind, target{text: name}, nil, nil)
 		kind.cacheChanged(nil, &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}
-	assert.Len(t, index.interests, 1)
+	assert.Len(t, kind.topics, 1)
 }
 
 func TestHandlerDropsResyncsAndUnwrapsTombstones(t *testing.T) {

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -40,14 +41,17 @@ type kind struct {
 	// startingCache is taken before startingStream.
 	startingCache, startingStream turn
 
+	// reported has what the informer has lately told of, while there are selections.
+	reported recentVersions
+
 	// The index's lock guards these.
-	interests slots[*interest]
-	crowds    map[place]*crowd
-	streams   map[streamKey]*stream
+	topics     map[target]*topic
+	selections slots[*topic]
+	streams    map[streamKey]*stream
 }
 
 func newKind(ctx context.Context, c *kube.Client, obj client.Object, index *Index) (k *kind, err error) {
-	k = &kind{client: c, index: index, blank: kube.Blank(obj), interests: slots[*interest]{}, crowds: map[place]*crowd{}, streams: map[streamKey]*stream{}}
+	k = &kind{client: c, index: index, blank: kube.Blank(obj), topics: map[target]*topic{}, selections: slots[*topic]{}, streams: map[streamKey]*stream{}}
 	if k.gvk, err = c.GVK(obj); err != nil {
 		return nil, err
 	}
@@ -69,6 +73,7 @@ func (k *kind) list(ctx context.Context, options client.ListOptions) (items []cl
 }
 
 func (k *kind) sweep() {
+	k.reported.sweep()
 	if c := k.cached.Load(); c != nil {
 		c.sweep()
 	}
@@ -83,13 +88,9 @@ func (k *kind) sweep() {
 func (k *kind) isIdle() bool {
 	k.index.mu.Lock()
 	defer k.index.mu.Unlock()
-	for _, places := range k.interests {
-		for _, links := range places {
-			for _, l := range links {
-				if l.to.isAwaited() {
-					return false
-				}
-			}
+	for _, t := range k.topics {
+		if slices.ContainsFunc(t.interests, (*interest).isAwaited) {
+			return false
 		}
 	}
 	isStarting := k.startingCache.over != nil || k.startingStream.over != nil

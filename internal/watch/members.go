@@ -69,11 +69,12 @@ func (a *answer) listMembers(ctx context.Context, r *read, held []client.Object,
 	return items, asked, err
 }
 
+// corrected returns copies, in the place of held.
 func corrected(held []client.Object, corrections map[client.ObjectKey]client.Object) []client.Object {
 	items := held[:0]
 	for _, obj := range held {
 		if _, isCorrected := corrections[client.ObjectKeyFromObject(obj)]; !isCorrected {
-			items = append(items, obj)
+			items = append(items, copyOf(obj))
 		}
 	}
 	for _, obj := range corrections {
@@ -94,32 +95,32 @@ func (a *answer) relist(ctx context.Context, r *read, held []client.Object) ([]c
 	mu.Unlock()
 
 	items, version, err := s.kind.list(ctx, ms.options)
-	corrections := map[client.ObjectKey]client.Object{}
-	for _, obj := range held {
-		corrections[client.ObjectKeyFromObject(obj)] = nil
-	}
+	corrections, onlyHeld := map[client.ObjectKey]client.Object{}, byKey(held)
 	for _, obj := range items {
-		if key := client.ObjectKeyFromObject(obj); r.cache != nil && r.cache.holdsSame(ctx, obj) {
-			delete(corrections, key)
-		} else {
+		key := client.ObjectKeyFromObject(obj)
+		// The cache may have caught up during the request.
+		isHeld := r.cache != nil && (r.cache.agrees(ctx, onlyHeld[key], obj) || r.cache.holdsSame(ctx, obj))
+		if delete(onlyHeld, key); !isHeld {
 			corrections[key] = copyOf(obj)
 		}
+	}
+	for key := range onlyHeld {
+		corrections[key] = nil
 	}
 
 	mu.Lock()
 	defer mu.Unlock()
-	if err == nil && s.answers[a.target] == a {
+	if err == nil && s.answers[a.topic.target] == a {
 		// The events of what this list has shown will be no news.
 		if a.answeredBy > 0 && !maps.EqualFunc(ms.corrections, corrections, isSameVersion) {
 			a.wakeFollowers(r.interest)
 		}
-		under := s.selections.emptiest(a.target.namespace, ms.options.LabelSelector)
+		under := s.selections.emptiest(a.topic.namespace, ms.options.LabelSelector)
 		for key := range corrections {
 			under = append(under, nameSlot(key.Namespace, key.Name))
 		}
 		s.selections.unlink(ms.links)
-		// A map keeps its size when it is emptied.
-		ms.corrections = maps.Collect(maps.All(corrections))
+		ms.corrections = corrections
 		a.answeredBy, ms.listVersion, ms.links = a.requests, version, s.selections.link(a, under...)
 	}
 	delete(s.listing, a)
@@ -137,8 +138,8 @@ func isSameVersion(a, b client.Object) bool {
 // toSelections tells those that the object is in, or may have left. An event has no old labels,
 // but only a corrected member needs them: the informer reports the others.
 func (s *stream) toSelections(e metadataEvent) {
-	if e.what == apiwatch.Deleted && s.deletedMeanwhile != nil {
-		s.deletedMeanwhile[e.key] = e.version
+	if e.what == apiwatch.Deleted && len(s.awaitingCache) > 0 {
+		s.deletedMeanwhile.note(e.key, e.version)
 	}
 	for _, l := range s.selections.at(nameSlot(e.key.Namespace, e.key.Name)) {
 		l.to.memberChanged(e)
@@ -149,7 +150,7 @@ func (s *stream) toSelections(e metadataEvent) {
 		}
 	})
 	for a := range s.listing {
-		if a.target.namespace == "" || a.target.namespace == e.key.Namespace {
+		if a.topic.namespace == "" || a.topic.namespace == e.key.Namespace {
 			a.members.missed = append(a.members.missed, e)
 		}
 	}
@@ -166,7 +167,6 @@ func (a *answer) memberChanged(e metadataEvent) {
 		a.wakeFollowers(nil)
 	default:
 		if s.awaitingCache = append(s.awaitingCache, memberChange{a, e}); len(s.awaitingCache) == 1 {
-			s.deletedMeanwhile = map[client.ObjectKey]string{}
 			go s.awaitCache(s.kind.lifetime)
 		}
 	}
@@ -182,23 +182,15 @@ func (s *stream) awaitCache(ctx context.Context) {
 		due := s.awaitingCache
 		mu.Unlock()
 		sleep(ctx, informerLead)
-		cache := s.kind.cached.Load()
-		var unreported []memberChange
-		for _, c := range due {
-			if cache == nil || !cache.hasReached(ctx, c.key, c.version) {
-				unreported = append(unreported, c)
-			}
-		}
 		mu.Lock()
 		s.awaitingCache = s.awaitingCache[len(due):]
-		for _, c := range unreported {
-			c.report(AtLeast(s.deletedMeanwhile[c.key], c.version))
-		}
-		if len(s.deletedMeanwhile) > maxBacklog { // To forget them costs only a wake.
-			clear(s.deletedMeanwhile)
+		for _, c := range due {
+			if !AtLeast(s.kind.reported.of(c.key), c.version) {
+				c.report(AtLeast(s.deletedMeanwhile.of(c.key), c.version))
+			}
 		}
 	}
-	s.awaitingCache, s.deletedMeanwhile = nil, nil
+	s.awaitingCache = nil
 }
 
 func (c memberChange) report(isDeleted bool) {
@@ -207,8 +199,8 @@ func (c memberChange) report(isDeleted bool) {
 		return
 	}
 	if isDeleted { // It has come and gone, and no read will show what it was.
-		for _, f := range a.followers {
-			f.interest.tracker.loseTrack()
+		for in := range a.followers {
+			in.tracker.loseTrack()
 		}
 	}
 	if !AtLeast(a.members.listVersion, c.version) {

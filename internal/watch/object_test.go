@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/kube"
 )
 
 var (
@@ -256,7 +257,7 @@ func TestAnObjectThatIsNoLongerReadLeavesMemory(t *testing.T) {
 			time.Sleep(time.Minute)
 			r.watches.index.mu.Lock()
 			defer r.watches.index.mu.Unlock()
-			return a.Subscriber.interests[0].following.answer.object
+			return a.Subscriber.interests[0].answer.object
 		}
 		require.True(t, a.isMet("x", Query{}))
 		require.NotNil(t, kept())
@@ -287,4 +288,34 @@ func TestOwnersShareTheReadsOfOneObject(t *testing.T) {
 			assert.Equal(t, 1, r.requests(), set)
 		})
 	}
+}
+
+func TestARestartDoesNotAskForWhatTheInformerIsLoading(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		const owners, loading = 500, 5 * time.Second
+		for i := range owners {
+			r.store(strconv.Itoa(i), "ready=no", "").toAll()
+		}
+		r.loadedAt = time.Now().Add(loading)
+		for i := range owners {
+			name := strconv.Itoa(i)
+			require.False(t, r.owner(name).isMet(name, Query{Stakes: Stakes{IsResumed: true}}))
+		}
+		const firstPageList = 1
+		assert.Equal(t, int(loading/loadingPause)+firstPageList, r.requests())
+	})
+}
+
+func TestAnInformerThatNeverLoadsStopsDelayingReads(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		r.loadedAt = time.Now().Add(time.Hour)
+		a := r.owner("a")
+		require.False(t, a.isMet("x", Query{}))
+		time.Sleep(kube.RequestTimeout)
+		r.store("x", "ready=yes", "").toStreams()
+		assert.True(t, a.wasWoken())
+		began := time.Now()
+		assert.True(t, a.isMet("x", Query{}))
+		assert.Zero(t, time.Since(began))
+	})
 }

@@ -83,6 +83,8 @@ type rig struct {
 	watches        *Watches
 	// admit is the cache's selector and Transform. It returns nil for an object that is left out.
 	admit func(*corev1.ConfigMap) *corev1.ConfigMap
+	// loadedAt is when the informer syncs.
+	loadedAt time.Time
 
 	mu      sync.Mutex
 	handler toolscache.ResourceEventHandler
@@ -136,7 +138,7 @@ type rigInformer struct {
 	rig *rig
 }
 
-func (rigInformer) HasSynced() bool                                                      { return true }
+func (i rigInformer) HasSynced() bool                                                    { return !time.Now().Before(i.rig.loadedAt) }
 func (rigInformer) IsStopped() bool                                                      { return false }
 func (rigInformer) RemoveEventHandler(toolscache.ResourceEventHandlerRegistration) error { return nil }
 

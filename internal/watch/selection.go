@@ -211,7 +211,7 @@ func (s *selectionRead) fromCache(ctx context.Context, mustAsk bool) (items []cl
 	}
 	held, err := s.cache.list(ctx, s.Options)
 	if err != nil || !mustAsk && s.cache.isWhole() {
-		return held, false, err
+		return corrected(held, nil), false, err
 	}
 	namespaces := map[string]bool{cmp.Or(s.Options.Namespace, s.cache.access.namespace): true}
 	for _, obj := range held {

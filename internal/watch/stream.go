@@ -67,7 +67,7 @@ type stream struct {
 	// awaitingCache has the changes of members that the informer is left to report, and
 	// deletedMeanwhile the versions at which objects were deleted while there are any.
 	awaitingCache    []memberChange
-	deletedMeanwhile map[client.ObjectKey]string
+	deletedMeanwhile recentVersions
 	idleFor          int
 	isClosed         bool
 }
@@ -236,6 +236,7 @@ func (s *stream) take(what apiwatch.EventType, obj *metav1.PartialObjectMetadata
 }
 
 func (s *stream) sweep() {
+	s.deletedMeanwhile.sweep()
 	for _, a := range s.answers {
 		a.sweep()
 	}
@@ -255,9 +256,9 @@ func (s *stream) close() {
 	s.cancel()
 	for _, a := range s.answers {
 		a.forgetContent()
-		for _, f := range a.followers {
-			f.interest.tracker.loseTrack()
-			s.kind.index.fire(f.interest)
+		for in := range a.followers {
+			in.tracker.loseTrack()
+			s.kind.index.fire(in)
 		}
 	}
 }

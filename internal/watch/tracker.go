@@ -64,6 +64,11 @@ func newTracker(q *Query) *tracker {
 	return &tracker{Tracking: q.Tracking, name: q.Name, condition: keyedCondition{q.Condition, key}}
 }
 
+// hasNameOf reports whether one would replace the other. Either may be nil, and neither needs the lock.
+func (t *tracker) hasNameOf(other *tracker) bool {
+	return t == nil && other == nil || t != nil && other != nil && t.name == other.name
+}
+
 // start ends the read. With a nil judge, every event wakes the owner.
 func (t *tracker) start(j judge, isMet bool) {
 	t.sawBreak = t.sawBreak || !isMet

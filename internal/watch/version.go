@@ -1,6 +1,12 @@
 package watch
 
-import "k8s.io/apimachinery/pkg/util/resourceversion"
+import (
+	"cmp"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
 
 // Older reports whether resourceVersion a is known to come before b. Versions
 // that are empty or cannot be ordered are not older.
@@ -15,4 +21,34 @@ func Older(a, b string) bool {
 // AtLeast reports whether resourceVersion a is known to be floor or later.
 func AtLeast(a, floor string) bool {
 	return a == floor || Older(floor, a)
+}
+
+// recentVersions has a resourceVersion for each object, until the second sweep after it was
+// noted. The zero value is empty, and it is safe for concurrent use.
+type recentVersions struct {
+	mu               sync.Mutex
+	current, earlier map[client.ObjectKey]string
+}
+
+// note replaces the object's version, which may be empty.
+func (r *recentVersions) note(key client.ObjectKey, version string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.current == nil {
+		r.current = map[client.ObjectKey]string{}
+	}
+	r.current[key] = version
+	delete(r.earlier, key)
+}
+
+func (r *recentVersions) of(key client.ObjectKey) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return cmp.Or(r.current[key], r.earlier[key])
+}
+
+func (r *recentVersions) sweep() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.current, r.earlier = nil, r.current
 }
