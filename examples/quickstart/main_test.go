@@ -48,16 +48,28 @@ func assertTimeline(t *testing.T, timeline string) {
 	assert.NotContains(t, timeline, "only-for-the-demo")
 }
 
-func TestRunsUnderItsGeneratedRoleAndIgnoresAnAmbientCluster(t *testing.T) {
+func TestRunsUnderItsGeneratedRole(t *testing.T) {
+	t.Parallel()
+	var out strings.Builder
+	require.NoError(t, quickstart.Run(t.Context(), &out, ""), out.String())
+	assertTimeline(t, out.String())
+}
+
+func TestIgnoresAnAmbientCluster(t *testing.T) {
 	t.Setenv("KUBECONFIG", testbed.Plane().Kubeconfig())
 	t.Setenv("USE_EXISTING_CLUSTER", "true")
+	var host string
+	example := quickstart
+	example.Play = func(_ context.Context, s *demo.Stage) error {
+		host = s.Manager.GetConfig().Host
+		return nil
+	}
 	var before, after corev1.NamespaceList
 	require.NoError(t, testbed.Client().List(t.Context(), &before))
 
-	var out strings.Builder
-	require.NoError(t, quickstart.Run(t.Context(), &out, ""), out.String())
+	require.NoError(t, example.Run(t.Context(), &strings.Builder{}, ""))
 
-	assertTimeline(t, out.String())
+	assert.NotEqual(t, testbed.Config().Host, host)
 	require.NoError(t, testbed.Client().List(t.Context(), &after))
 	assert.Len(t, after.Items, len(before.Items))
 }

@@ -21,6 +21,7 @@ import (
 )
 
 func TestAWaitIsAddedToARunningController(t *testing.T) {
+	t.Parallel()
 	upgraded := false
 	op := waittest.Start(t, waittest.Config{Server: server, Scheme: scheme, Setup: func(mgr ctrl.Manager) error {
 		if upgraded {

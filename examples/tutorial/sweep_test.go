@@ -20,6 +20,7 @@ import (
 )
 
 func TestKillsAndLagsLeaveTheSameEndState(t *testing.T) {
+	t.Parallel()
 	sweeps.Run(t, func(t testing.TB) {
 		op := waittest.Start(t, waittest.Config{Server: server, Scheme: scheme, Setup: func(mgr ctrl.Manager) error {
 			return (&workflow.SiteReconciler{Client: mgr.GetClient()}).SetupWithManager(mgr)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"maps"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,7 +26,6 @@ import (
 	"github.com/kubewait/kubewait/examples/internal/demo"
 	v1 "github.com/kubewait/kubewait/examples/webapp/api/v1"
 	"github.com/kubewait/kubewait/internal/testbed"
-	"github.com/kubewait/kubewait/test/envtest"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -108,35 +105,15 @@ func playAndCheck(t *testing.T) string {
 	return out.String()
 }
 
-const simulated = "the workloads' status is simulated"
-
+// The newcomer stage of .ci/run also runs this without kube-controller-manager.
 func TestRunsUnderItsGeneratedRole(t *testing.T) {
 	if testing.Short() {
 		t.Skip("this test needs a control plane")
 	}
-	if strings.Contains(playAndCheck(t), simulated) {
+	t.Parallel()
+	if strings.Contains(playAndCheck(t), "the workloads' status is simulated") {
 		require.NotEqual(t, "true", os.Getenv("CI"), "CI needs kube-controller-manager")
 	}
-}
-
-func TestSimulatesWorkloadsWithoutTheControllerManager(t *testing.T) {
-	if testing.Short() {
-		t.Skip("this test needs a control plane")
-	}
-	// Only a running control plane says where its binaries are.
-	plane, err := envtest.Start(t.Context(), envtest.Options{})
-	require.NoError(t, err)
-	bundle, without := filepath.Dir(plane.Kubectl()), t.TempDir()
-	require.NoError(t, plane.Stop())
-	for _, name := range []string{"etcd", "kube-apiserver", "kubectl"} {
-		if path, err := exec.LookPath(filepath.Join(bundle, name)); err == nil { // Otherwise a TEST_ASSET variable names it.
-			require.NoError(t, os.Symlink(path, filepath.Join(without, name)))
-		}
-	}
-	t.Setenv("KUBEBUILDER_ASSETS", without)
-	t.Setenv("TEST_ASSET_KUBE_CONTROLLER_MANAGER", "")
-
-	assert.Contains(t, playAndCheck(t), simulated)
 }
 
 func TestTheManualHasTheCurrentDiagram(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 )
 
 func TestKillsAndLagsLeaveTheSameEndState(t *testing.T) {
+	t.Parallel()
 	server, scheme := sweeps.StartCluster(t, v1.AddToScheme)
 	kubernetes, err := client.New(server, client.Options{Scheme: scheme})
 	require.NoError(t, err)

@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"testing"
 	"time"
@@ -34,7 +35,10 @@ const Patience = 90 * time.Second
 
 // parallelTests is how many tests run at once. They mostly wait, so Go's default of
 // one for each core would waste the time.
-const parallelTests = 16
+const parallelTests = 24
+
+// gcPercent trades memory for processor time, which the control plane needs.
+const gcPercent = 400
 
 // Scheme knows the built-in kinds, CRDs, Owner and the kinds of package shapes.
 var Scheme = newScheme()
@@ -88,6 +92,7 @@ func Main(m *testing.M, opts envtest.Options) {
 		fmt.Println("skipped under -short: these tests need a control plane")
 		os.Exit(0)
 	}
+	debug.SetGCPercent(gcPercent)
 	stop, err := Start(context.Background(), opts)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -144,8 +149,12 @@ func Client() client.WithWatch {
 }
 
 // Eventually repeats check until its assertions hold, and ends the test if
-// they do not within [Patience].
+// they do not within [Patience]. The longer that takes, the less often it checks.
 func Eventually(t testing.TB, check func(*assert.CollectT), msgAndArgs ...any) {
 	t.Helper()
-	require.EventuallyWithT(t, check, Patience, 25*time.Millisecond, msgAndArgs...)
+	began := time.Now()
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		time.Sleep(min(time.Since(began)/5, 250*time.Millisecond))
+		check(c)
+	}, Patience, 25*time.Millisecond, msgAndArgs...)
 }

@@ -23,6 +23,9 @@ while [ $n -lt 20 ] && kill -s 0 -- "-$1"; do sleep 0.1; n=$((n + 1)); done
 rm -rf -- "$2"`
 )
 
+// rareCollections trades the servers' memory for processor time. A GOGC in the environment wins.
+const rareCollections = "GOGC=300"
+
 // guard owns a temporary directory and child processes, and sees to it that
 // none outlives this process. controller-runtime's envtest cannot: its servers
 // are detached, and stop only when asked.
@@ -87,7 +90,8 @@ func (g *guard) start(program string, args ...string) (*process, error) {
 	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	// etcd reads its flags from the environment too, and those are meant for another etcd.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "ETCD_") })
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "ETCD_") })
+	cmd.Env = append([]string{rareCollections}, inherited...)
 	if err := startInGroup(cmd, g.group); err != nil {
 		return nil, fmt.Errorf("starting %s: %w", filepath.Base(program), err)
 	}

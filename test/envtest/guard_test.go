@@ -26,20 +26,36 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// endingVariable turns the test binary into a process that starts a control
-// plane, prints its process IDs and ends without stopping it.
+// endingVariable turns the test binary into a process that starts servers, prints
+// their process IDs and ends without stopping them.
 const endingVariable = "KUBEWAIT_TEST_ENDING"
 
-func startAndEnd(m *testing.M, ending string) {
-	cp, err := Start(context.Background(), Options{ControllerManager: ending == "SIGKILL"})
+// startServers starts a whole control plane for the hardest ending. The others make do with stand-ins, which start at once.
+func startServers(ending string) (*guard, error) {
+	if ending != "SIGKILL" {
+		g, err := newGuard(os.TempDir())
+		for err == nil && len(g.processes) < 2 {
+			_, err = g.start("sleep", "3600")
+		}
+		return g, err
+	}
+	cp, err := Start(context.Background(), Options{ControllerManager: true})
 	if errors.Is(err, ErrNoControllerManager) {
 		cp, err = Start(context.Background(), Options{})
 	}
 	if err != nil {
+		return nil, err
+	}
+	return cp.guard, nil
+}
+
+func startAndEnd(m *testing.M, ending string) {
+	g, err := startServers(ending)
+	if err != nil {
 		log.Fatal(err)
 	}
-	pids := []int{cp.guard.group}
-	for _, p := range cp.guard.processes {
+	pids := []int{g.group}
+	for _, p := range g.processes {
 		pids = append(pids, p.cmd.Process.Pid)
 	}
 	runtime.GC() // dropping the ControlPlane must not end it

@@ -25,6 +25,7 @@ func TestMain(m *testing.M) {
 	if ending := os.Getenv(endingVariable); ending != "" {
 		startAndEnd(m, ending)
 	}
+	utilruntime.Must(flag.Set("test.parallel", "4")) // The tests mostly wait. A -parallel flag wins.
 	flag.Parse()
 	if testing.Short() && flag.Lookup("test.skip").Value.String() == "" {
 		// An example has no way to skip itself.

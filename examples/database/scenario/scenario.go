@@ -40,13 +40,13 @@ func sample(n int) waittest.SweepOption {
 }
 
 func sweep(t *testing.T, scenario func(testing.TB)) {
-	waittest.KillAtEachWrite(t, scenario, waittest.SameEndState(), waittest.Parallel(4), sample(4))
+	waittest.KillAtEachWrite(t, scenario, waittest.SameEndState(), waittest.Parallel(4), sample(2))
 }
 
 // RunLagging takes a Database through its whole life while the operator's cache lags.
 func RunLagging(t *testing.T, server *rest.Config, setup Setup) {
 	waittest.LagAtEachWrite(t, func(t testing.TB) { wholeLife(newUser(t, server, setup, patient)) },
-		waittest.SameEndState(), waittest.Parallel(4), sample(2))
+		waittest.SameEndState(), waittest.Parallel(4), sample(1))
 }
 
 // Run runs every test on the operator, as subtests.

@@ -2,7 +2,7 @@
 package sweeps
 
 import (
-	"flag"
+	"sync"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -12,27 +12,20 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/test/envtest"
 	"github.com/kubewait/kubewait/waittest"
 )
 
-var long = flag.Bool("long", false, "disturb the operator at every write, not at a sample of them")
-
 // Run kills the scenario's operator, and makes its cache lag. The end state must stay the same.
+// It disturbs the operator at every write under -long, and else at a sample of them.
 func Run(t *testing.T, scenario func(testing.TB)) {
-	sample := 2
-	if *long {
-		sample = 0
-	}
-	options := []waittest.SweepOption{waittest.SameEndState(), waittest.Parallel(4), waittest.Sample(sample)}
-	t.Run("kill", func(t *testing.T) {
-		t.Parallel()
-		waittest.KillAtEachWrite(t, scenario, options...)
-	})
-	t.Run("lag", func(t *testing.T) {
-		t.Parallel()
-		waittest.LagAtEachWrite(t, scenario, options...)
-	})
+	options := []waittest.SweepOption{waittest.SameEndState(), waittest.Parallel(4), waittest.Sample(testbed.Sized(2, 0))}
+	// They mostly wait, so t.Parallel's limit of one test for each core would waste the time.
+	var both sync.WaitGroup
+	both.Go(func() { t.Run("kill", func(t *testing.T) { waittest.KillAtEachWrite(t, scenario, options...) }) })
+	both.Go(func() { t.Run("lag", func(t *testing.T) { waittest.LagAtEachWrite(t, scenario, options...) }) })
+	both.Wait()
 }
 
 // StartCluster runs a control plane with the CRDs in ./config until the test ends.

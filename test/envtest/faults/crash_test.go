@@ -4,18 +4,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/waittest"
 )
 
 // An owner lives its life twice for each write in it. The operator is killed at
 // that write, either before the server has it or before the reply is back.
-// The short form samples the writes of the workflow, which has the most.
+// The quick form samples the roles and the writes.
 func TestOperatorKilledAtEachWrite(t *testing.T) {
 	t.Parallel()
-	for _, r := range sized([]role{inWorkflow, awaitObject, polled, expiring, counted, stable, metOnce}, append([]role{inWorkflow}, waitRoles...)) {
+	for _, r := range testbed.Sized([]role{inWorkflow, awaitObject, polled, expiring, counted, stable, metOnce}, append([]role{inWorkflow}, waitRoles...)) {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel()
-			waittest.KillAtEachWrite(t, func(t testing.TB) { live(t, r) }, waittest.Parallel(4), waittest.Sample(sized(12, 0)))
+			waittest.KillAtEachWrite(t, func(t testing.TB) { live(t, r) }, waittest.Parallel(4), waittest.Sample(testbed.Sized(3, 0)))
 		})
 	}
 }
@@ -36,6 +37,6 @@ func live(t testing.TB, r role) {
 		w.tryToReopen(r.name)
 		op.Restart()
 	}
-	op.Settles(sized(interval, 500*time.Millisecond))
+	op.Settles(testbed.Sized(interval, 500*time.Millisecond))
 	w.assertNoOrphans()
 }

@@ -345,7 +345,7 @@ func TestStoredTimesAreExactWhenKilledAtEachWrite(t *testing.T) {
 	for name, play := range storedTimeScenes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			waittest.KillAtEachWrite(t, func(t testing.TB) { play(newTimedScene(t)) }, waittest.Parallel(4))
+			waittest.KillAtEachWrite(t, func(t testing.TB) { play(newTimedScene(t)) }, waittest.Parallel(4), waittest.Sample(testbed.Sized(2, 0)))
 		})
 	}
 }

@@ -219,7 +219,7 @@ func serverRestart(s *storm) func() {
 // an informer takes, up to a minute.
 func rarely(f fault) fault {
 	return func(s *storm) func() {
-		if s.round == 2 || *long && s.round == buildRounds+1 {
+		if s.round == 2 || testbed.Sized(false, true) && s.round == buildRounds+1 {
 			return f(s)
 		}
 		return func() {}

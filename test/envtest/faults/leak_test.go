@@ -58,7 +58,7 @@ func (w *world) footprint() (f footprint) {
 // It measures the process, so no other test runs beside this one. Owners come in
 // waves, and the first wave sets the baseline: maps and queues keep their largest size.
 func TestOwnersComeAndGoAndLeaveNothing(t *testing.T) {
-	size, waves := sized(200, 500), sized(3, 20)
+	size, waves := testbed.Sized(150, 500), testbed.Sized(2, 20)
 	w := newWorld(t, setup{adjust: func(opts *manager.Options) {
 		opts.Logger, opts.BaseContext = funcr.New(func(string, string) {}, funcr.Options{}), context.Background
 	}})

@@ -10,21 +10,12 @@ import (
 )
 
 var (
-	long     = flag.Bool("long", false, "run the long form: more seeds, longer silences and 10,000 owners")
 	annotate = flag.Bool("annotate", false, "run every storm with StoreAnnotation")
 	seed     = flag.Uint64("seed", 1, "the first seed of the storms")
 )
 
 // There is no garbage collector, so what a workflow leaves behind stays to be found.
 func TestMain(m *testing.M) { testbed.Main(m, envtest.Options{}) }
-
-// sized picks the value for the form that is running.
-func sized[T any](inShort, inLong T) T {
-	if *long {
-		return inLong
-	}
-	return inShort
-}
 
 // crowd runs subtests side by side. They mostly sleep, so t.Parallel's limit of
 // one for each core would waste the time.

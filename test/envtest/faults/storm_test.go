@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -62,41 +63,48 @@ var inAnnotation = setup{store: waitfor.StoreAnnotation}
 
 var mixed = []fault{conflicts, throttling, serverErrors, lostReplies, rival, lag, cuts, expiry, newOwners, newSubjects, hangs, panics, badConditions, pauses, crash}
 
+// broadWeather has most faults and set-ups between its few kinds.
+var broadWeather = []weather{
+	{name: "failover", setup: setup{replicas: 2, elected: true}, always: []fault{failover}},
+	{name: "mixed", sometimes: mixed},
+	{name: "mixed with StoreAnnotation", setup: inAnnotation, sometimes: mixed},
+	{name: "hostile neighbour and mixed", setup: setup{hostile: true}, roles: workflowRoles, always: hostility, sometimes: mixed},
+	{name: "VerdictOnly and flips", setup: verdictOnly, roles: flippingRoles, always: []fault{flips}, sometimes: mixed},
+	{name: "two leaders at once", setup: setup{replicas: 2}, roles: waitRoles},
+}
+
+// furtherWeather is for the long form. It has each fault alone, and the other set-ups.
+var furtherWeather = []weather{
+	{name: "cut watches", always: []fault{cuts}},
+	{name: "expired watches", always: []fault{newOwners, newSubjects, rarely(expiry)}},
+	{name: "mixed with StoreCaller", setup: setup{store: waitfor.StoreCaller}, roles: waitRoles, sometimes: mixed},
+	{name: "pauses and crashes with StoreAnnotation", setup: inAnnotation, always: []fault{pauses, crash}},
+	{name: "lost replies and lag with StoreAnnotation", setup: inAnnotation, always: []fault{lostReplies, lag}},
+	{name: "mixed with a generation predicate", setup: setup{specOnly: true}, roles: waitRoles, sometimes: mixed},
+	{name: "hostile neighbour", setup: setup{hostile: true}, roles: workflowRoles, always: hostility},
+	{name: "pauses", always: []fault{pauses}},
+	{name: "pauses and crashes", always: []fault{pauses, crash}},
+	{name: "VerdictOnly and mixed", setup: verdictOnly, roles: awaitRoles(), sometimes: mixed},
+	{name: "VerdictOnly and expired watches", setup: verdictOnly, roles: awaitRoles(), always: []fault{newSubjects, rarely(expiry)}},
+	{name: "VerdictOnly and bad conditions", setup: verdictOnly, roles: ownConditionRoles(), always: []fault{badConditions, lag}},
+	{name: "409", always: []fault{conflicts}},
+	{name: "429", always: []fault{throttling}},
+	{name: "500", always: []fault{serverErrors}},
+	{name: "lost replies", always: []fault{lostReplies}},
+	{name: "rival controller", always: []fault{rival}},
+	{name: "lagging watches", always: []fault{lag}},
+	{name: "re-created objects", always: []fault{newOwners, newSubjects}},
+	{name: "hanging Probes", always: []fault{hangs}},
+	{name: "panicking Probes", always: []fault{panics}},
+}
+
 func TestStorms(t *testing.T) {
 	t.Parallel()
 	storms := crowd{t: t}
 	defer storms.wait()
-	for i := range sized[uint64](1, 4) {
+	for i := range testbed.Sized[uint64](1, 4) {
 		seed := *seed + i
-		for _, kind := range []weather{
-			{name: "failover", setup: setup{replicas: 2, elected: true}, always: []fault{failover}},
-			{name: "cut watches", always: []fault{cuts}},
-			{name: "expired watches", always: []fault{newOwners, newSubjects, rarely(expiry)}},
-			{name: "mixed", sometimes: mixed},
-			{name: "mixed with StoreCaller", setup: setup{store: waitfor.StoreCaller}, roles: waitRoles, sometimes: mixed},
-			{name: "mixed with StoreAnnotation", setup: inAnnotation, sometimes: mixed},
-			{name: "pauses and crashes with StoreAnnotation", setup: inAnnotation, always: []fault{pauses, crash}},
-			{name: "lost replies and lag with StoreAnnotation", setup: inAnnotation, always: []fault{lostReplies, lag}},
-			{name: "mixed with a generation predicate", setup: setup{specOnly: true}, roles: waitRoles, sometimes: mixed},
-			{name: "hostile neighbour", setup: setup{hostile: true}, roles: workflowRoles, always: hostility},
-			{name: "hostile neighbour and mixed", setup: setup{hostile: true}, roles: workflowRoles, always: hostility, sometimes: mixed},
-			{name: "pauses", always: []fault{pauses}},
-			{name: "pauses and crashes", always: []fault{pauses, crash}},
-			{name: "VerdictOnly and mixed", setup: verdictOnly, roles: awaitRoles(), sometimes: mixed},
-			{name: "VerdictOnly and flips", setup: verdictOnly, roles: flippingRoles, always: []fault{flips}, sometimes: mixed},
-			{name: "VerdictOnly and expired watches", setup: verdictOnly, roles: awaitRoles(), always: []fault{newSubjects, rarely(expiry)}},
-			{name: "VerdictOnly and bad conditions", setup: verdictOnly, roles: ownConditionRoles(), always: []fault{badConditions, lag}},
-			{name: "409", always: []fault{conflicts}},
-			{name: "429", always: []fault{throttling}},
-			{name: "500", always: []fault{serverErrors}},
-			{name: "lost replies", always: []fault{lostReplies}},
-			{name: "rival controller", always: []fault{rival}},
-			{name: "lagging watches", always: []fault{lag}},
-			{name: "re-created objects", always: []fault{newOwners, newSubjects}},
-			{name: "hanging Probes", always: []fault{hangs}},
-			{name: "panicking Probes", always: []fault{panics}},
-			{name: "two leaders at once", setup: setup{replicas: 2}, roles: waitRoles},
-		} {
+		for _, kind := range testbed.Sized(broadWeather, slices.Concat(broadWeather, furtherWeather)) {
 			storms.run(fmt.Sprintf("%s/seed %d", kind.name, seed), func(t *testing.T) { kind.blow(t, seed) })
 		}
 	}
@@ -154,7 +162,7 @@ func (k weather) blow(t *testing.T, seed uint64) {
 	s.play(k, script)
 	s.releasePatient()
 	s.awaitEnds()
-	s.awaitSilence(sized(time.Second, 11*time.Second))
+	s.awaitSilence(testbed.Sized(time.Second, 11*time.Second))
 	s.awaitEnds() // A wait that had yet to hear of a flip and its undoing looked right before.
 	s.assertNoOrphans()
 	if k.hostile {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -69,7 +70,7 @@ func TestVerdictOnlyFollowsSubjectsThatFlipAndFlipBack(t *testing.T) {
 		names = append(names, r.name)
 	}
 	w.awaitEnds()
-	for range sized(10, 40) {
+	for range testbed.Sized(10, 40) {
 		for _, name := range names {
 			for range 1 + dice.IntN(4) {
 				w.setReady(name, !w.cast[name].released.Load())

@@ -78,7 +78,8 @@ func TestChangesMadeWhileDownAreHandledAtStart(t *testing.T) {
 
 func TestResumedWaitsOvertakeTheInitialList(t *testing.T) {
 	t.Parallel()
-	const size, fillers = 400, 400 * 17 / 20
+	size := testbed.Sized(120, 400)
+	fillers := int64(size * 17 / 20)
 	s := newSpace(t)
 	// Each role recurs, since the order of the initial list is not promised.
 	roles := map[int]string{0: "event", 1: "deadline", 2: "requeue"}

@@ -16,7 +16,8 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-const fifty = 50
+// many is the size of a large fleet.
+func many() int { return testbed.Sized(12, 50) }
 
 func (o *operator) awaitQueueLength(want int) {
 	o.fleet.t.Helper()
@@ -43,31 +44,31 @@ func (o *operator) awaitCached(name string) {
 	})
 }
 
-func TestFiftyOwnersTakeTurns(t *testing.T) {
+func TestManyOwnersTakeTurns(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, fifty)
+	f := newFleet(t, many())
 	for i, fate := range []string{slow, slow, flaky, flaky, broken} {
-		f.label(nameOf(7*i+3), "fate", fate)
+		f.label(nameOf(i*many()/5+1), "fate", fate)
 	}
 	o := f.start()
-	f.awaitReasons(map[string]int{waitfor.ReasonMet: fifty})
+	f.awaitReasons(map[string]int{waitfor.ReasonMet: many()})
 
 	// All are marked pending while the first is still rolling out.
-	holder := f.jam(fifty)
-	o.awaitQueueLength(fifty - 1)
+	holder := f.jam(many())
+	o.awaitQueueLength(many() - 1)
 
 	// A first run and a spec change go past the queue.
 	f.patch(otherThan(holder), `{"spec":{"value":"new"}}`)
 	f.create("newcomer", "0", ownerv1.OwnerSpec{})
 	f.awaitRevision("v2", 2)
-	o.awaitQueueLength(fifty - 2)
+	o.awaitQueueLength(many() - 2)
 	o.awaitLooks(holder, 3)
 	require.Len(t, f.journal.list(), 1)
 
 	f.unjam()
-	f.awaitRevision("v2", fifty) // the newcomer, but not the broken one
-	f.assertPaced(fifty-1, false)
-	assert.Len(t, f.awaitTurns(fifty-1), fifty-1, "neither a retry nor a failure takes a second turn")
+	f.awaitRevision("v2", many()) // the newcomer, but not the broken one
+	f.assertPaced(many()-1, false)
+	assert.Len(t, f.awaitTurns(many()-1), many()-1, "neither a retry nor a failure takes a second turn")
 	o.awaitQueueLength(0)
 }
 
@@ -89,26 +90,26 @@ func TestTheHolderKeepsItsTurnForANewerRevision(t *testing.T) {
 
 func TestTheGateHoldsAcrossRestarts(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, fifty)
+	f := newFleet(t, many())
 	o := f.start()
-	holder := f.jam(fifty)
+	holder := f.jam(many())
 
 	o.Stop()
 	o.awaitQueueLength(0)
 	o = f.start()
-	o.awaitQueueLength(fifty - 1)
+	o.awaitQueueLength(many() - 1)
 	o.awaitLooks(holder, 3)
 	require.Len(t, f.journal.list(), 1)
 	assert.Equal(t, waitfor.ReasonMet, conditionOf(f.owner(t, holder), turnWait).Reason)
 
 	f.unjam()
-	for _, begun := range []int{10, 20, 30} {
+	for _, begun := range []int{many() / 5, 2 * many() / 5, 3 * many() / 5} {
 		f.awaitRuns(begun)
 		o.Stop()
 		o = f.start()
 	}
-	f.awaitRevision("v2", fifty)
-	f.assertPaced(fifty, false)
+	f.awaitRevision("v2", many())
+	f.assertPaced(many(), false)
 }
 
 func TestTheCooldownOutlastsARestart(t *testing.T) {
@@ -134,16 +135,16 @@ func TestTheGateHoldsAcrossTwoManagers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := newFleet(t, fifty)
+			f := newFleet(t, many())
 			one, two := f.start(caches[0]), f.start(caches[1])
-			holder := f.jam(fifty)
+			holder := f.jam(many())
 			one.awaitLooks(holder, 3)
 			two.awaitLooks(holder, 3)
 			require.Len(t, f.journal.list(), 1)
 
 			f.unjam()
-			f.awaitRevision("v2", fifty)
-			f.assertPaced(fifty, false)
+			f.awaitRevision("v2", many())
+			f.assertPaced(many(), false)
 		})
 	}
 }
@@ -172,7 +173,7 @@ func TestADeletedHolderFreesTheGate(t *testing.T) {
 		size   int
 		remove func(f *fleet, o *operator, holder string)
 	}{
-		"deleted": {fifty, func(f *fleet, _ *operator, holder string) { f.remove(holder) }},
+		"deleted": {many(), func(f *fleet, _ *operator, holder string) { f.remove(holder) }},
 		"held back by a finalizer": {4, func(f *fleet, _ *operator, holder string) {
 			f.patch(holder, `{"metadata":{"finalizers":["example.com/keep"]}}`)
 			f.remove(holder)
@@ -211,7 +212,7 @@ func TestADeletedHolderFreesTheGate(t *testing.T) {
 
 func TestAHolderThatNeverFinishesLosesItsTurn(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, fifty)
+	f := newFleet(t, many())
 	f.config.MaxHold = 8 * time.Second
 	f.jammed.Store(true)
 	f.start()
@@ -219,11 +220,11 @@ func TestAHolderThatNeverFinishesLosesItsTurn(t *testing.T) {
 
 	f.awaitRuns(2)
 	f.label(f.journal.list()[0].name, "asks", "again")
-	f.awaitRevision("v2", fifty-1)
-	f.assertPaced(fifty, true)
-	turns := f.awaitTurns(fifty)
+	f.awaitRevision("v2", many()-1)
+	f.assertPaced(many(), true)
+	turns := f.awaitTurns(many())
 	assert.GreaterOrEqual(t, turns[1].began.Sub(turns[0].began), f.config.MaxHold)
-	for _, turn := range turns[1:fifty] {
+	for _, turn := range turns[1:many()] {
 		assert.NotEqual(t, turns[0].holder, turn.holder, "it goes to the back")
 	}
 }
@@ -326,6 +327,7 @@ func TestRequestsGrowLinearly(t *testing.T) {
 		return all
 	}
 	// Quadratic growth would multiply the figure by five.
-	small, large := perOwner(20), perOwner(100)
+	size := testbed.Sized(5, 20)
+	small, large := perOwner(size), perOwner(5*size)
 	assert.Less(t, large, 2*small)
 }

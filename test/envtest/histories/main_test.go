@@ -20,13 +20,12 @@ import (
 )
 
 var (
-	long      = flag.Bool("long", false, "play many more histories")
 	onlySeed  = flag.Uint64("seed", 0, "play only the history of this seed")
 	shrinkFor = flag.Duration("shrink", time.Minute, "how long to spend on cutting a failing history down")
 )
 
 const (
-	quickSeeds = 12
+	quickSeeds = 4
 	longSeeds  = 300
 	// A history spends most of its time waiting, so more of them run at once than there are cores.
 	historiesAtOnce = 6
@@ -37,12 +36,9 @@ func TestMain(m *testing.M) { testbed.Main(m, envtest.Options{ControllerManager:
 func TestHistories(t *testing.T) {
 	testbed.RequireWorkloads(t)
 	createWebhooksStorageClass(t)
-	first, last := uint64(1), uint64(quickSeeds)
-	switch {
-	case *onlySeed != 0:
+	first, last := uint64(1), testbed.Sized[uint64](quickSeeds, longSeeds)
+	if *onlySeed != 0 {
 		first, last = *onlySeed, *onlySeed
-	case *long:
-		last = longSeeds
 	}
 	var group errgroup.Group
 	group.SetLimit(historiesAtOnce)

@@ -145,23 +145,6 @@ func TestWaitsInAnotherCluster(t *testing.T) {
 		s.awaitReason("a", waitfor.ReasonMet)
 	})
 
-	t.Run("one that never answers frees the worker", func(t *testing.T) {
-		s := newSpace(t)
-		w := connect(t, plane)
-		released := make(chan struct{})
-		defer close(released)
-		w.requests.Intercept(testbed.Match{}, func(ctx context.Context, _ testbed.Request, _ testbed.Send) (*http.Response, error) {
-			select {
-			case <-ctx.Done():
-			case <-released:
-			}
-			return nil, testbed.ErrDropped
-		})
-		s.start(setup{wait: w.onConfigMap(s, condition.Exists(), waitfor.Wait{})})
-		s.createOwner("a")
-		assert.Contains(t, s.awaitReason("a", waitfor.ReasonCheckFailed).Message, "did not answer")
-	})
-
 	watching := func(t *testing.T, options []waitfor.Option) (space, *workload, *ownerv1.Owner) {
 		s := newSpace(t)
 		w := connect(t, plane)
@@ -191,4 +174,21 @@ func TestWaitsInAnotherCluster(t *testing.T) {
 		s.remove(owner)
 		w.awaitCount(&w.openWatches, 0)
 	})
+}
+
+func TestAClusterThatNeverAnswersFreesTheWorker(t *testing.T) {
+	s := newSpace(t)
+	w := connect(t, testbed.Plane())
+	released := make(chan struct{})
+	defer close(released)
+	w.requests.Intercept(testbed.Match{}, func(ctx context.Context, _ testbed.Request, _ testbed.Send) (*http.Response, error) {
+		select {
+		case <-ctx.Done():
+		case <-released:
+		}
+		return nil, testbed.ErrDropped
+	})
+	s.start(setup{wait: w.onConfigMap(s, condition.Exists(), waitfor.Wait{})})
+	s.createOwner("a")
+	assert.Contains(t, s.awaitReason("a", waitfor.ReasonCheckFailed).Message, "did not answer")
 }

@@ -46,6 +46,7 @@ func mutate[T any](o *operator, resourceName string, change func(*T, admission.R
 }
 
 func TestFieldThatAWebhookSetAtCreationIsNoChange(t *testing.T) {
+	t.Parallel()
 	for _, replaces := range []bool{false, true} {
 		t.Run(fmt.Sprint("Replace is ", replaces), func(t *testing.T) {
 			o := newOperator(t)
@@ -122,6 +123,7 @@ func TestImageThatAWebhookAlwaysRewritesIsLeftToTheServer(t *testing.T) {
 }
 
 func TestWebhooksDenialShowsNoSecretValue(t *testing.T) {
+	t.Parallel()
 	const value = "correct-horse-battery"
 	secretAt := func(ns string) *corev1.Secret {
 		return &corev1.Secret{ObjectMeta: named(ns, "login"), StringData: map[string]string{"password": value}}

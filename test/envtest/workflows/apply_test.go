@@ -95,6 +95,7 @@ func TestSettledWorkflowMakesNoRequest(t *testing.T) {
 }
 
 func TestDriftAndDeletionAreRepaired(t *testing.T) {
+	t.Parallel()
 	testbed.RequireWorkloads(t)
 	for name, adjust := range map[string]func(*manager.Options){
 		"with managedFields":    func(*manager.Options) {},

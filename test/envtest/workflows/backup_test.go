@@ -47,6 +47,7 @@ func awaitCollector(t *testing.T, app *App) {
 }
 
 func TestDeletionWhileTheOperatorIsDownKeepsDataUnlessItsPolicyShows(t *testing.T) {
+	t.Parallel()
 	testbed.RequireWorkloads(t)
 	for policy, isKept := range map[metav1.DeletionPropagation]bool{
 		metav1.DeletePropagationBackground: false, metav1.DeletePropagationForeground: true, metav1.DeletePropagationOrphan: true,

@@ -174,6 +174,7 @@ func TestNewObjectsAreAppliedConcurrentlyWithinTheLimit(t *testing.T) {
 }
 
 func TestProgressOfAnUnreadyObjectWakesNobody(t *testing.T) {
+	t.Parallel()
 	const ticks = 30
 	for name, valueIsRead := range map[string]bool{"by default": false, "unless OnReport may read it": true} {
 		t.Run(name, func(t *testing.T) {
@@ -219,6 +220,7 @@ func TestProgressOfAnUnreadyObjectWakesNobody(t *testing.T) {
 }
 
 func TestOnlyABuiltInConditionKeepsAnUnreadyStepQuiet(t *testing.T) {
+	t.Parallel()
 	const ticks = 15
 	builtIn := condition.Field(".data.state", "ready")
 	own := condition.Func("ready", func(cm *corev1.ConfigMap) condition.Verdict { return builtIn.Evaluate(cm) })

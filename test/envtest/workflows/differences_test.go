@@ -23,6 +23,7 @@ import (
 )
 
 func TestCustomKindIsReplacedForADeclaredOrProvenImmutableFieldOnly(t *testing.T) {
+	t.Parallel()
 	unchanged := apiextensionsv1.ValidationRule{Rule: "self == oldSelf"}
 	worded := func(message string) apiextensionsv1.ValidationRule {
 		return apiextensionsv1.ValidationRule{Rule: "self == oldSelf", Message: message}
@@ -90,6 +91,7 @@ func TestStringDataThatAnotherManagerAppliedIsPutBack(t *testing.T) {
 }
 
 func TestAnotherWritersConflictingFieldIsRemovedInPlace(t *testing.T) {
+	t.Parallel()
 	literal := corev1.EnvVar{Name: "NODE", Value: "literal"}
 	referring := corev1.EnvVar{Name: "NODE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "spec.nodeName"}}}
 	theirs := corev1.EnvVar{Name: "DEBUG", Value: "1"}

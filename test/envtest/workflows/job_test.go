@@ -151,6 +151,7 @@ func TestJobsThatCopyTheOwnersAnnotationsRunOnce(t *testing.T) {
 }
 
 func TestJobThatEndsAndExpiresWhileTheOperatorIsDown(t *testing.T) {
+	t.Parallel()
 	for reason, fate := range map[string]envtest.Fate{"Met": envtest.PodSucceeded, "Failed": envtest.PodFailed} {
 		t.Run(reason, func(t *testing.T) {
 			o, job, setFate := jobOperator(t, envtest.PodPending)
@@ -170,6 +171,7 @@ func TestJobThatEndsAndExpiresWhileTheOperatorIsDown(t *testing.T) {
 }
 
 func TestJobDeletedBeforeItFinishedRunsAgain(t *testing.T) {
+	t.Parallel()
 	for name, ttl := range map[string]*int32{"with a TTL": new(int32(3600)), "without": nil} {
 		t.Run(name, func(t *testing.T) {
 			o, job, _ := jobOperator(t, envtest.PodPending)
@@ -256,6 +258,7 @@ func TestFinishedJobStaysFinishedForARestoredOwnerButNotForACopy(t *testing.T) {
 }
 
 func TestBlockedStepLetsGoOfItsJob(t *testing.T) {
+	t.Parallel()
 	for _, situation := range []string{"it finishes", "it finishes after a restart", "it is deleted unfinished"} {
 		t.Run(situation, func(t *testing.T) {
 			o, job, setFate := jobOperator(t, envtest.PodPending)

@@ -25,6 +25,7 @@ import (
 )
 
 func TestMovingClaimIsKeptWhileItsNewStepCannotSayWhatItWants(t *testing.T) {
+	t.Parallel()
 	for _, obstacle := range []string{"Blocked", "CheckFailed"} {
 		t.Run(obstacle, func(t *testing.T) {
 			o := newOperator(t)
@@ -104,6 +105,7 @@ func whileCounted[T client.Object](blank, obj T) *dependent.Step[*App, []T] {
 }
 
 func TestDataThatLeavesItsStepStaysUntilItsOwnerGoes(t *testing.T) {
+	t.Parallel()
 	for name, declare := range map[string]func(ns string) (node, client.Object){
 		"a claim": func(ns string) (node, client.Object) {
 			claim := claimAt(ns, "data")
@@ -194,6 +196,7 @@ func TestNamespaceThatHoldsARetainedClaimStays(t *testing.T) {
 }
 
 func TestDiscoveryThatAnswersNotFoundDeletesNothing(t *testing.T) {
+	t.Parallel()
 	for _, mayReadCRDs := range []bool{true, false} {
 		t.Run(fmt.Sprint("the right to read CRDs is ", mayReadCRDs), func(t *testing.T) {
 			o := newOperator(t)

@@ -55,6 +55,7 @@ func (d *guardedDatabase) Delete(ctx context.Context, app *App) (condition.Verdi
 }
 
 func TestRestartInMidTeardownDoesNotDeleteAStepAgain(t *testing.T) {
+	t.Parallel()
 	for name, choose := range statusSettings {
 		t.Run(name, func(t *testing.T) {
 			o := newOperator(t)
@@ -78,6 +79,7 @@ func TestRestartInMidTeardownDoesNotDeleteAStepAgain(t *testing.T) {
 }
 
 func TestFinishedJobOutlastsAReplacementOfItsOwner(t *testing.T) {
+	t.Parallel()
 	for _, isDown := range []bool{false, true} {
 		t.Run(fmt.Sprint("the operator is down: ", isDown), func(t *testing.T) {
 			o, job, _ := jobOperator(t, envtest.PodSucceeded)
@@ -105,6 +107,7 @@ func TestFinishedJobOutlastsAReplacementOfItsOwner(t *testing.T) {
 }
 
 func TestForgedRecordGrantsNothing(t *testing.T) {
+	t.Parallel()
 	namespaces := func(count int) string {
 		var quoted []string
 		for i := range count {

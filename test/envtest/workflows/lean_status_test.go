@@ -110,6 +110,7 @@ func TestOnlyHoldingStepsShowsTheStepToLookAt(t *testing.T) {
 }
 
 func TestFinishedWorkOutlastsARestartWhereverItIsKept(t *testing.T) {
+	t.Parallel()
 	for name, choose := range statusSettings {
 		t.Run(name, func(t *testing.T) {
 			o, seed, db := newOperator(t), &action{}, &database{}
@@ -132,6 +133,7 @@ func TestFinishedWorkOutlastsARestartWhereverItIsKept(t *testing.T) {
 }
 
 func TestWorkflowFitsAnOwnerWithStrictConditions(t *testing.T) {
+	t.Parallel()
 	for name, tt := range map[string]struct {
 		setting  string
 		restrict func(*apiextensionsv1.JSONSchemaProps)

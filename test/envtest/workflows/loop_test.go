@@ -91,6 +91,7 @@ func TestRivalIsSlowedAndNamed(t *testing.T) {
 }
 
 func TestRivalOfACreateOnlyObjectIsSlowed(t *testing.T) {
+	t.Parallel()
 	for name, undo := range map[string]func(context.Context, client.Object) error{
 		"keeps deleting it": func(ctx context.Context, obj client.Object) error { return testbed.Client().Delete(ctx, obj) },
 		"keeps changing metadata.labels": func(ctx context.Context, obj client.Object) error {

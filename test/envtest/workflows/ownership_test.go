@@ -73,6 +73,7 @@ func TestObjectFromAHandWrittenOperatorIsKept(t *testing.T) {
 }
 
 func TestObjectThatAppearsJustBeforeARequestIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	for _, request := range []string{"create", "update", "delete"} {
 		t.Run(request, func(t *testing.T) {
 			o := newOperator(t)
@@ -248,6 +249,7 @@ func TestErrorDeletesNothing(t *testing.T) {
 }
 
 func TestTwoWorkflowsOnOneOwner(t *testing.T) {
+	t.Parallel()
 	for name, summary := range map[string]string{"with a summary each": "BackupReady", "sharing Ready": ""} {
 		t.Run(name, func(t *testing.T) {
 			o := newOperator(t)

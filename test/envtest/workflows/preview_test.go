@@ -128,6 +128,7 @@ func TestPlanOfAnEditedSpecIsWhatThePassesThenReport(t *testing.T) {
 }
 
 func TestPlanShowsWhatATakeoverRemovesAndWhetherPodsRestart(t *testing.T) {
+	t.Parallel()
 	for name, tt := range map[string]struct {
 		leave func(*appsv1.Deployment)
 		want  string
@@ -166,6 +167,7 @@ func TestPlanShowsWhatATakeoverRemovesAndWhetherPodsRestart(t *testing.T) {
 }
 
 func TestPlanRestartsOnlyPodsThatWouldBeRestarted(t *testing.T) {
+	t.Parallel()
 	for name, tt := range map[string]struct {
 		change   func(value string, web *appsv1.Deployment)
 		restarts bool
@@ -267,6 +269,7 @@ func TestPlanForeseesARestartOnAnAwaitedSecret(t *testing.T) {
 }
 
 func TestPlanKnowsWhichChangesRestartAStatefulSetsPods(t *testing.T) {
+	t.Parallel()
 	testbed.RequireWorkloads(t)
 	newImage := func(store *appsv1.StatefulSet) { store.Spec.Template.Spec.Containers[0].Image = "store:2" }
 	newClaim := func(store *appsv1.StatefulSet) {

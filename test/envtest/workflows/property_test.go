@@ -172,7 +172,7 @@ func (w *world) intercept(ctx context.Context, r testbed.Request, send testbed.S
 
 func TestOrderHoldsOverRandomGraphsWithErrorsAndRestarts(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(8) {
+	for seed := range testbed.Sized[uint64](3, 8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			o := newOperator(t)
 			// The story has a source of its own, as steps draw from the world's in any order.

@@ -93,6 +93,7 @@ func TestLeftoverDefaultIsRemovedInPlace(t *testing.T) {
 }
 
 func TestAdmissionIsNeverGotRoundByDeleting(t *testing.T) {
+	t.Parallel()
 	for name, immutable := range map[string]bool{"an ordinary change": false, "a change to an immutable field": true} {
 		t.Run(name, func(t *testing.T) {
 			o := newOperator(t)
@@ -117,6 +118,7 @@ func TestAdmissionIsNeverGotRoundByDeleting(t *testing.T) {
 }
 
 func TestPolicyOnSomeFieldsIsNotGotRoundByDeleting(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct{ rule, change string }{
 		"the whole spec":               {"object.spec == oldObject.spec", `{"spec":{"value":"other"}}`},
 		"a field that changes as well": {"object.spec.template.spec == oldObject.spec.template.spec", `{"spec":{"value":"other","target":"2"}}`},
@@ -242,6 +244,7 @@ func TestReplaceOrphaningLeavesThePodsRunning(t *testing.T) {
 }
 
 func TestWorkloadKeepsItsSizeWhenDesiredStopsSettingReplicas(t *testing.T) {
+	t.Parallel()
 	for name, adjust := range map[string]func(*manager.Options){
 		"with managedFields":    func(*manager.Options) {},
 		"without managedFields": func(o *manager.Options) { o.Cache.DefaultTransform = cache.TransformStripManagedFields() },

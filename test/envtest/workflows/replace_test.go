@@ -18,6 +18,7 @@ import (
 )
 
 func TestObjectIsReplacedOnlyIfItCannotBeChangedInPlace(t *testing.T) {
+	t.Parallel()
 	const (
 		pods     = `"selector":{"matchLabels":{"a":"b"}},"template":{"metadata":{"labels":{"a":"b"}},"spec":{"containers":[{"name":"c","image":"i"}]}}`
 		ports    = `"ports":[{"port":80}]`

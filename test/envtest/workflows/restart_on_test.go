@@ -39,6 +39,7 @@ func (*endpoint) Ensure(_ context.Context, app *App) (string, condition.Verdict,
 }
 
 func TestRestartOnFollowsContentAndNothingElse(t *testing.T) {
+	t.Parallel()
 	for name, tt := range map[string]struct {
 		source node
 		// object is the source's, if it has one.

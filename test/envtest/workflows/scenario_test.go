@@ -46,6 +46,7 @@ func TestScenariosWithRealObjects(t *testing.T) {
 }
 
 func (s scenario) run(t *testing.T) {
+	t.Parallel()
 	ns, requests := testbed.Namespace(t), &testbed.Recorder{}
 	c, err := client.New(requests.Wrap(testbed.Config()), client.Options{Scheme: testbed.Scheme, Mapper: testbed.Client().RESTMapper()})
 	require.NoError(t, err)

@@ -535,6 +535,7 @@ func TestWorkflowsDefaultReadiness(t *testing.T) {
 }
 
 func TestNoMemberLeavesWhileAnotherIsDown(t *testing.T) {
+	t.Parallel()
 	for _, situation := range []string{"the step is released", "the step has Once", "the cache is behind"} {
 		t.Run(situation, func(t *testing.T) {
 			o := newOperator(t)
@@ -604,6 +605,7 @@ func TestMemberThatCountsAsGoneHoldsNoOther(t *testing.T) {
 }
 
 func TestStatefulStepsWorkWithEveryCache(t *testing.T) {
+	t.Parallel()
 	for name, limit := range map[string]func(*operator){
 		"WithoutCache": func(o *operator) {
 			o.options = append(o.options, waitfor.WithoutCache(&corev1.ConfigMap{}, &corev1.Secret{}))

@@ -79,6 +79,7 @@ func TestStoredIsNotFooledByALaggingCache(t *testing.T) {
 }
 
 func TestTwoLeadersEndUpWithOneStoredPassword(t *testing.T) {
+	t.Parallel()
 	for _, exists := range []bool{false, true} {
 		t.Run(fmt.Sprint("the Secret exists: ", exists), func(t *testing.T) {
 			first := newOperator(t)

@@ -65,6 +65,7 @@ func TestTeardownResumesAfterARestartWithItsInputsGone(t *testing.T) {
 }
 
 func TestTeardownWhenACRDIsGone(t *testing.T) {
+	t.Parallel()
 	for name, restart := range map[string]bool{"known to the operator": false, "after a restart": true} {
 		t.Run(name, func(t *testing.T) {
 			o := newOperator(t)
@@ -154,6 +155,7 @@ func TestDeleteInForegroundWaitsForPods(t *testing.T) {
 }
 
 func TestOrphanDeletionLeavesEverything(t *testing.T) {
+	t.Parallel()
 	testbed.RequireWorkloads(t)
 	for _, operator := range []string{"running", "down", "behind on the owner"} {
 		t.Run(operator, func(t *testing.T) {
@@ -257,6 +259,7 @@ func TestRetiredRetainedStepDoesNotPassForOrphaning(t *testing.T) {
 }
 
 func TestOwnerThatGoesWithNoFinalizerSaysWhatItLeaves(t *testing.T) {
+	t.Parallel()
 	for title, finalizers := range map[string]string{"at once": `[]`, "after another tool's finalizer": `["other.example.com/hold"]`} {
 		t.Run(title, func(t *testing.T) {
 			o := newOperator(t)
@@ -331,6 +334,7 @@ func TestOneReferenceRemovedByHandDoesNotPassForOrphaning(t *testing.T) {
 }
 
 func TestVersionThatIsNotServedHoldsTeardown(t *testing.T) {
+	t.Parallel()
 	for _, situation := range []string{"another is served", "none is served", "after a restart"} {
 		t.Run(situation, func(t *testing.T) {
 			o := newOperator(t)

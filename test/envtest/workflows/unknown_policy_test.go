@@ -44,6 +44,7 @@ func TestOrphaningIsSeenWhenAListIsForbiddenOnce(t *testing.T) {
 }
 
 func TestNothingIsDeletedWhileAStepCannotBeExamined(t *testing.T) {
+	t.Parallel()
 	for _, cause := range []string{"injected", "ActiveWhen: no answer"} {
 		t.Run(cause, func(t *testing.T) {
 			o := newOperator(t)
