@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -11,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
-	crenvtest "sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/kubewait/kubewait/internal/testbed/crds"
 )
 
 // Kind is an ad-hoc custom resource with no schema.
@@ -70,11 +72,7 @@ func (k Kind) CRD() *apiextensionsv1.CustomResourceDefinition {
 // InstallCRD creates or updates a CRD, and returns once [Client] can use its kind.
 func InstallCRD(t testing.TB, crd *apiextensionsv1.CustomResourceDefinition) {
 	t.Helper()
-	_, err := crenvtest.InstallCRDs(Config(), crenvtest.CRDInstallOptions{
-		CRDs:    []*apiextensionsv1.CustomResourceDefinition{crd.DeepCopy()},
-		MaxTime: Patience,
-	})
-	require.NoError(t, err)
+	require.NoError(t, crds.Install(context.Background(), Config(), crd.DeepCopy()))
 	// Aggregated discovery, which clients use, trails the group's own document.
 	Eventually(t, func(c *assert.CollectT) {
 		_, err := Client().RESTMapper().RESTMapping(schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind})

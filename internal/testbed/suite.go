@@ -44,7 +44,7 @@ const gcPercent = 400
 var Scheme = newScheme()
 
 //go:embed config/*.yaml
-var crds embed.FS
+var manifests embed.FS
 
 var suite struct {
 	plane  *envtest.ControlPlane
@@ -73,7 +73,7 @@ func ShapeCRD(resource string) *apiextensionsv1.CustomResourceDefinition {
 }
 
 func generatedCRD(group, resource string) *apiextensionsv1.CustomResourceDefinition {
-	manifest, err := crds.ReadFile("config/" + group + "_" + resource + ".yaml")
+	manifest, err := manifests.ReadFile("config/" + group + "_" + resource + ".yaml")
 	utilruntime.Must(err)
 	crd := &apiextensionsv1.CustomResourceDefinition{}
 	utilruntime.Must(yaml.UnmarshalStrict(manifest, crd))

@@ -12,6 +12,8 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/rest"
 	crenvtest "sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/kubewait/kubewait/internal/testbed/crds"
 )
 
 // startLimit bounds each step of start-up. A step takes seconds on an idle
@@ -75,7 +77,7 @@ func Start(ctx context.Context, opts Options) (*ControlPlane, error) {
 	if opts.PodFate != nil && !opts.ControllerManager {
 		return nil, errors.New("envtest: Options.PodFate has no effect alone: set Options.ControllerManager too")
 	}
-	crds, err := readCRDs(opts)
+	definitions, err := readCRDs(opts)
 	if err != nil {
 		return nil, fmt.Errorf("envtest: %w", err)
 	}
@@ -88,13 +90,13 @@ func Start(ctx context.Context, opts Options) (*ControlPlane, error) {
 		return nil, fmt.Errorf("envtest: %w", err)
 	}
 	cp := &ControlPlane{binaries: bins, guard: g}
-	if err := cp.start(ctx, crds, opts); err != nil {
+	if err := cp.start(ctx, definitions, opts); err != nil {
 		return nil, errors.Join(fmt.Errorf("envtest: %w", err), cp.Stop())
 	}
 	return cp, nil
 }
 
-func (cp *ControlPlane) start(ctx context.Context, crds []*apiextensionsv1.CustomResourceDefinition, opts Options) error {
+func (cp *ControlPlane) start(ctx context.Context, definitions []*apiextensionsv1.CustomResourceDefinition, opts Options) error {
 	etcdURL, err := cp.startEtcd(ctx)
 	if err != nil {
 		return err
@@ -105,10 +107,10 @@ func (cp *ControlPlane) start(ctx context.Context, crds []*apiextensionsv1.Custo
 	if err := cp.startAPIServer(ctx); err != nil {
 		return err
 	}
-	// InstallCRDs takes no context, but fails at once when the server goes.
+	// Not all of Install heeds the context, but it fails at once when the server goes.
 	server := cp.apiServer
 	keep := context.AfterFunc(ctx, server.kill)
-	_, err = crenvtest.InstallCRDs(cp.Config(), crenvtest.CRDInstallOptions{CRDs: crds, MaxTime: time.Minute})
+	err = crds.Install(ctx, cp.Config(), definitions...)
 	if !keep() {
 		return context.Cause(ctx)
 	}

@@ -25,6 +25,9 @@ func (cp *ControlPlane) startEtcd(ctx context.Context) (string, error) {
 		"--initial-advertise-peer-urls="+peerURL,
 		"--initial-cluster=default="+peerURL,
 		"--unsafe-no-fsync",
+		// A lone member waits out most of an election timeout before it serves.
+		"--heartbeat-interval=25",
+		"--election-timeout=125",
 	)
 	if err != nil {
 		return "", err
