@@ -48,7 +48,7 @@ func (w *workflow) plan(ctx context.Context, owner client.Object) ([]Change, err
 	p.showOwner()
 	if p.teardown {
 		for i := range p.runs {
-			p.runs[i].excludeForTeardown()
+			p.runs[i].standing = excluded
 		}
 	} else {
 		// One step at a time, so that two which declare one object always settle it in the same way.

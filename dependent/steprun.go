@@ -30,7 +30,7 @@ type stepRun struct {
 	// before is the step's condition at the start of the pass.
 	before decide.State
 
-	switched // set in switch.go
+	switched // set in switch.go, and by teardown
 	progress // set in this file
 	yield    // set in value.go
 }

@@ -70,9 +70,6 @@ func (r *stepRun) askActiveOfExcluded(ctx context.Context) {
 	}
 }
 
-// excludeForTeardown sets the standing of a step whose owner is being deleted.
-func (r *stepRun) excludeForTeardown() { r.standing = excluded }
-
 func (r *stepRun) isIncluded(ctx context.Context) (bool, error) {
 	if r.step.includeWhen == nil {
 		return true, nil

@@ -12,7 +12,7 @@ func (p *pass) tearDown(ctx context.Context) (complete bool, err error) {
 	}
 	p.showOwner()
 	for i := range p.runs {
-		p.runs[i].excludeForTeardown()
+		p.runs[i].standing = excluded
 	}
 	p.remove(ctx)
 	allGone := !slices.ContainsFunc(p.workflow.graph.nodes, func(n *node) bool { return !p.runOf(n).proceeds })

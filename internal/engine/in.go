@@ -21,7 +21,7 @@ type remote struct {
 
 func (r *remote) validate() error {
 	switch {
-	case isNil(r.cluster):
+	case IsNil(r.cluster):
 		return errors.New("the cluster of waitfor.In is nil: pass one from cluster.New")
 	case !reflect.ValueOf(r.cluster).Comparable():
 		return fmt.Errorf("the cluster of waitfor.In is a %T, which cannot be told from another: pass a pointer to it", r.cluster)

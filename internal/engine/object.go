@@ -27,7 +27,7 @@ type object struct {
 
 func (o *object) validate() error {
 	switch {
-	case isNil(o.obj):
+	case IsNil(o.obj):
 		return errors.New("the subject's object is nil: pass one that has its name and namespace set")
 	case o.obj.GetName() == "":
 		return fmt.Errorf("the subject %T has no name: set its name, or select objects with waitfor.Objects", o.obj)

@@ -35,7 +35,7 @@ type selection struct {
 func newSelection(list client.ObjectList, t threshold, c condition.Condition, opts []client.ListOption) Subject {
 	s := &selection{list: list, threshold: t, condition: c}
 	for _, opt := range opts {
-		if isNil(opt) {
+		if IsNil(opt) {
 			s.nilOption = true
 			continue
 		}
@@ -46,7 +46,7 @@ func newSelection(list client.ObjectList, t threshold, c condition.Condition, op
 
 func (s *selection) validate() error {
 	switch {
-	case isNil(s.list):
+	case IsNil(s.list):
 		return errors.New("the subject's list is nil: pass an empty one, such as &corev1.PodList{}")
 	case s.threshold.isQuorum && s.threshold.n < 1:
 		return fmt.Errorf("the quorum is %d: pass 1 or more", s.threshold.n)

@@ -57,7 +57,7 @@ func (p *Pass) open() Outcome {
 	if err := w.unusable(); err != nil {
 		return misuse(err)
 	}
-	if isNil(p.owner) || p.owner.GetName() == "" {
+	if IsNil(p.owner) || p.owner.GetName() == "" {
 		return misuse(errors.New("waitfor: the owner is nil or has no name: pass the object that Reconcile has read"))
 	}
 	if w.leadingSince.Load() == nil {

@@ -88,8 +88,8 @@ func wording(v condition.Verdict) string {
 	return v.State.String()
 }
 
-// isNil also sees a nil pointer inside an interface.
-func isNil[T any](v T) bool {
+// IsNil also sees a nil pointer inside an interface.
+func IsNil[T any](v T) bool {
 	value := reflect.ValueOf(v)
 	return !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil()
 }

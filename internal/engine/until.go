@@ -43,7 +43,7 @@ func (w *Waiter) Until(ctx context.Context, obj client.Object, waits ...Wait) Ou
 
 // settled returns a nil Record unless there is one wait, and a pass would go straight to its check.
 func (w *Waiter) settled(obj client.Object, waits []Wait) (*owner.Record, metav1.Condition) {
-	if len(waits) != 1 || w.unusable() != nil || isNil(obj) || obj.GetName() == "" || !waits[0].holdsNoStateWhenMet() {
+	if len(waits) != 1 || w.unusable() != nil || IsNil(obj) || obj.GetName() == "" || !waits[0].holdsNoStateWhenMet() {
 		return nil, metav1.Condition{}
 	}
 	record, err := w.services.Owners.RecordOf(obj)

@@ -79,7 +79,7 @@ type Waiter struct {
 
 // New is documented in package waitfor.
 func New(c cluster.Cluster, name string, s Settings) (*Waiter, error) {
-	if isNil(c) {
+	if IsNil(c) {
 		return nil, errors.New("waitfor: the cluster is nil: pass the manager")
 	}
 	w := newWaiter(c.GetClient(), kube.New(c), name, s)
@@ -99,7 +99,7 @@ func New(c cluster.Cluster, name string, s Settings) (*Waiter, error) {
 // NewForClient is documented in package waitfor.
 func NewForClient(c client.Client, name string, s Settings) *Waiter {
 	w := newWaiter(c, kube.NewForClient(c), name, s)
-	if isNil(c) {
+	if IsNil(c) {
 		w.mistake = errors.New("waitfor: the client is nil: pass one, such as fake.NewClientBuilder().Build()")
 	}
 	w.running.Store(true)
@@ -112,7 +112,7 @@ func newWaiter(c client.Client, api *kube.Client, name string, s Settings) *Wait
 		err = fmt.Errorf("the waiter's name is %q: pass the controller's name, such as \"app\"", name)
 	}
 	services := Services{Kube: api, Clock: s.Clock}
-	if isNil(s.Clock) {
+	if IsNil(s.Clock) {
 		services.Clock = clock.RealClock{}
 	}
 	if api.Cluster() != nil {
@@ -237,6 +237,3 @@ func (w *Waiter) StoresInAnnotation() bool { return w.settings.Store == status.T
 
 // IsStateAnnotation reports whether key is the annotation in which StoreAnnotation keeps waits.
 func IsStateAnnotation(key string) bool { return key == status.Annotation }
-
-// IsNil also sees a nil pointer inside an interface.
-func IsNil[T any](v T) bool { return isNil(v) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"sync"
 	"time"
 
@@ -127,7 +126,7 @@ func (g *Gate) stateOf(owner client.Object) (*ownerState, error) {
 	if g == nil || g.services == nil {
 		return nil, errors.New("rollout: make the Gate with rollout.New")
 	}
-	if v := reflect.ValueOf(owner); owner == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+	if engine.IsNil(owner) {
 		return nil, errors.New("rollout: the owner is nil: pass the object being reconciled")
 	}
 	record, err := g.services.Owners.RecordOf(owner)

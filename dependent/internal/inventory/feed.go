@@ -92,7 +92,7 @@ func (f *feed) watch(ctx context.Context, version string) (watch.Interface, erro
 	if err != nil {
 		return nil, err
 	}
-	blank, err := f.kind.blankList(cluster.GetScheme())
+	blank, err := f.inventory.Kube.BlankList(f.kind.Blank(), f.kind.GVK)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (f *feed) drain(ctx context.Context, events watch.Interface) bool {
 
 // list asks the API server, and also returns the resourceVersion of its answer.
 func list(ctx context.Context, api *kube.Client, kind Kind, namespace string, selector client.ListOption) ([]client.Object, string, error) {
-	all, err := kind.blankList(api.Scheme())
+	all, err := api.BlankList(kind.Blank(), kind.GVK)
 	if err != nil {
 		return nil, "", err
 	}

@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"fmt"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -45,19 +44,4 @@ func (k Kind) Convert(u *unstructured.Unstructured) (client.Object, error) {
 		return obj, nil
 	}
 	return obj, runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, obj)
-}
-
-func (k Kind) blankList(scheme *runtime.Scheme) (client.ObjectList, error) {
-	gvk := k.GVK.GroupVersion().WithKind(k.GVK.Kind + "List")
-	if k == Unstructured(k.GVK) {
-		list := &unstructured.UnstructuredList{}
-		list.SetGroupVersionKind(gvk)
-		return list, nil
-	}
-	typed, _ := scheme.New(gvk)
-	list, ok := typed.(client.ObjectList)
-	if !ok {
-		return nil, fmt.Errorf("add %s to the manager's scheme", gvk.Kind)
-	}
-	return list, nil
 }
