@@ -88,6 +88,15 @@ func (e *fleetRun) run(ctx context.Context) error {
 	}
 	e.table.flush()
 
+	for range e.repeats {
+		if err := e.measureRestart(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *fleetRun) measureRestart(ctx context.Context) error {
 	log.Printf("%s: restarting", e.label)
 	if err := e.halt(); err != nil {
 		return err
