@@ -3,14 +3,9 @@ package watch
 import (
 	"context"
 	"errors"
-	"net/http/httptrace"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,13 +13,15 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// The direct source answers until a new informer has synced.
+// Reads wait for a new informer to sync, and the direct source answers those that have waited in vain.
 const (
-	// syncPatience is how long the first read waits for that.
+	// syncPatience is how long after the informer's start they wait.
 	syncPatience = 2 * time.Second
-	// loadingPause is how long each later one does, for as long as a list may take. A restart
+	// loadingPause is how long each later read waits, for as long as a list may take. A restart
 	// would otherwise ask for thousands of objects that are about to arrive.
 	loadingPause = 250 * time.Millisecond
+	// syncPoll is how often they look.
+	syncPoll = 10 * time.Millisecond
 )
 
 // cached is the source that is an informer of the manager's cache.
@@ -48,40 +45,51 @@ type cached struct {
 // isWhole reports whether the cache has synced, and holds objects as the API server does. c may be nil.
 func (c *cached) isWhole() bool { return c != nil && c.isSynced.Load() && !c.transforms.Load() }
 
-// isLoading reports whether the informer can be expected to sync soon. With less than the whole
-// kind granted, it may never. c may be nil.
-func (c *cached) isLoading() bool {
-	return c != nil && !c.isSynced.Load() && c.refusal == nil && time.Since(c.startedAt) < kube.RequestTimeout && !c.informer.HasSynced()
+// awaitSync reports whether the informer has synced in the time that a read gives it.
+func (c *cached) awaitSync(ctx context.Context) bool {
+	patience := syncPatience - time.Since(c.startedAt)
+	// With less than the whole kind granted, it may never sync.
+	if c.refusal == nil && time.Since(c.startedAt) < kube.RequestTimeout {
+		patience = max(patience, loadingPause)
+	}
+	for deadline := time.Now().Add(patience); !c.informer.HasSynced(); {
+		if !time.Now().Before(deadline) || !sleep(ctx, syncPoll) {
+			return false
+		}
+	}
+	return true
 }
 
 // openCache starts the cached source if it must. It returns nil for a kind that is not cached.
 func (k *kind) openCache(ctx context.Context, within scope) (*cached, error) {
 	c := k.cached.Load()
-	if c.isLoading() {
-		sleep(ctx, loadingPause)
+	if !k.isUncached.Load() && (c == nil || c.informer.IsStopped()) {
+		err := k.index.inTurn(ctx, &k.startingCache, func(ctx context.Context) error { return k.startCache(ctx, within) })
+		if err != nil {
+			return nil, err
+		}
+		c = k.cached.Load()
 	}
-	if k.isUncached.Load() || c != nil && !c.informer.IsStopped() && (c.isSynced.Load() || !c.informer.HasSynced()) {
+	if c == nil || c.isSynced.Load() || !c.awaitSync(ctx) {
 		return c, nil
 	}
-	err := k.index.inTurn(ctx, &k.startingCache, func(ctx context.Context) error {
-		if c := k.cached.Load(); c != nil && c.informer.IsStopped() {
-			c.close()
-		}
-		if k.cached.Load() == nil && !k.isUncached.Load() {
-			if err := k.startCache(ctx, within); err != nil {
-				return err
-			}
-		}
-		if c = k.cached.Load(); c != nil && !c.isSynced.Load() && c.informer.HasSynced() {
+	return c, k.index.inTurn(ctx, &k.startingCache, func(ctx context.Context) error {
+		if !c.isSynced.Load() {
 			c.startVersion = c.compareFirstPage(ctx, within.namespace)
 			c.isSynced.Store(true)
 		}
 		return nil
 	})
-	return c, err
 }
 
+// startCache does nothing if another read has been quicker.
 func (k *kind) startCache(ctx context.Context, within scope) error {
+	if c := k.cached.Load(); c != nil && c.informer.IsStopped() {
+		c.close()
+	}
+	if k.cached.Load() != nil || k.isUncached.Load() {
+		return nil
+	}
 	// An informer that may not list and watch never syncs, hides why, and holds up every
 	// source that starts later. So the guard comes first.
 	guard, err := k.openStream(ctx, within, true)
@@ -122,29 +130,6 @@ func (k *kind) startCache(ctx context.Context, within scope) error {
 	context.AfterFunc(running, func() { _ = c.informer.RemoveEventHandler(registration) })
 	k.cached.Store(c)
 	return nil
-}
-
-// clientCaches observes whether the manager's client reads the kind from its cache, which it
-// does not under DisableFor or ReaderFailOnMissingInformer. If so, it lets the informer sync.
-func (k *kind) clientCaches(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, syncPatience)
-	defer cancel()
-	isNotCached := func(err error) bool { return errors.As(err, new(*cache.ErrResourceNotCached)) }
-	cluster, list := k.client.Cluster(), kube.Blank(k.blankList)
-	// A client caches no unstructured objects at all, unless it is told to. Their metadata shows DisableFor.
-	if _, isUnstructured := list.(runtime.Unstructured); isUnstructured {
-		list = kube.WithKind(&metav1.PartialObjectMetadataList{}, list.GetObjectKind().GroupVersionKind())
-	}
-	if k.client.Scheme().Recognizes(k.gvk) {
-		var requested atomic.Bool
-		traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { requested.Store(true) }})
-		err := cluster.GetClient().List(traced, list, client.Limit(1), kube.StartNoInformer{})
-		isCachesAnswer := err == nil || apierrors.IsTimeout(err) || isNotCached(err)
-		if requested.Load() || !isCachesAnswer {
-			return false
-		}
-	}
-	return !isNotCached(cluster.GetCache().List(ctx, kube.Blank(k.blankList), client.Limit(1)))
 }
 
 // guard makes sure that the owners are woken if the informer loses its kind, as when RBAC is
@@ -207,46 +192,4 @@ func (c *cached) close() {
 		c.stop()
 		c.kind.index.reset(c.kind)
 	}
-}
-
-// withinCachedNamespaces leaves out the objects of namespaces that the manager's cache does not cover.
-func (k *kind) withinCachedNamespaces(ctx context.Context, items []client.Object) []client.Object {
-	if k.isUncached.Load() {
-		return items
-	}
-	// Only a read shows what a cache covers, and it starts an informer. That need not sync.
-	ctx, cancel := context.WithCancel(ctx)
-	cancel()
-	probe := k.blank
-	if k.isSecret {
-		probe = kube.WithKind(&metav1.PartialObjectMetadata{}, k.gvk)
-	}
-	isOutside := map[string]bool{}
-	return slices.DeleteFunc(items, func(obj client.Object) bool {
-		namespace := obj.GetNamespace()
-		if _, asked := isOutside[namespace]; !asked {
-			isOutside[namespace] = isOutsideCache(k.client.Cluster().GetCache().Get(ctx, client.ObjectKeyFromObject(obj), kube.Blank(probe)))
-		}
-		return isOutside[namespace]
-	})
-}
-
-// isOutsideCache recognises the refusal of a cache that is limited to other namespaces.
-func isOutsideCache(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "unknown namespace")
-}
-
-// explainCache adds the fix to the cache's refusals, which have no type.
-func explainCache(err error, namespace string) error {
-	switch {
-	case err == nil:
-		return nil
-	case isOutsideCache(err):
-		return kube.Misconfigured("namespace %q is outside the manager's cache: add it to cache.Options.DefaultNamespaces, "+
-			"name the kind in waitfor.WithoutCache, or use Reschedule or Poll, which read uncached: %w", namespace, err)
-	case strings.Contains(err.Error(), "Index with name"), strings.Contains(err.Error(), "field matches are not supported"):
-		return kube.Misconfigured("the cache cannot serve this field selector: add an index with the manager's FieldIndexer, "+
-			"or select by label: %w", err)
-	}
-	return err
 }

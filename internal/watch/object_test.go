@@ -302,8 +302,22 @@ func TestARestartDoesNotAskForWhatTheInformerIsLoading(t *testing.T) {
 			require.False(t, r.owner(name).isMet(name, Query{Stakes: Stakes{IsResumed: true}}))
 		}
 		const firstPageList = 1
-		assert.Equal(t, int(loading/loadingPause)+firstPageList, r.requests())
+		assert.Equal(t, int((loading-syncPatience)/loadingPause)+firstPageList, r.requests())
 	})
+}
+
+func TestAReadGoesOnAsSoonAsTheInformerHasLoaded(t *testing.T) {
+	for title, checksContext := range map[string]bool{"by default": false, "with a client that refuses an ended context": true} {
+		t.Run(title, func(t *testing.T) {
+			inRig(t, func(t *testing.T, r *rig) {
+				r.store("x", "ready=yes", "").toAll()
+				r.loadedAt, r.checksContext = time.Now().Add(333*time.Millisecond), checksContext
+				assert.True(t, r.owner("a").isMet("x", Query{}))
+				assert.WithinRange(t, time.Now(), r.loadedAt, r.loadedAt.Add(syncPoll))
+				assert.False(t, r.isWatchingDirectly())
+			})
+		})
+	}
 }
 
 func TestAnInformerThatNeverLoadsStopsDelayingReads(t *testing.T) {

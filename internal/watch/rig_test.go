@@ -85,6 +85,8 @@ type rig struct {
 	admit func(*corev1.ConfigMap) *corev1.ConfigMap
 	// loadedAt is when the informer syncs.
 	loadedAt time.Time
+	// checksContext has the manager's client refuse an ended context, as a wrapper with a rate limit does.
+	checksContext bool
 
 	mu      sync.Mutex
 	handler toolscache.ResourceEventHandler
@@ -112,7 +114,7 @@ func inRig(t *testing.T, test func(*testing.T, *rig)) {
 
 type rigClient struct {
 	client.Client
-	cached *store
+	rig *rig
 }
 
 func (rigClient) Scheme() *runtime.Scheme { return scheme.Scheme }
@@ -120,7 +122,10 @@ func (rigClient) Scheme() *runtime.Scheme { return scheme.Scheme }
 func (rigClient) IsObjectNamespaced(runtime.Object) (bool, error) { return true, nil }
 
 func (c rigClient) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	return c.cached.List(ctx, list, opts...)
+	if c.rig.checksContext && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return c.rig.cached.List(ctx, list, opts...)
 }
 
 type rigCache struct {
@@ -148,7 +153,7 @@ func (i rigInformer) AddEventHandler(h toolscache.ResourceEventHandler) (toolsca
 }
 
 func (r *rig) GetAPIReader() client.Reader { return &r.server }
-func (r *rig) GetClient() client.Client    { return rigClient{cached: &r.cached} }
+func (r *rig) GetClient() client.Client    { return rigClient{rig: r} }
 func (r *rig) GetCache() cache.Cache       { return rigCache{store: &r.cached, rig: r} }
 func (r *rig) GetConfig() *rest.Config     { return &rest.Config{Host: "http://rig.invalid"} }
 func (r *rig) GetHTTPClient() *http.Client { return &http.Client{Transport: r} }

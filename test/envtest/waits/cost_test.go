@@ -7,7 +7,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/testbed"
@@ -92,6 +94,24 @@ func TestARestartCostsOneReadForEachTargetThatIsNotCached(t *testing.T) {
 			assert.Zero(t, op.writes())
 		})
 	}
+}
+
+func TestTheFirstReadsWaitForEveryNamespaceOfTheCache(t *testing.T) {
+	s := newSpace(t)
+	namespaces := map[string]cache.Config{s.ns: {}}
+	for range 5 {
+		other := space{t, testbed.Namespace(t)}
+		other.create(other.configMap("other"))
+		namespaces[other.ns] = cache.Config{}
+	}
+	s.createLabelled(s.configMap("subject"), "ready=yes")
+	s.createOwner("a")
+	op := s.start(setup{
+		wait:    onObject(s.configMap("subject"), labelledReady, waitfor.Wait{}),
+		manager: func(o *manager.Options) { o.Cache.DefaultNamespaces = namespaces },
+	})
+	s.awaitReason("a", waitfor.ReasonMet)
+	assert.Zero(t, op.Requests.Count(testbed.Match{Resource: "configmaps", Name: "subject"}))
 }
 
 func TestVerdictOnlyWakesNobodyForAnEventThatLeavesTheVerdict(t *testing.T) {
