@@ -30,5 +30,5 @@ func (ready) Evaluate(obj client.Object) Verdict {
 	if o.Terminating {
 		return terminating(obj)
 	}
-	return verdictOf(readiness.Of(o))
+	return verdictOf(readiness.Of(&o))
 }

@@ -5,7 +5,6 @@ package readiness
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"sync"
 
@@ -15,14 +14,11 @@ import (
 )
 
 // Of judges an object that is not terminating.
-func Of(o view.Object) Verdict {
+func Of(o *view.Object) Verdict {
 	kind := o.GVK.GroupKind()
-	judge, ok := rules[kind]
-	if !ok {
-		judge, ok = projectRules[kind]
-	}
+	judge, ok := allRules()[kind]
 	switch {
-	case ok && judge == nil, !ok && view.HasNoStatus(kind):
+	case ok && judge == nil:
 		return present
 	case o.MetadataOnly:
 		return Verdict{Unknown, "MetadataOnly", view.MetadataOnlyMessage}
@@ -31,14 +27,17 @@ func Of(o view.Object) Verdict {
 	}
 	status := o.Get("status")
 	observed, behind := status.Behind(o.Generation)
-	if behind && !isFinishedPod(kind, status) && !isStaticHelmRepository(&o) {
-		return Stale(&o, "status", observed)
+	if behind && !isFinishedPod(kind, status) && !isStaticHelmRepository(o) {
+		return Stale(o, "status", observed)
 	}
-	v := judge(resource{o, status, observed > 0})
-	if ok && v == noEvidence {
+	v := judge(resource{*o, status, observed > 0})
+	switch {
+	case v.State != Unknown:
+		return v
+	case ok && v == noEvidence:
 		return notObserved // A kind with a rule is known to report, so its existence will not do.
 	}
-	return withReportedError(v, &o)
+	return withReportedError(v, o)
 }
 
 // resource is an object that is not terminating and whose status is not behind.
@@ -124,10 +123,21 @@ var rules = map[schema.GroupKind]func(resource) Verdict{
 	{Group: gatewayGroup, Kind: "ReferenceGrant"}: nil,
 }
 
-// kindsByGroup has every kind that is not judged by convention.
+// allRules has every kind that is not judged by convention.
+var allRules = sync.OnceValue(func() map[schema.GroupKind]func(resource) Verdict {
+	all := map[schema.GroupKind]func(resource) Verdict{}
+	for _, kind := range view.KindsWithNoStatus() {
+		all[kind] = nil
+	}
+	maps.Copy(all, projectRules)
+	maps.Copy(all, rules)
+	return all
+})
+
+// kindsByGroup has the kinds of allRules.
 var kindsByGroup = sync.OnceValue(func() map[string][]string {
 	kinds := map[string][]string{}
-	for _, kind := range slices.Concat(slices.Collect(maps.Keys(rules)), slices.Collect(maps.Keys(projectRules)), view.KindsWithNoStatus()) {
+	for kind := range allRules() {
 		kinds[kind.Group] = append(kinds[kind.Group], kind.Kind)
 	}
 	return kinds

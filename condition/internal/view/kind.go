@@ -83,23 +83,16 @@ func kindOfText(apiVersion, kind string) schema.GroupVersionKind {
 	return schema.GroupVersionKind{Group: group, Version: version, Kind: kind}
 }
 
-// HasNoStatus reports whether kind is built in and has no status in any version.
-func HasNoStatus(kind schema.GroupKind) bool { return statusless()[kind] }
-
-// KindsWithNoStatus lists those for which [HasNoStatus] holds.
+// KindsWithNoStatus lists the built-in kinds that have no status in any version.
 func KindsWithNoStatus() []schema.GroupKind {
-	return slices.DeleteFunc(slices.Collect(maps.Keys(statusless())), func(kind schema.GroupKind) bool { return !HasNoStatus(kind) })
-}
-
-var statusless = sync.OnceValue(func() map[schema.GroupKind]bool {
-	kinds := map[schema.GroupKind]bool{}
+	hasStatus := map[schema.GroupKind]bool{}
 	for gvk, t := range builtIn().AllKnownTypes() {
-		_, hasStatus := t.FieldByName("Status")
-		soFar, seen := kinds[gvk.GroupKind()]
-		kinds[gvk.GroupKind()] = !hasStatus && (soFar || !seen)
+		_, has := t.FieldByName("Status")
+		hasStatus[gvk.GroupKind()] = has || hasStatus[gvk.GroupKind()]
 	}
-	return kinds
-})
+	maps.DeleteFunc(hasStatus, func(_ schema.GroupKind, has bool) bool { return has })
+	return slices.Collect(maps.Keys(hasStatus))
+}
 
 // IsBuiltInGroup reports whether client-go has the Go types of a group.
 func IsBuiltInGroup(group string) bool { return builtIn().IsGroupRegistered(group) }

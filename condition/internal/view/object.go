@@ -56,9 +56,10 @@ func Read(obj client.Object) (Object, bool) {
 	}
 	o := Object{source: obj}
 	if u, ok := obj.(runtime.Unstructured); ok {
-		o.Value = Value{raw: u.UnstructuredContent()}
+		content := u.UnstructuredContent()
+		o.raw = content
 		o.GVK = kindOfText(o.Str("apiVersion"), o.Str("kind"))
-		metadata := o.Get("metadata")
+		metadata := Of(content["metadata"])
 		o.Generation = metadata.Int("generation")
 		o.Terminating = metadata.Get("deletionTimestamp").Exists()
 		return o, true
