@@ -17,7 +17,7 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// This file observes which kinds and namespaces the manager caches. It has no method that tells.
+// This file observes which kinds and namespaces the manager caches, since the manager does not tell.
 
 // clientCaches observes whether the manager's client reads the kind from its cache, which it
 // does not under DisableFor or ReaderFailOnMissingInformer.

@@ -18,11 +18,11 @@ func Stale(o *view.Object, part string, observed int64) Verdict {
 	return withReportedError(stale(part, observed, o.Generation), o)
 }
 
-// withReportedError adds the error that o's status holds to a stale verdict, and
-// leaves any other as it is. Many controllers advance observedGeneration only on
+// withReportedError takes an Unknown verdict. It adds the error that o's status holds to a stale
+// one, and leaves any other as it is. Many controllers advance observedGeneration only on
 // success, so the error is often why the status is behind.
 func withReportedError(v Verdict, o *view.Object) Verdict {
-	if v.State != Unknown || v.Reason != reasonStale || o.Sensitive() {
+	if v.Reason != reasonStale || o.Sensitive() {
 		return v
 	}
 	status := o.Get("status")
