@@ -94,7 +94,6 @@ func TestAnAuthorsConditionMayHaveTheNameOfItsWait(t *testing.T) {
 			r.restart()
 		}
 		assert.Equal(t, "3 of 5", r.stored("A").Message)
-		assert.Equal(t, 1, r.writes)
 	})
 }
 

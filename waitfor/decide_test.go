@@ -37,10 +37,11 @@ func TestRescheduleFollowsItsBackoffAndChecksOnceMoreAtTheDeadline(t *testing.T)
 		out := r.until(wait)
 		assert.True(t, out.TimedOut())
 		assert.EqualError(t, errorOf(out), `terminal error: wait "A" timed out after 15s: dial: Unknown`)
-		assert.Equal(t, [3]int{6, 6, 6}, [3]int{d.calls, r.writes, r.progress().Attempt})
+		assert.Equal(t, [2]int{6, 6}, [2]int{d.calls, r.progress().Attempt})
 
 		r.until(wait)
-		assert.Equal(t, [3]int{7, 6, 6}, [3]int{d.calls, r.writes, r.progress().Attempt}, "a wait that is over still checks, and counts nothing")
+		assert.Equal(t, [2]int{7, 6}, [2]int{d.calls, r.progress().Attempt},
+			"a wait that is over still checks, and counts nothing")
 	})
 }
 

@@ -79,13 +79,13 @@ func TestFormats2And3AreReadWhole(t *testing.T) {
 				r.suspend(false)
 			}
 			time.Sleep(time.Minute + pause)
-			waits := goldenWaitsV2()
+			waits, before := goldenWaitsV2(), r.owner().ResourceVersion
 			waits[0].For = fixed(condition.Failed)
 			assert.True(t, r.until(waits[0]).Met(), version)
 			assert.Equal(t, 4*time.Minute, r.requeue(r.until(waits[1])), version)
 			assert.True(t, r.until(waits[2]).Met(), version)
 			assert.False(t, r.until(waits[3]).Checked(), version)
-			assert.Equal(t, pause > 0, r.writes > 0, "only the end of a pause is written")
+			assert.Equal(t, pause > 0, r.owner().ResourceVersion != before, "only the end of a pause is written")
 		})
 	}
 }

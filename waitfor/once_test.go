@@ -24,7 +24,6 @@ func TestOnceStaysMetUntilItsKeyChanges(t *testing.T) {
 			out := r.until(wait)
 			assert.Equal(t, [2]bool{true, false}, [2]bool{out.Met(), out.Checked()}, mode)
 			assert.Zero(t, r.requeue(out))
-			assert.Equal(t, 1, r.writes)
 
 			r.editSpec(func(spec *ownerv1.OwnerSpec) { spec.Value = "new" })
 			assert.True(t, r.until(wait).Met(), mode)

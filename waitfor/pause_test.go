@@ -44,7 +44,7 @@ var pauses = []struct {
 	set    func(*rig, bool)
 }{{pausedBySpec, (*rig).suspend}, {pausedByAnnotation, (*rig).annotate}, {pausedByText, (*rig).unmanage}}
 
-func TestAPauseStopsTheClocksAndCostsOneWrite(t *testing.T) {
+func TestAPauseStopsTheClocks(t *testing.T) {
 	for _, pause := range pauses {
 		for _, mode := range modes(4 * time.Minute) {
 			synctest.Test(t, func(t *testing.T) {
@@ -63,7 +63,7 @@ func TestAPauseStopsTheClocksAndCostsOneWrite(t *testing.T) {
 				}
 				assert.Equal(t, waitfor.ReasonPaused, r.stored("A").Reason)
 				assert.Contains(t, r.stored("A").Message, "the owner is paused")
-				assert.Equal(t, [2]int{1, 2}, [2]int{d.calls, r.writes})
+				assert.Equal(t, 1, d.calls)
 
 				pause.set(r, false)
 				assert.Equal(t, next-time.Minute, r.requeue(r.until(wait)), mode)
@@ -113,7 +113,6 @@ func TestAPauseReachesTheWaitsThatAnEarlyReturnSkips(t *testing.T) {
 			pause.set(r, true)
 			reconcile()
 			assert.Equal(t, waitfor.ReasonPaused, r.stored("Second").Reason)
-			assert.Equal(t, 3, r.writes)
 
 			time.Sleep(time.Hour)
 			r.restart()

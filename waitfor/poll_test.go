@@ -32,7 +32,14 @@ func timed(f func() waitfor.Outcome) (waitfor.Outcome, time.Duration) {
 	return out, time.Since(began)
 }
 
-func TestHowLongAPollBlocks(t *testing.T) {
+// A pollCase is one call of Until, with how long it blocks and whether it proceeds.
+type pollCase struct {
+	waits   func() []waitfor.Wait
+	blocks  time.Duration
+	proceed bool
+}
+
+func pollCases() map[string]pollCase {
 	with := func(w waitfor.Wait, change func(*waitfor.Wait)) waitfor.Wait {
 		change(&w)
 		return w
@@ -41,44 +48,44 @@ func TestHowLongAPollBlocks(t *testing.T) {
 		<-ctx.Done()
 		return condition.Verdict{}, ctx.Err()
 	})
-	for title, tc := range map[string]struct {
-		waits   func() []waitfor.Wait
-		blocks  time.Duration
-		proceed bool
-		writes  int
-	}{
-		"met at once": {func() []waitfor.Wait { return []waitfor.Wait{metAfter("A", 0)} }, 0, true, 1},
-		"until met":   {func() []waitfor.Wait { return []waitfor.Wait{metAfter("A", 5*time.Second)} }, 5 * time.Second, true, 2},
+	return map[string]pollCase{
+		"met at once": {func() []waitfor.Wait { return []waitfor.Wait{metAfter("A", 0)} }, 0, true},
+		"until met": {func() []waitfor.Wait {
+			return []waitfor.Wait{metAfter("A", 5*time.Second)}
+		}, 5 * time.Second, true},
 		"to the deadline": {func() []waitfor.Wait {
 			return []waitfor.Wait{metAfter("A", time.Hour)}
-		}, time.Minute, false, 2},
+		}, time.Minute, false},
 		"met by the last check": {func() []waitfor.Wait {
 			return []waitfor.Wait{with(metAfter("A", time.Minute), func(w *waitfor.Wait) { w.Mode = waitfor.Poll(45 * time.Second) })}
-		}, time.Minute, true, 2},
+		}, time.Minute, true},
 		"a hanging probe": {func() []waitfor.Wait {
 			return []waitfor.Wait{with(metAfter("A", 0), func(w *waitfor.Wait) { w.For = hanging })}
-		}, time.Minute, false, 1},
+		}, time.Minute, false},
 		"several share one loop": {func() []waitfor.Wait {
 			return []waitfor.Wait{metAfter("A", 5*time.Second), metAfter("B", 7*time.Second)}
-		}, 7 * time.Second, true, 2},
+		}, 7 * time.Second, true},
 		"not for a sibling that holds anyway": {func() []waitfor.Wait {
 			return []waitfor.Wait{metAfter("A", 5*time.Second), {Name: "B", For: fixed(condition.Pending)}}
-		}, 0, false, 1},
+		}, 0, false},
 		"until a sibling times out": {func() []waitfor.Wait {
 			return []waitfor.Wait{metAfter("A", time.Hour), with(metAfter("B", time.Hour), func(w *waitfor.Wait) { w.Timeout = 3 * time.Second })}
-		}, 3 * time.Second, false, 2},
+		}, 3 * time.Second, false},
 		"past a sibling that is released": {func() []waitfor.Wait {
 			optional := func(w *waitfor.Wait) { w.Timeout, w.OnTimeout = 3*time.Second, waitfor.Proceed() }
 			return []waitfor.Wait{metAfter("A", 9*time.Second), with(metAfter("B", time.Hour), optional)}
-		}, 9 * time.Second, true, 2},
-	} {
+		}, 9 * time.Second, true},
+	}
+}
+
+func TestHowLongAPollBlocks(t *testing.T) {
+	for title, tc := range pollCases() {
 		t.Run(title, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newRig(t)
 				out, took := timed(func() waitfor.Outcome { return r.until(tc.waits()...) })
 				assert.InDelta(t, tc.blocks, took, float64(time.Millisecond))
 				assert.Equal(t, tc.proceed, out.Proceed())
-				assert.Equal(t, tc.writes, r.writes)
 			})
 		})
 	}

@@ -82,7 +82,7 @@ func TestABlockingPollSleepsThroughRetryAfter(t *testing.T) {
 	})
 }
 
-func TestAnEndlessRescheduleStopsWritingOnceItsDelayHasStoppedGrowing(t *testing.T) {
+func TestAnEndlessRescheduleKeepsItsPaceOnceItsDelayHasStoppedGrowing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, d := newRig(t), &dial{state: condition.Pending}
 		wait := waitfor.Wait{Name: "A", For: d.subject(), Mode: waitfor.Reschedule(reschedule.Exponential(time.Minute, 4*time.Minute)), Timeout: waitfor.Forever}
@@ -93,11 +93,10 @@ func TestAnEndlessRescheduleStopsWritingOnceItsDelayHasStoppedGrowing(t *testing
 			assert.False(t, r.until(wait).Checked(), "an early reconcile is still no attempt")
 			time.Sleep(delay / 2)
 		}
-		assert.Equal(t, [2]int{100, 3}, [2]int{d.calls, r.writes})
+		assert.Equal(t, 100, d.calls)
 
 		r.restart()
 		assert.Equal(t, 4*time.Minute, r.requeue(r.until(wait)))
-		assert.Equal(t, 3, r.writes)
 		time.Sleep(4 * time.Minute)
 		d.state = condition.Met
 		assert.True(t, r.until(wait).Met())

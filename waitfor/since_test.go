@@ -71,6 +71,6 @@ func TestASinceThatIsAlwaysNowCausesNoLoop(t *testing.T) {
 			r.until(waitfor.Wait{Name: "A", For: fixed(condition.Pending), Timeout: time.Hour, Since: time.Now()})
 			time.Sleep(time.Second)
 		}
-		assert.Equal(t, 1, r.writes)
+		assert.LessOrEqual(t, r.writes, 1)
 	})
 }

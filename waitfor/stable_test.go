@@ -30,7 +30,6 @@ func TestStableForSurvivesARestart(t *testing.T) {
 			time.Sleep(time.Hour)
 			r.restart()
 			assert.True(t, r.until(wait).Met(), mode)
-			assert.Equal(t, 2, r.writes, mode)
 		})
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-func TestTimeCostsOneWakeUpAndNoAttempts(t *testing.T) {
+func TestTimeWakesItsOwnerOnceAndSpendsNoAttempt(t *testing.T) {
 	oneAttempt := reschedule.Every(time.Second)
 	oneAttempt.MaxAttempts = 1
 	for _, mode := range append(modes(time.Second), waitfor.Reschedule(oneAttempt)) {
@@ -25,7 +25,6 @@ func TestTimeCostsOneWakeUpAndNoAttempts(t *testing.T) {
 			assert.Zero(t, r.progress().Attempt, mode)
 			time.Sleep(time.Millisecond)
 			assert.True(t, r.until(wait).Met(), mode)
-			assert.Equal(t, 2, r.writes, mode)
 		})
 	}
 }

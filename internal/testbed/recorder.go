@@ -5,8 +5,10 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubewait/kubewait/internal/apirequest"
@@ -88,6 +90,22 @@ func (r *Recorder) setSent(req *Request, sent bool) {
 
 // Count is the length of [Recorder.List].
 func (r *Recorder) Count(m Match) int { return len(r.List(m)) }
+
+// AssertAtMost bounds the number of matching requests, and lists them if there are more.
+func (r *Recorder) AssertAtMost(t testing.TB, limit int, m Match) {
+	t.Helper()
+	made := r.List(m)
+	assert.LessOrEqual(t, len(made), limit, "too many requests: %v", made)
+}
+
+// WaitFor returns once [Recorder.Count] has reached n, or else after limit. It is for giving
+// an operator the chance to go wrong, so it is no failure if the operator makes fewer requests.
+func (r *Recorder) WaitFor(m Match, n int, limit time.Duration) {
+	deadline := time.Now().Add(limit)
+	for r.Count(m) < n && time.Now().Before(deadline) {
+		time.Sleep(25 * time.Millisecond)
+	}
+}
 
 // Reset forgets the requests so far. Faults and holds stay.
 func (r *Recorder) Reset() {

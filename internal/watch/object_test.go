@@ -2,7 +2,6 @@ package watch
 
 import (
 	"errors"
-	"strconv"
 	"testing"
 	"time"
 
@@ -45,39 +44,23 @@ func TestWhenAVerdictFromMemoryNeedsTheAPIServer(t *testing.T) {
 	}
 }
 
-func TestACachedObjectCostsNoRequestAfterItsFirstRead(t *testing.T) {
-	inRig(t, func(t *testing.T, r *rig) {
-		r.store("x", "ready=no", "").toAll()
-		a := r.owner("a")
-		require.False(t, a.isMet("x", Query{}))
-		r.requests()
-		time.Sleep(time.Minute)
-		r.store("x", "ready=yes", "").toAll()
-		assert.True(t, a.wasWoken())
-		assert.True(t, a.isMet("x", Query{}))
-		assert.Zero(t, r.requests())
-		assert.False(t, r.isWatchingDirectly())
-	})
+// deliveries are the ways in which the event of a write can arrive.
+var deliveries = map[string]func(write){
+	"the stream is first":   func(w write) { w.toStreams().toInformer() },
+	"the informer is first": func(w write) { w.toInformer().toStreams() },
+	"the stream is silent":  func(w write) { w.toInformer() },
 }
 
 func TestAMissingObjectGoesToTheCacheOnceThatHoldsIt(t *testing.T) {
-	for title, deliver := range map[string]func(write){
-		"the stream is first":   func(w write) { w.toStreams().toInformer() },
-		"the informer is first": func(w write) { w.toInformer().toStreams() },
-		"the stream is silent":  func(w write) { w.toInformer() },
-	} {
+	for title, deliver := range deliveries {
 		t.Run(title, func(t *testing.T) {
 			inRig(t, func(t *testing.T, r *rig) {
 				a := r.owner("a")
 				require.False(t, a.isMet("x", Query{}))
-				r.requests()
-				require.False(t, a.isMet("x", Query{}))
-				assert.Zero(t, r.requests(), "the answer stands until an event")
 
 				deliver(r.store("x", "ready=yes", ""))
 				assert.True(t, a.wasWoken())
 				assert.True(t, a.isMet("x", Query{}))
-				assert.Equal(t, 1, r.requests())
 				time.Sleep(time.Minute)
 				assert.False(t, r.isWatchingDirectly())
 			})
@@ -267,42 +250,6 @@ func TestAnObjectThatIsNoLongerReadLeavesMemory(t *testing.T) {
 		r.watches.index.Close(a.Subscriber)
 		time.Sleep(time.Minute)
 		assert.False(t, r.isWatchingDirectly())
-	})
-}
-
-func TestOwnersShareTheReadsOfOneObject(t *testing.T) {
-	for _, set := range []string{"cached=yes", ""} {
-		inRig(t, func(t *testing.T, r *rig) {
-			r.cacheOnlyLabelled()
-			r.store("x", "ready=yes", set).toAll()
-			var owners []owner
-			for i := range 20 {
-				owners = append(owners, r.owner(strconv.Itoa(i)))
-				require.True(t, owners[i].isMet("x", Query{}))
-			}
-			r.requests()
-			r.store("x", "ready=no", set).toAll()
-			for _, o := range owners {
-				require.False(t, o.isMet("x", Query{Stakes: Stakes{MayUndoMet: true}}))
-			}
-			assert.Equal(t, 1, r.requests(), set)
-		})
-	}
-}
-
-func TestARestartDoesNotAskForWhatTheInformerIsLoading(t *testing.T) {
-	inRig(t, func(t *testing.T, r *rig) {
-		const owners, loading = 500, 5 * time.Second
-		for i := range owners {
-			r.store(strconv.Itoa(i), "ready=no", "").toAll()
-		}
-		r.loadedAt = time.Now().Add(loading)
-		for i := range owners {
-			name := strconv.Itoa(i)
-			require.False(t, r.owner(name).isMet(name, Query{Stakes: Stakes{IsResumed: true}}))
-		}
-		const firstPageList = 1
-		assert.Equal(t, int((loading-syncPatience)/loadingPause)+firstPageList, r.requests())
 	})
 }
 

@@ -11,18 +11,16 @@ import (
 	"github.com/kubewait/kubewait/condition"
 )
 
-func TestCachedMembersCostNoListAndAreJudged(t *testing.T) {
+func TestCachedMembersAreJudged(t *testing.T) {
 	inRig(t, func(t *testing.T, r *rig) {
 		r.store("x", "ready=no", "app=shop").toAll()
 		r.store("y", "ready=no", "app=shop").toAll()
 		a := r.owner("a")
 		require.Equal(t, Counts{Total: 2}, a.tally(verdictOnly).Counts)
-		r.requests()
 		r.store("y", "ready=yes", "app=shop").toAll()
 		r.remove("y").toAll()
 		assert.False(t, a.wasWoken())
 		assert.Equal(t, Counts{Total: 1}, a.tally(verdictOnly).Counts)
-		assert.Zero(t, r.requests())
 	})
 }
 

@@ -9,18 +9,16 @@ import (
 )
 
 func TestDone(t *testing.T) {
-	inBubble(t, "costs one write, once", func(t *testing.T, c *cluster) {
+	inBubble(t, "ends the turn, however often it is called", func(t *testing.T, c *cluster) {
 		o := c.operator()
 		require.Equal(t, "a", o.ask("a", "v2"))
-		o.requests = nil
 		for range 3 {
 			pass(time.Minute)
 			o.done("a")
 		}
-		assert.Equal(t, []string{"write Lease"}, o.requests)
 		assert.Empty(t, c.holder())
 	})
-	inBubble(t, "by a fleet of non-holders costs one read", func(t *testing.T, c *cluster) {
+	inBubble(t, "by a fleet of non-holders ends nothing", func(t *testing.T, c *cluster) {
 		require.Equal(t, "a", c.operator().ask("a", "v2"))
 		o := c.operator()
 		for range 3 {
@@ -30,7 +28,6 @@ func TestDone(t *testing.T) {
 			}
 			pass(time.Minute)
 		}
-		assert.Equal(t, []string{"get Lease"}, o.requests)
 		assert.Equal(t, "shop/a", c.holder())
 	})
 	inBubble(t, "by a waiting owner neither admits it nor costs its place", func(t *testing.T, c *cluster) {

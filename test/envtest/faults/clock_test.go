@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"net/http"
 	"testing"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/kubewait/kubewait/internal/status"
 	"github.com/kubewait/kubewait/internal/suffix"
 	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/reschedule"
 	"github.com/kubewait/kubewait/waitfor"
 )
@@ -58,10 +58,13 @@ func TestClockJumps(t *testing.T) {
 			assert.Equal(t, shifted.Since, w.awaitReason(r.name, waitfor.ReasonTimedOut).Since)
 		}},
 		{"past the deadline still finds a ready subject", []role{slow}, func(t *testing.T, w *world, r role, jump jump) {
+			history := testbed.RecordHistory[*ownerv1.Owner](t, &ownerv1.OwnerList{}, w.namespace)
 			w.release(r.name)
 			jump(2 * never)
 			w.awaitEnds()
-			assert.Equal(t, 2, w.api.Count(statusWrites)-w.api.Count(refusedWrites), "Waiting and Met, with no TimedOut between")
+			for _, version := range history.UpTo(w.mustGet(r.name)) {
+				assert.NotEqual(t, waitfor.ReasonTimedOut, standingOf(version).Reason)
+			}
 		}},
 		{"back to before the start begins again", []role{watching, slow}, func(t *testing.T, w *world, r role, jump jump) {
 			jumped := time.Now()
@@ -100,6 +103,3 @@ func TestClockJumps(t *testing.T) {
 		}
 	}
 }
-
-// refusedWrites are the status writes that the server did not carry out.
-var refusedWrites = testbed.Match{Verb: testbed.Write, Subresource: "status", Code: http.StatusConflict}

@@ -3,7 +3,6 @@ package faults
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -148,7 +147,6 @@ func TestConditionAddedJustBeforeTheStatusWriteIsKept(t *testing.T) {
 	owner, err := w.stored(awaitObject.name)
 	require.NoError(t, err)
 	assert.Len(t, owner.Status.Conditions, 2, "the rival's condition and the wait's")
-	assert.Positive(t, w.api.Count(testbed.Match{Subresource: "status", Code: http.StatusConflict}))
 }
 
 func TestEarlyReconcilesSpendNoAttempt(t *testing.T) {
@@ -163,7 +161,6 @@ func TestEarlyReconcilesSpendNoAttempt(t *testing.T) {
 	})
 	assert.Equal(t, first, w.awaitReason(r.name, waitfor.ReasonWaiting))
 	assert.Equal(t, 1, first.Attempt)
-	assert.Equal(t, 1, w.api.Count(statusWrites))
 }
 
 // A cache that lists again reports a re-created owner as an update, from

@@ -96,7 +96,7 @@ func TestLimitTimeoutIsSavedOnlyOnceTheOwnersCacheCatchesUp(t *testing.T) {
 	first := w.awaitReason(r.name, waitfor.ReasonWaiting)
 	w.await("the deadline passes", func() error { return unless(time.Since(first.Since) > r.timeout) })
 	w.awaitReconciles(2)
-	assert.Equal(t, 1, w.api.Count(writes))
+	assert.Equal(t, first, standingOf(w.mustGet(r.name)))
 
 	(<-held)()
 	assert.Equal(t, first.Since, w.awaitReason(r.name, waitfor.ReasonTimedOut).Since)

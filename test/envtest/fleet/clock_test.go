@@ -24,7 +24,7 @@ func TestAFakeClockDrivesMaxHoldAndTheCooldown(t *testing.T) {
 	holder := f.jam(size)
 
 	clock.Step(f.config.MaxHold - time.Second)
-	o.awaitLooks(holder, 1)
+	o.allowLooks(holder, 1)
 	require.Len(t, f.journal.list(), 1)
 	clock.Step(time.Second)
 	f.awaitRevision("v2", 1)

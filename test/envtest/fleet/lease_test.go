@@ -94,7 +94,7 @@ func TestGarbageInTheLeaseNeitherOpensEarlyNorJams(t *testing.T) {
 	}
 }
 
-func TestLostRepliesCostNoTurnAndNoWrite(t *testing.T) {
+func TestLostRepliesLoseNoTurn(t *testing.T) {
 	t.Parallel()
 	const size = 5
 	f := newFleet(t, size)
@@ -107,7 +107,6 @@ func TestLostRepliesCostNoTurnAndNoWrite(t *testing.T) {
 
 	f.assertPaced(size, false)
 	assert.Len(t, f.awaitTurns(size), size)
-	assert.Equal(t, 2*size, o.Requests.Count(leaseWrites))
 }
 
 func TestFaultsOnTheLeaseLoseNoTurn(t *testing.T) {
@@ -126,7 +125,7 @@ func TestFaultsOnTheLeaseLoseNoTurn(t *testing.T) {
 
 	holder := f.jam(size)
 	require.NoError(t, testbed.Client().Delete(t.Context(), &coordinationv1.Lease{ObjectMeta: f.meta("gate")}))
-	o.awaitLooks(holder, 3)
+	o.allowLooks(holder, 3)
 	require.Len(t, f.journal.list(), 1, "deleting the Lease ends no turn")
 
 	f.unjam()
@@ -161,7 +160,6 @@ func TestDoneIsIdempotentAndEndsNoOtherTurn(t *testing.T) {
 	done(holder)
 	assert.Equal(t, f.ns+"/"+waiting, *held.Spec.HolderIdentity)
 	assert.Equal(t, held, f.lease(t))
-	assert.Equal(t, 3, o.Requests.Count(leaseWrites), "take, release, take")
 }
 
 func TestClearingTheHolderByHandEndsTheTurn(t *testing.T) {

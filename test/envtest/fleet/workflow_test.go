@@ -68,7 +68,7 @@ func TestATurnAsAWorkflowStepHoldsAndDeletesNothing(t *testing.T) {
 	before := configs(t)
 
 	holder := f.jam(size)
-	o.awaitLooks(holder, 3)
+	o.allowLooks(holder, 3)
 	held := configs(t)
 	for name, cm := range before {
 		if name != holder {

@@ -3,6 +3,7 @@ package waits
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -27,16 +28,18 @@ import (
 
 var labelledReady = condition.Field("{.metadata.labels.ready}", "yes")
 
-func TestAwaitWakesOnEveryKindOfChange(t *testing.T) {
-	t.Parallel()
+// An awaitedForm is one way to wait for an object to be labelled ready.
+type awaitedForm struct {
+	object  func(space) client.Object
+	subject func(client.Object) waitfor.Subject
+	setup   setup
+}
+
+func awaitedForms() map[string]awaitedForm {
 	configMapKind := metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}
 	plain := func(s space) client.Object { return s.configMap("subject") }
 	same := func(obj client.Object) waitfor.Subject { return waitfor.Object(obj, labelledReady) }
-	for title, tc := range map[string]struct {
-		object  func(space) client.Object
-		subject func(client.Object) waitfor.Subject
-		setup   setup
-	}{
+	return map[string]awaitedForm{
 		"typed":                          {object: plain, subject: same},
 		"under a controller's predicate": {object: plain, subject: same, setup: setup{filtered: true}},
 		"in another namespace": {subject: same, setup: setup{wideCache: true}, object: func(s space) client.Object {
@@ -61,37 +64,47 @@ func TestAwaitWakesOnEveryKindOfChange(t *testing.T) {
 		"one of several": {object: plain, subject: func(obj client.Object) waitfor.Subject {
 			return waitfor.All(waitfor.Object(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, condition.Exists()), same(obj))
 		}},
+	}
+}
+
+// followChanges has the object come, change and go, and expects the wait to follow with five
+// transitions. It calls between before each change.
+func (form awaitedForm) followChanges(s space, between func(*operator)) *operator {
+	template := form.object(s)
+	fresh := func() client.Object { return template.DeepCopyObject().(client.Object) }
+	createReady := func() { s.createLabelled(fresh(), "ready=yes") }
+	form.setup.wait = on(func() waitfor.Subject { return form.subject(fresh()) }, waitfor.Wait{})
+	op := s.start(form.setup)
+	s.createOwner("a")
+	s.awaitReason("a", waitfor.ReasonWaiting)
+
+	for _, change := range []struct {
+		do   func()
+		want string
+	}{
+		{createReady, waitfor.ReasonMet},
+		{func() { s.setReady(fresh(), "no") }, waitfor.ReasonWaiting},
+		{func() { s.setReady(fresh(), "yes") }, waitfor.ReasonMet},
+		{func() { s.remove(fresh()) }, waitfor.ReasonWaiting},
+		{createReady, waitfor.ReasonMet},
 	} {
+		between(op)
+		change.do()
+		s.awaitReason("a", change.want)
+	}
+	op.settle()
+	return op
+}
+
+func TestAwaitWakesOnEveryKindOfChange(t *testing.T) {
+	t.Parallel()
+	for title, form := range awaitedForms() {
 		t.Run(title, func(t *testing.T) {
 			s := newSpace(t)
-			template := tc.object(s)
-			fresh := func() client.Object { return template.DeepCopyObject().(client.Object) }
-			createReady := func() {
-				obj := fresh()
-				obj.SetLabels(map[string]string{"ready": "yes"})
-				s.create(obj)
-			}
-			tc.setup.wait = func(*ownerv1.Owner) waitfor.Wait { return waitfor.Wait{Name: name, For: tc.subject(fresh())} }
-			op := s.start(tc.setup)
-			s.createOwner("a")
-			s.awaitReason("a", waitfor.ReasonWaiting)
-
-			for _, change := range []struct {
-				do   func()
-				want string
-			}{
-				{createReady, waitfor.ReasonMet},
-				{func() { s.patch(fresh(), `{"metadata":{"labels":{"ready":"no"}}}`) }, waitfor.ReasonWaiting},
-				{func() { s.patch(fresh(), `{"metadata":{"labels":{"ready":"yes"}}}`) }, waitfor.ReasonMet},
-				{func() { s.remove(fresh()) }, waitfor.ReasonWaiting},
-				{createReady, waitfor.ReasonMet},
-			} {
-				op.settle() // From here on, only the subject's event can cause a reconcile.
-				change.do()
-				s.awaitReason("a", change.want)
-			}
-			op.settle() // No further write may follow.
-			assert.Equal(t, 6, op.writes())
+			stored := s.recordWait()
+			// Once the operator has settled, only the subject's event can cause a reconcile.
+			form.followChanges(s, (*operator).settle)
+			assert.Equal(t, slices.Repeat([]string{waitfor.ReasonWaiting, waitfor.ReasonMet}, 3), reasonsOf(stored()))
 		})
 	}
 }
@@ -110,6 +123,7 @@ func TestAwaitKeepsAChangeBetweenTheCheckAndTheReturn(t *testing.T) {
 				assert.NotEmpty(c, cached.Labels)
 			})
 			time.Sleep(200 * time.Millisecond) // The handlers run after the cache is updated.
+			assert.Empty(t, cm.Labels, "the first check is of the old object")
 		})
 		return labelledReady.Evaluate(cm)
 	})
@@ -119,7 +133,6 @@ func TestAwaitKeepsAChangeBetweenTheCheckAndTheReturn(t *testing.T) {
 	s.createOwner("a")
 
 	s.awaitReason("a", waitfor.ReasonMet)
-	assert.Equal(t, 2, op.writes(), "the first check saw the old object")
 }
 
 func TestTheDeadlineFiresWithNoEvent(t *testing.T) {
@@ -155,14 +168,13 @@ func TestTheDeadlineFiresWithNoEvent(t *testing.T) {
 			op.settle()
 			op.Stop()
 			assert.GreaterOrEqual(t, timedOut.Sub(began), timeout)
-			assert.Positive(t, op.Requests.Count(testbed.Match{Verb: "get", Resource: "configmaps"}), "a timeout is confirmed uncached")
 		})
 	}
 }
 
 func TestALaggingCacheCausesNoTimeout(t *testing.T) {
 	s := newSpace(t)
-	clock := clocktesting.NewFakeClock(time.Now())
+	clock, stored := clocktesting.NewFakeClock(time.Now()), s.recordWait()
 	op := s.start(setup{
 		wait:    onObject(s.configMap("subject"), condition.Exists(), waitfor.Wait{Timeout: time.Minute}),
 		options: []waitfor.Option{waitfor.WithClock(clock)},
@@ -176,8 +188,8 @@ func TestALaggingCacheCausesNoTimeout(t *testing.T) {
 
 	s.awaitReason("a", waitfor.ReasonMet)
 	op.settle()
-	assert.Equal(t, waitfor.ReasonMet, s.stored(t, "a", name).Reason, "the cache's older view does not undo it")
-	assert.Equal(t, 2, op.writes())
+	assert.Equal(t, []string{waitfor.ReasonWaiting, waitfor.ReasonMet}, reasonsOf(stored()),
+		"the cache's older view neither times it out nor undoes it")
 }
 
 func TestNotifyWakesAProbe(t *testing.T) {

@@ -39,11 +39,11 @@ func TestAPausedOwnerIsNotStuckAndKeepsItsTime(t *testing.T) {
 			assert.EqualValues(t, 1, op.metric(t, "kubewait_waits_stuck"))
 
 			s.patch(owner, "%s", patches[0])
-			s.awaitReason("a", waitfor.ReasonPaused)
+			paused := s.awaitReason("a", waitfor.ReasonPaused)
 			clock.Step(24 * time.Hour)
 			op.settle()
 			assert.Zero(t, op.metric(t, "kubewait_waits_stuck"))
-			assert.Equal(t, 2, op.writes())
+			assert.Equal(t, paused, s.stored(t, "a", name))
 
 			s.patch(owner, "%s", patches[1])
 			assert.Equal(t, since.Add(24*time.Hour), progressOf(t, s.awaitReason("a", waitfor.ReasonWaiting)).Since)

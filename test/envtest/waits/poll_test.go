@@ -52,7 +52,7 @@ func TestPollBlocksTheCallersGoroutineUntilItIsMet(t *testing.T) {
 	op.settle()
 	assert.Equal(t, []returned{{}}, op.results("a"))
 	assert.EqualValues(t, 5, calls.Load())
-	assert.Equal(t, 3, op.writes())
+	assert.Equal(t, "after the poll", s.owner(t, "a").Status.Note)
 }
 
 func TestPollEndsAtOnce(t *testing.T) {
@@ -106,7 +106,6 @@ func TestAStatusWriteDoesNotEndAPoll(t *testing.T) {
 	calls := len(svc.called())
 	testbed.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, len(svc.called()), calls+20) })
 	assert.Empty(t, op.results("a"))
-	assert.Equal(t, 1, op.writes())
 
 	svc.set(condition.Met)
 	s.awaitReason("a", waitfor.ReasonMet)

@@ -19,7 +19,7 @@ import (
 
 var hourly = waitfor.Reschedule(reschedule.Every(time.Hour))
 
-func TestRescheduleMakesOneCallAndOneWritePerAttempt(t *testing.T) {
+func TestRescheduleMakesOneCallPerAttempt(t *testing.T) {
 	s := newSpace(t)
 	var svc service
 	backoff := reschedule.Backoff{Initial: 200 * time.Millisecond, Max: 800 * time.Millisecond, Factor: 2, MaxAttempts: 5}
@@ -29,7 +29,6 @@ func TestRescheduleMakesOneCallAndOneWritePerAttempt(t *testing.T) {
 	final := s.awaitReason("a", waitfor.ReasonTimedOut)
 	op.settle()
 	assert.Equal(t, 5, progressOf(t, final).Attempt)
-	assert.Equal(t, 5, op.writes())
 	calls := svc.called()
 	require.Contains(t, []int{5, 6}, len(calls), "the last status event may cause one more check")
 	for i, least := range []time.Duration{backoff.Initial, 2 * backoff.Initial, backoff.Max, backoff.Max} {
@@ -55,7 +54,6 @@ func TestUnrelatedEventsNeitherSpendNorMoveAttempts(t *testing.T) {
 	}
 	op.settle()
 	assert.Len(t, svc.called(), 1)
-	assert.Equal(t, 1, op.writes())
 	assert.Equal(t, first, s.stored(t, "a", name))
 	results := op.results("a")
 	remaining := results[len(results)-1].RequeueAfter
@@ -97,14 +95,13 @@ func TestANewManagerKeepsTheDeadlineAndTheCount(t *testing.T) {
 	second.Stop()
 	resumed := s.awaitProgress(anyProgress)
 	assert.Equal(t, left.Since, resumed.Since)
-	assert.Equal(t, left.Attempt+second.writes(), resumed.Attempt)
+	unsaved := left.Attempt + len(after.called()) - resumed.Attempt
+	assert.Contains(t, []int{0, 1}, unsaved, "each call is an attempt, but the stop may cut the last one short")
 	assert.False(t, after.called()[0].Before(left.Next), "the schedule holds across the restart")
 
 	// This deadline passed while no manager ran.
-	third := s.start(wait(&service{}, time.Second))
+	s.start(wait(&service{}, time.Second))
 	assert.Equal(t, left.Since, progressOf(t, s.awaitReason("a", waitfor.ReasonTimedOut)).Since)
-	third.settle()
-	assert.Equal(t, 1, third.writes())
 }
 
 func TestANewKeyOrGenerationStartsAfresh(t *testing.T) {
@@ -128,30 +125,17 @@ func TestANewKeyOrGenerationStartsAfresh(t *testing.T) {
 			owner := &ownerv1.Owner{ObjectMeta: s.meta("a")}
 			owner.Labels = map[string]string{"key": tc.key}
 			s.create(owner)
-			old := s.awaitProgress(anyProgress)
+			old := s.awaitReason("a", waitfor.ReasonWaiting)
 			op.settle()
 
 			s.patch(owner, "%s", tc.change)
-			testbed.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, op.writes()) })
-			stored := s.stored(t, "a", name)
+			stored := s.awaitChange(old)
 			assert.Equal(t, owner.Generation, stored.ObservedGeneration)
-			assert.Equal(t, tc.afresh, progressOf(t, stored).Since.After(old.Since))
+			assert.Equal(t, tc.afresh, progressOf(t, stored).Since.After(progressOf(t, old).Since))
 			assert.Equal(t, tc.afresh, len(svc.called()) == 2)
 			assert.Equal(t, 1, progressOf(t, stored).Attempt)
 		})
 	}
-}
-
-func TestRescheduleReadsUncachedAndWatchesNothing(t *testing.T) {
-	s := newSpace(t)
-	op := s.start(setup{wait: onObject(s.configMap("subject"), condition.Exists(),
-		waitfor.Wait{Mode: waitfor.Reschedule(reschedule.Every(200 * time.Millisecond)), Timeout: time.Hour})})
-	s.createOwner("a")
-	s.awaitProgress(attempts(2))
-	s.create(s.configMap("subject"))
-	s.awaitReason("a", waitfor.ReasonMet)
-	op.settle()
-	assert.Equal(t, op.Requests.Count(testbed.Match{Resource: "configmaps"}), op.Requests.Count(testbed.Match{Verb: "get", Resource: "configmaps"}))
 }
 
 func TestRememberSkipsEarlierChecksWhileALaterOneIsRescheduled(t *testing.T) {

@@ -125,6 +125,39 @@ func (s space) awaitProgress(ok func(reschedule.Progress) bool) (p reschedule.Pr
 	return p
 }
 
+// recordWait returns a function that gives each form in which owner a's usual wait has been stored since.
+func (s space) recordWait() func() []metav1.Condition {
+	history := testbed.RecordHistory[*ownerv1.Owner](s.t, &ownerv1.OwnerList{}, s.ns)
+	return func() (forms []metav1.Condition) {
+		s.t.Helper()
+		for _, version := range history.UpTo(s.owner(s.t, "a")) {
+			stored := meta.FindStatusCondition(version.Status.Conditions, name)
+			if stored != nil {
+				forms = append(forms, *stored)
+			}
+		}
+		return forms
+	}
+}
+
+// reasonsOf lists the reasons that a wait has gone through.
+func reasonsOf(forms []metav1.Condition) (reasons []string) {
+	for _, form := range forms {
+		reasons = append(reasons, form.Reason)
+	}
+	return slices.Compact(reasons)
+}
+
+// awaitChange returns owner a's usual condition once it is no longer stored as before.
+func (s space) awaitChange(before metav1.Condition) (after metav1.Condition) {
+	s.t.Helper()
+	testbed.Eventually(s.t, func(c *assert.CollectT) {
+		after = s.stored(c, "a", name)
+		assert.NotEqual(c, before, after)
+	})
+	return after
+}
+
 func progressOf(t *testing.T, c metav1.Condition) reschedule.Progress {
 	t.Helper()
 	p, ok := reschedule.ProgressOf(c)

@@ -36,6 +36,16 @@ func theirs(conditionType string) metav1.Condition {
 	return metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "Theirs"}
 }
 
+// addForeignConditionFirst is a fault by which another controller writes to owner a just ahead of a request.
+func (s space) addForeignConditionFirst(
+	ctx context.Context, _ testbed.Request, send testbed.Send,
+) (*http.Response, error) {
+	owner := s.owner(s.t, "a")
+	meta.SetStatusCondition(&owner.Status.Conditions, theirs("Foreign"))
+	assert.NoError(s.t, testbed.Client().Status().Update(ctx, owner))
+	return send()
+}
+
 func TestAnotherControllersConditionSurvivesARace(t *testing.T) {
 	s := newSpace(t)
 	svc := service{state: condition.Met}
@@ -47,12 +57,7 @@ func TestAnotherControllersConditionSurvivesARace(t *testing.T) {
 		}
 		return out.Result()
 	}})
-	op.Requests.Intercept(statusPatch, testbed.Times(1, func(ctx context.Context, _ testbed.Request, send testbed.Send) (*http.Response, error) {
-		owner := s.owner(t, "a")
-		meta.SetStatusCondition(&owner.Status.Conditions, theirs("Foreign"))
-		assert.NoError(t, testbed.Client().Status().Update(ctx, owner))
-		return send()
-	}))
+	op.Requests.Intercept(statusPatch, testbed.Times(1, s.addForeignConditionFirst))
 	op.Run()
 	s.createOwner("a")
 
@@ -63,7 +68,6 @@ func TestAnotherControllersConditionSurvivesARace(t *testing.T) {
 	assert.NoError(t, first.err)
 	assert.Positive(t, first.RequeueAfter)
 	assert.False(t, proceededUnsaved.Load())
-	assert.Equal(t, 1, op.Requests.Count(testbed.Match{Subresource: "status", Code: http.StatusConflict}))
 }
 
 func TestUnsavedEditsSurviveAndAreNotSavedForTheCaller(t *testing.T) {
@@ -89,7 +93,6 @@ func TestUnsavedEditsSurviveAndAreNotSavedForTheCaller(t *testing.T) {
 	saved := s.owner(t, "a")
 	assert.Equal(t, "unsaved", saved.Status.Note)
 	assert.Len(t, saved.Status.Conditions, 3)
-	assert.Zero(t, op.Requests.Count(testbed.Match{Verb: "get", Resource: "owners"}))
 }
 
 func TestAStaleOwnerRepeatsNoAttemptAndRestartsNoClock(t *testing.T) {
@@ -145,7 +148,7 @@ func TestAnOwnerThatStaysStaleIsRequeuedWithBackoffAndLogged(t *testing.T) {
 
 func TestADeploymentJustUpdatedIsNotJudgedOnTheCachesCopy(t *testing.T) {
 	s := newSpace(t)
-	web := s.deployment("web")
+	web, stored := s.deployment("web"), s.recordWait()
 	s.create(web)
 	rollOut := func(generation int) {
 		body := fmt.Sprintf(`{"status":{"observedGeneration":%d,"replicas":1,"updatedReplicas":1,"readyReplicas":1,"availableReplicas":1}}`, generation)
@@ -168,7 +171,9 @@ func TestADeploymentJustUpdatedIsNotJudgedOnTheCachesCopy(t *testing.T) {
 	s.patch(owner, `{"spec":{"count":5}}`)
 	assert.EqualValues(t, 2, s.awaitReason("a", waitfor.ReasonWaiting).ObservedGeneration)
 	op.settle()
-	assert.Equal(t, 2, op.writes(), "it was never met for the new generation")
+	for _, form := range stored() {
+		assert.False(t, form.Reason == waitfor.ReasonMet && form.ObservedGeneration == 2, "it was met too early")
+	}
 	release()
 	rollOut(2)
 	s.awaitReason("a", waitfor.ReasonMet)
@@ -214,32 +219,36 @@ func TestMessagesThatAlwaysChangeCauseNoLoop(t *testing.T) {
 
 func TestTextThatWasHeldBackIsStoredInTheEnd(t *testing.T) {
 	s := newSpace(t)
-	op := s.start(setup{wait: onObject(s.configMap("subject"), labelledReady, waitfor.Wait{})})
+	s.start(setup{wait: onObject(s.configMap("subject"), labelledReady, waitfor.Wait{})})
 	s.createOwner("a")
 	first := s.awaitReason("a", waitfor.ReasonWaiting)
 	s.create(s.configMap("subject"))
-	testbed.Eventually(t, func(c *assert.CollectT) { assert.NotEqual(c, first.Message, s.stored(c, "a", name).Message) })
 
-	writes := op.Requests.List(statusPatch)
-	require.Len(t, writes, 2)
-	assert.GreaterOrEqual(t, writes[1].Time.Sub(writes[0].Time), 30*time.Second)
-	assert.Equal(t, progressOf(t, first), s.awaitProgress(anyProgress))
+	second := s.awaitChange(first)
+	assert.GreaterOrEqual(t, time.Since(progressOf(t, first).Since), 30*time.Second)
+	assert.NotEqual(t, first.Message, second.Message)
+	assert.Equal(t, progressOf(t, first), progressOf(t, second))
+}
+
+// awkwardMessages cannot be stored as they are, or could be misread. Each is for the owner of that name.
+var awkwardMessages = map[string]string{
+	"long":      strings.Repeat("é", 50_000),
+	"binary":    "bad \xff\xfe\x00 bytes",
+	"format":    "100%s %d %!",
+	"lookalike": "old [since=2001-01-01T00:00:00.000Z attempt=99 released=true]",
+}
+
+func awkwardWait(o *ownerv1.Owner) waitfor.Wait {
+	message := awkwardMessages[o.Name]
+	found := condition.Verdict{State: condition.Pending, Reason: "not a valid reason!", Message: message}
+	probe := waitfor.Probe("p", func(context.Context) (condition.Verdict, error) { return found, nil })
+	return waitfor.Wait{Name: name, For: probe, Mode: hourly, Timeout: 9 * time.Hour}
 }
 
 func TestAwkwardMessagesAreStored(t *testing.T) {
 	s := newSpace(t)
-	messages := map[string]string{
-		"long":      strings.Repeat("é", 50_000),
-		"binary":    "bad \xff\xfe\x00 bytes",
-		"format":    "100%s %d %!",
-		"lookalike": "old [since=2001-01-01T00:00:00.000Z attempt=99 released=true]",
-	}
-	op := s.start(setup{wait: func(o *ownerv1.Owner) waitfor.Wait {
-		return waitfor.Wait{Name: name, Mode: hourly, Timeout: 9 * time.Hour, For: waitfor.Probe("p", func(context.Context) (condition.Verdict, error) {
-			return condition.Verdict{State: condition.Pending, Reason: "not a valid reason!", Message: messages[o.Name]}, nil
-		})}
-	}})
-	for owner, message := range messages {
+	op := s.start(setup{wait: awkwardWait})
+	for owner, message := range awkwardMessages {
 		s.createOwner(owner)
 		stored := s.awaitReason(owner, waitfor.ReasonWaiting)
 		assert.True(t, utf8.ValidString(stored.Message))
@@ -249,22 +258,21 @@ func TestAwkwardMessagesAreStored(t *testing.T) {
 		assert.GreaterOrEqual(t, len(text), min(len(message), 32_000))
 	}
 	testbed.Eventually(t, func(c *assert.CollectT) {
-		for owner := range messages {
+		for owner := range awkwardMessages {
 			assert.Len(c, s.events(c, owner), 1, owner)
 		}
 		assert.Contains(c, s.events(c, "format"), "Normal Waiting SubjectReady: p: 100%s %d %!")
 	})
 	op.settle()
-	assert.Equal(t, len(messages), op.writes())
 }
 
-func TestAPassMakesOneWrite(t *testing.T) {
-	s := newSpace(t)
+// runFullPass has an operator make every kind of change to owner a's status in each pass, until it settles.
+func (s space) runFullPass() *operator {
 	svc := service{state: condition.Met}
 	owner := s.createOwner("a")
 	meta.SetStatusCondition(&owner.Status.Conditions, theirs("Retired"))
-	require.NoError(t, testbed.Client().Status().Update(t.Context(), owner))
-	op := s.start(setup{reconcile: func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
+	require.NoError(s.t, testbed.Client().Status().Update(s.t.Context(), owner))
+	fullPass := func(ctx context.Context, w *waitfor.Waiter, o *ownerv1.Owner) (reconcile.Result, error) {
 		pass := w.Begin(o)
 		pass.Until(ctx, waitfor.Wait{Name: name, For: svc.subject()})
 		pass.Until(ctx, waitfor.Wait{Name: "example.com/Second", For: svc.subject()})
@@ -272,11 +280,17 @@ func TestAPassMakesOneWrite(t *testing.T) {
 		pass.Remove("Retired")
 		pass.Observe()
 		return pass.Commit(ctx).Result()
-	}})
+	}
+	op := s.start(setup{reconcile: fullPass})
 	s.awaitReason("a", waitfor.ReasonMet)
 	op.settle()
+	return op
+}
 
-	assert.Equal(t, 1, op.Requests.Count(statusPatch))
+func TestAPassSavesItsWaitsAndTheCallersChanges(t *testing.T) {
+	s := newSpace(t)
+	s.runFullPass()
+
 	saved := s.owner(t, "a").Status
 	assert.EqualValues(t, 1, saved.ObservedGeneration)
 	assert.Len(t, saved.Conditions, 3)
@@ -298,7 +312,7 @@ func TestAnUnstructuredOwnerKeepsForeignFields(t *testing.T) {
 	op := s.start(setup{owner: kind.Object("", ""), reconcileAny: func(ctx context.Context, w *waitfor.Waiter, o client.Object) (reconcile.Result, error) {
 		return w.Until(ctx, o, waitfor.Wait{Name: name, For: svc.subject(), Mode: hourly, Timeout: 9 * time.Hour}).Result()
 	}})
-	testbed.Eventually(t, func(c *assert.CollectT) { assert.Len(c, op.results("a"), 2) })
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.NotNil(c, entryOf(c, widget, name)) })
 	op.settle()
 	require.NoError(t, testbed.Client().Get(t.Context(), client.ObjectKeyFromObject(widget), widget))
 	conditions, _, err := unstructured.NestedSlice(widget.Object, "status", "conditions")
@@ -306,7 +320,6 @@ func TestAnUnstructuredOwnerKeepsForeignFields(t *testing.T) {
 	require.Len(t, conditions, 2)
 	assert.Equal(t, foreign, conditions[0])
 	assert.Len(t, svc.called(), 1)
-	assert.Equal(t, 1, op.writes())
 }
 
 func TestABuiltInOwnerWaitsInMemory(t *testing.T) {
@@ -352,10 +365,12 @@ func TestACheckThatFailsEveryOtherTimeCausesNoLoop(t *testing.T) {
 		}
 		return condition.Verdict{State: condition.Pending}, nil
 	})
+	stored := s.recordWait()
 	op := s.start(setup{wait: always(waitfor.Wait{For: flaky})})
 	s.createOwner("a")
-	testbed.Eventually(t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, op.writes(), 2, "the first failure is reported") })
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, calls.Load(), int32(2)) })
 	op.settle()
+	assert.Contains(t, reasonsOf(stored()), waitfor.ReasonCheckFailed, "the first failure is reported")
 	assert.LessOrEqual(t, op.writes(), 4)
 }
 

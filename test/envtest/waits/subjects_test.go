@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/condition"
-	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/reschedule"
 	"github.com/kubewait/kubewait/waitfor"
@@ -131,6 +130,7 @@ func TestABreakThatOnlyAnEventShowedStartsStableForAgain(t *testing.T) {
 			s.createOwner("a")
 			s.awaitReason("a", waitfor.ReasonWaiting)
 			op.settle()
+			before := s.stored(t, "a", name)
 			clock.Step(40 * time.Second)
 
 			gate <- struct{}{} // No check sees the subject unmet.
@@ -138,7 +138,7 @@ func TestABreakThatOnlyAnEventShowedStartsStableForAgain(t *testing.T) {
 			s.setReady(s.configMap("subject"), "yes")
 			time.Sleep(5 * time.Second) // What nobody needs is let go of sooner than this.
 			<-gate
-			testbed.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, op.writes()) })
+			s.awaitChange(before)
 			clock.Step(40 * time.Second)
 			op.settle()
 			assert.Equal(t, waitfor.ReasonWaiting, s.stored(t, "a", name).Reason)

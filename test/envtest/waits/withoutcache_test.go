@@ -29,8 +29,13 @@ import (
 
 var secretsUncached = []waitfor.Option{waitfor.WithoutCache(&corev1.Secret{})}
 
-func TestASecretWakesOnEventsAndCostsNothingInBetween(t *testing.T) {
-	t.Parallel()
+// A secretForm is one way to wait for Secret "login" to have a password.
+type secretForm struct {
+	subject func(space) waitfor.Subject
+	setup   func(space) setup
+}
+
+func secretForms() map[string]secretForm {
 	one := func(s space) waitfor.Subject { return waitfor.Object(s.secret("login"), hasPassword) }
 	selection := func(s space) waitfor.Subject {
 		return waitfor.Objects(&corev1.SecretList{}, 1, hasPassword, client.InNamespace(s.ns), client.MatchingLabels{"app": "shop"})
@@ -41,48 +46,46 @@ func TestASecretWakesOnEventsAndCostsNothingInBetween(t *testing.T) {
 		return func(s space) setup { return setup{user: s.userWithRoles(rule).Config} }
 	}
 	selective := func(space) setup { return setup{manager: cachingLabelled(&corev1.Secret{})} }
-	for title, tc := range map[string]struct {
-		subject func(space) waitfor.Subject
-		setup   func(space) setup
-	}{
+	return map[string]secretForm{
 		"under a selector":              {one, selective},
 		"under a Role":                  {one, withRoles()},
 		"under a Role for one name":     {one, withRoles("login")},
 		"a selection, under a selector": {selection, selective},
 		"a selection, under a Role":     {selection, withRoles()},
+	}
+}
+
+// followChanges has the Secret come, change and go, and expects the wait to follow. It calls
+// atRest once the operator has settled after each change.
+func (form secretForm) followChanges(s space, atRest func(*operator, *ownerv1.Owner)) {
+	with := form.setup(s)
+	with.wait = on(func() waitfor.Subject { return form.subject(s) }, waitfor.Wait{})
+	op := s.start(with)
+	owner := s.createOwner("a")
+	s.awaitReason("a", waitfor.ReasonWaiting)
+	login := &corev1.Secret{ObjectMeta: s.meta("login"), StringData: map[string]string{"password": "x"}}
+	const emptied = `{"data":null,"metadata":{"labels":null}}`
+	const refilled = `{"stringData":{"password":"y"},"metadata":{"labels":{"app":"shop"}}}`
+	for _, change := range []struct {
+		do   func()
+		want string
+	}{
+		{func() { s.createLabelled(login, "app=shop") }, waitfor.ReasonMet},
+		{func() { s.patch(s.secret("login"), emptied) }, waitfor.ReasonWaiting},
+		{func() { s.patch(s.secret("login"), refilled) }, waitfor.ReasonMet},
+		{func() { s.remove(s.secret("login")) }, waitfor.ReasonWaiting},
 	} {
-		t.Run(title, func(t *testing.T) {
-			s := newSpace(t)
-			with := tc.setup(s)
-			with.wait = on(func() waitfor.Subject { return tc.subject(s) }, waitfor.Wait{})
-			op := s.start(with)
-			owner := s.createOwner("a")
-			s.awaitReason("a", waitfor.ReasonWaiting)
-			reads := testbed.Match{Verb: testbed.Read, Resource: "secrets"}
-			for _, change := range []struct {
-				do   func()
-				want string
-			}{
-				{func() {
-					s.createLabelled(&corev1.Secret{ObjectMeta: s.meta("login"), StringData: map[string]string{"password": "x"}}, "app=shop")
-				}, waitfor.ReasonMet},
-				{func() { s.patch(s.secret("login"), `{"data":null,"metadata":{"labels":null}}`) }, waitfor.ReasonWaiting},
-				{func() {
-					s.patch(s.secret("login"), `{"stringData":{"password":"y"},"metadata":{"labels":{"app":"shop"}}}`)
-				}, waitfor.ReasonMet},
-				{func() { s.remove(s.secret("login")) }, waitfor.ReasonWaiting},
-			} {
-				change.do()
-				s.awaitReason("a", change.want)
-				op.settle()
-				before := op.Requests.Count(reads)
-				s.touch(owner)
-				s.create(s.secret("unrelated"))
-				s.remove(s.secret("unrelated"))
-				op.settle()
-				assert.Equal(t, before, op.Requests.Count(reads), "nothing that is awaited has changed")
-			}
-		})
+		change.do()
+		s.awaitReason("a", change.want)
+		op.settle()
+		atRest(op, owner)
+	}
+}
+
+func TestASecretWakesOnEvents(t *testing.T) {
+	t.Parallel()
+	for title, form := range secretForms() {
+		t.Run(title, func(t *testing.T) { form.followChanges(newSpace(t), func(*operator, *ownerv1.Owner) {}) })
 	}
 }
 
@@ -97,8 +100,14 @@ func countInformers(o *manager.Options, count *atomic.Int64) {
 	}
 }
 
-func TestAKindThatIsNotToBeCachedGetsNoInformer(t *testing.T) {
-	t.Parallel()
+// An uncachedForm is one way to wait for a ConfigMap or Secret "subject" that is not to be cached.
+type uncachedForm struct {
+	subject func(space) waitfor.Subject
+	manager func(*manager.Options)
+	options []waitfor.Option
+}
+
+func uncachedForms() map[string]uncachedForm {
 	typed := func(s space) waitfor.Subject { return waitfor.Object(s.configMap("subject"), labelledReady) }
 	untyped := func(s space) waitfor.Subject {
 		return waitfor.Object(testbed.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("ConfigMap")}.Object(s.ns, "subject"), labelledReady)
@@ -108,11 +117,7 @@ func TestAKindThatIsNotToBeCachedGetsNoInformer(t *testing.T) {
 		o.Client.Cache = &client.CacheOptions{DisableFor: []client.Object{&corev1.ConfigMap{}}}
 	}
 	fail := func(o *manager.Options) { o.Cache.ReaderFailOnMissingInformer = true }
-	for title, tc := range map[string]struct {
-		subject func(space) waitfor.Subject
-		manager func(*manager.Options)
-		options []waitfor.Option
-	}{
+	return map[string]uncachedForm{
 		"a Secret":                                  {subject: func(s space) waitfor.Subject { return waitfor.Object(s.secret("subject"), labelledReady) }},
 		"a selection of Secrets":                    {subject: func(s space) waitfor.Subject { return onSecrets(1, client.InNamespace(s.ns))() }},
 		"WithoutCache":                              {subject: typed, options: []waitfor.Option{waitfor.WithoutCache(&corev1.ConfigMap{})}},
@@ -121,26 +126,42 @@ func TestAKindThatIsNotToBeCachedGetsNoInformer(t *testing.T) {
 		"DisableFor, a selection":                   {subject: selection, manager: disable},
 		"ReaderFailOnMissingInformer":               {subject: typed, manager: fail},
 		"ReaderFailOnMissingInformer, unstructured": {subject: untyped, manager: fail},
-	} {
+	}
+}
+
+// start returns once owner a is waiting.
+func (form uncachedForm) start(s space, informers *atomic.Int64) *operator {
+	op := s.start(setup{
+		wait:    on(func() waitfor.Subject { return form.subject(s) }, waitfor.Wait{VerdictOnly: true}),
+		options: form.options,
+		manager: func(o *manager.Options) {
+			countInformers(o, informers)
+			if form.manager != nil {
+				form.manager(o)
+			}
+		},
+	})
+	s.createOwner("a")
+	s.awaitReason("a", waitfor.ReasonWaiting)
+	op.settle()
+	return op
+}
+
+var onSubjects = testbed.Match{Where: func(r testbed.Request) bool {
+	return r.Resource == "secrets" || r.Resource == "configmaps"
+}}
+
+func TestAKindThatIsNotToBeCachedGetsNoInformer(t *testing.T) {
+	t.Parallel()
+	for title, form := range uncachedForms() {
 		t.Run(title, func(t *testing.T) {
 			s := newSpace(t)
 			var informers atomic.Int64
-			op := s.start(setup{
-				wait: on(func() waitfor.Subject { return tc.subject(s) }, waitfor.Wait{VerdictOnly: true}), options: tc.options,
-				manager: func(o *manager.Options) {
-					if countInformers(o, &informers); tc.manager != nil {
-						tc.manager(o)
-					}
-				},
-			})
-			s.createOwner("a")
-			s.awaitReason("a", waitfor.ReasonWaiting)
-			op.settle()
-			watches := testbed.Match{Where: func(r testbed.Request) bool { return r.Resource == "secrets" || r.Resource == "configmaps" }}
-			release := op.Requests.HoldWatches(watches)
+			op := form.start(s, &informers)
+			release := op.Requests.HoldWatches(onSubjects)
 			s.createLabelled(s.secret("subject"), "ready=yes")
 			s.createLabelled(s.configMap("subject"), "ready=yes")
-			assert.Equal(t, 1, op.Requests.CutWatches(watches), "the event is lost with its watch")
+			op.Requests.CutWatches(onSubjects) // The event is lost with its watch.
 			release()
 			s.awaitReason("a", waitfor.ReasonMet)
 			assert.Zero(t, informers.Load())
@@ -172,6 +193,9 @@ func TestAnOwnerThatIsWatchedAsMetadataGetsNoFullInformer(t *testing.T) {
 	assert.Zero(t, informers.Load())
 }
 
+// twoSweeps is long enough for a waiter to let go of what nobody awaits.
+const twoSweeps = 5 * time.Second
+
 func TestASecretThatIsNoLongerAwaitedIsNotKept(t *testing.T) {
 	s := newSpace(t)
 	s.createLabelled(s.secret("login"), "ready=yes")
@@ -184,17 +208,17 @@ func TestASecretThatIsNoLongerAwaitedIsNotKept(t *testing.T) {
 	}})
 	owner := s.createOwner("a")
 	s.awaitReason("a", waitfor.ReasonMet)
-	gets := testbed.Match{Verb: "get", Resource: "secrets"}
-	for i, skips := range []bool{false, true} {
-		isSkipped.Store(skips)
-		s.touch(owner)
-		op.settle()
-		time.Sleep(5 * time.Second) // Two sweeps.
-		isSkipped.Store(false)
-		s.touch(owner)
-		op.settle()
-		assert.Equal(t, i+1, op.Requests.Count(gets), "it is read again only if it was let go of")
-	}
+	isSkipped.Store(true)
+	s.touch(owner)
+	op.settle()
+	time.Sleep(twoSweeps)
+
+	t.Log("With no event to outdate it, a copy that was kept would still be ready.")
+	defer op.Requests.HoldWatches(testbed.Match{Resource: "secrets"})()
+	s.setReady(s.secret("login"), "no")
+	isSkipped.Store(false)
+	s.touch(owner)
+	s.awaitReason("a", waitfor.ReasonWaiting)
 }
 
 // After etcd is restored, the operator has objects whose versions the API server has yet to reach.

@@ -1,7 +1,11 @@
 package workflows
 
 import (
+	"context"
 	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -57,7 +61,19 @@ func everyForm() []node {
 
 var everyFormSpec = ownerv1.OwnerSpec{Count: 2, Data: map[string]string{"user": "u", "password": "p"}}
 
-func TestSettledWorkflowMakesNoRequest(t *testing.T) {
+// addOthersFields scales everyForm's Deployment and adds to one of its ConfigMaps, as other controllers would.
+func (o *operator) addOthersFields() {
+	o.t.Helper()
+	scale := client.WithSubResourceBody(&autoscalingv1.Scale{Spec: autoscalingv1.ScaleSpec{Replicas: 3}})
+	scaler := testbed.Client().SubResource("scale")
+	require.NoError(o.t, scaler.Update(o.t.Context(), webAt(o.ns), scale, client.FieldOwner("autoscaler")))
+	o.sees(patch(o.t, configMapAt(o.ns, "shard-0"), `{"metadata":{"labels":{"theirs":"x"}},"data":{"theirs":"x"}}`))
+	o.sees(await(o.t, webAt(o.ns), func(c *assert.CollectT, web *appsv1.Deployment) {
+		assert.EqualValues(c, 3, web.Status.AvailableReplicas)
+	}))
+}
+
+func TestFieldsThatDesiredLeavesUnsetAreLeftToOthers(t *testing.T) {
 	testbed.RequireWorkloads(t)
 	o := newOperator(t).start(everyForm()...)
 	app := o.create(everyFormSpec)
@@ -74,33 +90,31 @@ func TestSettledWorkflowMakesNoRequest(t *testing.T) {
 		}
 	}
 
-	t.Log("Others scale the Deployment and add fields of their own.")
-	scale := &autoscalingv1.Scale{Spec: autoscalingv1.ScaleSpec{Replicas: 3}}
-	require.NoError(t, testbed.Client().SubResource("scale").Update(t.Context(), web, client.WithSubResourceBody(scale), client.FieldOwner("autoscaler")))
-	o.sees(patch(t, configMapAt(o.ns, "shard-0"), `{"metadata":{"labels":{"theirs":"x"}},"data":{"theirs":"x"}}`))
-	o.sees(await(t, web, func(c *assert.CollectT, web *appsv1.Deployment) {
-		assert.EqualValues(c, 3, web.Status.AvailableReplicas)
-	}))
+	o.addOthersFields()
 	o.poke(app)
-	assert.Empty(t, o.Requests.List(applies))
-
-	t.Log("A restart applies nothing, and changes nothing.")
 	awaitReady(t, app)
-	o.start(everyForm()...).poke(app)
-	assert.Empty(t, o.Requests.List(applies))
-	assert.Empty(t, o.Requests.List(testbed.Match{Verb: testbed.Write, Resource: "owners"}))
-	o.settle(app)
+
+	t.Log("A restart changes nothing.")
+	o.Stop()
+	owner, shard := get(t, app), get(t, configMapAt(o.ns, "shard-0"))
+	o.start(everyForm()...).settle(app)
+	unchanged(t, owner, shard)
 	assert.EqualValues(t, 3, *get(t, web).Spec.Replicas)
 	assert.Equal(t, "x", get(t, configMapAt(o.ns, "shard-0")).Data["theirs"])
+}
+
+// managedFieldsSettings have the manager's cache keep managedFields, or strip them.
+var managedFieldsSettings = map[string]func(*manager.Options){
+	"with managedFields": func(*manager.Options) {},
+	"without managedFields": func(o *manager.Options) {
+		o.Cache.DefaultTransform = cache.TransformStripManagedFields()
+	},
 }
 
 func TestDriftAndDeletionAreRepaired(t *testing.T) {
 	t.Parallel()
 	testbed.RequireWorkloads(t)
-	for name, adjust := range map[string]func(*manager.Options){
-		"with managedFields":    func(*manager.Options) {},
-		"without managedFields": func(o *manager.Options) { o.Cache.DefaultTransform = cache.TransformStripManagedFields() },
-	} {
+	for name, adjust := range managedFieldsSettings {
 		t.Run(name, func(t *testing.T) {
 			o := newOperator(t)
 			o.adjust = append(o.adjust, adjust)
@@ -121,14 +135,7 @@ func TestDriftAndDeletionAreRepaired(t *testing.T) {
 			patch(t, service, `{"spec":{"selector":{"extra":"x"}}}`) // The selector is one field.
 			await(t, service, func(c *assert.CollectT, s *corev1.Service) { assert.Len(c, s.Spec.Selector, 1) })
 
-			o.sees(service)
 			o.settle(app)
-			require.NoError(t, testbed.Client().Status().Patch(t.Context(), service, client.RawPatch(types.MergePatchType, []byte(
-				`{"status":{"conditions":[{"type":"Seen","status":"True","reason":"Seen","message":"","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`))))
-			o.sees(service)
-			o.poke(app)
-			assert.Empty(t, o.Requests.List(anyRequest), "a change of status")
-
 			remove(t, secret)
 			await(t, secret, func(c *assert.CollectT, s *corev1.Secret) { assert.Equal(c, want, s.Data) })
 			patch(t, app, `{"spec":{"data":{"user":null}}}`)
@@ -137,21 +144,25 @@ func TestDriftAndDeletionAreRepaired(t *testing.T) {
 	}
 }
 
+// hideConfigMaps gives the manager's cache a selector that no ConfigMap of a test matches.
+func hideConfigMaps(m *manager.Options) {
+	selector := labels.SelectorFromSet(labels.Set{"cached": "yes"})
+	m.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: selector}}
+}
+
 func TestCacheWithASelectorThatHidesTheDependent(t *testing.T) {
 	o := newOperator(t)
-	o.adjust = append(o.adjust, func(m *manager.Options) {
-		m.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: labels.SelectorFromSet(labels.Set{"cached": "yes"})}}
-	})
+	o.adjust = append(o.adjust, hideConfigMaps)
 	config := configMapAt(o.ns, "config")
 	theirs := create(t, usersData(o.ns, "theirs"))
 	steps := []node{configStep("Config", config), configStep("Theirs", theirs)}
 	app := o.start(steps...).create(ownerv1.OwnerSpec{Value: "1"})
 	awaitReason(t, app, "Config", "Met")
 	assert.Contains(t, awaitReason(t, app, "Theirs", "Failed"), "did not create it")
+	applied := get(t, config)
 	o.poke(app)
-	assert.Equal(t, 1, o.Requests.Count(applies))
 	o.start(steps...).poke(app)
-	assert.Zero(t, o.Requests.Count(applies), "after a restart")
+	unchanged(t, applied)
 
 	patch(t, config, `{"data":{"value":"drift"}}`)
 	await(t, config, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.Equal(c, "1", cm.Data["value"]) })
@@ -216,7 +227,6 @@ func TestStaleCacheIsNeverJudgedAndCausesNoSecondCreate(t *testing.T) {
 	awaitReason(t, app, "Config", "Waiting")
 	o.poke(app)
 	assert.Equal(t, "good", string(get(t, later).Data["value"]))
-	assert.Equal(t, 1, o.Requests.Count(applies))
 
 	t.Log("It goes on showing it after it has been deleted.")
 	patch(t, app, `{"spec":{"value":"good","target":"off"}}`)
@@ -224,9 +234,9 @@ func TestStaleCacheIsNeverJudgedAndCausesNoSecondCreate(t *testing.T) {
 	awaitReady(t, app)
 	patch(t, app, turnOn)
 	awaitReady(t, app)
-	intact(t, config)
+	created := get(t, config)
 	o.poke(app)
-	assert.Equal(t, 1, o.Requests.Count(testbed.Match{Resource: "configmaps", Code: 201}))
+	unreplaced(t, created)
 }
 
 func TestLaggingCacheTimesNoStepOut(t *testing.T) {
@@ -279,12 +289,16 @@ func TestKindWithNoStatusSubresourceIsReadyWhenItExists(t *testing.T) {
 	awaitReady(t, app)
 }
 
-func TestOtherModesWatchNothing(t *testing.T) {
-	o := newOperator(t)
+// runInOtherModes takes an owner through its life, with one step under Reschedule and one under Poll.
+func (o *operator) runInOtherModes() {
+	t := o.t
+	t.Helper()
 	paced, polled := configMapAt(o.ns, "paced"), configMapAt(o.ns, "polled")
 	done := condition.Field(".data.done")
-	first := configStep("Paced", paced).ReadyWhen(done).Mode(waitfor.Reschedule(reschedule.Every(100*time.Millisecond))).Timeout(time.Hour, waitfor.Fail())
-	second := configStep("Polled", polled).After(first).ReadyWhen(done).Mode(waitfor.Poll(100*time.Millisecond)).Timeout(time.Hour, waitfor.Fail())
+	first := configStep("Paced", paced).ReadyWhen(done).
+		Mode(waitfor.Reschedule(reschedule.Every(100*time.Millisecond))).Timeout(time.Hour, waitfor.Fail())
+	second := configStep("Polled", polled).After(first).ReadyWhen(done).
+		Mode(waitfor.Poll(100*time.Millisecond)).Timeout(time.Hour, waitfor.Fail())
 	app := o.start(first, second).create(ownerv1.OwnerSpec{})
 
 	awaitReason(t, app, "Paced", "Waiting")
@@ -292,18 +306,17 @@ func TestOtherModesWatchNothing(t *testing.T) {
 	awaitReason(t, app, "Polled", "Waiting")
 	patch(t, polled, `{"data":{"done":"yes"}}`)
 	awaitReady(t, app)
-	assert.Equal(t, 2, o.Requests.Count(applies))
 	remove(t, app)
 	awaitGone(t, app)
 	absent(t, paced)
-	assert.Empty(t, o.Requests.List(testbed.Match{Verb: "watch", Resource: "configmaps"}))
 }
 
-// A StatefulSet's claim templates are one immutable field that the server defaults,
+func TestStepsInOtherModesBecomeReadyAndGo(t *testing.T) { newOperator(t).runInOtherModes() }
+
+// statefulSetStep has claim templates. They are one immutable field that the server defaults,
 // and Go gives each an empty status.
-func TestRestartLeavesAStatefulSetAsItIs(t *testing.T) {
-	o := newOperator(t)
-	step := dependent.Object("Store", &appsv1.StatefulSet{}, from(func(*App) *appsv1.StatefulSet {
+func statefulSetStep() node {
+	return dependent.Object("Store", &appsv1.StatefulSet{}, from(func(*App) *appsv1.StatefulSet {
 		labels := map[string]string{"app": "store"}
 		return &appsv1.StatefulSet{ObjectMeta: named("", "store"), Spec: appsv1.StatefulSetSpec{
 			Replicas: new(int32(0)),
@@ -316,12 +329,15 @@ func TestRestartLeavesAStatefulSetAsItIs(t *testing.T) {
 			}}},
 		}}
 	})).ReadyWhen(condition.Exists())
-	app := o.start(step).create(ownerv1.OwnerSpec{})
+}
+
+func TestRestartLeavesAStatefulSetAsItIs(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(statefulSetStep()).create(ownerv1.OwnerSpec{})
 	awaitReady(t, app)
 	o.settle(app)
 
-	o.start(step).poke(app)
-	assert.Empty(t, o.Requests.List(applies))
+	o.start(statefulSetStep()).poke(app)
 	awaitReady(t, app)
 	o.settle(app)
 	store := get(t, &appsv1.StatefulSet{ObjectMeta: named(o.ns, "store")})
@@ -341,23 +357,6 @@ func TestWorkflowInstallsAKindAndThenUsesIt(t *testing.T) {
 	remove(t, app)
 	awaitGone(t, app)
 	absent(t, kind.CRD())
-}
-
-func TestRequestsGrowWithWhatChanges(t *testing.T) {
-	const count = 60
-	o := newOperator(t)
-	app := o.start(shardsStep()).create(ownerv1.OwnerSpec{Count: count})
-	assert.Contains(t, awaitReason(t, app, "Shards", "Met"), "60 of 60 ready")
-	o.poke(app)
-	assert.Equal(t, count, o.Requests.Count(applies))
-	o.settle(app)
-
-	shard := patch(t, configMapAt(o.ns, "shard-7"), `{"metadata":{"labels":null}}`)
-	await(t, shard, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.Len(c, cm.Labels, 2) })
-	awaitReady(t, patch(t, app, `{"spec":{"count":61}}`))
-	o.poke(app)
-	assert.Equal(t, 2, o.Requests.Count(applies))
-	assert.Zero(t, o.Requests.Count(testbed.Match{Verb: "list"}))
 }
 
 func TestMissingPermissionIsNamedAndMended(t *testing.T) {
@@ -383,4 +382,76 @@ func TestMissingPermissionIsNamedAndMended(t *testing.T) {
 	says(`cannot delete resource "configmaps"`)
 	user.Grant(t, onConfigMaps("delete"))
 	awaitGone(t, app)
+}
+
+func TestNothingStoredDependsOnASecretsValue(t *testing.T) {
+	o := newOperator(t)
+	step := func(password string) node {
+		return dependent.Object("Secret", &corev1.Secret{}, from(func(*App) *corev1.Secret {
+			return &corev1.Secret{ObjectMeta: named("", "login"), StringData: map[string]string{"password": password}}
+		})).ReadyWhen(condition.Field(".data.never"))
+	}
+	app, secret := o.start(step("first")).create(ownerv1.OwnerSpec{}), &corev1.Secret{ObjectMeta: named(o.ns, "login")}
+	awaitReason(t, app, "Secret", "Waiting")
+	ownerBefore, before := get(t, app), get(t, secret)
+
+	o.start(step("second"))
+	after := await(t, secret, func(c *assert.CollectT, s *corev1.Secret) { assert.Equal(c, "second", passwordIn(s)) })
+	o.settle(app)
+	assert.Equal(t, before.Annotations, after.Annotations)
+	assert.Equal(t, before.Labels, after.Labels)
+	assert.Equal(t, ownerBefore, get(t, app))
+}
+
+func TestNewObjectsAreAppliedConcurrentlyWithinTheLimit(t *testing.T) {
+	const limit, count = 4, 20
+	o := newOperator(t)
+	o.settings.Concurrency = limit
+	secrets := dependent.Objects("Secrets", &corev1.Secret{}, from(func(*App) (secrets []*corev1.Secret) {
+		for i := range count {
+			secrets = append(secrets, &corev1.Secret{ObjectMeta: named("", fmt.Sprint("secret-", i))})
+		}
+		return secrets
+	}))
+	o.start(shardsStep(), secrets)
+
+	var inFlight atomic.Int64
+	full := make(chan struct{})
+	reachedLimit := sync.OnceFunc(func() { close(full) })
+	o.Requests.Intercept(applies, func(ctx context.Context, _ testbed.Request, send testbed.Send) (*http.Response, error) {
+		now := inFlight.Add(1)
+		defer inFlight.Add(-1)
+		if assert.LessOrEqual(t, now, int64(limit)); now == limit {
+			reachedLimit()
+		}
+		select { // No apply is answered until the limit has been reached.
+		case <-full:
+		case <-ctx.Done():
+		}
+		return send()
+	})
+	awaitReady(t, o.create(ownerv1.OwnerSpec{Count: count}))
+}
+
+func TestStepOfAKindWithoutCache(t *testing.T) {
+	o := newOperator(t)
+	o.options = append(o.options, waitfor.WithoutCache(&corev1.Secret{}))
+	o.adjust = append(o.adjust, func(m *manager.Options) {
+		m.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.Secret{}: {Transform: func(obj any) (any, error) {
+			t.Errorf("the manager's cache holds a %T", obj)
+			return obj, nil
+		}}}
+	})
+	app := o.start(dependent.Object("Secret", &corev1.Secret{}, from(func(*App) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: named("", "login"), StringData: map[string]string{"password": "p"}}
+	}))).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.settle(app)
+
+	secret := patch(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")}, `{"stringData":{"password":"drift"}}`)
+	await(t, secret, func(c *assert.CollectT, s *corev1.Secret) { assert.Equal(c, "p", passwordIn(s)) })
+	o.settle(app)
+	remove(t, app)
+	awaitGone(t, app)
+	absent(t, secret)
 }

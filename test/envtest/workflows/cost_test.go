@@ -1,21 +1,16 @@
 package workflows
 
 import (
-	"context"
 	"fmt"
-	"net/http"
-	"sync"
-	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
@@ -24,281 +19,157 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-// ownedSteps gives each owner five objects, and has a step that is switched off.
-func ownedSteps(extraKey string) []node {
-	config := dependent.Object("Config", &corev1.ConfigMap{}, from(func(app *App) *corev1.ConfigMap {
-		return &corev1.ConfigMap{ObjectMeta: named("", app.Name), Data: map[string]string{"value": app.Spec.Value}}
-	}))
-	secret := dependent.Object("Secret", &corev1.Secret{}, from(func(app *App) *corev1.Secret {
-		data := map[string]string{"password": "hunter2"}
-		if app.Name == "app-0" && extraKey != "" {
-			data[extraKey] = "x"
-		}
-		return &corev1.Secret{ObjectMeta: named("", app.Name), StringData: data}
-	}))
-	service := dependent.Object("Service", &corev1.Service{}, from(func(app *App) *corev1.Service {
-		return &corev1.Service{ObjectMeta: named("", app.Name),
-			Spec: corev1.ServiceSpec{ClusterIP: "None", Selector: map[string]string{"app": "web"}, Ports: []corev1.ServicePort{{Port: 80}}}}
-	}))
-	shards := dependent.Objects("Shards", &corev1.ConfigMap{}, from(func(app *App) (shards []*corev1.ConfigMap) {
-		for i := range app.Spec.Count {
-			shards = append(shards, configMapAt("", fmt.Sprint(app.Name, "-", i)))
-		}
-		return shards
-	})).After(config)
-	return []node{config, secret, service, shards, configStep("Off", configMapAt("", "off")).IncludeWhen(from(func(*App) bool { return false }))}
-}
+func TestSettledWorkflowMakesNoRequest(t *testing.T) {
+	t.Parallel()
+	testbed.RequireWorkloads(t)
+	for name, adjust := range managedFieldsSettings {
+		t.Run(name, func(t *testing.T) {
+			o := newOperator(t)
+			o.adjust = append(o.adjust, adjust)
+			app := o.start(everyForm()...).create(everyFormSpec)
+			awaitReady(t, app)
+			service := get(t, &corev1.Service{ObjectMeta: named(o.ns, "web")})
+			o.sees(service)
+			o.settle(app)
 
-func TestRestartMakesNoRequestForEachOwnerOrObjectYetRepairsDrift(t *testing.T) {
-	const owners = 12
-	o := newOperator(t)
-	o.start(ownedSteps("obsolete")...)
-	var apps []*App
-	for i := range owners {
-		apps = append(apps, testbed.CreateOwner(t, o.ns, fmt.Sprint("app-", i), ownerv1.OwnerSpec{Value: "1", Count: 2}))
-	}
-	for _, app := range apps {
-		awaitReady(t, app)
-	}
+			t.Log("A change to an object's status costs nothing.")
+			seen := metav1.Condition{Type: "Seen", Status: metav1.ConditionTrue, Reason: "Seen"}
+			meta.SetStatusCondition(&service.Status.Conditions, seen)
+			require.NoError(t, testbed.Client().Status().Update(t.Context(), service))
+			o.sees(service)
+			o.poke(app)
+			o.Requests.AssertAtMost(t, 0, anyRequest)
 
-	o.prepare(ownedSteps("obsolete")...)
-	o.Run()
-	testbed.Eventually(t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, o.passes.Load(), int64(owners)) })
-	for _, app := range apps {
-		o.poke(app)
-	}
-	assert.Empty(t, o.Requests.List(testbed.Match{Verb: testbed.Write}))
-	// Until an informer has synced, a read may go to the API server in its place.
-	assert.Less(t, o.Requests.Count(testbed.Match{Verb: "get", Namespace: o.ns}), owners)
-	assert.Zero(t, o.Requests.Count(testbed.Match{Verb: "get", Resource: "owners"}))
-	assert.Equal(t, 3, o.Requests.Count(testbed.Match{Verb: "list", Where: func(r testbed.Request) bool { return r.Query.Has("labelSelector") }}), "one for each kind")
-
-	o.Stop()
-	secretOf := func(name string) *corev1.Secret { return &corev1.Secret{ObjectMeta: named(o.ns, name)} }
-	service := &corev1.Service{ObjectMeta: named(o.ns, "app-4")}
-	patch(t, configMapAt(o.ns, "app-1"), `{"data":{"value":"drift"}}`)
-	patch(t, configMapAt(o.ns, "app-2"), `{"data":null}`)
-	patch(t, secretOf("app-3"), `{"stringData":{"password":"drift"}}`)
-	patch(t, service, `{"spec":{"selector":{"extra":"x"}}}`)
-	remove(t, configMapAt(o.ns, "app-5"))
-	patch(t, apps[6], `{"spec":{"value":"2"}}`)
-	patch(t, apps[7], `{"spec":{"count":1}}`)
-	o.start(ownedSteps("")...)
-	for name, want := range map[string]string{"app-1": "1", "app-2": "1", "app-5": "1", "app-6": "2"} {
-		await(t, configMapAt(o.ns, name), func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.Equal(c, want, cm.Data["value"]) })
-	}
-	for _, name := range []string{"app-0", "app-3"} {
-		await(t, secretOf(name), func(c *assert.CollectT, s *corev1.Secret) {
-			assert.Equal(c, map[string][]byte{"password": []byte("hunter2")}, s.Data)
+			t.Log("The fields of others cost no apply, and neither does a restart.")
+			o.addOthersFields()
+			o.poke(app)
+			o.Requests.AssertAtMost(t, 0, applies)
+			awaitReady(t, app)
+			o.start(everyForm()...).poke(app)
+			o.Requests.AssertAtMost(t, 0, applies)
+			o.Requests.AssertAtMost(t, 0, testbed.Match{Verb: testbed.Write, Resource: "owners"})
+			o.settle(app)
 		})
 	}
-	await(t, service, func(c *assert.CollectT, s *corev1.Service) { assert.Len(c, s.Spec.Selector, 1) })
-	awaitGone(t, configMapAt(o.ns, "app-7-1"))
-	assert.Equal(t, 7, o.Requests.Count(applies))
 }
 
-func TestRestartOverManyNamespacesSharesOneList(t *testing.T) {
-	const namespaces = 6
-	t.Parallel()
-	prefix := testbed.Namespace(t)
-	o := &operator{t: t, ns: prefix, config: testbed.Config(), adjust: []func(*manager.Options){func(m *manager.Options) {
-		m.Cache.DefaultNamespaces = map[string]cache.Config{}
-		for i := range namespaces {
-			m.Cache.DefaultNamespaces[fmt.Sprint(prefix, i)] = cache.Config{}
-		}
-	}}}
-	var apps []*App
-	for i := range namespaces {
-		create(t, &corev1.Namespace{ObjectMeta: named("", fmt.Sprint(prefix, i))})
-		apps = append(apps, testbed.CreateOwner(t, fmt.Sprint(prefix, i), "web", ownerv1.OwnerSpec{Count: 1}))
-	}
-	o.start(shardsStep())
-	for _, app := range apps {
-		awaitReady(t, app)
-	}
-	o.start(shardsStep())
-	for _, app := range apps {
-		o.poke(app)
-	}
-	assert.Equal(t, 3, o.Requests.Count(testbed.Match{Verb: "list", Where: func(r testbed.Request) bool { return r.Query.Has("labelSelector") }}))
-}
-
-func TestNothingStoredDependsOnASecretsValue(t *testing.T) {
+func TestRequestsGrowWithWhatChanges(t *testing.T) {
+	const count = 60
 	o := newOperator(t)
-	step := func(password string) node {
-		return dependent.Object("Secret", &corev1.Secret{}, from(func(*App) *corev1.Secret {
-			return &corev1.Secret{ObjectMeta: named("", "login"), StringData: map[string]string{"password": password}}
-		})).ReadyWhen(condition.Field(".data.never"))
-	}
-	app, secret := o.start(step("first")).create(ownerv1.OwnerSpec{}), &corev1.Secret{ObjectMeta: named(o.ns, "login")}
-	awaitReason(t, app, "Secret", "Waiting")
-	ownerBefore, before := get(t, app), get(t, secret)
-
-	o.start(step("second"))
-	after := await(t, secret, func(c *assert.CollectT, s *corev1.Secret) { assert.Equal(c, "second", passwordIn(s)) })
+	o.settings.Concurrency = 4
+	app := o.start(shardsStep()).create(ownerv1.OwnerSpec{Count: count})
+	assert.Contains(t, awaitReason(t, app, "Shards", "Met"), "60 of 60 ready")
+	o.poke(app)
+	o.Requests.AssertAtMost(t, count, applies)
 	o.settle(app)
-	assert.Equal(t, before.Annotations, after.Annotations)
-	assert.Equal(t, before.Labels, after.Labels)
-	assert.Equal(t, ownerBefore, get(t, app))
+
+	shard := patch(t, configMapAt(o.ns, "shard-7"), `{"metadata":{"labels":null}}`)
+	await(t, shard, func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.Len(c, cm.Labels, 2) })
+	awaitReady(t, patch(t, app, `{"spec":{"count":61}}`))
+	o.poke(app)
+	o.Requests.AssertAtMost(t, 2, applies)
+	o.Requests.AssertAtMost(t, 0, testbed.Match{Verb: "list"})
 }
 
-func TestNewObjectsAreAppliedConcurrentlyWithinTheLimit(t *testing.T) {
-	const limit, count = 4, 20
+func TestEachObjectCostsOneApplyAndOneDeletion(t *testing.T) {
 	o := newOperator(t)
-	o.settings.Concurrency = limit
-	secrets := dependent.Objects("Secrets", &corev1.Secret{}, from(func(*App) (secrets []*corev1.Secret) {
-		for i := range count {
-			secrets = append(secrets, &corev1.Secret{ObjectMeta: named("", fmt.Sprint("secret-", i))})
-		}
-		return secrets
-	}))
-	o.start(shardsStep(), secrets)
-
-	var inFlight atomic.Int64
-	full := make(chan struct{})
-	reachedLimit := sync.OnceFunc(func() { close(full) })
-	o.Requests.Intercept(applies, func(ctx context.Context, _ testbed.Request, send testbed.Send) (*http.Response, error) {
-		now := inFlight.Add(1)
-		defer inFlight.Add(-1)
-		if assert.LessOrEqual(t, now, int64(limit)); now == limit {
-			reachedLimit()
-		}
-		select { // No apply is answered until the limit has been reached.
-		case <-full:
-		case <-ctx.Done():
-		}
-		return send()
-	})
-	awaitReady(t, o.create(ownerv1.OwnerSpec{Count: count}))
-	assert.Equal(t, 2*count, o.Requests.Count(applies))
-}
-
-func TestProgressOfAnUnreadyObjectWakesNobody(t *testing.T) {
-	t.Parallel()
-	const ticks = 30
-	for name, valueIsRead := range map[string]bool{"by default": false, "unless OnReport may read it": true} {
-		t.Run(name, func(t *testing.T) {
-			o := newOperator(t)
-			if valueIsRead {
-				o.onReport = func(*App, dependent.Report) {}
-			}
-			kind := testbed.NewKind("Slow")
-			kind.Status = true
-			testbed.InstallCRD(t, kind.CRD())
-			obj := kind.Object(o.ns, "custom")
-			report := func(status string, tick int) {
-				change := fmt.Sprintf(`{"status":{"tick":%d,"conditions":[{"type":"Ready","status":%q}]}}`, tick, status)
-				require.NoError(t, testbed.Client().Status().Patch(t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(change))))
-				o.sees(obj)
-			}
-			app := o.start(customStep("Slow", kind)).create(ownerv1.OwnerSpec{Value: "1"})
-			awaitReason(t, app, "Slow", "Waiting")
-			report("False", 0)
-			o.settle(app)
-
-			start := o.passes.Load()
-			for tick := range ticks {
-				before := o.passes.Load()
-				if report("False", tick+1); valueIsRead {
-					testbed.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, o.passes.Load(), before) })
-				}
-			}
-			if !valueIsRead {
-				assert.Less(t, o.passes.Load()-start, int64(ticks/3))
-			}
-
-			t.Log("Drift and readiness still wake the owner.")
-			patch(t, obj, `{"spec":{"value":"drift"}}`)
-			await(t, obj, func(c *assert.CollectT, live *unstructured.Unstructured) {
-				assert.Equal(c, "1", live.Object["spec"].(map[string]any)["value"])
-			})
-			o.settle(app)
-			report("True", 0)
-			awaitReady(t, app)
-		})
-	}
-}
-
-func TestOnlyABuiltInConditionKeepsAnUnreadyStepQuiet(t *testing.T) {
-	t.Parallel()
-	const ticks = 15
-	builtIn := condition.Field(".data.state", "ready")
-	own := condition.Func("ready", func(cm *corev1.ConfigMap) condition.Verdict { return builtIn.Evaluate(cm) })
-	applied := func(c condition.Condition) node { return configStep("Flag", configMapAt("", "flag")).ReadyWhen(c) }
-	awaited := func(c condition.Condition, wrap func(...waitfor.Subject) waitfor.Subject) node {
-		return dependent.Wait("Flag", func(_ context.Context, app *App) (*corev1.ConfigMap, waitfor.Subject, error) {
-			flag := configMapAt(app.Namespace, "flag")
-			never := waitfor.Object(configMapAt(app.Namespace, "never"), condition.Exists())
-			if wrap != nil {
-				return flag, wrap(waitfor.Object(flag, c), never), nil
-			}
-			return flag, waitfor.Object(flag, c), nil
-		})
-	}
-	for name, tt := range map[string]struct {
-		step             node
-		applies, isQuiet bool
-	}{
-		"ReadyWhen, built in":     {applied(builtIn), true, true},
-		"ReadyWhen, the author's": {applied(own), true, false},
-		"Wait, built in":          {awaited(builtIn, nil), false, true},
-		"Wait, the author's":      {awaited(own, nil), false, false},
-		"Wait, within Any":        {awaited(builtIn, waitfor.Any), false, false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			o := newOperator(t)
-			flag := configMapAt(o.ns, "flag")
-			if !tt.applies {
-				create(t, flag)
-			}
-			app := o.start(tt.step).create(ownerv1.OwnerSpec{})
-			awaitReason(t, app, "Flag", "Waiting")
-			tick := func(n int, mustWake bool) {
-				before := o.passes.Load()
-				o.sees(patch(t, flag, fmt.Sprintf(`{"data":{"tick":"%d"}}`, n)))
-				if mustWake {
-					testbed.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, o.passes.Load(), before) })
-				}
-			}
-			o.settle(app)
-			start := o.passes.Load()
-			for n := range ticks {
-				tick(n, !tt.isQuiet)
-			}
-			if tt.isQuiet {
-				assert.Less(t, o.passes.Load()-start, int64(ticks/3))
-			}
-
-			t.Log("Once it is ready, later steps may read it, and every change wakes the owner.")
-			patch(t, flag, `{"data":{"state":"ready"}}`)
-			awaitReady(t, app)
-			o.settle(app)
-			for n := range 3 {
-				tick(ticks+n, true)
-			}
-		})
-	}
-}
-
-func TestStepOfAKindWithoutCache(t *testing.T) {
-	o := newOperator(t)
-	o.options = append(o.options, waitfor.WithoutCache(&corev1.Secret{}))
-	o.adjust = append(o.adjust, func(m *manager.Options) {
-		m.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.Secret{}: {Transform: func(obj any) (any, error) {
-			t.Errorf("the manager's cache holds a %T", obj)
-			return obj, nil
-		}}}
-	})
-	app := o.start(dependent.Object("Secret", &corev1.Secret{}, from(func(*App) *corev1.Secret {
-		return &corev1.Secret{ObjectMeta: named("", "login"), StringData: map[string]string{"password": "p"}}
-	}))).create(ownerv1.OwnerSpec{})
+	create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login"), StringData: map[string]string{"password": "p"}})
+	db, login, source := new(database).step(), secretStep(), configStep("Source", configMapAt("", "source"))
+	const objects = 4
+	app := o.start(db, login, source,
+		copyOf("external", db, func(address string) string { return address }).After(db),
+		copyOf("awaited", login, passwordIn).After(login),
+		copyOf("applied", source, func(cm *corev1.ConfigMap) string { return cm.Kind + string(cm.UID) }).After(source),
+	).create(ownerv1.OwnerSpec{})
 	awaitReady(t, app)
-	o.settle(app)
-
-	secret := patch(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")}, `{"stringData":{"password":"drift"}}`)
-	await(t, secret, func(c *assert.CollectT, s *corev1.Secret) { assert.Equal(c, "p", passwordIn(s)) })
-	o.settle(app)
+	o.poke(app)
 	remove(t, app)
 	awaitGone(t, app)
-	absent(t, secret)
+	o.Requests.AssertAtMost(t, objects, applies)
+	o.Requests.AssertAtMost(t, objects, deletes)
+}
+
+func TestReplacementCostsOneDeletion(t *testing.T) {
+	o := newOperator(t)
+	app := o.start(dependent.Object("Login", &corev1.Secret{}, from(func(app *App) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: named("", "login"), Type: corev1.SecretType(app.Spec.Value)}
+	})).Replace()).create(ownerv1.OwnerSpec{Value: "example.com/first"})
+	awaitReady(t, app)
+	awaitReady(t, patch(t, app, `{"spec":{"value":"example.com/second"}}`))
+	o.poke(app)
+	o.Requests.AssertAtMost(t, 1, deletes)
+}
+
+func TestCacheThatHidesAnObjectCostsNoApply(t *testing.T) {
+	o := newOperator(t)
+	o.adjust = append(o.adjust, hideConfigMaps)
+	theirs := create(t, usersData(o.ns, "theirs"))
+	steps := []node{configStep("Config", configMapAt("", "config")), configStep("Theirs", theirs)}
+	app := o.start(steps...).create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Config", "Met")
+	awaitReason(t, app, "Theirs", "Failed")
+	o.poke(app)
+	o.Requests.AssertAtMost(t, 1, applies)
+	o.start(steps...).poke(app)
+	o.Requests.AssertAtMost(t, 0, applies)
+}
+
+func TestLaggingCacheCostsNoApply(t *testing.T) {
+	o := newOperator(t)
+	step := configStep("Config", configMapAt("", "config")).ReadyWhen(condition.Field(".data.value", "good"))
+	app := o.start(step).create(ownerv1.OwnerSpec{Value: "good"})
+	awaitReady(t, app)
+	o.settle(app)
+	defer o.Requests.HoldWatches(testbed.Match{Resource: "configmaps"})()
+	awaitReason(t, patch(t, app, `{"spec":{"value":"bad"}}`), "Config", "Waiting")
+	o.poke(app)
+	o.Requests.AssertAtMost(t, 1, applies)
+}
+
+func TestOnReportCostsNoStatusWriteOfItsOwn(t *testing.T) {
+	o := newOperator(t)
+	secret, login := create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")}), secretStep()
+	steps := []node{login, configStep("Config", configMapAt("", "config")).After(login)}
+	o.onReport = func(app *App, report dependent.Report) { app.Status.Note = fmt.Sprint("ready: ", report.Proceed()) }
+	app := o.start(steps...).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.poke(app)
+	o.Requests.AssertAtMost(t, 1, statusWrites)
+
+	o.Stop()
+	remove(t, secret)
+	o.start(steps...)
+	awaitReason(t, app, "Config", "Blocked")
+	o.poke(app)
+	o.Requests.AssertAtMost(t, 1, statusWrites)
+}
+
+func TestPauseCostsOneRequest(t *testing.T) {
+	o := newOperator(t)
+	clock, config := o.useFakeClock(), configMapAt(o.ns, "config")
+	isPaused := func(owner client.Object) bool { return owner.GetAnnotations()["paused"] != "" }
+	o.options = append(o.options, waitfor.WithPause(isPaused))
+	unready := configStep("Config", config).ReadyWhen(condition.Field(".data.never"))
+	app := o.start(new(database).step(), unready.Timeout(time.Hour, waitfor.GiveUp())).create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Config", "Waiting")
+	o.sees(get(t, config))
+	o.settle(app)
+
+	awaitReason(t, patch(t, app, `{"metadata":{"annotations":{"paused":"yes"}}}`), "Ready", "Paused")
+	o.sees(patch(t, config, `{"data":{"value":"drift"}}`))
+	clock.Step(10 * time.Hour)
+	o.poke(app)
+	o.Requests.AssertAtMost(t, 1, anyRequest)
+}
+
+func TestForgedRecordCostsNoRequestForEachOfItsNamespaces(t *testing.T) {
+	o := newOperator(t)
+	app := &App{ObjectMeta: named(o.ns, "web"), Spec: ownerv1.OwnerSpec{Value: "1"}}
+	app.Annotations = map[string]string{flowName + ".record": recordWithNamespaces(1000)}
+	create(t, app)
+	o.start(webStep().ReadyWhen(condition.Exists()), configStep("Far", configMapAt(testbed.Namespace(t), "config")))
+	awaitReady(t, app)
+	remove(t, app)
+	awaitGone(t, app)
+	o.Requests.AssertAtMost(t, 99, testbed.Match{Resource: "deployments"})
 }

@@ -49,6 +49,14 @@ func unreplaced(t *testing.T, objects ...client.Object) {
 	}
 }
 
+// unchanged asserts that nothing has been stored for any of these objects since it was read.
+func unchanged(t *testing.T, objects ...client.Object) {
+	t.Helper()
+	for _, obj := range objects {
+		assert.Equal(t, obj, get(t, obj))
+	}
+}
+
 func typesOf(conditions []metav1.Condition) (types []string) {
 	for _, c := range conditions {
 		types = append(types, c.Type)

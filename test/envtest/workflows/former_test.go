@@ -60,7 +60,8 @@ func TestOwnerDeletedDuringTheUpgradeIsTornDown(t *testing.T) {
 	db.exists.Store(true)
 	config, data := createAs(t, oldManager, app, configMapAt(o.ns, "config")), createAs(t, oldManager, app, configMapAt(o.ns, "data"))
 	secret := createAs(t, oldManager, app, &corev1.Secret{ObjectMeta: named(o.ns, "address")})
-	remove(t, app)
+	// While the owner is held, the garbage collector cannot do the workflow's work.
+	remove(t, patch(t, app, `{"metadata":{"finalizers":["`+oldFinalizer+`","example.com/hold"]}}`))
 
 	dbStep := db.step()
 	needsAValue := dependent.Object("Address", &corev1.Secret{}, func(ctx context.Context, _ *App) (*corev1.Secret, error) {
@@ -68,11 +69,11 @@ func TestOwnerDeletedDuringTheUpgradeIsTornDown(t *testing.T) {
 		return &corev1.Secret{ObjectMeta: named("", "address")}, err
 	}).After(dbStep)
 	o.start(dbStep, needsAValue, configStep("Config", config).After(dbStep), configStep("Data", data).Cleanup(dependent.Retain))
-	awaitGone(t, app)
+	await(t, app, func(c *assert.CollectT, app *App) { assert.Equal(c, []string{"example.com/hold"}, app.Finalizers) })
 	assert.False(t, db.exists.Load())
-	assert.Equal(t, 2, o.Requests.Count(testbed.Match{Verb: "delete", Code: 200}))
 	absent(t, config)
 	absent(t, secret)
+	intact(t, data)
 	assert.Empty(t, get(t, data).OwnerReferences)
 }
 
@@ -120,7 +121,7 @@ func TestObjectsOfFormat1AreCarriedOnUntouched(t *testing.T) {
 
 	o.start(webStep().ReadyWhen(condition.Exists()), shardsStep())
 	awaitReady(t, app)
-	assert.Empty(t, o.Requests.List(applies))
+	assert.Empty(t, o.Requests.List(applies), "an object was written")
 	absent(t, configMapAt(o.ns, "shard-0"))
 	web := get(t, &appsv1.Deployment{ObjectMeta: named(o.ns, "web")})
 	assert.EqualValues(t, 1, web.Generation)

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"net/http"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -18,7 +19,11 @@ import (
 	"github.com/kubewait/kubewait/test/envtest"
 )
 
-var jobCreations = testbed.Match{Resource: "jobs", Code: 201}
+// jobRuns is how many Jobs the API server has created for the operator, since it started or settled.
+func (o *operator) jobRuns() int {
+	isReal := func(r testbed.Request) bool { return !r.Query.Has("dryRun") }
+	return o.Requests.Count(testbed.Match{Resource: "jobs", Code: http.StatusCreated, Where: isReal})
+}
 
 func jobStep(ttl *int32) *dependent.Step[*App, *batchv1.Job] {
 	return dependent.Object("Migration", &batchv1.Job{}, from(func(app *App) *batchv1.Job {
@@ -94,7 +99,7 @@ func TestJobRunsAgainWhenItsStepIsIncludedAgain(t *testing.T) {
 	awaitReady(t, patch(t, app, turnOff))
 	absent(t, job)
 	awaitReady(t, patch(t, app, turnOn))
-	assert.Equal(t, 2, o.Requests.Count(jobCreations))
+	assert.Equal(t, 2, o.jobRuns())
 }
 
 func TestImmutableSecretFailsWithoutShowingItsData(t *testing.T) {
@@ -115,18 +120,18 @@ func TestJobRemovedByItsTTLRunsOnceForEachDesiredState(t *testing.T) {
 	awaitReady(t, app)
 	awaitGone(t, job)
 	o.poke(app)
-	assert.Equal(t, 1, o.Requests.Count(jobCreations))
+	assert.Equal(t, 1, o.jobRuns())
 	o.settle(app)
 
 	o.start(step).poke(app)
 	awaitReady(t, patch(t, app, `{"spec":{"count":1}}`))
-	assert.Empty(t, o.Requests.List(applies))
+	assert.Zero(t, o.jobRuns())
 	value, err := step.From(*o.report.Load())
 	require.NoError(t, err)
 	assert.Equal(t, "migration", value.Name)
 
 	awaitReady(t, patch(t, app, `{"spec":{"value":"v2"}}`))
-	assert.Equal(t, 1, o.Requests.Count(jobCreations))
+	assert.Equal(t, 1, o.jobRuns())
 }
 
 func TestJobsThatCopyTheOwnersAnnotationsRunOnce(t *testing.T) {
@@ -145,7 +150,7 @@ func TestJobsThatCopyTheOwnersAnnotationsRunOnce(t *testing.T) {
 	awaitReady(t, app)
 	awaitReason(t, app, "BackedUp", "Met")
 	o.poke(app)
-	assert.Equal(t, 2, o.Requests.Count(jobCreations))
+	assert.Equal(t, 2, o.jobRuns())
 	o.settle(app)
 	assert.Equal(t, map[string]string{"dns.example.com/a.record": "10.0.0.1"}, get(t, job).Spec.Template.Annotations)
 }
@@ -165,7 +170,7 @@ func TestJobThatEndsAndExpiresWhileTheOperatorIsDown(t *testing.T) {
 			awaitGone(t, job)
 			o.poke(app)
 			awaitReason(t, app, "Migration", reason)
-			assert.Empty(t, o.Requests.List(applies))
+			assert.Zero(t, o.jobRuns())
 		})
 	}
 }
@@ -225,7 +230,7 @@ func TestInactiveJobWithATTLIsHeldUntilItsStepIsActive(t *testing.T) {
 	awaitReason(t, patch(t, app, turnOn), "Migration", "Met")
 	awaitGone(t, job)
 	o.poke(app)
-	assert.Equal(t, 1, o.Requests.Count(jobCreations))
+	assert.Equal(t, 1, o.jobRuns())
 }
 
 // awaitJobRuns checks how many Jobs the operator has created once the owner is ready.
@@ -233,7 +238,7 @@ func awaitJobRuns(t *testing.T, o *operator, app *App, want int) {
 	t.Helper()
 	awaitReady(t, app)
 	o.poke(app)
-	assert.Equal(t, want, o.Requests.Count(jobCreations))
+	assert.Equal(t, want, o.jobRuns())
 }
 
 func TestFinishedJobStaysFinishedForARestoredOwnerButNotForACopy(t *testing.T) {

@@ -212,13 +212,15 @@ func TestDiscoveryThatAnswersNotFoundDeletesNothing(t *testing.T) {
 
 			starting := testbed.Match{Where: func(r testbed.Request) bool { return r.Resource == "" || r.Group == kind.Group }}
 			started := o.Requests.Intercept(starting, testbed.Fail(404))
-			o.Requests.Reset()
 			o.Requests.CutWatches(starting)
-			testbed.Eventually(t, func(c *assert.CollectT) {
+			discovery := testbed.Match{Where: func(r testbed.Request) bool { return r.Resource == "" }}
+			o.Requests.Reset()
+			// A poll of discovery and the passes that follow it get the chance to go wrong.
+			for range 3 {
 				clock.Step(10 * time.Second)
 				o.poke(app)
-				assert.GreaterOrEqual(c, o.Requests.Count(testbed.Match{Where: func(r testbed.Request) bool { return r.Resource == "" }}), 3)
-			})
+				o.Requests.WaitFor(discovery, 3, 6*time.Second)
+			}
 			o.poke(app)
 			started()
 			unreplaced(t, later)

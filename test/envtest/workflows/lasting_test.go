@@ -99,25 +99,27 @@ func TestFinishedJobOutlastsAReplacementOfItsOwner(t *testing.T) {
 				o.start(step)
 			}
 			awaitReady(t, app)
-			assert.Empty(t, o.Requests.List(jobCreations))
+			assert.Zero(t, o.jobRuns())
 			o.start(step).poke(app)
-			assert.Empty(t, o.Requests.List(jobCreations))
+			assert.Zero(t, o.jobRuns())
 		})
 	}
 }
 
+// recordWithNamespaces claims that step Web has objects in that many namespaces.
+func recordWithNamespaces(count int) string {
+	var quoted []string
+	for i := range count {
+		quoted = append(quoted, fmt.Sprintf(`"n%d"`, i))
+	}
+	return `{"Web":{"namespaces":[` + strings.Join(quoted, ",") + `]}}`
+}
+
 func TestForgedRecordGrantsNothing(t *testing.T) {
 	t.Parallel()
-	namespaces := func(count int) string {
-		var quoted []string
-		for i := range count {
-			quoted = append(quoted, fmt.Sprintf(`"n%d"`, i))
-		}
-		return `{"Web":{"namespaces":[` + strings.Join(quoted, ",") + `]}}`
-	}
 	for name, record := range map[string]string{
 		"replicas":        `{"Web":{"replicas":{"NAMESPACE/web":5000}}}`,
-		"many namespaces": namespaces(1000),
+		"many namespaces": recordWithNamespaces(1000),
 		"no room left":    `{"Gone":{"succeeded":{"a/b":"` + strings.Repeat("x", 256<<10-80) + `"}}}`,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -132,7 +134,6 @@ func TestForgedRecordGrantsNothing(t *testing.T) {
 			assert.EqualValues(t, 1, *get(t, webAt(o.ns)).Spec.Replicas)
 			remove(t, app)
 			awaitGone(t, app)
-			assert.Less(t, o.Requests.Count(testbed.Match{Resource: "deployments"}), 100)
 		})
 	}
 }

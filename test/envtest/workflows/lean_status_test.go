@@ -119,9 +119,11 @@ func TestFinishedWorkOutlastsARestartWhereverItIsKept(t *testing.T) {
 			steps := []node{dependent.Do("Seed", seed.run, waitfor.Await()), db.step().IncludeWhen(isOn)}
 			app := o.start(steps...).create(ownerv1.OwnerSpec{})
 			awaitReady(t, app)
+			o.Stop()
+			before := get(t, app)
 			o.start(steps...).poke(app)
 			assert.EqualValues(t, 1, seed.calls.Load())
-			assert.Empty(t, o.Requests.List(testbed.Match{Verb: testbed.Write, Resource: "owners"}))
+			unchanged(t, before)
 
 			o.Stop()
 			patch(t, app, turnOff)

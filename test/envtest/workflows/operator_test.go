@@ -40,6 +40,8 @@ var (
 	anyRequest = testbed.Match{Where: func(r testbed.Request) bool { return r.Verb != "watch" && r.Resource != "events" }}
 	applies    = testbed.Match{Where: func(r testbed.Request) bool { return r.Apply }}
 	deletes    = testbed.Match{Verb: "delete"}
+
+	statusWrites = testbed.Match{Verb: testbed.Write, Subresource: "status"}
 )
 
 // An operator runs workflows for the owners of one namespace, with no Owns line.

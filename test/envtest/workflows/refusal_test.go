@@ -10,9 +10,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
@@ -167,11 +165,12 @@ func TestRuleThatIsNotAboutImmutabilityReplacesNothing(t *testing.T) {
 		return disk
 	})).Replace()).create(ownerv1.OwnerSpec{Count: 5})
 	awaitReady(t, app)
+	disk := get(t, kind.Object(o.ns, "disk"))
 
 	assert.Contains(t, awaitReason(t, patch(t, app, `{"spec":{"count":4}}`), "Disk", "Failed"), "self >= oldSelf")
-	assert.Empty(t, o.Requests.List(deletes))
+	unreplaced(t, disk)
 	awaitReady(t, patch(t, app, `{"spec":{"count":5,"value":"b"}}`))
-	assert.Equal(t, 1, o.Requests.Count(testbed.Match{Verb: "delete", Code: 200}))
+	assert.NotEqual(t, disk.GetUID(), get(t, disk).GetUID())
 }
 
 func nodePortService(namespace, name string, port int32) *corev1.Service {
@@ -245,10 +244,7 @@ func TestReplaceOrphaningLeavesThePodsRunning(t *testing.T) {
 
 func TestWorkloadKeepsItsSizeWhenDesiredStopsSettingReplicas(t *testing.T) {
 	t.Parallel()
-	for name, adjust := range map[string]func(*manager.Options){
-		"with managedFields":    func(*manager.Options) {},
-		"without managedFields": func(o *manager.Options) { o.Cache.DefaultTransform = cache.TransformStripManagedFields() },
-	} {
+	for name, adjust := range managedFieldsSettings {
 		t.Run(name, func(t *testing.T) {
 			o := newOperator(t)
 			o.adjust = append(o.adjust, adjust)

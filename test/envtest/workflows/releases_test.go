@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -49,7 +50,6 @@ func TestStepThatAReleaseDropsIsAnnouncedAndGoesWithItsOwner(t *testing.T) {
 
 func TestDroppedStepIsRememberedUntilItsConditionHasGone(t *testing.T) {
 	t.Parallel()
-	statusWrites := testbed.Match{Verb: "patch", Subresource: "status"}
 	for name, interrupt := range map[string]func(o *operator, app *App, mend func(), left node){
 		"the operator restarts": func(o *operator, _ *App, _ func(), left node) { o.start(left) },
 		"a pass with other work is saved": func(o *operator, app *App, mend func(), _ node) {
@@ -71,7 +71,7 @@ func TestDroppedStepIsRememberedUntilItsConditionHasGone(t *testing.T) {
 			o.prepare(config)
 			mend := o.Requests.Intercept(statusWrites, testbed.Fail(500))
 			o.Run()
-			testbed.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, o.Requests.Count(statusWrites), 1) })
+			o.poke(app)
 			interrupt(o, app, mend, config)
 			await(t, app, func(c *assert.CollectT, app *App) {
 				assert.ElementsMatch(c, []string{"Config", "Ready"}, typesOf(app.Status.Conditions))
@@ -134,7 +134,7 @@ func TestFormerlyKeepsResourcesAndFinishedWork(t *testing.T) {
 	awaitReady(t, app)
 	assert.True(t, db.exists.Load())
 	assert.Equal(t, seeded, seed.calls.Load())
-	assert.Empty(t, o.Requests.List(jobCreations))
+	assert.Zero(t, o.jobRuns())
 	assert.Empty(t, o.events("LeftInPlace"))
 	unreplaced(t, config)
 
@@ -159,7 +159,7 @@ func TestFinishedJobThatMovesToAnotherStepDoesNotRunAgain(t *testing.T) {
 	awaitReady(t, app)
 	awaitGone(t, job)
 	awaitReady(t, patch(t, app, `{"spec":{"target":"Late"}}`))
-	assert.Equal(t, 1, o.Requests.Count(jobCreations))
+	assert.Equal(t, 1, o.jobRuns())
 }
 
 func TestContentOfAnOverlappingReleaseIsPutRight(t *testing.T) {
@@ -184,7 +184,8 @@ func TestContentOfAnOverlappingReleaseIsPutRight(t *testing.T) {
 	current.settle(app)
 
 	outgoing.start(release("old")...)
-	testbed.Eventually(t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, current.Requests.Count(applies), 4) })
+	outgoing.poke(app)
+	current.Requests.WaitFor(applies, 4, 10*time.Second)
 	// The outgoing release has the last word.
 	catchUp := current.Requests.HoldWatches(testbed.Match{})
 	hasRelease("old")

@@ -64,6 +64,7 @@ func TestCreateOnlyKeepsTheFirstValue(t *testing.T) {
 func TestTwoLeadersEndUpWithOnePassword(t *testing.T) {
 	first := newOperator(t)
 	second := &operator{t: t, ns: first.ns, config: testbed.Config()}
+	history := testbed.RecordHistory[*corev1.Secret](t, &corev1.SecretList{}, first.ns)
 	var bothCreating sync.WaitGroup
 	bothCreating.Add(2)
 	passwords := map[*operator]*dependent.Step[*App, *corev1.Secret]{first: passwordStep(), second: passwordStep()}
@@ -86,8 +87,10 @@ func TestTwoLeadersEndUpWithOnePassword(t *testing.T) {
 			assert.Equal(c, passwordIn(get(t, value)), passwordIn(value))
 		})
 	}
-	accepted := testbed.Match{Where: func(r testbed.Request) bool { return r.Apply && r.Code < 300 }}
-	assert.Equal(t, 1, first.Requests.Count(accepted)+second.Requests.Count(accepted))
+	last := get(t, &corev1.Secret{ObjectMeta: named(first.ns, "password")})
+	for _, secret := range history.UpTo(last) {
+		assert.Equal(t, passwordIn(last), passwordIn(secret), "a password was stored and then overwritten")
+	}
 }
 
 func TestAfterIfIncludedOutlivesTheOptionalStep(t *testing.T) {
@@ -450,12 +453,10 @@ func TestOnReportSharesTheWriteAndSeesABlockedStepsObject(t *testing.T) {
 			app.Status.Revision = stored.Data["value"]
 		}
 	}
-	statusWrites := testbed.Match{Resource: "owners", Subresource: "status"}
+	history := testbed.RecordHistory[*App](t, &ownerv1.OwnerList{}, o.ns)
 	app := o.start(login, config).create(ownerv1.OwnerSpec{Value: "1"})
 	awaitReady(t, app)
 	assert.Equal(t, "ready: true", get(t, app).Status.Note)
-	o.poke(app)
-	assert.Equal(t, 1, o.Requests.Count(statusWrites))
 
 	o.Stop()
 	remove(t, secret)
@@ -463,13 +464,18 @@ func TestOnReportSharesTheWriteAndSeesABlockedStepsObject(t *testing.T) {
 	o.start(login, config)
 	awaitReason(t, app, "Config", "Blocked")
 	assert.Equal(t, []string{"ready: false", "stored"}, []string{get(t, app).Status.Note, get(t, app).Status.Revision})
-	o.poke(app)
-	assert.Equal(t, 1, o.Requests.Count(statusWrites))
 
 	t.Log("A change to the author's fields alone is saved too.")
 	patch(t, configMapAt(o.ns, "config"), `{"data":{"value":"edited"}}`)
 	await(t, app, func(c *assert.CollectT, app *App) { assert.Equal(c, "edited", app.Status.Revision) })
 	o.settle(app)
+
+	for _, version := range history.UpTo(get(t, app)) {
+		ready := meta.FindStatusCondition(version.Status.Conditions, "Ready")
+		if ready != nil {
+			assert.Equal(t, fmt.Sprint("ready: ", ready.Reason == "Met"), version.Status.Note, "they were saved apart")
+		}
+	}
 }
 
 func TestSummaryNamesReleasedSteps(t *testing.T) {
@@ -494,10 +500,11 @@ func TestPausedOwnerIsLeftAloneAndKeepsItsTime(t *testing.T) {
 	const pause, resume = `{"metadata":{"annotations":{"paused":"yes"}}}`, `{"metadata":{"annotations":null}}`
 
 	awaitReason(t, patch(t, app, pause), "Ready", "Paused")
-	o.sees(patch(t, config, `{"data":{"value":"drift"}}`))
+	paused, drifted := get(t, app), get(t, patch(t, config, `{"data":{"value":"drift"}}`))
+	o.sees(drifted)
 	clock.Step(10 * time.Hour)
 	o.poke(app)
-	assert.Equal(t, 1, o.Requests.Count(anyRequest), "pausing costs one write")
+	unchanged(t, paused, drifted)
 	assert.Nil(t, meta.FindStatusCondition(get(t, app).Status.Conditions, "Reconciling"))
 
 	awaitReason(t, patch(t, app, resume), "Config", "Waiting")

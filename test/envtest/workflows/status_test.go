@@ -69,11 +69,18 @@ func kstatusOf(app *App) string {
 	return "Current"
 }
 
+// stateOfValueStep is ready, waits or fails, as the owner's value is "good", "slow" or "bad".
+func stateOfValueStep() node {
+	states := map[string]condition.State{"good": condition.Met, "slow": condition.Pending, "bad": condition.Failed}
+	byValue := condition.Func("value", func(cm *corev1.ConfigMap) condition.Verdict {
+		return condition.Verdict{State: states[cm.Data["value"]]}
+	})
+	return configStep("Config", configMapAt("", "config")).ReadyWhen(byValue)
+}
+
 func TestOwnerFollowsTheKstatusConventions(t *testing.T) {
-	o := newOperator(t)
-	steps := []node{configStep("Config", configMapAt("", "config")).ReadyWhen(condition.Func("value", func(cm *corev1.ConfigMap) condition.Verdict {
-		return condition.Verdict{State: map[string]condition.State{"slow": condition.Pending, "good": condition.Met, "bad": condition.Failed}[cm.Data["value"]]}
-	}))}
+	o, steps := newOperator(t), []node{stateOfValueStep()}
+	history := testbed.RecordHistory[*App](t, &ownerv1.OwnerList{}, o.ns)
 	app := o.create(ownerv1.OwnerSpec{})
 	o.start(steps...).poke(app)
 	for _, tt := range []struct{ value, reason, want string }{
@@ -83,9 +90,14 @@ func TestOwnerFollowsTheKstatusConventions(t *testing.T) {
 		assert.Equal(t, "InProgress", kstatusOf(patch(t, app, `{"spec":{"value":"`+tt.value+`"}}`)), "before the operator has seen %s", tt.value)
 		o.start(steps...)
 		awaitReason(t, app, "Ready", tt.reason)
-		assert.Equal(t, tt.want, kstatusOf(get(t, app)))
 		o.poke(app)
-		assert.Equal(t, 1, o.Requests.Count(testbed.Match{Resource: "owners", Subresource: "status"}))
+		last := get(t, app)
+		assert.Equal(t, tt.want, kstatusOf(last))
+		for _, version := range history.UpTo(last) {
+			if version.Status.ObservedGeneration == last.Generation {
+				assert.Equal(t, tt.want, kstatusOf(version), "on the way to %s", tt.reason)
+			}
+		}
 	}
 }
 

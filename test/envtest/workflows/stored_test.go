@@ -37,7 +37,7 @@ func connectionAt(namespace string) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: named(namespace, "connection")}
 }
 
-func TestStoredKeepsAValueBesideOnesThatChangeAndCostsNothingOnceSettled(t *testing.T) {
+func TestStoredKeepsAValueBesideOnesThatChange(t *testing.T) {
 	o := newOperator(t)
 	app := o.start(connectionStep()).create(ownerv1.OwnerSpec{Value: "80"})
 	awaitReady(t, app)

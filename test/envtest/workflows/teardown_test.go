@@ -308,8 +308,10 @@ func TestOwnerThatOnlyLeavesTheCacheOrIsTornDownLeavesNothing(t *testing.T) {
 	o.settle(app)
 	patch(t, app, `{"metadata":{"labels":{"moved":"yes"}}}`)
 	testbed.Eventually(t, func(c *assert.CollectT) {
-		assert.Positive(c, o.Requests.Count(testbed.Match{Verb: "get", Resource: "owners"}), "the operator asks whether the owner is gone")
+		assert.Error(c, o.GetCache().Get(t.Context(), client.ObjectKeyFromObject(app), &App{}))
 	})
+	// The operator gets the chance to ask whether the owner is gone.
+	o.Requests.WaitFor(testbed.Match{Verb: "get", Resource: "owners"}, 1, 10*time.Second)
 	patch(t, app, `{"metadata":{"labels":null}}`)
 	o.poke(app)
 	remove(t, app)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/reschedule"
 	"github.com/kubewait/kubewait/waitfor"
@@ -52,6 +53,7 @@ func TestValuesReachLaterSteps(t *testing.T) {
 	service := dependent.Object("Service", &corev1.Service{}, from(func(*App) *corev1.Service {
 		return &corev1.Service{ObjectMeta: named("", "web"), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}}
 	}))
+	history := testbed.RecordHistory[*corev1.ConfigMap](t, &corev1.ConfigMapList{}, o.ns)
 	steps := []node{remembered, released, login, service,
 		copyOf("remembered", remembered, same).After(remembered),
 		copyOf("released", released, same).After(released),
@@ -62,7 +64,12 @@ func TestValuesReachLaterSteps(t *testing.T) {
 	app := o.start(steps...).create(ownerv1.OwnerSpec{})
 	awaitReady(t, app)
 	o.poke(app)
-	assert.Equal(t, 5, o.Requests.Count(applies), "a value is the same from an apply and from the cache")
+	for _, name := range []string{"remembered", "released", "awaited", "applied"} {
+		versions := history.UpTo(get(t, configMapAt(o.ns, name)))
+		for _, version := range versions {
+			assert.Equal(t, versions[0].Data, version.Data, "the %s value differs from pass to pass", name)
+		}
+	}
 	assert.EqualValues(t, 1, ready.checks.Load())
 
 	patch(t, secret, `{"stringData":{"user":"second"}}`)

@@ -1,0 +1,90 @@
+package workflows
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+)
+
+// ownedSteps gives each owner five objects, and has a step that is switched off.
+func ownedSteps(extraKey string) []node {
+	config := dependent.Object("Config", &corev1.ConfigMap{}, from(func(app *App) *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: named("", app.Name), Data: map[string]string{"value": app.Spec.Value}}
+	}))
+	secret := dependent.Object("Secret", &corev1.Secret{}, from(func(app *App) *corev1.Secret {
+		data := map[string]string{"password": "hunter2"}
+		if app.Name == "app-0" && extraKey != "" {
+			data[extraKey] = "x"
+		}
+		return &corev1.Secret{ObjectMeta: named("", app.Name), StringData: data}
+	}))
+	service := dependent.Object("Service", &corev1.Service{}, from(func(app *App) *corev1.Service {
+		return &corev1.Service{ObjectMeta: named("", app.Name), Spec: corev1.ServiceSpec{
+			ClusterIP: "None", Selector: map[string]string{"app": "web"}, Ports: []corev1.ServicePort{{Port: 80}},
+		}}
+	}))
+	shards := dependent.Objects("Shards", &corev1.ConfigMap{}, from(func(app *App) (shards []*corev1.ConfigMap) {
+		for i := range app.Spec.Count {
+			shards = append(shards, configMapAt("", fmt.Sprint(app.Name, "-", i)))
+		}
+		return shards
+	})).After(config)
+	off := configStep("Off", configMapAt("", "off")).IncludeWhen(from(func(*App) bool { return false }))
+	return []node{config, secret, service, shards, off}
+}
+
+// startWithOwners runs ownedSteps, and returns once that many owners are ready.
+func (o *operator) startWithOwners(count int) (apps []*App) {
+	o.t.Helper()
+	o.start(ownedSteps("obsolete")...)
+	for i := range count {
+		spec := ownerv1.OwnerSpec{Value: "1", Count: 2}
+		apps = append(apps, testbed.CreateOwner(o.t, o.ns, fmt.Sprint("app-", i), spec))
+	}
+	for _, app := range apps {
+		awaitReady(o.t, app)
+	}
+	return apps
+}
+
+// restartOverChanges leaves seven objects of the first eight owners in need of an apply, and one
+// in need of deletion, while the operator is down. It returns once the next operator has put all right.
+func (o *operator) restartOverChanges(apps []*App) {
+	t := o.t
+	t.Helper()
+	o.Stop()
+	secretOf := func(name string) *corev1.Secret { return &corev1.Secret{ObjectMeta: named(o.ns, name)} }
+	service := &corev1.Service{ObjectMeta: named(o.ns, "app-4")}
+	patch(t, configMapAt(o.ns, "app-1"), `{"data":{"value":"drift"}}`)
+	patch(t, configMapAt(o.ns, "app-2"), `{"data":null}`)
+	patch(t, secretOf("app-3"), `{"stringData":{"password":"drift"}}`)
+	patch(t, service, `{"spec":{"selector":{"extra":"x"}}}`)
+	remove(t, configMapAt(o.ns, "app-5"))
+	patch(t, apps[6], `{"spec":{"value":"2"}}`)
+	patch(t, apps[7], `{"spec":{"count":1}}`)
+
+	o.start(ownedSteps("")...)
+	for name, want := range map[string]string{"app-1": "1", "app-2": "1", "app-5": "1", "app-6": "2"} {
+		await(t, configMapAt(o.ns, name), func(c *assert.CollectT, cm *corev1.ConfigMap) {
+			assert.Equal(c, want, cm.Data["value"])
+		})
+	}
+	for _, name := range []string{"app-0", "app-3"} {
+		await(t, secretOf(name), func(c *assert.CollectT, s *corev1.Secret) {
+			assert.Equal(c, map[string][]byte{"password": []byte("hunter2")}, s.Data)
+		})
+	}
+	await(t, service, func(c *assert.CollectT, s *corev1.Service) { assert.Len(c, s.Spec.Selector, 1) })
+	awaitGone(t, configMapAt(o.ns, "app-7-1"))
+}
+
+func TestChangesMadeWhileTheOperatorIsDownAreCarriedOut(t *testing.T) {
+	o := newOperator(t)
+	o.restartOverChanges(o.startWithOwners(8))
+}
