@@ -5,8 +5,13 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
@@ -87,4 +92,57 @@ func (o *operator) restartOverChanges(apps []*App) {
 func TestChangesMadeWhileTheOperatorIsDownAreCarriedOut(t *testing.T) {
 	o := newOperator(t)
 	o.restartOverChanges(o.startWithOwners(8))
+}
+
+// Any update of a workload passes through admission, even an apply of what it already has.
+func TestRestartRollsNoPodsUnderAWebhookThatWasInstalledMeanwhile(t *testing.T) {
+	t.Parallel()
+	config := configStep("Config", configMapAt("", "config"))
+	for name, steps := range map[string][]node{
+		"a Deployment":                {webStep().ReadyWhen(condition.Exists())},
+		"a Deployment with RestartOn": {config, webStep().ReadyWhen(condition.Exists()).RestartOn(config)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOperator(t)
+			app := o.start(steps...).create(ownerv1.OwnerSpec{Value: "1"})
+			awaitReady(t, app)
+			o.settle(app)
+			o.Stop()
+			before := get(t, webAt(o.ns))
+
+			mutate(o, "deployments", func(web *appsv1.Deployment, _ admission.Request) {
+				metav1.SetMetaDataAnnotation(&web.Spec.Template.ObjectMeta, "mesh.example.com/injected", "yes")
+			})
+			o.start(steps...).settle(app)
+			after := get(t, before)
+			assert.Equal(t, before.Spec.Template, after.Spec.Template)
+			assert.Equal(t, before.Generation, after.Generation)
+			unreplaced(t, before)
+
+			t.Log("The webhook does act on the next change.")
+			awaitReady(t, patch(t, app, `{"spec":{"value":"2"}}`))
+			assert.Contains(t, get(t, before).Spec.Template.Annotations, "mesh.example.com/injected")
+		})
+	}
+}
+
+func TestSettledOwnerStaysReadyWhileAdmissionRefusesUpdates(t *testing.T) {
+	testbed.RequireWorkloads(t)
+	o := newOperator(t)
+	app := o.start(everyForm()...).create(everyFormSpec)
+	awaitReady(t, app)
+	o.settle(app)
+	settled := get(t, app)
+	staysReady := func(when string) {
+		t.Helper()
+		o.poke(app)
+		assert.True(t, o.report.Load().Met(), "%s:\n%s", when, o.report.Load())
+		require.Equal(t, settled, get(t, app), when)
+	}
+
+	// This covers the owner too, but not its status, so a loss of readiness could be stored.
+	freeze(t, configMapAt(o.ns, "probe"), "*", `"nothing changes until Monday"`)
+	staysReady("in the same process")
+	o.start(everyForm()...)
+	staysReady("after a restart")
 }
