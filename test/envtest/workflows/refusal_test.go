@@ -52,7 +52,11 @@ func refuseUpdates(t *testing.T, probe client.Object, resourceName string, rule 
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: ns}},
 			ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
 				Operations: []admissionv1.OperationType{admissionv1.Update},
-				Rule:       admissionv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"v1"}, Resources: []string{resourceName}},
+				Rule: admissionv1.Rule{
+					APIGroups: []string{"*"}, APIVersions: []string{"v1"}, Resources: []string{resourceName},
+					// A namespace selector lets in every cluster-scoped object, those of other tests too.
+					Scope: new(admissionv1.NamespacedScope),
+				},
 			}}},
 		},
 		Validations: []admissionv1.Validation{rule},
