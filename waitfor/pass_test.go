@@ -236,3 +236,18 @@ func TestUntilIsAPassInOneCall(t *testing.T) {
 		})
 	}
 }
+
+func TestWordsThatWereHeldBackAreStoredAfterARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		saying := func(message string) waitfor.Wait {
+			return waitfor.Wait{Name: "A", For: says(condition.Verdict{State: condition.Pending, Message: message})}
+		}
+		r.until(saying("old"))
+		r.until(saying("new"))
+		require.Contains(t, r.stored("A").Message, "old")
+		r.restart()
+		r.until(saying("new"))
+		assert.Contains(t, r.stored("A").Message, "new")
+	})
+}

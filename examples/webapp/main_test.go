@@ -37,7 +37,15 @@ type history struct {
 
 func (h *history) follow(t *testing.T, s *demo.Stage, name string, kind client.Object) {
 	note := func(what string, changed any) {
-		obj := changed.(client.Object)
+		// An informer that has listed again reports a deletion that it missed in a wrapper.
+		missed, isMissed := changed.(toolscache.DeletedFinalStateUnknown)
+		if isMissed {
+			changed = missed.Obj
+		}
+		obj, isObject := changed.(client.Object)
+		if !assert.True(t, isObject, "%s %s: %v", name, what, changed) {
+			return
+		}
 		if job, ok := obj.(*batchv1.Job); ok {
 			assert.Equal(t, "shop.db.example:5432", job.Spec.Template.Spec.Containers[0].Env[0].Value)
 		}

@@ -150,10 +150,26 @@ func Client() client.WithWatch {
 
 // Eventually repeats check until its assertions hold, and ends the test if
 // they do not within [Patience]. The longer that takes, the less often it checks.
+//
+// No call of check outlasts it. Each runs on a goroutine of its own, so check must assert on
+// its argument and not on t.
 func Eventually(t testing.TB, check func(*assert.CollectT), msgAndArgs ...any) {
 	t.Helper()
+	// testify abandons the check that is running when time is up. That could then use t after
+	// the test has ended, which panics. So a check holds this token, and the return takes it for good.
+	token := make(chan struct{}, 1)
+	token <- struct{}{}
+	defer func() {
+		<-token
+		close(token)
+	}()
 	began := time.Now()
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		_, isWanted := <-token
+		if !isWanted {
+			return
+		}
+		defer func() { token <- struct{}{} }()
 		time.Sleep(min(time.Since(began)/5, 250*time.Millisecond))
 		check(c)
 	}, Patience, 25*time.Millisecond, msgAndArgs...)

@@ -100,9 +100,9 @@ type wait struct {
 }
 
 // waits returns every condition of every owner, by "owner/type".
-func (c cluster) waits() map[string]wait {
+func (c cluster) waits(t require.TestingT) map[string]wait {
 	var owners ownerv1.OwnerList
-	require.NoError(c.t, testbed.Client().List(c.t.Context(), &owners, client.InNamespace(c.namespace)))
+	require.NoError(t, testbed.Client().List(c.t.Context(), &owners, client.InNamespace(c.namespace)))
 	waits := map[string]wait{}
 	for _, owner := range owners.Items {
 		for _, stored := range owner.Status.Conditions {

@@ -51,20 +51,20 @@ func upgradeFrom(t *testing.T, r release) {
 	c.awaitReason("short", "Signal", waitfor.ReasonWaiting)
 	c.awaitReason("short-workflow", "Migration", waitfor.ReasonWaiting)
 	old.kill()
-	waitsBefore, dependentsBefore := c.waits(), c.dependents()
+	waitsBefore, dependentsBefore := c.waits(t), c.dependents()
 
 	c.endJob("job-ends-unseen", jobComplete)
 	c.delete(c.owner("deleted-unseen"))
 	today := start(t, newBinary, r.name)
 	testbed.Eventually(t, func(check *assert.CollectT) {
 		assert.Subset(check, today.printed("reconciled"), append([]string{"await", "keyed", "hourly", "timed-out", "released", "holder", "queued"}, workflows...))
-		assert.Greater(check, c.waits()["reschedule/Signal"].Attempt, waitsBefore["reschedule/Signal"].Attempt)
+		assert.Greater(check, c.waits(check)["reschedule/Signal"].Attempt, waitsBefore["reschedule/Signal"].Attempt)
 	})
 	c.awaitReason("short", "Signal", waitfor.ReasonTimedOut)
 	c.awaitReason("short-workflow", "Migration", waitfor.ReasonTimedOut)
 	c.awaitReason("job-ends-unseen", "Web", waitfor.ReasonWaiting)
 	c.await(c.owner("deleted-unseen"), condition.Deleted())
-	assertSameWaits(t, waitsBefore, c.waits())
+	assertSameWaits(t, waitsBefore, c.waits(t))
 	c.finishWork()
 
 	dependents := c.dependents()

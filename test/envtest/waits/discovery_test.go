@@ -87,7 +87,7 @@ func TestABareClientDoesNotTakeAVersionThatIsNotServedForDeletion(t *testing.T) 
 	testbed.InstallCRD(t, kind.CRD())
 	s.create(kind.Object(s.ns, "subject"))
 	owner := s.createOwner("a")
-	newClient := func() client.Client {
+	newClient := func(t require.TestingT) client.Client {
 		c, err := client.New(testbed.Config(), client.Options{Scheme: testbed.Scheme})
 		require.NoError(t, err)
 		return c
@@ -96,21 +96,23 @@ func TestABareClientDoesNotTakeAVersionThatIsNotServedForDeletion(t *testing.T) 
 		return waitfor.NewForClient(c, "bare", waitfor.WithStore(waitfor.StoreMemory)).
 			Until(t.Context(), owner, waitfor.Wait{Name: name, For: waitfor.Object(kind.Object(s.ns, "subject"), condition.Deleted())})
 	}
-	earlier := newClient()
+	earlier := newClient(t)
 	require.False(t, wait(earlier).Met())
 	withdrawVersion(s, kind)
+	wasMet := false
 	for _, isNew := range []bool{false, true} {
 		testbed.Eventually(t, func(c *assert.CollectT) {
 			reader := earlier
 			if isNew {
-				reader = newClient()
+				reader = newClient(c)
 			}
 			out := wait(reader)
-			assert.False(t, out.Met())
+			wasMet = wasMet || out.Met()
 			latest, _ := out.Condition(name)
 			assert.Contains(c, latest.Message, "is not served")
 		})
 	}
+	assert.False(t, wasMet)
 	s.remove(kind.CRD())
 	testbed.Eventually(t, func(c *assert.CollectT) { assert.True(c, wait(earlier).Met()) })
 }

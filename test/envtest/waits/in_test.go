@@ -88,7 +88,9 @@ func connect(t *testing.T, plane *envtest.ControlPlane) *workload {
 	require.NoError(t, err)
 	var ctx context.Context
 	ctx, w.stop = context.WithCancel(t.Context())
-	go func() { assert.NoError(t, w.Start(ctx)) }()
+	stopped := make(chan error, 1)
+	go func() { stopped <- w.Start(ctx) }()
+	t.Cleanup(func() { assert.NoError(t, <-stopped) })
 	require.True(t, w.GetCache().WaitForCacheSync(ctx))
 	return w
 }

@@ -68,7 +68,7 @@ func TestAttemptsGoOnThroughAStormOfEvents(t *testing.T) {
 	s.start(setup{wait: always(waitfor.Wait{For: svc.subject(), Mode: waitfor.Reschedule(reschedule.Every(every)), Timeout: time.Hour})})
 	owner := s.createOwner("a")
 	testbed.Eventually(t, func(c *assert.CollectT) {
-		s.touch(owner)
+		assert.NoError(c, testbed.Client().Patch(t.Context(), owner, touching()))
 		assert.GreaterOrEqual(c, len(svc.called()), 5)
 	})
 	s.awaitProgress(attempts(5))

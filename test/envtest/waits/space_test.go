@@ -86,7 +86,12 @@ func (s space) remove(obj client.Object) {
 // touch causes an event that has nothing to do with the owner's waits.
 func (s space) touch(owner *ownerv1.Owner) {
 	s.t.Helper()
-	s.patch(owner, `{"metadata":{"annotations":{"touched":"%d"}}}`, time.Now().UnixNano())
+	require.NoError(s.t, testbed.Client().Patch(s.t.Context(), owner, touching()))
+}
+
+func touching() client.Patch {
+	body := fmt.Appendf(nil, `{"metadata":{"annotations":{"touched":"%d"}}}`, time.Now().UnixNano())
+	return client.RawPatch(types.MergePatchType, body)
 }
 
 func (s space) owner(t assert.TestingT, name string) *ownerv1.Owner {

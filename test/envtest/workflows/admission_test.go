@@ -119,7 +119,7 @@ func TestImageThatAWebhookAlwaysRewritesIsLeftToTheServer(t *testing.T) {
 	o.start(webStep()).settle(app)
 	awaitReady(t, app)
 	assert.Equal(t, before.Spec, get(t, before).Spec)
-	assert.Empty(t, o.events("ApplyLoop"))
+	assert.Empty(t, o.events(t, "ApplyLoop"))
 }
 
 func TestWebhooksDenialShowsNoSecretValue(t *testing.T) {

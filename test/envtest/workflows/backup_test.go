@@ -106,7 +106,7 @@ func TestBackupIsNotGivenUpWhileItsIncludeWhenFails(t *testing.T) {
 	fails.Store(false)
 	awaitGone(t, app, claim)
 	assert.Positive(t, backup.calls.Load())
-	assert.Empty(t, o.events("GivenUp"))
+	assert.Empty(t, o.events(t, "GivenUp"))
 }
 
 func TestBackupThatIsGivenUpLeavesTheData(t *testing.T) {

@@ -47,7 +47,7 @@ func fetch[T client.Object](t *testing.T, obj T) (T, bool) {
 	return fetchFor(t.Context(), t, obj)
 }
 
-// fetchFor is fetch for a check of Eventually, which may outlast its test.
+// fetchFor is fetch for a check of Eventually, which must not assert on its test.
 func fetchFor[T client.Object](ctx context.Context, t require.TestingT, obj T) (T, bool) {
 	gvk, err := testbed.Client().GroupVersionKindFor(obj)
 	require.NoError(t, err)

@@ -87,5 +87,6 @@ func TestTwoWorkflowsThatShareAStepNameDoNotSpin(t *testing.T) {
 	o.awaitIdle()
 	assert.Less(t, o.passes.Load(), int64(40))
 	assert.EqualValues(t, 1, seed.calls.Load())
-	assert.Len(t, slices.DeleteFunc(o.warnings(), func(note string) bool { return strings.HasPrefix(note, "TimedOut") }), 1, "%q", o.warnings())
+	isTimeout := func(note string) bool { return strings.HasPrefix(note, "TimedOut") }
+	assert.Len(t, slices.DeleteFunc(o.warnings(t), isTimeout), 1, "%q", o.warnings(t))
 }

@@ -205,20 +205,20 @@ func TestOneAtATimeWaitsForAControllerThatHasNoObservedGeneration(t *testing.T) 
 	}
 	expect := func(want string) {
 		t.Helper()
-		versions := func() (all string) {
+		versions := func(c require.TestingT) (all string) {
 			for _, name := range names {
-				member, _ := fetch(t, kind.Object(o.ns, name))
+				member, _ := fetchFor(t.Context(), c, kind.Object(o.ns, name))
 				version, _, _ := unstructured.NestedString(member.Object, "spec", "version")
 				all += version
 			}
 			return all
 		}
 		testbed.Eventually(t, func(c *assert.CollectT) {
-			assert.GreaterOrEqual(c, versions(), want)
-			assert.Len(c, versions(), len(want))
+			assert.GreaterOrEqual(c, versions(c), want)
+			assert.Len(c, versions(c), len(want))
 		})
 		o.settle(app)
-		require.Equal(t, want, versions())
+		require.Equal(t, want, versions(t))
 	}
 	expect("111")
 	for _, name := range names {

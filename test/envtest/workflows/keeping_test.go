@@ -142,7 +142,7 @@ func TestDataThatLeavesItsStepStaysUntilItsOwnerGoes(t *testing.T) {
 
 			remove(t, app)
 			testbed.Eventually(t, func(c *assert.CollectT) {
-				last, exists := fetch(t, data)
+				last, exists := fetchFor(t.Context(), c, data)
 				assert.True(c, !exists || last.GetDeletionTimestamp() != nil)
 			})
 		})

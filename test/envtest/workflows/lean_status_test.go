@@ -76,9 +76,9 @@ func awaitSummaryOf(t *testing.T, owner *unstructured.Unstructured, reason strin
 }
 
 // warnings returns the reason and note of each Warning Event in the namespace.
-func (o *operator) warnings() (notes []string) {
+func (o *operator) warnings(t assert.TestingT) (notes []string) {
 	var events eventsv1.EventList
-	assert.NoError(o.t, testbed.Client().List(o.t.Context(), &events, client.InNamespace(o.ns)))
+	assert.NoError(t, testbed.Client().List(o.t.Context(), &events, client.InNamespace(o.ns)))
 	for _, event := range events.Items {
 		if event.Type == corev1.EventTypeWarning {
 			notes = append(notes, event.Reason+": "+event.Note)
@@ -166,7 +166,7 @@ func TestWorkflowFitsAnOwnerWithStrictConditions(t *testing.T) {
 
 			remove(t, owner)
 			awaitGone(t, owner, configMapAt(o.ns, "config-18"))
-			for _, warning := range o.warnings() {
+			for _, warning := range o.warnings(t) {
 				assert.Regexp(t, "^TimedOut", warning)
 			}
 		})
@@ -197,7 +197,9 @@ func TestSummaryGetsOutWhenTheStatusWriteIsRefused(t *testing.T) {
 
 	remove(t, login)
 	awaitSummaryOf(t, owner, "Waiting")
-	testbed.Eventually(t, func(c *assert.CollectT) { assert.Regexp(c, "at most 8", strings.Join(o.warnings(), "\n")) })
+	testbed.Eventually(t, func(c *assert.CollectT) {
+		assert.Regexp(c, "at most 8", strings.Join(o.warnings(c), "\n"))
+	})
 	create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")})
 	awaitSummaryOf(t, owner, "Met")
 }

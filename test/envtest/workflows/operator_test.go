@@ -81,9 +81,9 @@ func (o *operator) useFakeClock() *testingclock.FakeClock {
 }
 
 // events returns the notes of the namespace's Events that have the reason.
-func (o *operator) events(reason string) (notes []string) {
+func (o *operator) events(t assert.TestingT, reason string) (notes []string) {
 	var events eventsv1.EventList
-	assert.NoError(o.t, testbed.Client().List(o.t.Context(), &events, client.InNamespace(o.ns)))
+	assert.NoError(t, testbed.Client().List(o.t.Context(), &events, client.InNamespace(o.ns)))
 	for _, event := range events.Items {
 		if event.Reason == reason {
 			notes = append(notes, event.Type+": "+event.Note)
@@ -95,7 +95,9 @@ func (o *operator) events(reason string) (notes []string) {
 // announces returns once an Event with the reason matches, and checks that it was logged too.
 func (o *operator) announces(reason, pattern string) {
 	o.t.Helper()
-	testbed.Eventually(o.t, func(c *assert.CollectT) { assert.Regexp(c, pattern, strings.Join(o.events(reason), "\n")) })
+	testbed.Eventually(o.t, func(c *assert.CollectT) {
+		assert.Regexp(c, pattern, strings.Join(o.events(c, reason), "\n"))
+	})
 	assert.NotEmpty(o.t, o.Log.Lines(reason))
 }
 

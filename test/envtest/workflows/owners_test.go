@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	testingclock "k8s.io/utils/clock/testing"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -129,10 +130,12 @@ func TestOwnerWithItsOwnConditionType(t *testing.T) {
 	scheme.AddKnownTypeWithName(kind.GroupVersion().WithKind("CertificateList"), &certificateList{})
 	metav1.AddToGroupVersion(scheme, kind.GroupVersion())
 
+	// A short Timeout on the real clock would also bound the step's requests, and a slow one would change its message.
+	clock := testingclock.NewFakeClock(time.Now())
 	var orders, passes atomic.Int64
 	start := func() *testbed.Manager {
 		mgr := testbed.NewManager(t, ns, func(o *manager.Options) { o.Scheme = scheme })
-		waiter, err := waitfor.New(mgr, ns)
+		waiter, err := waitfor.New(mgr, ns, waitfor.WithClock(clock))
 		require.NoError(t, err)
 		order := dependent.Do("Order", func(context.Context, *certificate) (condition.Verdict, error) {
 			orders.Add(1)
@@ -140,7 +143,7 @@ func TestOwnerWithItsOwnConditionType(t *testing.T) {
 		}, waitfor.Await())
 		key := dependent.Object("Key", &corev1.ConfigMap{}, func(context.Context, *certificate) (*corev1.ConfigMap, error) {
 			return configMapAt("", "key"), nil
-		}).After(order).ReadyWhen(condition.Field(".data.signed")).Timeout(time.Second, waitfor.GiveUp())
+		}).After(order).ReadyWhen(condition.Field(".data.signed")).Timeout(time.Hour, waitfor.GiveUp())
 		flow, err := dependent.NewWorkflow(waiter, dependent.Config{Name: flowName}, order, key)
 		require.NoError(t, err)
 		require.NoError(t, ctrl.NewControllerManagedBy(mgr).For(&certificate{}).WatchesRawSource(waiter).
@@ -159,6 +162,10 @@ func TestOwnerWithItsOwnConditionType(t *testing.T) {
 		})
 	}
 	mgr := start()
+	awaitSummary("Waiting")
+	mgr.Stop()
+	clock.Step(time.Hour + time.Second)
+	mgr = start()
 	awaitSummary("TimedOut")
 
 	mgr.Stop()

@@ -194,7 +194,7 @@ func TestOrderHoldsOverRandomGraphsWithErrorsAndRestarts(t *testing.T) {
 				}
 				testbed.Eventually(t, func(c *assert.CollectT) {
 					o.waiter.Notify(client.ObjectKeyFromObject(app), 0)
-					live, exists := fetch(t, app)
+					live, exists := fetchFor(t.Context(), c, app)
 					done(c, live, exists)
 				})
 			}

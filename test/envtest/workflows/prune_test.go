@@ -160,7 +160,7 @@ func TestObjectThatLeavesARetainedStepIsNamedOnce(t *testing.T) {
 		o.announces("LeftInPlace", `leaves ConfigMap \S+/shard-`+left+" in place")
 		intact(t, configMapAt(o.ns, "shard-"+left))
 	}
-	assert.Len(t, o.events("LeftInPlace"), 2)
+	assert.Len(t, o.events(t, "LeftInPlace"), 2)
 }
 
 func TestObjectThatLeavesARetainedStepWhileTheOperatorIsDownIsNamed(t *testing.T) {
@@ -172,6 +172,6 @@ func TestObjectThatLeavesARetainedStepWhileTheOperatorIsDownIsNamed(t *testing.T
 	o.start(shardsStep().Cleanup(dependent.Retain))
 	o.announces("LeftInPlace", `leaves ConfigMap \S+/shard-2 in place`)
 	o.settle(app)
-	assert.Len(t, o.events("LeftInPlace"), 1)
+	assert.Len(t, o.events(t, "LeftInPlace"), 1)
 	intact(t, configMapAt(o.ns, "shard-2"))
 }

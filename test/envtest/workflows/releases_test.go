@@ -135,7 +135,7 @@ func TestFormerlyKeepsResourcesAndFinishedWork(t *testing.T) {
 	assert.True(t, db.exists.Load())
 	assert.Equal(t, seeded, seed.calls.Load())
 	assert.Zero(t, o.jobRuns())
-	assert.Empty(t, o.events("LeftInPlace"))
+	assert.Empty(t, o.events(t, "LeftInPlace"))
 	unreplaced(t, config)
 
 	remove(t, app)

@@ -56,7 +56,7 @@ func TestCreateOnlyKeepsTheFirstValue(t *testing.T) {
 	patch(t, secret, `{"stringData":{"password":"rotated"}}`)
 	await(t, configMapAt(o.ns, "copy"), func(c *assert.CollectT, cm *corev1.ConfigMap) { assert.Equal(c, "rotated", cm.Data["value"]) })
 	assert.Empty(t, o.Requests.List(testbed.Match{Resource: "secrets", Where: applies.Where}))
-	assert.Empty(t, o.events("ApplyLoop"))
+	assert.Empty(t, o.events(t, "ApplyLoop"))
 	remove(t, app)
 	awaitGone(t, app, secret)
 }
@@ -80,11 +80,12 @@ func TestTwoLeadersEndUpWithOnePassword(t *testing.T) {
 	}
 	awaitReady(t, app)
 	for o, password := range passwords {
-		testbed.Eventually(t, func(c *assert.CollectT) {
-			o.poke(app)
+		o.poke(app)
+		await(t, &corev1.Secret{ObjectMeta: named(first.ns, "password")}, func(c *assert.CollectT, s *corev1.Secret) {
+			o.waiter.Notify(client.ObjectKeyFromObject(app), 0)
 			value, err := password.From(*o.report.Load())
 			require.NoError(c, err)
-			assert.Equal(c, passwordIn(get(t, value)), passwordIn(value))
+			assert.Equal(c, passwordIn(s), passwordIn(value))
 		})
 	}
 	last := get(t, &corev1.Secret{ObjectMeta: named(first.ns, "password")})
@@ -288,16 +289,16 @@ func TestOneAtATime(t *testing.T) {
 	run := func(name, version string) { patch(t, configMapAt(o.ns, name), `{"data":{"running":"`+version+`"}}`) }
 	expect := func(want string) {
 		t.Helper()
-		versions := func() (all string) {
+		versions := func(c require.TestingT) (all string) {
 			for _, name := range names {
-				member, _ := fetch(t, configMapAt(o.ns, name))
+				member, _ := fetchFor(t.Context(), c, configMapAt(o.ns, name))
 				all += member.Data["value"]
 			}
 			return all
 		}
-		testbed.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, want, versions()) })
+		testbed.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, want, versions(c)) })
 		o.settle(app)
-		require.Equal(t, want, versions())
+		require.Equal(t, want, versions(t))
 	}
 
 	t.Log("Missing members are created together.")
@@ -387,8 +388,11 @@ func TestBeforeEachChangeHoldsEachReadyMember(t *testing.T) {
 	a, b := configMapAt(o.ns, "a"), configMapAt(o.ns, "b")
 	expect := func(want string) {
 		t.Helper()
-		values := func() string { return get(t, a).Data["value"] + get(t, b).Data["value"] }
-		testbed.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, want, values()) })
+		testbed.Eventually(t, func(c *assert.CollectT) {
+			first, _ := fetchFor(t.Context(), c, a)
+			second, _ := fetchFor(t.Context(), c, b)
+			assert.Equal(c, want, first.Data["value"]+second.Data["value"])
+		})
 	}
 
 	t.Log("Creation is not held.")
@@ -427,7 +431,7 @@ func TestIfInstalledFollowsItsKindWithNoRightToReadCRDs(t *testing.T) {
 	awaitReady(t, app)
 	o.settle(app)
 	absent(t, later)
-	assert.Empty(t, o.events("LeftInPlace"), "a step that has never run leaves nothing")
+	assert.Empty(t, o.events(t, "LeftInPlace"), "a step that has never run leaves nothing")
 
 	testbed.InstallCRD(t, kind.CRD())
 	awaitReason(t, app, "Later", "Met")

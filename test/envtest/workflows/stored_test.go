@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent"
 	"github.com/kubewait/kubewait/internal/testbed"
@@ -88,9 +87,7 @@ func TestTwoLeadersEndUpWithOneStoredPassword(t *testing.T) {
 			if exists {
 				createAs(t, oldManager, app, connectionAt(first.ns))
 			}
-			stored, err := testbed.Client().Watch(t.Context(), &corev1.SecretList{}, client.InNamespace(first.ns))
-			require.NoError(t, err)
-			defer stored.Stop()
+			history := testbed.RecordHistory[*corev1.Secret](t, &corev1.SecretList{}, first.ns)
 			var bothWriting sync.WaitGroup
 			bothWriting.Add(len(leaders))
 			for _, o := range leaders {
@@ -108,12 +105,8 @@ func TestTwoLeadersEndUpWithOneStoredPassword(t *testing.T) {
 
 			last := get(t, connectionAt(first.ns))
 			require.NotEmpty(t, passwordIn(last))
-			for event := range stored.ResultChan() {
-				secret := event.Object.(*corev1.Secret)
+			for _, secret := range history.UpTo(last) {
 				assert.Contains(t, []string{"", passwordIn(last)}, passwordIn(secret), "a password was stored and then overwritten")
-				if secret.ResourceVersion == last.ResourceVersion {
-					break
-				}
 			}
 		})
 	}

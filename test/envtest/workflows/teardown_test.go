@@ -278,7 +278,7 @@ func TestOwnerThatGoesWithNoFinalizerSaysWhatItLeaves(t *testing.T) {
 			o.announces("LeftInPlace", "Step Data is not torn down, because its Cleanup is Retain")
 			intact(t, data)
 			o.awaitIdle()
-			assert.Len(t, o.events("LeftInPlace"), 1, "Config is the garbage collector's to delete")
+			assert.Len(t, o.events(t, "LeftInPlace"), 1, "Config is the garbage collector's to delete")
 		})
 	}
 }
