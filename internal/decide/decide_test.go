@@ -147,11 +147,13 @@ func TestAPauseMovesTheClocksByItsLength(t *testing.T) {
 func TestWhatToGoOnFromAfterAnOverwrite(t *testing.T) {
 	early, late := state(Waiting, fields{Since: at(-9)}), state(Waiting, fields{Since: noon})
 	once, met, keyed := state(Met, fields{Since: at(-9), Once: true}), state(Met, fields{}), state(Waiting, fields{Since: noon, KeyHash: "k"})
+	nextAttempt := state(Waiting, fields{Since: at(-9), Attempt: 1})
 	for title, tc := range map[string]struct {
 		newer, older         State
 		supersedes, goesBack bool
 	}{
 		"the same wait, restarted": {late, early, true, true},
+		"the same wait, moved on":  {nextAttempt, early, true, false},
 		"another key":              {keyed, early, false, false},
 		"met over waiting":         {met, early, false, false},
 		"once over waiting":        {once, early, true, false},

@@ -7,6 +7,12 @@ func (s *State) Precedes(later *State) bool {
 	return !s.Since.IsZero() && s.Since.Equal(later.Since) && s.Attempt < later.Attempt
 }
 
+// IsSameAttempt reports whether s and other are one attempt of a wait, as two leaders that have
+// both made it would store it. They may differ in what was found, and in when the next is due.
+func (s *State) IsSameAttempt(other *State) bool {
+	return s.Attempt > 0 && s.Since.Equal(other.Since) && Compare(*s, *other, false) != Progress
+}
+
 // Supersedes reports whether s, which has taken the place of ours, is the same wait as
 // another process or a person has moved it on. If not, it belongs to a namesake.
 func (s *State) Supersedes(ours *State) bool {
@@ -27,7 +33,7 @@ func (s *State) Supersedes(ours *State) bool {
 func (s *State) GoBackTo(erased State) State {
 	hasNewKey := !s.Since.IsZero() && (s.KeyHash != erased.KeyHash || s.KeyHash == "" && s.Generation != erased.Generation)
 	switch {
-	case hasNewKey, s.Once, s.IsPaused():
+	case hasNewKey, s.Once, s.IsPaused(), erased.Precedes(s):
 		return *s
 	case erased.Once, erased.Released, erased.ClockRuns() && s.ClockRuns():
 		return erased

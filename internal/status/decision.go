@@ -117,13 +117,16 @@ func (l *decision) undo(stored metav1.Condition, generation int64) {
 	ours, theirs := decide.Parse(l.condition, generation), decide.Parse(stored, generation)
 	l.isSaved = false
 	switch held := l.dispute; {
-	case l.isWait && ours.Precedes(&theirs): // Another leader has made the next attempt.
+	case l.isWait && (ours.Precedes(&theirs) || ours.IsSameAttempt(&theirs)): // Another leader has made an attempt.
 		l.condition = stored
 	case held != nil && (held.isLost || !held.writtenAt.IsZero()):
 		l.dispute = &dispute{written: held.written, isLost: true}
 		if erased := decide.Parse(held.erased, generation); l.isWait && ours.GoBackTo(erased) != ours {
 			l.condition = held.erased
 		}
+	case l.hasUnstoredStart(generation) && !theirs.Since.IsZero() && theirs.Supersedes(&ours):
+		// Another leader began the wait first. Nothing was erased, so there is nothing to go back to.
+		l.condition, l.note, l.dispute = stored, Note{}, nil
 	default:
 		l.dispute = &dispute{erased: l.condition}
 		if l.isWait && (stored.Type == "" || theirs.Supersedes(&ours)) {
@@ -133,6 +136,15 @@ func (l *decision) undo(stored metav1.Condition, generation int64) {
 	if l.isWait && (theirs.Reason == decide.Met || theirs.Reason == decide.Failed) {
 		l.makeDue(generation)
 	}
+}
+
+// hasUnstoredStart reports whether the decision has started a wait's clock, and the store has never shown that.
+func (l *decision) hasUnstoredStart(generation int64) bool {
+	if !l.isWait || l.over == nil {
+		return false
+	}
+	decided, stored := decide.Parse(l.condition, generation), decide.Parse(*l.over, generation)
+	return decided.ClockRuns() && !decided.Since.Equal(stored.Since)
 }
 
 // makeDue has the wait checked before it is written again. An end that somebody else has stored

@@ -66,6 +66,22 @@ func TestWhatAnUndoneWaitGoesOnFrom(t *testing.T) {
 	}
 }
 
+func TestALeaderThatLosesARaceDisputesNothing(t *testing.T) {
+	theirThird := waiting("since=2000-01-01T00:00:00Z attempt=3 next=2000-01-01T01:00:00Z")
+	ourThird := waiting("since=2000-01-01T00:00:00Z attempt=3 next=2000-01-01T01:00:01Z")
+	met := metav1.Condition{Type: "A", Status: "True", Reason: "Met"}
+	for title, last := range map[string]decision{
+		"to begin the wait":       {condition: restarted, over: &nothing},
+		"to begin the wait again": {condition: restarted, over: &met},
+		"to save an attempt":      {condition: ourThird, over: &secondAttempt},
+	} {
+		last.isWait = true
+		last.undo(theirThird, 1)
+		assert.Equal(t, theirThird, last.condition, title)
+		assert.Nil(t, last.dispute, title)
+	}
+}
+
 func TestOnlyNewsIsWrittenAtOnceAgainstAnEraser(t *testing.T) {
 	lost := &dispute{written: secondAttempt, isLost: true}
 	assert.Equal(t, Substantial, (&decision{condition: thirdAttempt}).importanceOver(nothing, 1, false))

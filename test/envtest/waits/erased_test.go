@@ -12,7 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/condition"
@@ -166,4 +168,45 @@ func TestRemovingAConditionOnceRestartsItsWait(t *testing.T) {
 		assert.True(t, progressOf(t, s.stored(t, "a", name)).Since.After(before.Since))
 	}
 	assert.Empty(t, s.warnings(t, ""))
+}
+
+// A leader that loses the race to save an attempt must not take the winner for an eraser.
+func TestRacingLeadersKeepOneDeadlineAndOneCount(t *testing.T) {
+	t.Parallel()
+	// In each round an attempt is due, and the named leaders make it in turn on one version of the owner.
+	for title, rounds := range map[string][]string{
+		"from the first attempt": {"ab", "b", "ab", "b"},
+		"from a later attempt":   {"a", "ab", "b", "ab", "b"},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s, clock := newSpace(t), clocktesting.NewFakeClock(time.Now())
+			idle := func(context.Context, *waitfor.Waiter, *ownerv1.Owner) (reconcile.Result, error) {
+				return reconcile.Result{}, nil
+			}
+			s.createOwner("a")
+			leaders := map[rune]*operator{}
+			for _, id := range "ab" {
+				leaders[id] = s.start(setup{options: []waitfor.Option{waitfor.WithClock(clock)}, reconcile: idle})
+				testbed.Eventually(t, func(c *assert.CollectT) { assert.NotEmpty(c, leaders[id].results("a")) })
+			}
+
+			wait := waitfor.Wait{Name: name, For: new(service).subject(), Mode: hourly, Timeout: 99 * time.Hour}
+			began := clock.Now()
+			for i, round := range rounds {
+				read := s.owner(t, "a")
+				for _, id := range round {
+					op := leaders[id]
+					op.waiter.Until(log.IntoContext(t.Context(), op.Log.Logger()), read.DeepCopy(), wait)
+					clock.Step(time.Second)
+				}
+				stored := progressOf(t, s.stored(t, "a", name))
+				assert.WithinDuration(t, began, stored.Since, time.Millisecond, "round %d", i+1)
+				assert.Equal(t, i+1, stored.Attempt, "round %d", i+1)
+				clock.Step(time.Hour)
+			}
+			for _, op := range leaders {
+				assert.Empty(t, op.Log.Lines("ConditionOverwritten"))
+			}
+		})
+	}
 }
