@@ -4,14 +4,16 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
+	testingclock "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
@@ -21,33 +23,41 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-// A loop is watched for eight seconds. Its applies are counted by their own times, since a
-// loaded machine may take longer to notice that those are over.
-const loopWindow = 8 * time.Second
+// loopTimeout is for a fake clock. A Timeout that could pass in real time would also cut a slow
+// apply short, and the step's message would then be about that.
+const loopTimeout = time.Minute
 
-func assertLoopIsSlowed(t *testing.T, o *operator) {
-	t.Helper()
-	first := o.Requests.List(applies)[0].Time
-	time.Sleep(time.Until(first.Add(loopWindow)))
-	inWindow := func(r testbed.Request) bool { return r.Apply && r.Code < 300 && r.Time.Sub(first) < loopWindow }
-	count := o.Requests.Count(testbed.Match{Where: inWindow})
-	t.Logf("%d applies in %v", count, loopWindow)
-	assert.Less(t, count, 20)
+// followLoop asserts that a loop which has been announced is slowed, and returns the step's
+// message once it has timed out. keepUp gives cause for another write, before any time passes.
+func (o *operator) followLoop(app *App, step string, clock *testingclock.FakeClock, keepUp func()) string {
+	o.t.Helper()
+	pass := func(d time.Duration) {
+		keepUp()
+		clock.Step(d)
+		o.poke(app)
+	}
+	for range 16 {
+		pass(time.Second / 2)
+	}
+	isStored := func(r testbed.Request) bool { return r.Apply && r.Code < 300 }
+	o.Requests.AssertAtMost(o.t, 19, testbed.Match{Where: isStored})
+	pass(loopTimeout)
+	return awaitReason(o.t, app, step, "TimedOut")
 }
 
 func TestRandomDesiredIsSlowedReportedAndTimedOut(t *testing.T) {
 	o := newOperator(t)
+	clock := o.useFakeClock()
 	app := o.start(dependent.Object("Config", &corev1.ConfigMap{}, from(func(app *App) *corev1.ConfigMap {
 		token := app.Spec.Value
 		if token == "" {
 			token = rand.Text()
 		}
 		return &corev1.ConfigMap{ObjectMeta: named("", "config"), Data: map[string]string{"fixed": "x", "token": token}}
-	})).Timeout(2*time.Second, waitfor.GiveUp())).create(ownerv1.OwnerSpec{})
+	})).Timeout(loopTimeout, waitfor.GiveUp())).create(ownerv1.OwnerSpec{})
 
-	assert.Contains(t, awaitReason(t, app, "Config", "TimedOut"), "desired keeps changing data.token")
 	o.announces("ApplyLoop", "Warning: .*Step Config: .*desired keeps changing data.token")
-	assertLoopIsSlowed(t, o)
+	assert.Contains(t, o.followLoop(app, "Config", clock, func() {}), "desired keeps changing data.token")
 	awaitReady(t, patch(t, app, `{"spec":{"value":"constant"}}`))
 }
 
@@ -66,27 +76,29 @@ func TestTimestampInAPodTemplateDoesNotPutOffTheDeadline(t *testing.T) {
 
 func TestRivalIsSlowedAndNamed(t *testing.T) {
 	o := newOperator(t)
+	clock := o.useFakeClock()
 	app := o.start(webStepWith(func(_ *App, web *appsv1.Deployment) { web.Spec.Replicas = new(int32(0)) }).
-		ReadyWhen(condition.Exists()).Timeout(2*time.Second, waitfor.GiveUp())).create(ownerv1.OwnerSpec{})
+		ReadyWhen(condition.Exists()).Timeout(loopTimeout, waitfor.GiveUp())).create(ownerv1.OwnerSpec{})
 	awaitReady(t, app)
 
-	fighting, stop := context.WithCancel(t.Context())
-	var rival sync.WaitGroup
-	rival.Go(func() {
-		for fighting.Err() == nil {
-			// It fails only once the fight is over.
-			_ = testbed.Client().Patch(fighting, &appsv1.Deployment{ObjectMeta: named(o.ns, "web")},
-				client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":1}}`)), client.FieldOwner("rival"))
-			time.Sleep(50 * time.Millisecond)
-		}
-	})
-	assert.Contains(t, awaitReason(t, app, "Web", "TimedOut"), `field manager "rival" keeps changing spec.replicas`)
+	undo := func() {
+		web, scaleUp := webAt(o.ns), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":1}}`))
+		require.NoError(t, testbed.Client().Patch(t.Context(), web, scaleUp, client.FieldOwner("rival")))
+		o.sees(web)
+		o.poke(app)
+	}
+	for range 6 { // The first write and five repairs are not slowed.
+		await(t, webAt(o.ns), func(c *assert.CollectT, web *appsv1.Deployment) { assert.Zero(c, *web.Spec.Replicas) })
+		undo()
+	}
 	o.announces("ApplyLoop", `Warning: .*"rival" keeps changing spec.replicas`)
-	assertLoopIsSlowed(t, o)
+	assert.Contains(t, o.followLoop(app, "Web", clock, undo), `field manager "rival" keeps changing spec.replicas`)
 
-	stop()
-	rival.Wait()
-	awaitReady(t, app)
+	t.Log("Once the rival gives up, the step recovers by itself.")
+	await(t, app, func(c *assert.CollectT, app *App) {
+		clock.Step(10 * time.Second)
+		assert.True(c, meta.IsStatusConditionTrue(app.Status.Conditions, "Ready"), "%+v", app.Status.Conditions)
+	})
 	assert.Zero(t, *get(t, &appsv1.Deployment{ObjectMeta: named(o.ns, "web")}).Spec.Replicas)
 }
 
