@@ -9,15 +9,21 @@ import (
 )
 
 const (
-	eventsInAHistory = 10
-	objectsOfAKind   = 3
+	eventsInAHistory = 13
+	objectsOfAKind   = 4
 )
 
 type dice struct{ *rand.Rand }
 
 func (d dice) chance(p float64) bool { return d.Float64() < p }
 
-func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
+// pick returns the zero value if there is nothing to pick from.
+func pick[T any](d dice, from ...T) (picked T) {
+	if len(from) > 0 {
+		picked = from[d.IntN(len(from))]
+	}
+	return picked
+}
 
 func draw(seed uint64) history {
 	d := dice{rand.New(rand.NewPCG(seed, 0))}
@@ -29,30 +35,35 @@ func draw(seed uint64) history {
 	}
 	h.steps = d.steps()
 
-	m := newModel(h)
 	var creation event
-	for _, s := range h.steps {
+	for _, s := range slices.Concat(h.steps, h.steps) {
 		if s.kind.isObject() {
-			creation.changes = append(creation.changes, change{put, objectOf(s.kind, d.IntN(objectsOfAKind)), s.id}, change{put, objectOf(s.kind, d.IntN(objectsOfAKind)), s.id})
+			creation.changes = append(creation.changes, change{verb: put, object: d.object(s.kind), step: s.id})
 		}
 	}
-	h.events, m = []event{creation}, m.after(creation)
-	for len(h.events) < eventsInAHistory {
-		if e, ok := d.event(m); ok {
+	h.events = []event{creation}
+	for m := h.lastModel(); len(h.events) < eventsInAHistory; {
+		for _, e := range d.events(m) {
 			h.events, m = append(h.events, e), m.after(e)
 		}
 	}
+	// A scene that is cut short has the owner deleted in its midst.
+	h.events = h.events[:eventsInAHistory]
 	h.ending = ending{
-		policy:   pick(d, metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan),
+		policy: pick(d, metav1.DeletePropagationBackground, metav1.DeletePropagationForeground,
+			metav1.DeletePropagationOrphan),
 		deletion: d.restart(),
 		release:  d.restart(),
 	}
 	return h
 }
 
+func (d dice) object(k kind) objectID { return objectOf(k, d.IntN(objectsOfAKind)) }
+
 // steps draws from few kinds, so that objects have other steps to move to.
 func (d dice) steps() (steps []step) {
-	content, other := pick(d, configMaps, secrets, claims), pick(d, claims, deployments, deployments, jobs, clusterRoles)
+	content := pick(d, configMaps, secrets, secrets, claims)
+	other := pick(d, claims, deployments, deployments, deployments, jobs, jobs, clusterRoles, widgets)
 	kinds := []kind{content, other}
 	for range 2 + d.IntN(3) {
 		kinds = append(kinds, pick(d, content, content, other, other, external, external, action, gate))
@@ -62,97 +73,121 @@ func (d dice) steps() (steps []step) {
 		kinds = append(kinds, backup)
 	}
 	for i, k := range kinds {
-		s := step{id: stepID(rune('A' + i)), kind: k, builders: d.builders(k)}
-		for _, earlier := range steps {
-			restartOn := k == deployments && (earlier.kind == configMaps || earlier.kind == secrets) && d.chance(0.7)
-			if restartOn || d.chance(0.35) || k == backup && d.chance(0.5) {
-				s.needs = append(s.needs, need{step: earlier.id, survives: d.chance(0.5), restartOn: restartOn})
-			}
-		}
-		steps = append(steps, s)
+		steps = append(steps, d.withBuilders(step{id: stepID(rune('A' + i)), kind: k}, steps))
 	}
 	return steps
-}
-
-func (d dice) builders(k kind) (builders []builder) {
-	add := func(b builder, wanted bool) {
-		if wanted {
-			builders = append(builders, b)
-		}
-	}
-	retained := (k.isObject() || k == external) && d.chance(0.15)
-	add(includeWhen, d.chance(0.4))
-	add(retain, retained)
-	add(garbageCollect, k.isObject() && !retained && d.chance(0.2))
-	add(allowDataLoss, k == claims && !retained && d.chance(0.4))
-	add(oneAtATime, k == deployments && d.chance(0.3))
-	add(replace, k.isObject() && d.chance(0.3))
-	return builders
 }
 
 func (d dice) restart() restart {
 	return pick(d, restart{}, restart{}, restart{down: true}, restart{killAtWrite: 1 + d.IntN(3)})
 }
 
-// event reports false if what it drew makes no sense for m.
-func (d dice) event(m model) (event, bool) {
-	e := event{restart: d.restart()}
-	v := pick(d, put, put, put, put, edit, edit, edit, drop, drop, switchOff, switchOff, switchOn, switchOn, pause,
-		rename, retire, failFunction, failFunction, failIncludeWhen, startWebhook, editByWebhook, editByHand, deleteByHand, replaceOwner)
+// events draws what happens next, which may be nothing.
+func (d dice) events(m model) []event {
 	switch {
 	case m.spec.Suspend && d.chance(0.4):
-		v = resume
+		return []event{{[]change{{verb: resume}}, d.restart()}}
 	case len(m.failing) > 0 && d.chance(0.3):
-		v = mend
-	case v == replaceOwner:
+		return []event{{[]change{{verb: mend}}, d.restart()}}
+	case d.chance(0.25):
+		return d.releaseAndScene(m)
+	case d.chance(0.25):
+		s, u := d.pickUse(m, func(s step, u use) bool { return slices.Contains(s.uses, u) })
+		return d.scene(m, s, u)
+	default:
+		return d.singleEvent(m)
+	}
+}
+
+func (d dice) singleEvent(m model) []event {
+	e := event{restart: d.restart()}
+	v := pick(d, put, put, put, put, put, edit, edit, edit, reshape, drop, drop, switchOff, switchOff, switchOn,
+		switchOn, deactivate, activate, changeKey, pause, retire, failFunction, failFunction, failIncludeWhen,
+		holdChanges, markUnwell, addFinalizer, mend, startWebhook, editByWebhook, editByHand, deleteByHand,
+		replaceOwner, install)
+	if v == replaceOwner {
 		// Only a process that remembers the annotations can put them back.
 		e.restart = restart{}
 	}
-	c, ok := d.change(m, v)
-	e.changes = []change{c}
-	for v.changesSpec() && d.chance(0.4) {
-		if more, ok := d.change(m.after(e), pick(d, put, edit, drop, switchOff, switchOn)); ok {
-			e.changes = append(e.changes, more)
-		}
+	e.changes = d.change(m, v)
+	if len(e.changes) == 0 {
+		return nil
 	}
-	return e, ok
+	for v.changesSpec() && d.chance(0.4) {
+		more := pick(d, put, edit, drop, switchOff, switchOn, activate)
+		e.changes = append(e.changes, d.change(m.after(e), more)...)
+	}
+	return []event{e}
 }
 
-func (d dice) change(m model, v verb) (change, bool) {
+// change aims the verb at a random step or object, and returns nothing if that makes no sense for m.
+func (d dice) change(m model, v verb) []change {
 	s := pick(d, m.declared()...)
-	var object objectID
-	placed := slices.DeleteFunc(slices.Sorted(maps.Keys(m.wanted())), func(o objectID) bool { return o.kind() == external })
-	if len(placed) > 0 {
-		object = pick(d, placed...)
+	o := pick(d, slices.DeleteFunc(slices.Sorted(maps.Keys(m.wanted())), objectID.isExternal)...)
+	if v == put {
+		o = d.object(s.kind)
+	}
+	// A refusal lasts, and would leave little else of the history to happen.
+	isRefused := v == reshape && o.hasShape() || v.isOneOf(edit, reshape) && o.hasImmutableContent()
+	if isRefused && !m.step(m.wanted()[o]).mayReplace() && d.chance(0.8) {
+		return nil
+	}
+	return m.aim(v, s, o)
+}
+
+// aim returns the change that the verb makes to the step or the object, or nothing if that makes no sense for m.
+func (m model) aim(v verb, s step, o objectID) []change {
+	onObject, onStep, plain := change{verb: v, object: o}, change{verb: v, step: s.id}, change{verb: v}
+	when := func(makesSense bool, c change) []change {
+		if !makesSense {
+			return nil
+		}
+		return []change{c}
 	}
 	switch v {
 	case put:
-		object = objectOf(s.kind, d.IntN(objectsOfAKind))
-		return change{v, object, s.id}, s.kind.isObject() && placeOf(m.spec, object) != s.id
-	case edit, drop:
-		return change{verb: v, object: object}, object != ""
-	case editByHand, deleteByHand:
-		return change{verb: v, object: object}, object != "" && object.kind() != jobs
+		return when(o != "" && s.kind.isObject() && placeOf(m.spec, o) != s.id, change{verb: v, object: o, step: s.id})
+	case edit, reshape, drop, plant, plantControlled, removePlanted, markUnwell:
+		return when(o != "", onObject)
+	case deleteByHand:
+		return when(o != "" && o.kind() != jobs, onObject)
+	case addFinalizer:
+		// A finished Job counts whether it is there or not, and a widget would hold up the deletion of its CRD.
+		return when(o != "" && o.kind() != jobs && o.kind() != widgets, onObject)
+	case editByHand:
+		return when(o != "" && !o.hasImmutableContent(), onObject)
 	case editByWebhook:
-		return change{verb: v, object: object}, object != "" && object.kind() != jobs && object.kind() != clusterRoles
+		return when(o != "" && !o.hasImmutableContent() && o.kind() != clusterRoles && o.kind() != widgets, onObject)
 	case switchOff:
-		return change{verb: v, step: s.id}, s.has(includeWhen) && isIncluded(m.spec, s.id)
+		return when(s.has(includeWhen) && isIncluded(m.spec, s.id), onStep)
 	case switchOn:
-		return change{verb: v, step: s.id}, !isIncluded(m.spec, s.id)
+		return when(!isIncluded(m.spec, s.id), onStep)
+	case deactivate:
+		return when(s.has(activeWhen) && isActive(m.spec, s.id), onStep)
+	case activate:
+		return when(!isActive(m.spec, s.id), onStep)
+	case changeKey:
+		return when(s.has(key), onStep)
+	case failFunction:
+		return when(s.id != "", onStep)
 	case failIncludeWhen:
-		return change{verb: v, step: s.id}, s.has(includeWhen)
-	case failFunction, rename:
-		return change{verb: v, step: s.id}, true
+		return when(s.has(includeWhen), onStep)
+	case holdChanges:
+		return when(s.has(beforeEachChange), onStep)
 	case retire:
-		return change{verb: v, step: s.id}, len(m.declared()) > 2
+		return when(len(m.declared()) > 2, onStep)
 	case pause:
-		return change{verb: v}, !m.spec.Suspend
+		return when(!m.spec.Suspend, plain)
 	case startWebhook:
-		return change{verb: v}, !m.webhookRuns
+		return when(!m.webhookRuns, plain)
+	case uninstall:
+		return when(!m.widgetsAreUninstalled, plain)
+	case install:
+		return when(m.widgetsAreUninstalled, plain)
 	case replaceOwner:
 		// That store's state is an annotation, which the owner's editor is free to reset.
-		return change{verb: v}, !m.history.has(storeAnnotation) && !m.spec.Suspend
+		return when(!m.history.has(storeAnnotation) && !m.spec.Suspend, plain)
 	default:
-		return change{verb: v}, true
+		return []change{plain}
 	}
 }

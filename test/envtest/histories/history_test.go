@@ -11,7 +11,7 @@ import (
 // A history is the life of one owner. Whatever is cut from it, the rest can still be played.
 type history struct {
 	settings []setting
-	// steps come after those that they need.
+	// steps are those of the first release. Each comes after those that it needs.
 	steps []step
 	// The owner is created with the spec of the first event.
 	events []event
@@ -30,34 +30,12 @@ const (
 type stepID string
 
 type step struct {
-	id       stepID
-	kind     kind
-	builders []builder
-	needs    []need
+	id   stepID
+	kind kind
+	uses []use
 }
 
-type builder string
-
-const (
-	includeWhen    builder = "IncludeWhen"
-	retain         builder = "Cleanup(Retain)"
-	garbageCollect builder = "Cleanup(GarbageCollect)"
-	allowDataLoss  builder = "AllowDataLoss"
-	oneAtATime     builder = "OneAtATime"
-	replace        builder = "Replace"
-)
-
-func (s step) has(b builder) bool { return slices.Contains(s.builders, b) }
-
-// A need is an edge of the graph. It is a plain After unless the earlier step can be switched off.
-type need struct {
-	step stepID
-	// survives chooses AfterIfIncluded over Requires.
-	survives  bool
-	restartOn bool
-}
-
-// An event is either some changes of the spec, or one change of another sort.
+// An event is some changes of the spec, a release, or one change of another sort.
 type event struct {
 	changes []change
 	restart restart
@@ -67,40 +45,86 @@ type change struct {
 	verb   verb
 	object objectID
 	step   stepID
+	use    use
 }
 
 type verb string
 
+// Changes of the spec.
 const (
-	put       verb = "put"
-	edit      verb = "edit"
-	drop      verb = "drop"
-	switchOff verb = "switch off"
-	switchOn  verb = "switch on"
-	pause     verb = "pause"
-	resume    verb = "resume"
+	put  verb = "put"
+	edit verb = "edit"
+	// reshape changes an immutable field if the object has one, and the next reshape changes it back.
+	reshape    verb = "reshape"
+	drop       verb = "drop"
+	switchOff  verb = "switch off"
+	switchOn   verb = "switch on"
+	deactivate verb = "deactivate"
+	activate   verb = "activate"
+	changeKey  verb = "change the key of"
+	pause      verb = "pause"
+	resume     verb = "resume"
+)
 
-	rename verb = "release that renames"
-	retire verb = "release that drops"
+// Releases.
+const (
+	addBuilder  verb = "release that adds"
+	dropBuilder verb = "release that takes off"
+	retire      verb = "release that drops"
+)
 
+// What holds a step until mend.
+const (
 	failFunction    verb = "fail the function of"
 	failIncludeWhen verb = "fail the IncludeWhen of"
-	mend            verb = "mend all functions"
+	holdChanges     verb = "have BeforeEachChange hold"
+	// markUnwell adds the label that the conditions of ReadyWhen and DeletedWhen reject.
+	markUnwell   verb = "mark as unwell"
+	addFinalizer verb = "add a finalizer to"
+	mend         verb = "mend all functions and objects"
+)
 
+// What others do in the cluster.
+const (
 	startWebhook  verb = "start the webhook"
 	editByWebhook verb = "have a webhook rewrite"
 	editByHand    verb = "hand-edit"
 	deleteByHand  verb = "hand-delete"
 	replaceOwner  verb = "drop the owner's annotations"
+	plant         verb = "hand-create"
+	// plantControlled gives the object a controller that lives.
+	plantControlled verb = "hand-create for another owner"
+	removePlanted   verb = "hand-delete, unless it is adopted,"
+	uninstall       verb = "uninstall the kind of widgets"
+	install         verb = "install the kind of widgets"
 )
 
+func (v verb) isOneOf(verbs ...verb) bool { return slices.Contains(verbs, v) }
+
 func (v verb) changesSpec() bool {
-	return slices.Contains([]verb{put, edit, drop, switchOff, switchOn, pause, resume}, v)
+	return v.isOneOf(put, edit, reshape, drop, switchOff, switchOn, deactivate, activate, changeKey, pause, resume)
 }
 
-func (v verb) isRelease() bool { return v == rename || v == retire }
+func (v verb) isRelease() bool { return v.isOneOf(addBuilder, dropBuilder, retire) }
 
-func (v verb) causesDrift() bool { return v == editByWebhook || v == editByHand || v == deleteByHand }
+func (v verb) changesAnObject() bool {
+	return v.isOneOf(editByWebhook, editByHand, deleteByHand, markUnwell, addFinalizer, plant, plantControlled,
+		removePlanted)
+}
+
+func (v verb) changesInstallation() bool { return v.isOneOf(install, uninstall) }
+
+// causesDrift reports whether a pass may rightly not have noticed the change yet.
+func (v verb) causesDrift() bool { return v.changesAnObject() || v.changesInstallation() }
+
+func (e event) includes(verbs ...verb) bool {
+	return e.has(func(v verb) bool { return v.isOneOf(verbs...) })
+}
+
+// doesTo reports whether the event does one of these to the object.
+func (e event) doesTo(o objectID, verbs ...verb) bool {
+	return slices.ContainsFunc(e.changes, func(c change) bool { return c.object == o && c.verb.isOneOf(verbs...) })
+}
 
 func (e event) has(matches func(verb) bool) bool {
 	return slices.ContainsFunc(e.changes, func(c change) bool { return matches(c.verb) })
@@ -133,7 +157,7 @@ func (h history) has(s setting) bool { return slices.Contains(h.settings, s) }
 func (h history) clone() history {
 	h.settings, h.steps, h.events = slices.Clone(h.settings), slices.Clone(h.steps), slices.Clone(h.events)
 	for i, s := range h.steps {
-		h.steps[i].builders, h.steps[i].needs = slices.Clone(s.builders), slices.Clone(s.needs)
+		h.steps[i].uses = slices.Clone(s.uses)
 	}
 	for i, e := range h.events {
 		h.events[i].changes = slices.Clone(e.changes)
@@ -153,16 +177,8 @@ func (h history) withoutRestarts() history {
 func (h history) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "settings: %v\n", h.settings)
-	first := newModel(h)
 	for _, s := range h.steps {
-		fmt.Fprintf(&text, "step %s: %s %v", s.id, s.kind, s.builders)
-		for _, n := range s.needs {
-			fmt.Fprintf(&text, " %s(%s)", first.edge(n), n.step)
-			if n.restartOn {
-				fmt.Fprintf(&text, " RestartOn(%s)", n.step)
-			}
-		}
-		text.WriteString("\n")
+		fmt.Fprintf(&text, "step %s: %s %v\n", s.id, s.kind, s.uses)
 	}
 	for i, e := range h.events {
 		var changes []string
@@ -175,13 +191,16 @@ func (h history) String() string {
 		fmt.Fprintf(&text, "%2d. %s%s\n", i, strings.Join(changes, ", "), e.restart)
 	}
 	fmt.Fprintf(&text, "%2d. delete the owner: %s%s\n", len(h.events), h.ending.policy, h.ending.deletion)
-	fmt.Fprintf(&text, "%2d. resume, mend all functions and let backups finish%s\n", len(h.events)+1, h.ending.release)
+	fmt.Fprintf(&text, "%2d. resume, mend all and let backups finish%s\n", len(h.events)+1, h.ending.release)
 	return text.String()
 }
 
 func (c change) String() string {
-	if c.verb == put {
+	switch c.verb {
+	case put:
 		return fmt.Sprintf("put %s in %s", c.object, c.step)
+	case addBuilder, dropBuilder:
+		return fmt.Sprintf("%s %s.%s", c.verb, c.step, c.use)
 	}
 	return strings.TrimSpace(fmt.Sprintf("%s %s%s", c.verb, c.object, c.step))
 }

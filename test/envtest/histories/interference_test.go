@@ -12,10 +12,12 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/kubewait/kubewait/internal/testbed"
@@ -25,33 +27,95 @@ const (
 	byHand = client.FieldOwner("by-hand")
 	// The webhook spoils the updates of this field manager.
 	bystander = client.FieldOwner("bystander")
+
+	unwellLabel     = "unwell"
+	othersFinalizer = "other.example.com/slow"
 )
 
 var decoder = serializer.NewCodecFactory(testbed.Scheme).UniversalDeserializer()
 
-// interfere makes a change that goes round the spec. One to a missing object does nothing.
+// interfere makes a change that goes round the spec. It does nothing for a change of another sort.
 func (r *run) interfere(ctx context.Context, c change) error {
-	if c.verb == replaceOwner {
-		return testbed.Client().Patch(ctx, r.blankOwner(), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`)), byHand)
-	}
 	stored, exists := r.last.objects[c.object]
-	if !exists {
-		return nil
-	}
-	obj := stored.whole.DeepCopyObject().(client.Object)
 	switch {
-	case c.verb == deleteByHand:
+	case c.verb == replaceOwner:
+		patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`))
+		return testbed.Client().Patch(ctx, r.blankOwner(), patch, byHand)
+	case c.verb == install:
+		return r.installWidgets(ctx)
+	case c.verb == uninstall:
+		return r.uninstallWidgets(ctx)
+	case c.verb == mend:
+		return r.mendObjects(ctx)
+	case c.verb.isOneOf(plant, plantControlled) && !exists:
+		return r.plant(ctx, c)
+	case c.verb.changesAnObject() && exists && !stored.terminating:
+		return r.changeByHand(ctx, c, stored)
+	}
+	return nil
+}
+
+func (r *run) changeByHand(ctx context.Context, c change, stored object) error {
+	obj := stored.whole.DeepCopyObject().(client.Object)
+	manager := byHand
+	switch {
+	case c.verb == deleteByHand, c.verb == removePlanted && stored.isForeign():
 		return testbed.Client().Delete(ctx, obj)
+	case c.verb == markUnwell:
+		obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{unwellLabel: "true"}))
+	case c.verb == addFinalizer:
+		controllerutil.AddFinalizer(obj, othersFinalizer)
 	case c.verb == editByWebhook:
-		obj.GetLabels()["touched"] = time.Now().Format("150405.000")
-		return testbed.Client().Patch(ctx, obj, client.MergeFrom(stored.whole), bystander)
+		obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{"touched": time.Now().Format("150405.000")}))
+		manager = bystander
+	case c.verb != editByHand:
+		return nil
 	case c.object.kind() == secrets:
 		secret := corev1ac.Secret(obj.GetName(), r.namespace).WithStringData(map[string]string{"content": "spoiled"})
 		return testbed.Client().Apply(ctx, secret, byHand, client.ForceOwnership)
 	default:
 		spoil(obj)
-		return testbed.Client().Patch(ctx, obj, client.MergeFrom(stored.whole), byHand)
 	}
+	return testbed.Client().Patch(ctx, obj, client.MergeFrom(stored.whole), manager)
+}
+
+// plant creates an object that the workflow did not write. One that the spec wants is left to the workflow.
+func (r *run) plant(ctx context.Context, c change) error {
+	m := r.model.Load()
+	if m.wanted()[c.object] != "" || c.object.kind() == widgets && m.widgetsAreUninstalled {
+		return nil
+	}
+	planted := formOf(m.spec, c.object)
+	if !c.object.hasImmutableContent() {
+		planted.content = "planted"
+	}
+	obj := c.object.desired(r.namespace, planted)
+	if c.verb == plantControlled {
+		obj.SetOwnerReferences([]metav1.OwnerReference{
+			{APIVersion: "v1", Kind: "Namespace", Name: r.namespace, UID: r.namespaceUID, Controller: new(true)},
+		})
+	}
+	return testbed.Client().Create(ctx, obj, byHand)
+}
+
+// mendObjects undoes markUnwell and addFinalizer.
+func (r *run) mendObjects(ctx context.Context) error {
+	for _, stored := range r.last.objects {
+		if !stored.isUnwell && !stored.hasOthersFinalizer {
+			continue
+		}
+		// The operator is at work meanwhile, so the patch must not depend on the object's other finalizers.
+		patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"`+unwellLabel+`":null}}}`))
+		if stored.hasOthersFinalizer {
+			patch = client.RawPatch(types.StrategicMergePatchType, []byte(`{"metadata":{"labels":{"`+unwellLabel+
+				`":null},"$deleteFromPrimitiveList/finalizers":["`+othersFinalizer+`"]}}`))
+		}
+		err := testbed.Client().Patch(ctx, stored.whole.DeepCopyObject().(client.Object), patch, byHand)
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // admit is the run's mutating webhook. What it changes does not show in managedFields.

@@ -1,10 +1,15 @@
 package histories
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
+	"os"
 	"reflect"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -20,40 +25,65 @@ import (
 )
 
 var (
-	onlySeed  = flag.Uint64("seed", 0, "play only the history of this seed")
-	shrinkFor = flag.Duration("shrink", time.Minute, "how long to spend on cutting a failing history down")
+	onlySeeds      = flag.String("seed", "", "play only the histories of these seeds, such as 17 or 1-50,72")
+	shrinkFor      = flag.Duration("shrink", time.Minute, "how long to spend on cutting a failing history down")
+	omittedBuilder = flag.String("omit", "", "leave this builder out of the operator's code, so that histories fail")
 )
 
 const (
-	quickSeeds = 4
+	// quickSeeds have every builder between them but IfInstalled, which has to wait for discovery.
+	quickSeeds = "5,6,37"
 	longSeeds  = 300
 	// A history spends most of its time waiting, so more of them run at once than there are cores.
 	historiesAtOnce = 6
 )
 
-func TestMain(m *testing.M) { testbed.Main(m, envtest.Options{ControllerManager: true}) }
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() {
+		os.Exit(m.Run())
+	}
+	testbed.Main(m, envtest.Options{ControllerManager: true})
+}
 
 func TestHistories(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this test needs a control plane")
+	}
 	testbed.RequireWorkloads(t)
 	createWebhooksStorageClass(t)
-	first, last := uint64(1), testbed.Sized[uint64](quickSeeds, longSeeds)
-	if *onlySeed != 0 {
-		first, last = *onlySeed, *onlySeed
+	seeds := parseSeeds(t, cmp.Or(*onlySeeds, testbed.Sized(quickSeeds, fmt.Sprint("1-", longSeeds))))
+	if *omittedBuilder != "" {
+		seeds = slices.DeleteFunc(seeds, func(seed uint64) bool { return !draw(seed).uses(builder(*omittedBuilder)) })
+		require.NotEmpty(t, seeds, "no history of these seeds has %s", *omittedBuilder)
 	}
 	var group errgroup.Group
 	group.SetLimit(historiesAtOnce)
-	for seed := first; seed <= last; seed++ {
+	for _, seed := range seeds {
 		group.Go(func() error {
-			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { testSeed(t, seed) })
+			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { testSeed(t, seed, len(seeds) == 1) })
 			return nil
 		})
 	}
 	require.NoError(t, group.Wait())
 }
 
-func testSeed(t *testing.T, seed uint64) {
+func parseSeeds(t *testing.T, text string) (seeds []uint64) {
+	for part := range strings.SplitSeq(text, ",") {
+		from, to, _ := strings.Cut(part, "-")
+		first, firstErr := strconv.ParseUint(from, 10, 32)
+		last, lastErr := strconv.ParseUint(cmp.Or(to, from), 10, 32)
+		require.True(t, firstErr == nil && lastErr == nil && first <= last, "-seed takes seeds such as 17 or 1-50,72")
+		for seed := first; seed <= last; seed++ {
+			seeds = append(seeds, seed)
+		}
+	}
+	return seeds
+}
+
+func testSeed(t *testing.T, seed uint64, isAlone bool) {
 	h := draw(seed)
-	if *onlySeed != 0 {
+	if isAlone {
 		t.Logf("the history:\n%s", h)
 	}
 	found := playTwice(t.Context(), h, testbed.Patience/2)
@@ -66,7 +96,7 @@ func testSeed(t *testing.T, seed uint64) {
 		return playTwice(ctx, h, testbed.Patience/10)
 	})
 	t.Errorf("%s\n\n%s\nReplay it with -seed %d.", found, h, seed)
-	if *onlySeed != 0 {
+	if isAlone {
 		t.Logf("the operator's log:\n%s", found.log)
 	}
 }
@@ -90,8 +120,11 @@ func playTwice(ctx context.Context, h history, patience time.Duration) *fault {
 		return restartedFault
 	}
 	for event, with := range restarted.states {
-		if without := calm.states[event]; with != without && with != "" && without != "" {
-			return restarted.faultAt(event, restartsChangeNothing, fmt.Sprintf("with restarts:\n%s\nwithout:\n%s", with, without))
+		without := calm.states[event]
+		if with != without && with != "" && without != "" {
+			found := restarted.place(broke(restartsChangeNothing, "with restarts:\n%s\nwithout:\n%s", with, without))
+			found.event = event
+			return found
 		}
 	}
 	return nil

@@ -4,82 +4,92 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-
-	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 )
 
 // A model is what the events so far have asked for. It knows nothing of the cluster, and never changes.
 type model struct {
-	history     history
-	spec        ownerv1.OwnerSpec
-	renames     map[stepID]int
-	retired     map[stepID]bool
+	history history
+	spec    spec
+	// steps are as the latest release that had them declared them.
+	steps   []step
+	retired map[stepID]bool
+	renames map[stepID]int
+	// formerNames are those that Formerly still gives.
+	formerNames map[stepID][]string
 	failing     map[change]bool
-	webhookRuns bool
+
+	webhookRuns, widgetsAreUninstalled bool
 }
 
 func newModel(h history) model {
 	return model{
-		history: h, spec: ownerv1.OwnerSpec{Data: map[string]string{}},
-		renames: map[stepID]int{}, retired: map[stepID]bool{}, failing: map[change]bool{},
+		history: h, spec: spec{Data: map[string]string{}}, steps: h.steps, retired: map[stepID]bool{},
+		renames: map[stepID]int{}, formerNames: map[stepID][]string{}, failing: map[change]bool{},
 	}
 }
 
-func placeOf(spec ownerv1.OwnerSpec, o objectID) stepID {
-	return stepID(spec.Data["place."+string(o)])
-}
-
-func contentOf(spec ownerv1.OwnerSpec, o objectID) string {
-	return "v" + strconv.Itoa(len(spec.Data["edits."+string(o)]))
-}
-
-func isIncluded(spec ownerv1.OwnerSpec, id stepID) bool { return spec.Data["off."+string(id)] == "" }
-
-func objectsIn(spec ownerv1.OwnerSpec, s step) (objects []objectID) {
-	for i := range objectsOfAKind {
-		if o := objectOf(s.kind, i); placeOf(spec, o) == s.id {
-			objects = append(objects, o)
-		}
-	}
-	return objects
-}
-
-func (m model) after(e event) model {
-	m.spec, m.renames, m.retired, m.failing = *m.spec.DeepCopy(), maps.Clone(m.renames), maps.Clone(m.retired), maps.Clone(m.failing)
-	for _, c := range e.changes {
-		place, edits, off := "place."+string(c.object), "edits."+string(c.object), "off."+string(c.step)
-		switch c.verb {
-		case put:
-			m.spec.Data[place] = string(c.step)
-		case edit:
-			m.spec.Data[edits] += "|"
-		case drop:
-			delete(m.spec.Data, place)
-		case switchOff:
-			m.spec.Data[off] = "true"
-		case switchOn:
-			delete(m.spec.Data, off)
-		case pause, resume:
-			m.spec.Suspend = c.verb == pause
-		case rename:
-			m.renames[c.step]++
-		case retire:
-			m.retired[c.step] = true
-		case failFunction, failIncludeWhen:
-			m.failing[c] = true
-		case mend:
-			clear(m.failing)
-		case startWebhook:
-			m.webhookRuns = true
-		}
+func (h history) lastModel() model {
+	m := newModel(h)
+	for _, e := range h.events {
+		m = m.after(e)
 	}
 	return m
 }
 
+// after leaves out a release that shrinking has made invalid.
+func (m model) after(e event) model {
+	next := m
+	next.spec, next.steps, next.retired = *m.spec.DeepCopy(), slices.Clone(m.steps), maps.Clone(m.retired)
+	next.renames, next.formerNames = maps.Clone(m.renames), maps.Clone(m.formerNames)
+	next.failing = maps.Clone(m.failing)
+	for _, c := range e.changes {
+		switch c.verb {
+		case addBuilder, dropBuilder:
+			next.changeBuilder(c)
+		case retire:
+			next.retired[c.step] = true
+		case failFunction, failIncludeWhen, holdChanges:
+			next.failing[c] = true
+		case mend:
+			clear(next.failing)
+		case startWebhook:
+			next.webhookRuns = true
+		case install, uninstall:
+			next.widgetsAreUninstalled = c.verb == uninstall
+		default:
+			changeSpec(&next.spec, c)
+		}
+	}
+	if e.has(verb.isRelease) && !next.isValid() {
+		return m
+	}
+	return next
+}
+
+func (m *model) changeBuilder(c change) {
+	i := slices.IndexFunc(m.steps, func(s step) bool { return s.id == c.step })
+	if c.verb == addBuilder {
+		m.steps[i] = m.steps[i].with(c.use)
+	} else {
+		m.steps[i] = m.steps[i].without(c.use)
+	}
+	switch {
+	case c.use.builder != formerly:
+	case c.verb == addBuilder:
+		m.formerNames[c.step] = append(slices.Clone(m.formerNames[c.step]), m.name(c.step))
+		m.renames[c.step]++
+	default:
+		delete(m.formerNames, c.step)
+	}
+}
+
+func (m model) isValid() bool {
+	return !slices.ContainsFunc(m.steps, func(s step) bool { return !s.isValid() })
+}
+
 // step also finds a step that is no longer declared.
 func (m model) step(id stepID) step {
-	for _, s := range m.history.steps {
+	for _, s := range m.steps {
 		if s.id == id {
 			return s
 		}
@@ -88,101 +98,117 @@ func (m model) step(id stepID) step {
 }
 
 func (m model) declared() []step {
-	return slices.DeleteFunc(slices.Clone(m.history.steps), func(s step) bool { return m.retired[s.id] })
+	return slices.DeleteFunc(slices.Clone(m.steps), func(s step) bool { return m.retired[s.id] })
 }
 
-func (m model) needs(s step) []need {
-	return slices.DeleteFunc(slices.Clone(s.needs), func(n need) bool { return m.retired[n.step] })
-}
-
-// names returns the step's name in this release, and those that it had before.
-func (m model) names(id stepID) (name string, former []string) {
-	name = string(id)
-	for i := range m.renames[id] {
-		name, former = fmt.Sprint(id, i+2), append(former, name)
+// name returns the step's name in this release.
+func (m model) name(id stepID) string {
+	if m.renames[id] == 0 {
+		return string(id)
 	}
-	return name, former
-}
-
-type edge string
-
-const (
-	after           edge = "After"
-	requires        edge = "Requires"
-	afterIfIncluded edge = "AfterIfIncluded"
-)
-
-func (m model) edge(n need) edge {
-	earlier := m.step(n.step)
-	canBeOff := earlier.has(includeWhen) || slices.ContainsFunc(m.needs(earlier), func(n need) bool { return m.edge(n) == requires })
-	switch {
-	case !canBeOff:
-		return after
-	case n.survives:
-		return afterIfIncluded
-	default:
-		return requires
-	}
-}
-
-func (m model) isOn(s step) bool {
-	if m.retired[s.id] || s.has(includeWhen) && !isIncluded(m.spec, s.id) {
-		return false
-	}
-	return !slices.ContainsFunc(m.needs(s), func(n need) bool { return m.edge(n) == requires && !m.isOn(m.step(n.step)) })
-}
-
-func (m model) comesAfter(s step, earlier stepID) bool {
-	return slices.ContainsFunc(m.needs(s), func(n need) bool { return n.step == earlier || m.comesAfter(m.step(n.step), earlier) })
+	return fmt.Sprint(id, m.renames[id]+1)
 }
 
 func (m model) fails(v verb, id stepID) bool { return m.failing[change{verb: v, step: id}] }
 
-// isUndisturbed reports whether nothing keeps the workflow from carrying out the whole spec.
-func (m model) isUndisturbed() bool { return len(m.failing) == 0 && !m.spec.Suspend }
+// includeWhenFails is false under the Proceed policy, where the manual does not say whether the step is then on.
+func (m model) includeWhenFails(s step) bool {
+	return m.fails(failIncludeWhen, s.id) && s.has(includeWhen) && !s.has(timeoutProceed)
+}
 
 // wanted returns the objects and external resources that the spec asks for, each with its step.
 func (m model) wanted() map[objectID]stepID {
 	wanted := map[objectID]stepID{}
-	for _, s := range m.declared() {
-		if !m.isOn(s) {
-			continue
-		}
-		for _, o := range objectsIn(m.spec, s) {
+	for _, s := range m.stepsThatAreOn() {
+		for _, o := range m.resourcesOf(s) {
 			wanted[o] = s.id
-		}
-		if s.kind == external {
-			wanted[resourceOf(s.id)] = s.id
 		}
 	}
 	return wanted
 }
 
+func (m model) resourcesOf(s step) []objectID {
+	if s.kind == external {
+		return []objectID{resourceOf(s.id)}
+	}
+	return objectsIn(m.spec, s)
+}
+
+// holderOf returns the step that has the object. It reports false if no step of this release goes by the name on it.
+func (m model) holderOf(stored object) (holder step, isDeclared bool) {
+	id, name := stored.holder, stored.holderName
+	hasTheName := stored.whole == nil || name == m.name(id) || slices.Contains(m.formerNames[id], name)
+	return m.step(id), !stored.isForeign() && !m.retired[id] && hasTheName
+}
+
+// isRetained goes by the object's own mark once its step is no longer declared.
+func (m model) isRetained(stored object) bool {
+	holder, isDeclared := m.holderOf(stored)
+	if isDeclared {
+		return holder.has(retain)
+	}
+	return stored.isMarkedRetained
+}
+
+func (m model) isOfAnInactiveStep(stored object) bool {
+	holder, isDeclared := m.holderOf(stored)
+	return isDeclared && m.isInactive(holder)
+}
+
+// holdsDataWithoutConsent is true of a claim, unless a step of this release allows its loss.
+func (m model) holdsDataWithoutConsent(o objectID, stored object) bool {
+	holder, isDeclared := m.holderOf(stored)
+	return o.kind() == claims && (!isDeclared || !holder.has(allowDataLoss))
+}
+
+// countsAsGone reports whether DeletedWhen lets the workflow go on without waiting for the object.
+func (m model) countsAsGone(stored object) bool {
+	holder, isDeclared := m.holderOf(stored)
+	return stored.terminating && isDeclared && holder.has(deletedWhen) && !stored.isUnwell
+}
+
+// mayWrite reports whether the object is one that the step may take for its own.
+func (s step) mayWrite(stored object) bool {
+	return !stored.isForeign() || s.has(adopt) && !stored.hasOtherController
+}
+
+// needsChange reports whether the step has to change the object's content or shape.
+func (m model) needsChange(s step, o objectID, stored object) bool {
+	return !s.has(createOnly) && stored.form != formOf(m.spec, o)
+}
+
+// needsReplacement reports whether that change is to an immutable field.
+func (m model) needsReplacement(s step, o objectID, stored object) bool {
+	return m.needsChange(s, o, stored) && (o.hasImmutableContent() || stored.isReshaped != formOf(m.spec, o).isReshaped)
+}
+
 // whyKeep says why an object must not be deleted while its owner lives, or returns "".
 func (m model) whyKeep(o objectID, stored object) string {
-	holder := m.step(stored.holder)
-	_, isWanted := m.wanted()[o]
+	_, isDeclared := m.holderOf(stored)
+	wanter := m.step(m.wanted()[o])
 	switch {
 	case m.spec.Suspend:
 		return "the owner is paused"
-	case isWanted && o.kind() == jobs && stored.content != contentOf(m.spec, o):
+	case wanter.id != "" && wanter.mayWrite(stored) && wanter.mayReplace() && m.needsReplacement(wanter, o, stored):
 		return ""
-	case isWanted:
+	case wanter.id != "":
 		return "the spec wants it"
-	case holder.has(retain):
+	case stored.isForeign():
+		return "the workflow did not create it"
+	case m.isOfAnInactiveStep(stored):
+		return "its step is inactive"
+	case m.isRetained(stored):
 		return "it is retained"
-	case o.kind() == claims && !holder.has(allowDataLoss):
+	case m.holdsDataWithoutConsent(o, stored):
 		return "it holds data, and its step has no AllowDataLoss"
-	case m.retired[holder.id] && (o.kind() == external || !m.history.has(pruneUndeclared)):
+	case !isDeclared && (o.kind() == external || !m.history.has(pruneUndeclared)):
 		return "its step is no longer declared"
 	default:
 		return ""
 	}
 }
 
-// mustGo reports whether an undisturbed workflow has to delete the object.
+// mustGo reports whether an undisturbed workflow has yet to delete the object, or to wait for that.
 func (m model) mustGo(o objectID, stored object) bool {
-	_, isWanted := m.wanted()[o]
-	consentWentWithItsStep := o.kind() == claims && m.retired[stored.holder]
-	return !isWanted && m.whyKeep(o, stored) == "" && !consentWentWithItsStep
+	return m.wanted()[o] == "" && m.whyKeep(o, stored) == "" && !m.countsAsGone(stored)
 }

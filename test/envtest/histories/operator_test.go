@@ -2,8 +2,8 @@ package histories
 
 import (
 	"context"
-	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,11 +25,13 @@ import (
 
 // An operator stands for one process, which remembers nothing of the last.
 type operator struct {
-	run    *run
-	client client.Client
-	waiter *waitfor.Waiter
-	flow   *dependent.Workflow[*App]
-	stop   func()
+	run *run
+	// release is the model when the process started, which has its steps.
+	release model
+	client  client.Client
+	waiter  *waitfor.Waiter
+	flow    *dependent.Workflow[*App]
+	stop    func()
 
 	writes atomic.Int64
 	// lastWrite is the count of writes at which the process is killed, or 0.
@@ -43,7 +45,8 @@ type operator struct {
 
 // startOperator runs the current release, to be killed at that write unless it is 0.
 func (r *run) startOperator(killAtWrite int) error {
-	o, requests := &operator{run: r}, &testbed.Recorder{}
+	o, requests := &operator{run: r, release: *r.model.Load()}, &testbed.Recorder{}
+	r.outside.noteRestart(o.release)
 	o.killAt(killAtWrite)
 	requests.Intercept(testbed.Match{}, o.intercept)
 	options := manager.Options{
@@ -55,19 +58,25 @@ func (r *run) startOperator(killAtWrite int) error {
 		Cache:       cache.Options{DefaultNamespaces: map[string]cache.Config{r.namespace: {}}},
 	}
 	testbed.ChooseQueue(&options)
-	mgr, err := manager.New(requests.Wrap(testbed.Config()), options)
+	restConfig := requests.Wrap(testbed.Config())
+	restConfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return propagationReader{next} })
+	mgr, err := manager.New(restConfig, options)
 	if err != nil {
 		return err
 	}
 	o.client = mgr.GetClient()
-	if o.waiter, err = waitfor.New(mgr, "histories", r.waiterOptions()...); err != nil {
+	o.waiter, err = waitfor.New(mgr, "histories", r.waiterOptions()...)
+	if err != nil {
 		return err
 	}
-	if o.flow, err = r.newWorkflow(o.waiter, *r.model.Load()); err != nil {
+	o.flow, err = r.newWorkflow(o.waiter, o.release)
+	if err != nil {
 		return err
 	}
-	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](5*time.Millisecond, 250*time.Millisecond)
-	err = ctrl.NewControllerManagedBy(mgr).For(&App{}).WatchesRawSource(o.waiter).WithOptions(controller.Options{RateLimiter: retries}).Complete(o)
+	const firstRetry, slowestRetry = 5 * time.Millisecond, 250 * time.Millisecond
+	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](firstRetry, slowestRetry)
+	err = ctrl.NewControllerManagedBy(mgr).For(&App{}).WatchesRawSource(o.waiter).
+		WithOptions(controller.Options{RateLimiter: retries}).Complete(o)
 	if err != nil {
 		return err
 	}
@@ -75,7 +84,7 @@ func (r *run) startOperator(killAtWrite int) error {
 	var running sync.WaitGroup
 	running.Go(func() {
 		if err := mgr.Start(ctx); err != nil && ctx.Err() == nil {
-			r.report(historyCanBePlayed, fmt.Sprint("the manager failed: ", err))
+			r.report(historyCanBePlayed, "the manager failed: %v", err)
 		}
 	})
 	o.stop = func() {
@@ -99,11 +108,17 @@ func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	version, writes, awaited := app.ResourceVersion, o.writes.Load(), o.run.firstReady.Load()
-	report := o.flow.Reconcile(ctx, app)
+	began := time.Now()
+	report := o.flow.Reconcile(o.run.passContext(ctx, app), app)
+	appliesUnderDeadline := func(s step) bool { return s.kind.isObject() && s.hasDeadline() }
+	if time.Since(began) >= deadline && slices.ContainsFunc(o.release.declared(), appliesUnderDeadline) {
+		o.run.checkMayBeCutShort.Store(true)
+	}
 	o.run.record(report)
 	if awaited != nil && report.Met() && app.Generation == awaited.generation {
 		o.run.checkFirstReady(ctx, awaited)
 	}
+	o.run.checkPass(o.release, app, report)
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -122,15 +137,29 @@ func (o *operator) intercept(ctx context.Context, req testbed.Request, send test
 	if o.isKilled() {
 		return nil, testbed.ErrDropped
 	}
+	if req.Verb == "watch" {
+		o.run.reportIfAny(checkWatch(o.release, req))
+	}
 	if !req.IsWrite() || req.Query.Has("dryRun") || req.Resource == "events" || isPlanning(ctx) {
 		return send()
+	}
+	resp, err := o.run.sendAndCheck(ctx, req, send)
+	if err == nil && isRefusalOfAnObject(req, resp) {
+		return resp, nil
 	}
 	o.run.log.Logger().Info("write", "request", req.Action())
 	o.writes.Add(1)
 	if o.isKilled() {
-		return testbed.LoseReply()(ctx, req, send)
+		return testbed.LoseReply()(ctx, req, func() (*http.Response, error) { return resp, err })
 	}
-	return send()
+	return resp, err
+}
+
+// isRefusalOfAnObject is true of a write that does not count. A step that has failed, on an immutable field or on
+// somebody else's object, may try it again in every pass.
+func isRefusalOfAnObject(req testbed.Request, resp *http.Response) bool {
+	isRefused := resp.StatusCode == http.StatusUnprocessableEntity || resp.StatusCode == http.StatusConflict
+	return isRefused && req.Resource != "owners"
 }
 
 // killAt counts from now, and does nothing for 0.
@@ -146,21 +175,26 @@ func (o *operator) isKilled() bool { return o.isDoomed() && o.writes.Load() >= o
 
 func (o *operator) wake() { o.waiter.Notify(client.ObjectKeyFromObject(o.run.blankOwner()), 0) }
 
-// isQuietOn wakes the owner until it has had whole passes at its resourceVersion that wrote
-// nothing. It gives up at a write, and after a while, since the owner may have changed or gone.
-func (o *operator) isQuietOn(owner *App) bool {
+// isQuietOn wakes the owner until it has had whole passes at its resourceVersion that wrote nothing, for at least the
+// given time. It gives up at a write, and after a while, since the owner may have changed or gone.
+func (o *operator) isQuietOn(owner *App, atLeast time.Duration) bool {
+	writes, began := o.writes.Load(), time.Now()
+	if atLeast > 0 {
+		o.wake()
+		time.Sleep(atLeast)
+	}
 	const enough = 3 // the first may have begun already
 	o.mu.Lock()
 	o.quietPasses = 0
 	o.mu.Unlock()
-	for writes, began := o.writes.Load(), time.Now(); o.writes.Load() == writes && time.Since(began) < 2*time.Second; {
+	for o.writes.Load() == writes && time.Since(began) < 2*time.Second {
 		o.wake()
 		time.Sleep(5 * time.Millisecond)
 		o.mu.Lock()
 		quiet := o.quietPasses >= enough && o.quietVersion == owner.ResourceVersion
 		o.mu.Unlock()
 		if quiet {
-			return true
+			return o.writes.Load() == writes
 		}
 	}
 	return false

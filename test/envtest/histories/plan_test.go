@@ -31,12 +31,17 @@ func (r *run) plan(ctx context.Context, m model, goesDown bool) ([]dependent.Cha
 	owner := r.last.owner.DeepCopy()
 	owner.Spec = *m.spec.DeepCopy()
 	plan, err := flow.Plan(context.WithValue(ctx, planningKey{}, true), owner)
-	if err != nil {
-		return nil, r.broke(planIsTrue, fmt.Sprint("Plan failed: ", err))
+	w := situation{m, r.last}
+	isRefused := func(s step) bool { return w.obstacleOf(s) == refusing }
+	switch {
+	case err != nil && w.isUndisturbed():
+		return nil, broke(planIsTrue, "Plan failed: %v", err)
+	case err == nil && !m.spec.Suspend && slices.ContainsFunc(w.stepsThatAreOn(), isRefused):
+		return nil, broke(planIsTrue, "Plan has no error, though a step will fail:\n%s", dependent.Changes(plan))
 	}
 	now, err := r.look(ctx)
 	if err == nil && now.versions() != r.last.versions() {
-		return nil, r.broke(planIsTrue, fmt.Sprintf("Plan changed the cluster: %q", effectsBetween(r.last, now)))
+		return nil, broke(planIsTrue, "Plan changed the cluster: %q", situation{m, now}.effectsSince(r.last))
 	}
 	return plan, err
 }
@@ -45,7 +50,15 @@ func (r *run) planner(m model, goesDown bool) (*dependent.Workflow[*App], error)
 	if r.operator != nil && !goesDown {
 		return r.operator.flow, nil
 	}
-	return r.newWorkflow(waitfor.NewForClient(testbed.Client(), "histories", r.waiterOptions()...), m)
+	var c client.Client = testbed.Client()
+	if m.widgetsAreUninstalled { // The suite's client still remembers the kind.
+		var err error
+		c, err = client.New(testbed.Config(), client.Options{Scheme: testbed.Scheme})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return r.newWorkflow(waitfor.NewForClient(c, "histories", r.waiterOptions()...), m)
 }
 
 func (r *run) record(report dependent.Report) {
@@ -63,25 +76,41 @@ func (r *run) takeReported() []dependent.Change {
 }
 
 func (r *run) checkPlan(plan []dependent.Change, before snapshot, restart restart) *fault {
-	planned, reported, happened := r.effectsOf(plan, before), r.effectsOf(r.takeReported(), before), effectsBetween(before, r.last)
-	// A process that is killed does not report its last write.
-	if slices.Equal(planned, happened) && (restart.killAtWrite > 0 || slices.Equal(reported, happened)) {
+	w := r.settled()
+	planned, reported := w.effectsOf(plan, before), w.effectsOf(r.takeReported(), before)
+	happened := w.effectsSince(before)
+	// A write is not reported if the process is killed at it, or a deadline cuts it short.
+	mayLackAWrite := restart.killAtWrite > 0 || r.checkMayBeCutShort.Load()
+	if slices.Equal(planned, happened) && (mayLackAWrite || slices.Equal(reported, happened)) {
 		return nil
 	}
-	return r.broke(planIsTrue, fmt.Sprintf("planned:  %q\nreported: %q\nhappened: %q\n%s", planned, reported, happened, dependent.Changes(plan)))
+	return broke(planIsTrue, "planned:  %v\nreported: %v\nhappened: %v\n%s",
+		planned, reported, happened, dependent.Changes(plan))
 }
 
-func effect(what dependent.Action, o objectID, restartsPods bool) string {
-	if restartsPods {
-		return fmt.Sprintf("%s %s and restart its Pods", what, o)
+// An effect is what an event did to one object, or to one step that has none.
+type effect struct {
+	action       dependent.Action
+	object       objectID
+	restartsPods bool
+}
+
+func (e effect) String() string {
+	if e.restartsPods {
+		return fmt.Sprintf("%s %s and restart its Pods;", e.action, e.object)
 	}
-	return fmt.Sprintf("%s %s", what, o)
+	return fmt.Sprintf("%s %s;", e.action, e.object)
 }
 
-// effectsOf puts changes in the terms of effectsBetween.
-func (r *run) effectsOf(changes []dependent.Change, before snapshot) (effects []string) {
+func sorted(effects []effect) []effect {
+	slices.SortFunc(effects, func(a, b effect) int { return strings.Compare(a.String(), b.String()) })
+	return slices.Compact(effects)
+}
+
+// effectsOf puts changes in the terms of effectsSince.
+func (w situation) effectsOf(changes []dependent.Change, before snapshot) (effects []effect) {
 	for _, c := range changes {
-		s := r.model.Load().step(stepID(c.Step[:1]))
+		s := w.step(stepID(c.Step[:1]))
 		o := idOf(c.Key.Name)
 		if !s.kind.isObject() {
 			o = objectID(fmt.Sprint(s.kind, "-", s.id))
@@ -92,50 +121,55 @@ func (r *run) effectsOf(changes []dependent.Change, before snapshot) (effects []
 			continue
 		}
 		// A Job's Pods have ended, so whether they count as restarted is moot.
-		effects = append(effects, effect(c.Action, o, c.RestartsPods && s.kind != jobs))
+		effects = append(effects, effect{c.Action, o, c.RestartsPods && s.kind != jobs})
 	}
 	// A replacement has two writes, which may fall in different passes.
 	for _, e := range slices.Clone(effects) {
-		if o, replaced := strings.CutPrefix(e, string(dependent.Replace)+" "); replaced {
-			effects = slices.DeleteFunc(effects, func(e string) bool { return e == effect(dependent.Create, objectID(o), false) })
+		if e.action == dependent.Replace {
+			creation := effect{action: dependent.Create, object: e.object}
+			effects = slices.DeleteFunc(effects, func(other effect) bool { return other == creation })
 		}
 	}
-	slices.Sort(effects)
-	return slices.Compact(effects)
+	return sorted(effects)
 }
 
-// effectsBetween says what has happened on the server and outside it.
-func effectsBetween(before, now snapshot) (effects []string) {
-	for o, stored := range now.objects {
-		earlier, existed := before.objects[o]
+// effectsSince says what has happened on the server and outside it.
+func (w situation) effectsSince(before snapshot) (effects []effect) {
+	for o, stored := range w.now.objects {
+		old, existed := before.objects[o]
+		restartsPods := restartedPods(old, stored)
 		switch {
-		case !existed && o.kind() == external:
-			effects = append(effects, effect(dependent.Run, o, false))
+		case stored.terminating:
+		case !existed && o.isExternal():
+			effects = append(effects, effect{dependent.Run, o, false})
 		case !existed:
-			effects = append(effects, effect(dependent.Create, o, false))
-		case earlier.uid != stored.uid:
-			effects = append(effects, effect(dependent.Replace, o, false))
-		case stored.whole != nil && !equality.Semantic.DeepEqual(written(earlier.whole), written(stored.whole)):
-			effects = append(effects, effect(dependent.Update, o, restartedPods(earlier, stored)))
+			effects = append(effects, effect{dependent.Create, o, false})
+		case old.uid != stored.uid:
+			losesPods := o.kind() == deployments && !w.step(stored.holder).has(replaceOrphaning)
+			effects = append(effects, effect{dependent.Replace, o, restartsPods || losesPods})
+		case old.isForeign() && !stored.isForeign():
+			effects = append(effects, effect{dependent.TakeOver, o, restartsPods})
+		case stored.whole != nil && !equality.Semantic.DeepEqual(written(old.whole), written(stored.whole)):
+			effects = append(effects, effect{dependent.Update, o, restartsPods})
 		}
 	}
-	for o := range before.objects {
-		if _, exists := now.objects[o]; !exists {
-			effects = append(effects, effect(dependent.Delete, o, false))
+	for o, old := range before.objects {
+		stored, exists := w.now.objects[o]
+		if !old.terminating && (!exists || stored.terminating) {
+			effects = append(effects, effect{dependent.Delete, o, false})
 		}
 	}
-	for id, done := range now.done {
-		if done && !before.done[id] {
-			effects = append(effects, effect(dependent.Run, objectID(fmt.Sprint(action, "-", id)), false))
+	for id, p := range w.now.progress {
+		if p.runs > before.progress[id].runs {
+			effects = append(effects, effect{dependent.Run, objectID(fmt.Sprint(action, "-", id)), false})
 		}
 	}
-	slices.Sort(effects)
-	return effects
+	return sorted(effects)
 }
 
 // written returns the part of an object that the workflow can change.
 func written(obj client.Object) *unstructured.Unstructured {
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj.DeepCopyObject())
 	utilruntime.Must(err)
 	delete(fields, "status")
 	part := &unstructured.Unstructured{Object: fields}

@@ -10,7 +10,9 @@ import (
 )
 
 // shrink cuts from h whatever is not needed to break the same promise, until ctx ends.
-func shrink(ctx context.Context, h history, found *fault, play func(context.Context, history) *fault) (history, *fault) {
+func shrink(
+	ctx context.Context, h history, found *fault, play func(context.Context, history) *fault,
+) (history, *fault) {
 	for next, failedInARow := 0, 0; ctx.Err() == nil; {
 		if found.event < len(h.events) {
 			h.events, h.ending = h.events[:found.event+1], ending{policy: metav1.DeletePropagationBackground}
@@ -34,7 +36,7 @@ func smaller(h history) (candidates []history) {
 	cut := func(remove func(*history)) {
 		candidate := h.clone()
 		remove(&candidate)
-		if candidate.String() != h.String() {
+		if candidate.String() != h.String() && newModel(candidate).isValid() {
 			candidates = append(candidates, candidate)
 		}
 	}
@@ -45,7 +47,7 @@ func smaller(h history) (candidates []history) {
 		}
 	}
 	for _, s := range h.steps {
-		if len(newModel(h).after(allOf(h.events)).declared()) > 1 {
+		if slices.ContainsFunc(h.lastModel().declared(), func(other step) bool { return other.id != s.id }) {
 			cut(func(h *history) { h.removeStep(s.id) })
 		}
 	}
@@ -53,11 +55,8 @@ func smaller(h history) (candidates []history) {
 		cut(func(h *history) { h.settings = slices.Delete(h.settings, i, i+1) })
 	}
 	for i, s := range h.steps {
-		for j := range s.builders {
-			cut(func(h *history) { h.steps[i].builders = slices.Delete(h.steps[i].builders, j, j+1) })
-		}
-		for j := range s.needs {
-			cut(func(h *history) { h.steps[i].needs = slices.Delete(h.steps[i].needs, j, j+1) })
+		for _, u := range s.uses {
+			cut(func(h *history) { h.steps[i] = s.without(u) })
 		}
 	}
 	for i, e := range h.events {
@@ -81,15 +80,16 @@ func allOf(events []event) (all event) {
 func (h *history) removeStep(id stepID) {
 	h.steps = slices.DeleteFunc(h.steps, func(s step) bool { return s.id == id })
 	for i, s := range h.steps {
-		h.steps[i].needs = slices.DeleteFunc(s.needs, func(n need) bool { return n.step == id })
+		h.steps[i].uses = slices.DeleteFunc(s.uses, func(u use) bool { return u.on == id })
 	}
+	namesIt := func(c change) bool { return c.step == id || c.use.on == id }
 	for i, e := range h.events {
-		h.events[i].changes = slices.DeleteFunc(e.changes, func(c change) bool { return c.step == id })
+		h.events[i].changes = slices.DeleteFunc(e.changes, namesIt)
 	}
 }
 
 func TestShrinkingKeepsOnlyTheCause(t *testing.T) {
-	cause := change{verb: rename, step: "B"}
+	cause := change{verb: failFunction, step: "B"}
 	play := func(_ context.Context, h history) *fault {
 		if i := slices.IndexFunc(h.events, func(e event) bool { return slices.Contains(e.changes, cause) }); i >= 0 {
 			return &fault{promise: nothingIsLost, event: i}

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,24 +21,39 @@ import (
 // A snapshot is what the API server and the outside hold for one run.
 type snapshot struct {
 	// owner is nil if there is none.
-	owner   *App
-	objects map[objectID]object
-	done    map[stepID]bool
+	owner       *App
+	objects     map[objectID]object
+	progress    map[stepID]progress
+	removedJobs removedJobs
 }
 
 // An object is a stored object or an external resource.
 type object struct {
 	uid types.UID
-	// holder is the step that its label names.
-	holder             stepID
-	content            string
+	// holderName is the name on its label, and holder the step that has or had that name.
+	holderName string
+	holder     stepID
+	form
 	ready, terminating bool
+
+	isUnwell, hasOthersFinalizer bool
+	// These are the workflow's stored marks.
+	isMarkedRetained, refersToOwner, refersToItself bool
+	position                                        int
+
+	hasOtherController bool
 	// whole is nil for an external resource.
 	whole client.Object
 }
 
+// isForeign reports whether somebody else has created the object, and the workflow has not taken it over.
+func (o object) isForeign() bool { return o.holder == "" }
+
+// isStuck reports whether the object has been deleted, and stays until it is mended.
+func (o object) isStuck() bool { return o.terminating && o.hasOthersFinalizer }
+
 func (r *run) look(ctx context.Context) (snapshot, error) {
-	s := snapshot{owner: r.blankOwner(), objects: map[objectID]object{}}
+	s := snapshot{owner: r.blankOwner(), objects: map[objectID]object{}, removedJobs: *r.removedJobs.Load()}
 	err := testbed.Client().Get(ctx, client.ObjectKeyFromObject(s.owner), s.owner)
 	if client.IgnoreNotFound(err) != nil {
 		return s, err
@@ -44,35 +61,62 @@ func (r *run) look(ctx context.Context) (snapshot, error) {
 	if err != nil {
 		s.owner = nil
 	}
-	listed := map[kind]bool{}
-	for _, st := range r.history.steps {
-		if !st.kind.isObject() || listed[st.kind] {
+	for _, k := range r.history.objectKinds() {
+		list, ofThisRun := k.newList(r.namespace), client.MatchingLabels{runLabel: r.namespace}
+		err := testbed.Client().List(ctx, list, client.InNamespace(r.namespace), ofThisRun)
+		if k == widgets && (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)) {
 			continue
 		}
-		listed[st.kind] = true
-		list := st.kind.newList()
-		if err := testbed.Client().List(ctx, list, client.InNamespace(r.namespace), client.MatchingLabels{runLabel: r.namespace}); err != nil {
+		if err != nil {
 			return s, err
 		}
 		if err := meta.EachListItem(list, s.add); err != nil {
 			return s, err
 		}
 	}
-	r.outside.Lock()
-	defer r.outside.Unlock()
-	for id, uid := range r.outside.resources {
-		s.objects[resourceOf(id)] = object{uid: uid, holder: id, content: "v0", ready: true}
+	s.progress = r.outside.all()
+	for id, p := range s.progress {
+		if p.resource != "" {
+			s.objects[resourceOf(id)] = object{uid: p.resource, holder: id, form: form{content: "v0"}, ready: true}
+		}
 	}
-	s.done = maps.Clone(r.outside.done)
 	return s, nil
+}
+
+func (h history) objectKinds() (kinds []kind) {
+	for _, s := range h.steps {
+		if s.kind.isObject() && !slices.Contains(kinds, s.kind) {
+			kinds = append(kinds, s.kind)
+		}
+	}
+	return kinds
 }
 
 func (s snapshot) add(item runtime.Object) error {
 	obj := item.(client.Object)
-	stored := object{uid: obj.GetUID(), terminating: obj.GetDeletionTimestamp() != nil, whole: obj}
-	stored.content, stored.ready = inspect(obj)
-	if name := obj.GetLabels()[flowName+".step"]; name != "" {
-		stored.holder = stepID(name[:1])
+	stored := object{
+		uid:                obj.GetUID(),
+		holderName:         obj.GetLabels()[flowName+".step"],
+		terminating:        obj.GetDeletionTimestamp() != nil,
+		isUnwell:           obj.GetLabels()[unwellLabel] != "",
+		hasOthersFinalizer: slices.Contains(obj.GetFinalizers(), othersFinalizer),
+		isMarkedRetained:   obj.GetAnnotations()[flowName+".retained"] != "",
+		whole:              obj,
+	}
+	stored.form, stored.ready = inspect(obj)
+	stored.position, _ = strconv.Atoi(obj.GetAnnotations()[flowName+".position"])
+	if stored.holderName != "" {
+		stored.holder = stepID(stored.holderName[:1])
+	}
+	for _, reference := range obj.GetOwnerReferences() {
+		switch {
+		case reference.UID == obj.GetUID():
+			stored.refersToItself = true
+		case reference.Kind == "Owner":
+			stored.refersToOwner = true
+		default:
+			stored.hasOtherController = true
+		}
 	}
 	s.objects[idOf(obj.GetName())] = stored
 	return nil
@@ -80,9 +124,13 @@ func (s snapshot) add(item runtime.Object) error {
 
 func (s snapshot) ids() []objectID { return slices.Sorted(maps.Keys(s.objects)) }
 
-// stillHas reports whether that very object is there, and not on its way out.
-func (s snapshot) stillHas(o objectID, earlier object) bool {
-	return s.objects[o].uid == earlier.uid && !s.objects[o].terminating
+// hasLost reports whether an object that was there earlier has since been deleted.
+func (s snapshot) hasLost(o objectID, earlier object) bool {
+	return !earlier.terminating && (s.objects[o].uid != earlier.uid || s.objects[o].terminating)
+}
+
+func (s snapshot) hasStuckObjects() bool {
+	return slices.ContainsFunc(s.ids(), func(o objectID) bool { return s.objects[o].isStuck() })
 }
 
 // isReady reports whether the owner says Ready=True of its current spec.
@@ -94,14 +142,16 @@ func (s snapshot) isReady() bool {
 // unfinished names something that the cluster's own controllers have yet to do, or returns "".
 func (s snapshot) unfinished() string {
 	if s.owner != nil {
-		for _, finalizer := range []string{metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents} {
-			if slices.Contains(s.owner.Finalizers, finalizer) {
-				return "the owner still has the finalizer " + finalizer
-			}
+		isOrphaning := slices.Contains(s.owner.Finalizers, metav1.FinalizerOrphanDependents)
+		isDeleting := slices.Contains(s.owner.Finalizers, metav1.FinalizerDeleteDependents) && !s.hasStuckObjects()
+		if isOrphaning || isDeleting {
+			return fmt.Sprint("the owner still has the finalizers ", s.owner.Finalizers)
 		}
 	}
 	for _, o := range s.ids() {
-		if stored := s.objects[o]; stored.terminating || !stored.ready {
+		stored := s.objects[o]
+		isAtRest := stored.ready && !stored.terminating || stored.isStuck() && len(stored.whole.GetFinalizers()) == 1
+		if !isAtRest {
 			return fmt.Sprintf("%s is terminating or not ready", o)
 		}
 	}
@@ -115,9 +165,10 @@ func (s snapshot) versions() string {
 		versions = append(versions, s.owner.ResourceVersion)
 	}
 	for _, o := range s.ids() {
-		versions = append(versions, string(s.objects[o].uid))
-		if whole := s.objects[o].whole; whole != nil {
-			versions = append(versions, whole.GetResourceVersion())
+		stored := s.objects[o]
+		versions = append(versions, string(stored.uid))
+		if stored.whole != nil {
+			versions = append(versions, stored.whole.GetResourceVersion())
 		}
 	}
 	return strings.Join(versions, " ")
@@ -129,7 +180,8 @@ func (s snapshot) conditions() string {
 	}
 	text := fmt.Sprintf("the owner has generation %d and the finalizers %v", s.owner.Generation, s.owner.Finalizers)
 	for _, c := range s.owner.Status.Conditions {
-		text += fmt.Sprintf("\n  %s=%s (generation %d) %s: %s", c.Type, c.Status, c.ObservedGeneration, c.Reason, c.Message)
+		text += fmt.Sprintf("\n  %s=%s (generation %d) %s: %s",
+			c.Type, c.Status, c.ObservedGeneration, c.Reason, c.Message)
 	}
 	return text
 }

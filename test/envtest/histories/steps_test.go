@@ -2,15 +2,16 @@ package histories
 
 import (
 	"context"
-	"errors"
+	"reflect"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/waitfor"
@@ -23,12 +24,6 @@ type (
 
 const flowName = "histories.example.com/app"
 
-var (
-	errFailing = errors.New("failing, as the history says")
-	met        = condition.Verdict{State: condition.Met}
-	pending    = condition.Verdict{State: condition.Pending, Message: "not yet"}
-)
-
 func (r *run) waiterOptions() []waitfor.Option {
 	options := []waitfor.Option{waitfor.WithPause(func(owner client.Object) bool { return owner.(*App).Spec.Suspend })}
 	if r.history.has(storeAnnotation) {
@@ -37,19 +32,29 @@ func (r *run) waiterOptions() []waitfor.Option {
 	return options
 }
 
-// A release is the operator's code after the renames and retirements in a model.
-type release struct {
-	model
-	run   *run
-	nodes map[stepID]node
+// A call has what the arguments of one builder are made from.
+type call struct {
+	functions
+	// earlier is nil unless the builder takes a step.
+	earlier     node
+	formerNames []any
 }
 
+// newWorkflow is the operator's code after the releases in m.
 func (r *run) newWorkflow(waiter *waitfor.Waiter, m model) (*dependent.Workflow[*App], error) {
-	code := release{m, r, map[stepID]node{}}
 	var nodes []node
+	byID := map[stepID]node{}
 	for _, s := range m.declared() {
-		code.nodes[s.id] = code.declare(s)
-		nodes = append(nodes, code.nodes[s.id])
+		c := call{functions: functions{r, s}}
+		for _, name := range m.formerNames[s.id] {
+			c.formerNames = append(c.formerNames, name)
+		}
+		declared := declare(m.name(s.id), c.functions)
+		for _, u := range m.calls(s) {
+			c.earlier = byID[u.on]
+			callBuilder(declared, u.builder, c)
+		}
+		nodes, byID[s.id] = append(nodes, declared), declared
 	}
 	return dependent.NewWorkflow(waiter, dependent.Config{
 		Name:             flowName,
@@ -58,78 +63,59 @@ func (r *run) newWorkflow(waiter *waitfor.Waiter, m model) (*dependent.Workflow[
 	}, nodes...)
 }
 
-func (code release) declare(s step) node {
-	name, _ := code.names(s.id)
-	f := functions{code.run, s}
-	switch s.kind {
+// callBuilder goes by the method's name, so the table cannot name one builder and call another.
+func callBuilder(declared node, b builder, c call) {
+	if string(b) == *omittedBuilder {
+		return
+	}
+	var args []reflect.Value
+	if b.entry().args != nil {
+		for _, arg := range b.entry().args(c) {
+			args = append(args, reflect.ValueOf(arg))
+		}
+	}
+	reflect.ValueOf(declared).MethodByName(b.method()).Call(args)
+}
+
+func declare(name string, f functions) node {
+	switch f.step.kind {
 	case configMaps:
-		return withBuilders(code, s, objects(name, &corev1.ConfigMap{}, f))
+		return objects(name, &corev1.ConfigMap{}, f)
 	case secrets:
-		return withBuilders(code, s, objects(name, &corev1.Secret{}, f))
+		return objects(name, &corev1.Secret{}, f)
 	case claims:
-		return withBuilders(code, s, objects(name, &corev1.PersistentVolumeClaim{}, f))
+		return objects(name, &corev1.PersistentVolumeClaim{}, f)
 	case deployments:
-		return withBuilders(code, s, objects(name, &appsv1.Deployment{}, f))
+		return objects(name, &appsv1.Deployment{}, f)
 	case jobs:
-		return withBuilders(code, s, objects(name, &batchv1.Job{}, f).Replace())
+		return objects(name, &batchv1.Job{}, f)
 	case clusterRoles:
-		return withBuilders(code, s, objects(name, &rbacv1.ClusterRole{}, f))
+		return objects(name, &rbacv1.ClusterRole{}, f)
+	case widgets:
+		return objects(name, widgetKind(f.run.namespace).Object("", ""), f)
 	case external:
-		return withBuilders(code, s, dependent.External(name, f, waitfor.Await()))
+		return dependent.External(name, f, waitfor.Await())
 	case action:
-		return withBuilders(code, s, dependent.Do(name, f.act, waitfor.Await()).Key(func(*App) string { return "once" }))
+		return dependent.Do(name, f.act, waitfor.Await())
 	case gate:
-		return withBuilders(code, s, dependent.Wait(name, f.gate))
+		return dependent.Wait(name, f.gate)
 	default:
-		return withBuilders(code, s, dependent.OnDelete(name, f.backUp, waitfor.Await()))
+		return dependent.OnDelete(name, f.backUp, waitfor.Await())
 	}
 }
 
-func objects[T client.Object](name string, blank T, f functions) *dependent.Step[*App, []T] {
+func objects[T client.Object](name string, blank T, f functions) node {
 	return dependent.Objects(name, blank, func(_ context.Context, app *App) (desired []T, _ error) {
-		if err := f.failure(failFunction); err != nil {
-			return nil, err
+		if f.fails() {
+			return nil, errFailing
 		}
 		for _, o := range objectsIn(app.Spec, f.step) {
-			desired = append(desired, o.desired(app.Namespace, contentOf(app.Spec, o)).(T))
+			obj := o.desired(app.Namespace, formOf(app.Spec, o))
+			if f.step.has(createOnly) && *omittedBuilder != string(createOnly) {
+				obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{"random": rand.String(8)}))
+			}
+			desired = append(desired, obj.(T))
 		}
 		return desired, nil
 	})
-}
-
-func withBuilders[T any](code release, s step, built *dependent.Step[*App, T]) node {
-	for _, b := range s.builders {
-		switch b {
-		case includeWhen:
-			built.IncludeWhen(functions{code.run, s}.included)
-		case retain:
-			built.Cleanup(dependent.Retain)
-		case garbageCollect:
-			built.Cleanup(dependent.GarbageCollect)
-		case allowDataLoss:
-			built.AllowDataLoss()
-		case oneAtATime:
-			built.OneAtATime()
-		case replace:
-			built.Replace()
-		}
-	}
-	for _, n := range code.needs(s) {
-		earlier := code.nodes[n.step]
-		switch code.edge(n) {
-		case after:
-			built.After(earlier)
-		case requires:
-			built.Requires(earlier)
-		case afterIfIncluded:
-			built.AfterIfIncluded(earlier)
-		}
-		if n.restartOn {
-			built.RestartOn(earlier)
-		}
-	}
-	if _, former := code.names(s.id); len(former) > 0 {
-		built.Formerly(former...)
-	}
-	return built
 }
