@@ -105,10 +105,12 @@ func TestOwnersThatOneEventWakesShareTheirRead(t *testing.T) {
 	}
 	awaitAll(waitfor.ReasonMet)
 	op.Requests.Reset()
+	began := time.Now()
 	s.setReady(s.configMap("subject"), "no")
 	awaitAll(waitfor.ReasonWaiting)
-	// A shared read is kept for a few seconds, which a loaded machine may outlast.
-	op.Requests.AssertAtMost(t, 3, testbed.Match{Verb: "get", Resource: "configmaps"})
+	// A shared read is kept until a sweep, and a loaded machine may need several of those to serve all owners.
+	sweeps := int(time.Since(began) / sweepEvery)
+	op.Requests.AssertAtMost(t, 2+sweeps, testbed.Match{Verb: "get", Resource: "configmaps"})
 }
 
 var secretReads = testbed.Match{Verb: testbed.Read, Resource: "secrets"}

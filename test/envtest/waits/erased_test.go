@@ -46,12 +46,15 @@ func (d *deadlineWatch) see(out waitfor.Outcome) {
 	}
 }
 
+// assertKept waits for a timeout that counts from the first start. The first erasure starts the wait
+// afresh until the second shows, and on a slow machine that start may time out meanwhile.
 func (d *deadlineWatch) assertKept() {
 	testbed.Eventually(d.t, func(c *assert.CollectT) {
-		require.NotNil(c, d.last.Load())
-		assert.Equal(c, waitfor.ReasonTimedOut, d.last.Load().Reason)
+		last := d.last.Load()
+		require.NotNil(c, last)
+		require.Equal(c, waitfor.ReasonTimedOut, last.Reason)
+		assert.Equal(c, progressOf(c, *d.first.Load()).Since, progressOf(c, *last).Since)
 	})
-	assert.Equal(d.t, progressOf(d.t, *d.first.Load()).Since, progressOf(d.t, *d.last.Load()).Since)
 }
 
 func TestAnOperatorThatBuildsItsConditionsAfreshDoesNotSpin(t *testing.T) {

@@ -163,8 +163,7 @@ func (s space) awaitChange(before metav1.Condition) (after metav1.Condition) {
 	return after
 }
 
-func progressOf(t *testing.T, c metav1.Condition) reschedule.Progress {
-	t.Helper()
+func progressOf(t require.TestingT, c metav1.Condition) reschedule.Progress {
 	p, ok := reschedule.ProgressOf(c)
 	require.True(t, ok, c.Message)
 	return p

@@ -102,6 +102,7 @@ func TestMetricsEventsAndTheLogTellTheStory(t *testing.T) {
 	s.touch(owner)
 	op.settle()
 
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, len(s.events(c, "a")), 4) })
 	assert.Equal(t, []string{
 		"Normal Waiting SubjectReady: service: Pending",
 		"Warning TimedOut SubjectReady: service: Pending",

@@ -193,8 +193,11 @@ func TestAnOwnerThatIsWatchedAsMetadataGetsNoFullInformer(t *testing.T) {
 	assert.Zero(t, informers.Load())
 }
 
-// twoSweeps is long enough for a waiter to let go of what nobody awaits.
-const twoSweeps = 5 * time.Second
+const (
+	// sweepEvery is how often a waiter looks for what nobody needs, and twoSweeps long enough to let go of it.
+	sweepEvery = 2 * time.Second
+	twoSweeps  = 2*sweepEvery + time.Second
+)
 
 func TestASecretThatIsNoLongerAwaitedIsNotKept(t *testing.T) {
 	s := newSpace(t)

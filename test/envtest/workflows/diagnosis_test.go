@@ -87,6 +87,7 @@ func TestTwoWorkflowsThatShareAStepNameDoNotSpin(t *testing.T) {
 	o.awaitIdle()
 	assert.Less(t, o.passes.Load(), int64(40))
 	assert.EqualValues(t, 1, seed.calls.Load())
+	o.announces("ConditionOverwritten", "Setup") // Events are sent in the background.
 	isTimeout := func(note string) bool { return strings.HasPrefix(note, "TimedOut") }
 	assert.Len(t, slices.DeleteFunc(o.warnings(t), isTimeout), 1, "%q", o.warnings(t))
 }
