@@ -23,6 +23,8 @@ type activeWait struct {
 	isOnTrial bool
 	// mayUndoMet is set if the wait was met, or may have been.
 	mayUndoMet bool
+	// isStoredAsMet is set if the owner has the wait as met, and this process last decided otherwise.
+	isStoredAsMet bool
 	// isResumed is set if an earlier process has left the wait unmet, and this one has not seen it yet.
 	isResumed bool
 	// seenAhead is the wait's first check, if that was made before the pass began.
@@ -62,6 +64,7 @@ func (p *Pass) start(ctx context.Context, a *activeWait) {
 	}
 	wasOrMayBeMet := a.before.Reason == decide.Met || a.before.Reason == decide.CheckFailed || !a.before.MetSince.IsZero()
 	a.mayUndoMet = wasOrMayBeMet && a.before.Generation == a.rules.Generation
+	a.isStoredAsMet = prior.IsStoredAsMet
 	a.isResumed = prior.Note.UnmetSince.IsZero() && a.state.ClockRuns()
 	if r := prior.Note.Remembered; r != nil && a.before.Reason == decide.Met && a.rules.HasKey(r.KeyHash, a.before.Generation) {
 		a.note.Remembered = r
@@ -121,7 +124,10 @@ func (p *Pass) check(ctx context.Context, a *activeWait, now time.Time) (seen de
 	if a.seenAhead != nil {
 		return *a.seenAhead, true
 	}
-	stakes := watch.Stakes{IsFinal: a.rules.IsFinalCheck(&a.state, now), MayUndoMet: a.mayUndoMet, IsResumed: a.isResumed}
+	stakes := watch.Stakes{
+		IsFinal: a.rules.IsFinalCheck(&a.state, now), IsResumed: a.isResumed,
+		MayUndoMet: a.mayUndoMet, MayUndoAnothersMet: a.isStoredAsMet,
+	}
 	return observe(ctx, a.For, a.input(p.reader(), stakes, now), a.rules.CheckLimit(&a.state, now), p.waiter.services.Clock)
 }
 

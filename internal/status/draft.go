@@ -214,6 +214,8 @@ type Prior struct {
 	Erased *metav1.Condition
 	// IsKept is set if the state is in memory alone, on purpose.
 	IsKept bool
+	// IsStoredAsMet is set if the owner has the wait as met for this generation, and State does not.
+	IsStoredAsMet bool
 }
 
 // Wait returns the state that the named wait goes on from.
@@ -228,6 +230,9 @@ func (d *Draft) Wait(ctx context.Context, name string) Prior {
 	prior := Prior{State: decide.Parse(l.condition, d.generation), Note: l.note, IsKept: l.isKept}
 	if l.dispute != nil && !l.dispute.isLost {
 		prior.Erased = &l.dispute.erased
+	}
+	if l.over != nil && l.over.Reason == decide.Met && prior.Reason != decide.Met {
+		prior.IsStoredAsMet = decide.Parse(*l.over, d.generation).Generation == d.generation
 	}
 	return prior
 }

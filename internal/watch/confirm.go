@@ -6,6 +6,8 @@ type Stakes struct {
 	IsFinal bool
 	// MayUndoMet is set if the wait was met, or if a failed check has since hidden what it was.
 	MayUndoMet bool
+	// MayUndoAnothersMet is set if the owner shows the wait as met, and this process last found it unmet.
+	MayUndoAnothersMet bool
 	// IsResumed is set for this process's first check of a wait that another has left unmet.
 	IsResumed bool
 	// IsAlternative is set where the wait can be met while this subject is not.
@@ -47,6 +49,8 @@ func (s situation) needs() confirmation {
 	case s.isMet:
 		return none
 	case s.IsFinal: // It would time the wait out.
+		return ownRead
+	case s.MayUndoAnothersMet: // Another leader may have seen a change that no event has told of yet.
 		return ownRead
 	case s.MayUndoMet && (!s.IsAlternative || s.last != readUnmet): // It would undo a met wait.
 		return sharedRead

@@ -32,6 +32,7 @@ func TestWhenAVerdictFromMemoryNeedsTheAPIServer(t *testing.T) {
 		"it stays unmet":               {situation{last: readUnmet}, none},
 		"it times the wait out":        {situation{Stakes: Stakes{IsFinal: true}, last: readUnmet}, ownRead},
 		"it undoes a met wait":         {situation{Stakes: undo, last: readMet}, sharedRead},
+		"another leader found it met":  {situation{Stakes: Stakes{MayUndoAnothersMet: true}, last: readUnmet}, ownRead},
 		"another alternative was met":  {situation{Stakes: Stakes{MayUndoMet: true, IsAlternative: true}, last: readUnmet}, none},
 		"it is met at the deadline":    {situation{Stakes: Stakes{IsFinal: true}, last: readUnmet, isMet: true}, none},
 		"it is met after a restart":    {situation{Stakes: undo, isMet: true}, none},

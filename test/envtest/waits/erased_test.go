@@ -213,3 +213,36 @@ func TestRacingLeadersKeepOneDeadlineAndOneCount(t *testing.T) {
 		})
 	}
 }
+
+func TestALeaderWithALaggingCacheDoesNotUndoWhatAnotherFoundMet(t *testing.T) {
+	t.Parallel()
+	cached := func(s space) waitfor.Subject { return waitfor.Object(s.configMap("subject"), labelledReady) }
+	for title, subject := range map[string]func(space) waitfor.Subject{
+		"a cached object": cached,
+		"a Secret":        func(s space) waitfor.Subject { return waitfor.Object(s.secret("subject"), labelledReady) },
+		"a selection":     func(s space) waitfor.Subject { return onConfigMapList(1, client.InNamespace(s.ns))() },
+		"one of several":  func(s space) waitfor.Subject { return waitfor.Any(cached(s), new(service).subject()) },
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSpace(t)
+			s.create(s.configMap("subject"))
+			s.create(s.secret("subject"))
+			with := setup{wait: on(func() waitfor.Subject { return subject(s) }, waitfor.Wait{})}
+			stored := s.recordWait()
+			s.createOwner("a")
+			lagging := s.start(with)
+			s.awaitReason("a", waitfor.ReasonWaiting)
+			lagging.settle()
+			defer lagging.Requests.HoldWatches(onSubjects)()
+			s.setReady(s.configMap("subject"), "yes")
+			s.setReady(s.secret("subject"), "yes")
+
+			before := len(lagging.results("a"))
+			s.start(with)
+			testbed.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, len(lagging.results("a")), before) })
+			s.awaitReason("a", waitfor.ReasonMet)
+			lagging.settle()
+			assert.Equal(t, []string{waitfor.ReasonWaiting, waitfor.ReasonMet}, reasonsOf(stored()))
+		})
+	}
+}
