@@ -23,9 +23,9 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-// loopTimeout is for a fake clock. A Timeout that could pass in real time would also cut a slow
-// apply short, and the step's message would then be about that.
-const loopTimeout = time.Minute
+// loopTimeout is for a fake clock. A Timeout that is short enough to wait out in real time would also
+// cut a slow apply short, and the step's message would then be about that.
+const loopTimeout = 14 * time.Second
 
 // followLoop asserts that a loop which has been announced is slowed, and returns the step's
 // message once it has timed out. keepUp gives cause for another write, before any time passes.
@@ -41,7 +41,10 @@ func (o *operator) followLoop(app *App, step string, clock *testingclock.FakeClo
 	}
 	isStored := func(r testbed.Request) bool { return r.Apply && r.Code < 300 }
 	o.Requests.AssertAtMost(o.t, 19, testbed.Match{Where: isStored})
-	pass(loopTimeout)
+	// One long step of the clock would look like a break in the loop.
+	for passed := 8 * time.Second; passed <= loopTimeout; passed += time.Second {
+		pass(time.Second)
+	}
 	return awaitReason(o.t, app, step, "TimedOut")
 }
 
