@@ -229,8 +229,11 @@ func init() {
 		},
 		{
 			name: createOnly, kinds: objectKinds, chance: 0.15, extraWeight: 2,
-			excludes: []builder{replace, replaceOrphaning, restartOn},
-			scenes:   []scene{{{edit, own}, {deleteByHand, own}}, {{editByHand, own}}, {{reshape, own}}, offAndOn},
+			excludes: []builder{replace, replaceOrphaning, restartOn}, drawnWith: []builder{includeWhen},
+			scenes: []scene{
+				{{edit, own}, {deleteByHand, own}}, {{editByHand, own}}, offAndOn,
+				{{reshape, own}, {switchOff, own}, {switchOn, own}},
+			},
 		},
 		{
 			name: oneAtATime, kinds: objectKinds, chance: 0.15, drawnWith: []builder{readyWhen},

@@ -50,7 +50,7 @@
 //
 // One entry in builderTable does all that. It names the kinds of step that take the builder, its
 // arguments, and its scenes, which are the runs of events that show what it does. A new entry
-// changes the history of every seed.
+// changes the history of most seeds, so choose quickSeeds anew.
 //
 // Then say what the builder means: in model_test.go if it bears on what is kept, in
 // situation_test.go if on what holds a step, or in writes_test.go if on how objects are written.

@@ -22,9 +22,13 @@ func possibleUses(s step, earlierSteps []step) (uses []use) {
 
 // withBuilders gives a step the builders of its first release.
 func (d dice) withBuilders(s step, earlierSteps []step) step {
-	// Any edit of a Job is refused without it.
-	if s.kind == jobs && d.chance(0.5) {
-		s = s.with(use{builder: replace})
+	// Any edit of a Job is refused without one of these.
+	switch {
+	case s.kind != jobs:
+	case d.chance(0.5):
+		s = d.adding(s, use{builder: replace})
+	case d.chance(0.5):
+		s = d.adding(s, use{builder: createOnly})
 	}
 	uses := possibleUses(s, earlierSteps)
 	d.Shuffle(len(uses), func(i, j int) { uses[i], uses[j] = uses[j], uses[i] })

@@ -31,8 +31,8 @@ var (
 )
 
 const (
-	// quickSeeds have every builder between them but IfInstalled, which has to wait for discovery.
-	quickSeeds = "5,6,37"
+	// quickSeeds have the three endings between them, most of the builders, and no wait for discovery.
+	quickSeeds = "37,41,65"
 	longSeeds  = 300
 	// A history spends most of its time waiting, so more of them run at once than there are cores.
 	historiesAtOnce = 6
@@ -54,8 +54,9 @@ func TestHistories(t *testing.T) {
 	createWebhooksStorageClass(t)
 	seeds := parseSeeds(t, cmp.Or(*onlySeeds, testbed.Sized(quickSeeds, fmt.Sprint("1-", longSeeds))))
 	if *omittedBuilder != "" {
-		seeds = slices.DeleteFunc(seeds, func(seed uint64) bool { return !draw(seed).uses(builder(*omittedBuilder)) })
-		require.NotEmpty(t, seeds, "no history of these seeds has %s", *omittedBuilder)
+		omitted := builder(*omittedBuilder)
+		seeds = slices.DeleteFunc(seeds, func(seed uint64) bool { return !draw(seed).canOmit(omitted) })
+		require.NotEmpty(t, seeds, "no history of these seeds has %s, and is valid without it", omitted)
 	}
 	var group errgroup.Group
 	group.SetLimit(historiesAtOnce)

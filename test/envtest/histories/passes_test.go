@@ -43,21 +43,33 @@ type playedEvent struct {
 	generation int64
 }
 
-type playedEventKey struct{}
-
-// passContext returns the context for a pass over the owner. It has the current event, if that owner shows it.
-func (r *run) passContext(ctx context.Context, app *App) context.Context {
-	current := r.current.Load()
-	if current == nil || current.generation != app.Generation {
-		return ctx
-	}
-	return context.WithValue(ctx, playedEventKey{}, current)
+// passInput is what a pass can know, for the checks of its writes and calls.
+type passInput struct {
+	// event is nil unless the pass began after the current event, with an owner that shows it.
+	event          *playedEvent
+	ownerIsDeleted bool
 }
 
-// isCurrent reports whether the pass began after the event that is still being played, and has to know of it.
+type passInputKey struct{}
+
+func (r *run) passContext(ctx context.Context, app *App) context.Context {
+	input := passInput{ownerIsDeleted: app.DeletionTimestamp != nil}
+	current := r.current.Load()
+	if current != nil && current.generation == app.Generation {
+		input.event = current
+	}
+	return context.WithValue(ctx, passInputKey{}, input)
+}
+
+func passInputOf(ctx context.Context) passInput {
+	input, _ := ctx.Value(passInputKey{}).(passInput)
+	return input
+}
+
+// isCurrent reports whether the pass has to know of the event that is still being played.
 func (r *run) isCurrent(ctx context.Context) bool {
-	seen, isSet := ctx.Value(playedEventKey{}).(*playedEvent)
-	return isSet && seen == r.current.Load()
+	seen := passInputOf(ctx).event
+	return seen != nil && seen == r.current.Load()
 }
 
 // checkFirstReady judges the first pass that is met after an event. It runs at the end of that pass, so the workflow

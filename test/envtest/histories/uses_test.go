@@ -77,3 +77,9 @@ func (h history) uses(b builder) bool {
 	return slices.ContainsFunc(h.steps, func(s step) bool { return s.has(b) }) ||
 		slices.ContainsFunc(allOf(h.events).changes, func(c change) bool { return c.use.builder == b })
 }
+
+// canOmit reports whether the history has the builder, and no other that NewWorkflow may refuse without it.
+func (h history) canOmit(b builder) bool {
+	needsIt := func(entry builderEntry) bool { return slices.Contains(entry.needs, b) && h.uses(entry.name) }
+	return h.uses(b) && !slices.ContainsFunc(builderTable, needsIt)
+}

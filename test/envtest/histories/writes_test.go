@@ -28,7 +28,12 @@ func (r *run) sendAndCheck(ctx context.Context, req testbed.Request, send testbe
 	}
 	w, isKnown := r.situationNow(ctx)
 	resp, err := send()
-	if isKnown && err == nil && resp.StatusCode < http.StatusMultipleChoices {
+	// A pass that has not seen the owner's deletion yet may repair what the garbage collector has done for it.
+	mayRepair := isKnown && w.isTeardown() && !passInputOf(ctx).ownerIsDeleted && req.Verb != "delete"
+	if isKnown && !mayRepair && err == nil && resp.StatusCode < http.StatusMultipleChoices {
+		if resp.StatusCode == http.StatusCreated { // What had the name may have been deleted since the snapshot.
+			delete(w.now.objects, o)
+		}
 		r.reportIfAny(w.checkWrite(o, req, propagationOf(ctx)))
 	}
 	return resp, err
