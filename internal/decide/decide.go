@@ -83,8 +83,8 @@ func (r *Rules) Decide(prior *State, seen *Observation) Decision {
 	}
 	hasEndedUnmet := d.Reason == TimedOut || d.Reason == Failed
 	d.Released = prior.Released || hasEndedUnmet && r.Policy == Proceed
-	d.Once = r.Once && d.Reason == Met
-	if d.Once {
+	d.Once = r.Once && (d.Reason == Met || prior.Once)
+	if d.Once && d.Reason == Met {
 		d.NotBefore = time.Time{}
 	}
 	if maySkipChecks := d.Once || !d.NotBefore.IsZero() || !d.Next.IsZero(); maySkipChecks && seen.Err == nil {

@@ -55,6 +55,8 @@ type Rules struct {
 	Generation int64
 	Once       bool
 	StableFor  time.Duration
+	// ChecksAfterOnce has a wait with Once checked all the same. It then only keeps note that it has been met.
+	ChecksAfterOnce bool
 }
 
 // IsPaced reports whether checks are attempts that follow a backoff.
@@ -85,9 +87,8 @@ func (r *Rules) Resume(s State, now time.Time) State {
 			s.Next = s.NotBefore
 		}
 	}
-	if s.Once && s.Reason != Met { // It has been blocked since.
-		s.Text = "met earlier, and not checked again"
-		s.setReason(Met)
+	if !r.ChecksAfterOnce {
+		s = s.MetAgain()
 	}
 	s.Generation = r.Generation
 	return s
@@ -127,7 +128,7 @@ func (r *Rules) isSpent(s *State) bool {
 // IsDue reports whether it is time to check.
 func (r *Rules) IsDue(s *State, now time.Time) bool {
 	switch {
-	case s.Once:
+	case s.Once && !r.ChecksAfterOnce:
 		return false
 	case s.InProgress() && r.IsExpired(s, now):
 		return true

@@ -83,6 +83,16 @@ func (s State) MustOutlastRestart() bool {
 	return s.needsSuffix()
 }
 
+// MetAgain makes a wait met that has been so with Once, and has been blocked or has failed since. It
+// returns any other state as it is.
+func (s State) MetAgain() State {
+	if s.Once && s.Reason != Met {
+		s.Text, s.Verdict, s.Next, s.NotBefore = "met earlier, and not checked again", "", time.Time{}, time.Time{}
+		s.setReason(Met)
+	}
+	return s
+}
+
 // WithoutOnce returns a met state that any process will check again.
 func (s State) WithoutOnce() State {
 	s.Once = false

@@ -27,18 +27,36 @@ func observe(ctx context.Context, subject Subject, in checkInput, limit time.Dur
 	bounded := ctx
 	// A watched read of one object bounds itself, and is too cheap to pay for a timer.
 	if _, isOneObject := subject.checker.(*object); !isOneObject || !in.reader.IsWatching() {
-		if limit = decide.Sooner(limit, timeToSpare(ctx)); limit > 0 {
-			var cancel context.CancelFunc
-			bounded, cancel = context.WithTimeout(ctx, limit)
-			defer cancel()
-		}
+		var cancel context.CancelFunc
+		bounded, cancel = limitCheck(ctx, limit)
+		defer cancel()
 	}
+	seen := observeNow(bounded, subject, in, c)
+	return seen, isCompleted(ctx, &seen)
+}
+
+// limitCheck returns the context of a check. It ends after limit, unless that is zero, and in time to save the result.
+func limitCheck(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	limit = decide.Sooner(limit, timeToSpare(ctx))
+	if limit == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, limit)
+}
+
+// isCompleted reports whether a check counts: its context has not ended, or it was met all the same.
+func isCompleted(ctx context.Context, seen *decide.Observation) bool {
+	return ctx.Err() == nil || seen.Err == nil && seen.State == condition.Met
+}
+
+// observeNow checks the subject with no limit of its own.
+func observeNow(ctx context.Context, subject Subject, in checkInput, c clock.PassiveClock) decide.Observation {
 	seen := decide.Observation{Began: in.now, Checked: true}
-	seen.Finding, seen.Err = checkSafely(bounded, subject.checker, in)
+	seen.Finding, seen.Err = checkSafely(ctx, subject.checker, in)
 	seen.Ended = c.Now()
 	seen.Unconfirmed = in.reader.IsWatching() && !in.IsFinal && subject.checker.readsCluster()
 	_, seen.Misconfigured = errors.AsType[*kube.SetupError](seen.Err)
-	return seen, ctx.Err() == nil || seen.Err == nil && seen.State == condition.Met
+	return seen
 }
 
 // timeToSpare is how long work may go on and still leave time to save it, if the

@@ -97,7 +97,11 @@ func (p *Pass) nothingWaitedFor() Outcome { return Outcome{proceed: !p.paused, m
 // Until is documented in package waitfor.
 func (p *Pass) Until(ctx context.Context, waits ...Wait) Outcome {
 	active := activate(waits)
-	out := p.until(ctx, active)
+	return withResults(p.until(ctx, active), active)
+}
+
+// withResults adds each wait's condition and verdict to their outcome.
+func withResults(out Outcome, active []activeWait) Outcome {
 	for i := range active {
 		if active[i].result.Condition.Type != "" {
 			out.results = append(out.results, active[i].result)
@@ -111,9 +115,7 @@ func (p *Pass) until(ctx context.Context, active []activeWait) Outcome {
 		return p.outcome()
 	}
 	if err := p.reserve(active); err != nil {
-		refused := misuse(err)
-		p.add(&refused)
-		return refused
+		return p.refuse(err)
 	}
 	switch {
 	case p.paused:
@@ -127,6 +129,11 @@ func (p *Pass) until(ctx context.Context, active []activeWait) Outcome {
 			p.start(ctx, &active[i])
 		}
 	}
+	return p.finish(active)
+}
+
+// finish sets the timers of waits that have had their last step, and adds their outcome to the pass's.
+func (p *Pass) finish(active []activeWait) Outcome {
 
 	out := p.nothingWaitedFor()
 	var wakeAt time.Time
@@ -147,6 +154,13 @@ func (p *Pass) until(ctx context.Context, active []activeWait) Outcome {
 	}
 	p.add(&out)
 	return out
+}
+
+// refuse returns the outcome of waits that may not run, and adds it to the pass's.
+func (p *Pass) refuse(mistake error) Outcome {
+	refused := misuse(mistake)
+	p.add(&refused)
+	return refused
 }
 
 // reserve checks the waits and takes their names, or says why none of them may run.

@@ -16,68 +16,101 @@ var errOutOfTime = errors.New("the reconcile's context is about to expire")
 
 // poll runs waits of which at least one is a Poll. The first round is that of
 // Reschedule; the rest happens only if blocking can help and is allowed.
-func (p *Pass) poll(parent context.Context, waits []activeWait) {
-	ctx, stop := p.memory.interruptible(parent, p.draft.Version())
-	defer stop()
-	var stopBy time.Time
-	if spare := timeToSpare(parent); spare > 0 {
-		stopBy = time.Now().Add(spare)
-	}
-
+func (p *Pass) poll(ctx context.Context, waits []activeWait) {
+	rounds := p.newPoller(ctx, waits)
+	defer rounds.end()
 	for i := range waits {
-		p.start(ctx, &waits[i])
+		p.start(rounds.ctx, &waits[i])
 	}
-	cause := context.Cause(ctx)
-	if _, worthwhile := nextRound(waits); worthwhile && cause == nil && p.worker.block(&p.waiter.budget) {
-		defer p.worker.unblock(&p.waiter.budget)
-		// Store the clocks, so that a crash while blocked extends no deadline.
-		if p.waiter.settings.Store.IsWrittenByUs() {
-			if err := p.save(parent, false); err != nil {
-				waits[0].outcome.merge(new(p.saveFailed(parent, err)))
-				return
+	for rounds.sleep() {
+		for i := range waits {
+			if a := &waits[i]; a.blocks() {
+				p.step(rounds.ctx, a, p.waiter.now())
 			}
-		}
-		logPolls(ctx, waits, p.waiter.now(), "Polling", nil)
-		cause = p.pollLoop(ctx, waits, stopBy)
-	}
-	if cause == nil {
-		return
-	}
-	logPolls(parent, waits, p.waiter.now(), "Poll interrupted", cause)
-	if errors.Is(cause, errOutOfTime) {
-		return // Before its next check is due, another reconcile would end the same way.
-	}
-	for i := range waits {
-		if a := &waits[i]; a.blocks() {
-			a.outcome.requeue, a.recheck = decide.Sooner(a.outcome.requeue, status.ShortRequeue), status.ShortRequeue
 		}
 	}
 }
 
-// pollLoop checks until there is nothing to block for, or returns what interrupted it.
-// It sleeps no later than stopBy on the real clock, unless that is zero.
-func (p *Pass) pollLoop(ctx context.Context, waits []activeWait, stopBy time.Time) error {
-	for {
-		if cause := p.ownerChanged(ctx); cause != nil {
-			return cause
+// A poller sleeps between the rounds of some waits, of which at least one is a Poll.
+type poller struct {
+	pass  *Pass
+	waits []activeWait
+	// ctx is parent, but also ends when the owner changes.
+	parent, ctx  context.Context
+	stopWatching func()
+	// stopBy is the end of the last sleep on the real clock, or zero for no limit.
+	stopBy time.Time
+	// isBlocked is set once it has a place in the budget.
+	isBlocked bool
+	// interruption is why it has stopped early, if it has.
+	interruption error
+}
+
+func (p *Pass) newPoller(parent context.Context, waits []activeWait) *poller {
+	r := &poller{pass: p, waits: waits, parent: parent}
+	r.ctx, r.stopWatching = p.memory.interruptible(parent, p.draft.Version())
+	if spare := timeToSpare(parent); spare > 0 {
+		r.stopBy = time.Now().Add(spare)
+	}
+	return r
+}
+
+// sleep blocks until the next round is due, and reports false if there is to be none.
+func (r *poller) sleep() bool {
+	at, worthwhile := nextRound(r.waits)
+	r.interruption = context.Cause(r.ctx)
+	if r.interruption != nil || !worthwhile || !r.isBlocked && !r.block() {
+		return false
+	}
+	r.interruption = r.sleepUntil(at)
+	return r.interruption == nil
+}
+
+// block comes before the first sleep. It reports false if the worker may not block.
+func (r *poller) block() bool {
+	p := r.pass
+	r.isBlocked = p.worker.block(&p.waiter.budget)
+	if !r.isBlocked {
+		return false
+	}
+	// Store the clocks, so that a crash while blocked extends no deadline.
+	if p.waiter.settings.Store.IsWrittenByUs() {
+		if err := p.save(r.parent, false); err != nil {
+			r.waits[0].outcome.merge(new(p.saveFailed(r.parent, err)))
+			return false
 		}
-		at, worthwhile := nextRound(waits)
-		if !worthwhile {
-			return nil
-		}
-		if !stopBy.IsZero() && at.Sub(p.waiter.now()) > time.Until(stopBy) {
-			return errOutOfTime
-		}
-		if err := owner.SleepUntil(ctx, p.waiter.services.Clock, at); err != nil {
-			return err
-		}
-		for i := range waits {
-			if a := &waits[i]; a.blocks() {
-				p.step(ctx, a, p.waiter.now())
-			}
-		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
+	}
+	logPolls(r.ctx, r.waits, p.waiter.now(), "Polling", nil)
+	return true
+}
+
+// sleepUntil returns what has interrupted it, or nil.
+func (r *poller) sleepUntil(at time.Time) error {
+	if cause := r.pass.ownerChanged(r.ctx); cause != nil {
+		return cause
+	}
+	if !r.stopBy.IsZero() && at.Sub(r.pass.waiter.now()) > time.Until(r.stopBy) {
+		return errOutOfTime
+	}
+	return owner.SleepUntil(r.ctx, r.pass.waiter.services.Clock, at)
+}
+
+// end frees the worker. After an interruption it has the owner come back shortly.
+func (r *poller) end() {
+	r.stopWatching()
+	if r.isBlocked {
+		r.pass.worker.unblock(&r.pass.waiter.budget)
+	}
+	if r.interruption == nil {
+		return
+	}
+	logPolls(r.parent, r.waits, r.pass.waiter.now(), "Poll interrupted", r.interruption)
+	if errors.Is(r.interruption, errOutOfTime) {
+		return // Before its next check is due, another reconcile would end the same way.
+	}
+	for i := range r.waits {
+		if a := &r.waits[i]; a.blocks() {
+			a.outcome.requeue, a.recheck = decide.Sooner(a.outcome.requeue, status.ShortRequeue), status.ShortRequeue
 		}
 	}
 }

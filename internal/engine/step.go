@@ -50,9 +50,15 @@ func activate(waits []Wait) []activeWait {
 // start reads where the wait stands, and gives it its first step.
 func (p *Pass) start(ctx context.Context, a *activeWait) {
 	now := p.waiter.now()
+	a.rules = a.Wait.rules(p.draft.Generation())
+	p.resume(ctx, a, now)
+	p.step(ctx, a, now)
+}
+
+// resume reads where the wait stands, by its rules.
+func (p *Pass) resume(ctx context.Context, a *activeWait, now time.Time) {
 	prior := p.draft.Wait(ctx, a.Name)
 	a.before = p.unpaused(prior.State, now)
-	a.rules = a.Wait.rules(p.draft.Generation())
 	a.state = a.rules.Resume(a.before, now)
 	if prior.Erased != nil && !a.state.Once {
 		if erased := a.rules.Resume(p.unpaused(decide.Parse(*prior.Erased, 0), now), now); erased.Once {
@@ -69,40 +75,60 @@ func (p *Pass) start(ctx context.Context, a *activeWait) {
 	if r := prior.Note.Remembered; r != nil && a.before.Reason == decide.Met && a.rules.HasKey(r.KeyHash, a.before.Generation) {
 		a.note.Remembered = r
 	}
-	p.step(ctx, a, now)
 }
 
 // step is the path of one wait: check the subject if that is due, decide, and put the
 // decision in the draft. Commit then saves and reports it.
 func (p *Pass) step(ctx context.Context, a *activeWait, now time.Time) {
+	if !a.isDue(now) {
+		p.skipCheck(ctx, a, now)
+		return
+	}
+	seen, completed := p.check(ctx, a, now)
+	p.decideOn(ctx, a, &seen, completed)
+}
+
+func (a *activeWait) isDue(now time.Time) bool {
+	return !a.isRemembered(now) && a.rules.IsDue(&a.state, now)
+}
+
+func (a *activeWait) isRemembered(now time.Time) bool {
+	return a.note.Remembered != nil && now.Sub(a.note.Remembered.At) < a.Remember
+}
+
+// skipCheck is the step of a wait that stays as it is.
+func (p *Pass) skipCheck(ctx context.Context, a *activeWait, now time.Time) {
 	seen := decide.Observation{Began: now, Ended: now}
 	decision := decide.Decision{State: a.state}
-	verdict := &a.result.Verdict
-	switch r := a.note.Remembered; {
-	case r != nil && now.Sub(r.At) < a.Remember:
-		decision.State, *verdict = a.before, r.Verdict
+	if a.isRemembered(now) {
+		decision.State, a.result.Verdict = a.before, a.note.Remembered.Verdict
 		decision.Generation = a.rules.Generation
-	case a.rules.IsDue(&a.state, now):
-		var completed bool
-		if seen, completed = p.check(ctx, a, now); !completed {
-			a.outcome = Outcome{requeue: status.ShortRequeue}
-			a.recheck = status.ShortRequeue
-			return
-		}
-		decision, *verdict = a.rules.Decide(&a.state, &seen), ownVerdict(&seen, a.For)
-		a.remember(&decision.State, seen.Ended)
-	default:
+	} else {
 		a.note.Remembered = nil
 		if !a.result.HasVerdict {
-			*verdict = storedVerdict(&a.state, a.For)
+			a.result.Verdict = storedVerdict(&a.state, a.For)
 		}
 	}
 	a.conclude(&decision, &seen)
+	p.put(ctx, a, &seen)
+}
+
+// decideOn is the rest of a step after its check. One that was not completed counts for nothing.
+func (p *Pass) decideOn(ctx context.Context, a *activeWait, seen *decide.Observation, completed bool) {
+	if !completed {
+		a.outcome = Outcome{requeue: status.ShortRequeue}
+		a.recheck = status.ShortRequeue
+		return
+	}
+	decision := a.rules.Decide(&a.state, seen)
+	a.result.Verdict = ownVerdict(seen, a.For)
+	a.remember(&decision.State, seen.Ended)
+	a.conclude(&decision, seen)
 	// A check that finds an ended wait as it was is no attempt.
-	if seen.Checked && a.rules.IsPaced() && !seen.OnlyTime && (a.state.InProgress() || a.state.Reason != a.before.Reason) {
+	if a.rules.IsPaced() && !seen.OnlyTime && (a.state.InProgress() || a.state.Reason != a.before.Reason) {
 		p.waiter.metrics.Attempted(a.Name)
 	}
-	p.put(ctx, a, &seen)
+	p.put(ctx, a, seen)
 }
 
 // put enters the wait's state in the draft.

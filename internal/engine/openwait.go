@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/watch"
+)
+
+// An OpenWait is a wait whose caller makes the checks, and hands it their verdicts. So a caller can write to the
+// cluster first, in every mode. The wait says when a check is due, and sleeps between those of a Poll:
+//
+//	wait := pass.Open(ctx, w, options)
+//	for wait.Next() {
+//		wait.Decide(check(wait.Context()))
+//	}
+//	outcome := wait.Close()
+type OpenWait struct {
+	pass *Pass
+	ctx  context.Context
+	// active has the one wait.
+	active [1]activeWait
+	// poller is nil unless the mode is Poll.
+	poller *poller
+	// mistake is why the wait may not run, or nil.
+	mistake error
+
+	// The rest is about the present check.
+	hasBegun    bool
+	began       time.Time
+	checkCtx    context.Context
+	cancelCheck context.CancelFunc
+	verdict     condition.Verdict
+	err         error
+}
+
+// OpenOptions are what an [OpenWait] has in place of a subject.
+type OpenOptions struct {
+	// Subject starts the wait's messages.
+	Subject string
+	// ChecksAfterOnce has checks fall due even after the wait has been met with Once. See [OpenWait.StayMet].
+	ChecksAfterOnce bool
+}
+
+// Open reads where the wait stands. It ignores the wait's For. The pass must be usable, and not paused.
+func (p *Pass) Open(ctx context.Context, wait Wait, options OpenOptions) *OpenWait {
+	o := &OpenWait{pass: p, ctx: ctx, began: p.waiter.now()}
+	a := &o.active[0]
+	a.Wait = wait
+	a.For = Probe(options.Subject, func(context.Context) (condition.Verdict, error) { return o.verdict, o.err })
+	o.mistake = p.reserve(o.active[:])
+	if o.mistake != nil {
+		return o
+	}
+	if a.Mode.kind == decide.Poll {
+		o.poller = p.newPoller(ctx, o.active[:])
+		o.ctx = o.poller.ctx
+	}
+	a.rules = a.Wait.rules(p.draft.Generation())
+	a.rules.ChecksAfterOnce = options.ChecksAfterOnce
+	p.resume(o.ctx, a, o.began)
+	return o
+}
+
+// Next reports whether a check is due. If so, end it with Decide or StayMet. Only a Poll has more than one.
+func (o *OpenWait) Next() bool {
+	a := &o.active[0]
+	for o.awaitRound() {
+		if o.ctx.Err() == nil && a.isDue(o.began) {
+			o.checkCtx, o.cancelCheck = limitCheck(o.ctx, a.rules.CheckLimit(&a.state, o.began))
+			return true
+		}
+		o.pass.step(o.ctx, a, o.began) // It makes no check either.
+	}
+	return false
+}
+
+// awaitRound returns at once the first time, and then sleeps as the mode says. It reports false after the last round.
+func (o *OpenWait) awaitRound() bool {
+	if !o.hasBegun {
+		o.hasBegun = true
+		return o.mistake == nil
+	}
+	if o.poller == nil || !o.poller.sleep() {
+		return false
+	}
+	o.began = o.pass.waiter.now()
+	return true
+}
+
+// Context is that of the present check. It ends at the deadline, and when a Poll is interrupted.
+func (o *OpenWait) Context() context.Context { return o.checkCtx }
+
+// IsFinalCheck reports whether the present check decides the timeout.
+func (o *OpenWait) IsFinalCheck() bool {
+	a := &o.active[0]
+	return a.rules.IsFinalCheck(&a.state, o.began)
+}
+
+// WasMetOnce reports whether the wait has Once, and has been met under its key.
+func (o *OpenWait) WasMetOnce() bool { return o.active[0].state.Once }
+
+// Decide takes the result of the present check, as that of a Probe.
+func (o *OpenWait) Decide(verdict condition.Verdict, err error) {
+	o.cancelCheck()
+	o.verdict, o.err = verdict, err
+	a := &o.active[0]
+	seen := observeNow(o.ctx, a.For, a.input(watch.Reader{}, watch.Stakes{}, o.began), o.pass.waiter.services.Clock)
+	o.pass.decideOn(o.ctx, a, &seen, isCompleted(o.ctx, &seen))
+}
+
+// StayMet ends the present check with no verdict. It is for a wait that WasMetOnce.
+func (o *OpenWait) StayMet() {
+	o.cancelCheck()
+	a := &o.active[0]
+	a.state, a.result.HasVerdict = a.state.MetAgain(), false
+	o.pass.skipCheck(o.ctx, a, o.began)
+}
+
+// Close returns the outcome, as Until does. It may come before Next has reported false.
+func (o *OpenWait) Close() Outcome {
+	if o.mistake != nil {
+		return o.pass.refuse(o.mistake)
+	}
+	if o.poller != nil {
+		o.poller.end()
+	}
+	return withResults(o.pass.finish(o.active[:]), o.active[:])
+}
