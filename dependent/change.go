@@ -3,30 +3,31 @@ package dependent
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
-	"sync"
 	"text/tabwriter"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubewait/kubewait/dependent/internal/objects"
-	"github.com/kubewait/kubewait/internal/kube"
+	"github.com/kubewait/kubewait/dependent/internal/apply"
 )
 
 // Action is what a [Change] does.
 type Action string
 
-// The actions.
+// The actions. Each value is its name.
 const (
-	Create   Action = "Create"
-	Update   Action = "Update"
-	TakeOver Action = "TakeOver" // the first write to an object that the workflow did not create
-	Replace  Action = "Replace"
-	Delete   Action = "Delete"
-	Run      Action = "Run"     // a call of a Do or OnDelete step, or of an External step that is not known to be ready
-	Unknown  Action = "Unknown" // only in a plan
+	Create = Action(apply.Create)
+	Update = Action(apply.Update)
+	// TakeOver is the first write to an object that the workflow did not create.
+	TakeOver = Action(apply.TakeOver)
+	Replace  = Action(apply.Replace)
+	Delete   = Action(apply.Delete)
+	// Run is a call of a Do or OnDelete step, or of an External step that is not known to be ready.
+	Run = Action(apply.Run)
+	// Unknown is only in a plan.
+	Unknown = Action(apply.Unknown)
 )
 
 // Change is one thing that a pass has done, or would do.
@@ -43,13 +44,6 @@ type Change struct {
 	RestartsPods bool
 }
 
-func (c Change) object() string {
-	if c.Key.Name == "" {
-		return c.Kind.Kind
-	}
-	return kube.Describe(c.Kind.Kind, c.Key)
-}
-
 // Changes prints as a table.
 type Changes []Change
 
@@ -63,7 +57,9 @@ func (changes Changes) String() string {
 		if c.RestartsPods {
 			restarts = "yes"
 		}
-		fmt.Fprintf(columns, "%s\t%s\t%s\t%s\t%s\n", cell(c.Step), cell(string(c.Action)), cell(c.object()), cell(restarts), cell(strings.Join(c.Fields, ", ")))
+		object := apply.Change{Kind: c.Kind, Key: c.Key}.Object()
+		fmt.Fprintf(columns, "%s\t%s\t%s\t%s\t%s\n",
+			cell(c.Step), cell(string(c.Action)), cell(object), cell(restarts), cell(strings.Join(c.Fields, ", ")))
 	}
 	columns.Flush()
 	return table.String()
@@ -71,49 +67,18 @@ func (changes Changes) String() string {
 
 func cell(text string) string { return cmp.Or(oneLine(text), "-") }
 
-// A journal gathers the changes of one pass. It is safe for concurrent use.
-type journal struct {
-	mu      sync.Mutex
-	entries []objects.Change
+// oneLine keeps text from starting a row or a column, or from steering a terminal.
+func oneLine(text string) string {
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(r rune) bool {
+		return unicode.IsSpace(r) || !unicode.IsGraphic(r)
+	}), " ")
 }
 
-// add reports false for a call that the journal has already, as a Poll repeats it.
-func (j *journal) add(change objects.Change) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	isRepeat := func(c objects.Change) bool { return c.Step == change.Step && c.Action == change.Action }
-	if change.Kind.Empty() && slices.ContainsFunc(j.entries, isRepeat) {
-		return false
+func publicChanges(changes []apply.Change) (public []Change) {
+	for _, c := range changes {
+		public = append(public, Change{
+			Step: c.Step, Action: Action(c.Action), Kind: c.Kind, Key: c.Key, Fields: c.Fields, RestartsPods: c.RestartsPods,
+		})
 	}
-	j.entries = append(j.entries, change)
-	return true
-}
-
-// sorted returns the entries by step, and then by action and name. Undeclared steps come last.
-func (j *journal) sorted(g graph) []objects.Change {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	indexOf := func(c objects.Change) int {
-		if n := g.byName[c.Step]; n != nil {
-			return n.index
-		}
-		return len(g.nodes)
-	}
-	order := []Action{Create, TakeOver, Update, Replace, Run, Delete, Unknown}
-	return slices.SortedStableFunc(slices.Values(j.entries), func(a, b objects.Change) int {
-		return cmp.Or(cmp.Compare(indexOf(a), indexOf(b)), cmp.Compare(a.Step, b.Step),
-			cmp.Compare(slices.Index(order, Action(a.Action)), slices.Index(order, Action(b.Action))),
-			cmp.Compare(a.Key.Namespace, b.Key.Namespace), cmp.Compare(len(a.Key.Name), len(b.Key.Name)), cmp.Compare(a.Key.Name, b.Key.Name))
-	})
-}
-
-func publicChange(c objects.Change) Change {
-	return Change{Step: c.Step, Action: Action(c.Action), Kind: c.Kind, Key: c.Key, Fields: c.Fields, RestartsPods: c.RestartsPods}
-}
-
-func publicChanges(entries []objects.Change) (changes []Change) {
-	for _, entry := range entries {
-		changes = append(changes, publicChange(entry))
-	}
-	return changes
+	return public
 }

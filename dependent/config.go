@@ -11,14 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubewait/kubewait/condition"
-	"github.com/kubewait/kubewait/dependent/internal/objects"
+	"github.com/kubewait/kubewait/dependent/internal/pass"
+	"github.com/kubewait/kubewait/dependent/internal/record"
 )
 
-const (
-	defaultConcurrency = 16
-	// maxFieldManager is the API server's limit.
-	maxFieldManager = 128
-)
+const defaultConcurrency = 16
 
 // Config holds a workflow's settings.
 type Config struct {
@@ -64,26 +61,34 @@ type Former struct {
 	Finalizers []string
 }
 
-// withDefaults returns a copy that shares nothing with c.
 func (c Config) withDefaults() Config {
-	c.Condition = cmp.Or(c.Condition, conditionReady)
+	c.Condition = cmp.Or(c.Condition, record.ConditionReady)
 	c.Finalizer = cmp.Or(c.Finalizer, c.Name)
 	c.Concurrency = cmp.Or(c.Concurrency, defaultConcurrency)
-	if c.Former != nil {
-		c.Former = &Former{FieldManagers: slices.Clone(c.Former.FieldManagers), Finalizers: slices.Clone(c.Former.Finalizers)}
-	}
 	return c
+}
+
+// forPass returns a copy that shares nothing with c.
+func (c Config) forPass() pass.Config {
+	former := cmp.Or(c.Former, &Former{})
+	return pass.Config{
+		Name: c.Name, Condition: c.Condition, Finalizer: c.Finalizer, Concurrency: c.Concurrency, ReadyWhen: c.ReadyWhen,
+		PruneUndeclared: c.PruneUndeclared, OnlyHoldingSteps: c.OnlyHoldingSteps, HasFormer: c.Former != nil,
+		FormerManagers: slices.Clone(former.FieldManagers), FormerFinalizers: slices.Clone(former.Finalizers),
+	}
 }
 
 func (c Config) validate() error {
 	switch {
-	case !isWorkflowName(c.Name):
+	case !record.IsWorkflowName(c.Name):
 		return errors.New(`set Config.Name to a domain, a slash and at most 53 letters, digits, '-', '_' or '.', ` +
 			`as in "shop.example.com/app", and at most 128 characters in all`)
-	case len(validation.IsQualifiedName(c.Condition)) > 0 || c.Condition == conditionReconciling || c.Condition == conditionStalled:
+	case len(validation.IsQualifiedName(c.Condition)) > 0,
+		c.Condition == record.ConditionReconciling, c.Condition == record.ConditionStalled:
 		return fmt.Errorf("set Config.Condition to a condition type such as \"BackupReady\", not %q", c.Condition)
 	case !isOwnFinalizer(c.Finalizer):
-		return fmt.Errorf("set Config.Finalizer to one of your own, such as \"shop.example.com/cleanup\", not %q", c.Finalizer)
+		return fmt.Errorf("set Config.Finalizer to one of your own, such as \"shop.example.com/cleanup\", not %q",
+			c.Finalizer)
 	case c.Concurrency < 0:
 		return errors.New("set Config.Concurrency to a positive number, or leave it zero")
 	}
@@ -102,24 +107,22 @@ func (f *Former) validate(workflow string) error {
 	for _, manager := range f.FieldManagers {
 		switch {
 		case manager == "" || manager != strings.TrimSpace(manager):
-			return fmt.Errorf("set Former.FieldManagers to names as `kubectl get --show-managed-fields` lists them, not %q", manager)
+			return fmt.Errorf("set Former.FieldManagers to names as `kubectl get --show-managed-fields` lists them, "+
+				"not %q", manager)
 		case manager == workflow:
 			return fmt.Errorf("take %q out of Former.FieldManagers, or give the workflow another Name", manager)
 		}
 	}
 	for _, finalizer := range f.Finalizers {
 		if !isOwnFinalizer(finalizer) {
-			return fmt.Errorf("set Former.Finalizers to those of your earlier code, such as \"shop.example.com/cleanup\", not %q", finalizer)
+			return fmt.Errorf("set Former.Finalizers to those of your earlier code, "+
+				"such as \"shop.example.com/cleanup\", not %q", finalizer)
 		}
 	}
 	return nil
 }
 
 func isOwnFinalizer(name string) bool {
-	return name != metav1.FinalizerOrphanDependents && name != metav1.FinalizerDeleteDependents && len(validation.IsQualifiedName(name)) == 0
-}
-
-func isWorkflowName(name string) bool {
-	return strings.Contains(name, "/") && len(name) <= maxFieldManager &&
-		len(validation.IsQualifiedName(name)) == 0 && len(validation.IsQualifiedName(name+objects.OwnerUIDSuffix)) == 0
+	return name != metav1.FinalizerOrphanDependents && name != metav1.FinalizerDeleteDependents &&
+		len(validation.IsQualifiedName(name)) == 0
 }

@@ -3,119 +3,100 @@ package dependent
 import (
 	"errors"
 	"fmt"
-	"math/big"
 	"slices"
 	"strings"
-	"sync/atomic"
 
-	"github.com/prometheus/client_golang/prometheus"
+	"github.com/kubewait/kubewait/dependent/internal/graph"
+	"github.com/kubewait/kubewait/dependent/internal/pass"
 )
 
-// A node is a step's place in one workflow.
-type node struct {
-	declaration
-	index             int
-	parents, children []*node
-	// required has the parents that the step is switched off with, and optionalParents those that it can do without.
-	required, optionalParents []*node
-	// inputs has the parents of RestartOn.
-	inputs []*node
-	// canBeOff is set if the step, or one that it requires, has a switch.
-	canBeOff bool
-	// recorded is the step as an owner's record has it.
-	recorded recordedStep
-	// view is the index of the step's objects among the workflow's views.
-	view int
-	// ancestors has a bit set at the index of every step that comes before.
-	ancestors big.Int
-	duration  prometheus.Observer
-	// readFromReport is set once the reconciler has asked for the step's value.
-	readFromReport atomic.Bool
+// orderedSteps has every step after its prerequisites, and otherwise as listed.
+type orderedSteps struct {
+	graph *graph.Graph
+	// steps has a copy of each of the declarations.
+	steps        []*pass.Step
+	declarations []*declaration
+	// placed has every declaration of the workflow, with nil until it has its place.
+	placed map[*declaration]*pass.Step
 }
 
-func (n *node) follows(other *node) bool { return n.ancestors.Bit(other.index) == 1 }
-
-type graph struct {
-	// nodes has every step after its prerequisites, and otherwise as listed.
-	nodes         []*node
-	byDeclaration map[*declaration]*node
-	// byName has each step under its former names too.
-	byName map[string]*node
-}
-
-func newGraph(declarations []*declaration) (graph, error) {
-	g := graph{byDeclaration: map[*declaration]*node{}, byName: map[string]*node{}}
+// orderSteps checks how the steps refer to each other.
+func orderSteps(declarations []*declaration) (*orderedSteps, error) {
+	o := &orderedSteps{graph: &graph.Graph{}, placed: map[*declaration]*pass.Step{}}
+	isTaken := map[string]bool{}
 	for i, d := range declarations {
-		if d == nil || d.action == nil {
-			return g, fmt.Errorf("step number %d is nil or empty: make it with Object, Objects, External, Wait, Do or OnDelete", i+1)
+		if d == nil || d.Type == 0 {
+			return nil, fmt.Errorf("step number %d is nil or empty: "+
+				"make it with Object, Objects, External, Wait, Do or OnDelete", i+1)
 		}
-		n := &node{declaration: *d, index: -1}
-		n.formerly = slices.Clone(d.formerly)
-		for _, name := range append([]string{d.name}, d.formerly...) {
-			if g.byName[name] != nil {
-				return g, fmt.Errorf("step %q is repeated: list each step once, under a name of its own that is in no Formerly", name)
+		for _, name := range append([]string{d.Name}, d.formerly...) {
+			if isTaken[name] {
+				return nil, fmt.Errorf("step %q is repeated: "+
+					"list each step once, under a name of its own that is in no Formerly", name)
 			}
-			g.byName[name] = n
+			isTaken[name] = true
 		}
-		g.byDeclaration[d] = n
+		o.placed[d] = nil
 	}
 	for _, d := range declarations {
-		if err := g.place(g.byDeclaration[d], nil); err != nil {
-			return g, err
+		if err := o.place(d, nil); err != nil {
+			return nil, err
 		}
 	}
-	return g, nil
+	return o, nil
 }
 
-// place appends n to the order after its prerequisites. path holds the names of
+// place appends a step to the order after its prerequisites. path has the names of
 // the steps that are waiting for it to be placed.
-func (g *graph) place(n *node, path []string) error {
-	if n.index >= 0 {
+func (o *orderedSteps) place(d *declaration, path []string) error {
+	if o.placed[d] != nil {
 		return nil
 	}
-	if start := slices.Index(path, n.name); start >= 0 {
-		return errors.New("steps form a cycle, each After the next: " + strings.Join(append(path[start:], n.name), " -> "))
+	if start := slices.Index(path, d.Name); start >= 0 {
+		return errors.New("steps form a cycle, each After the next: " + strings.Join(append(path[start:], d.Name), " -> "))
 	}
-	path = append(path, n.name)
-	for _, d := range slices.Concat(n.after, n.requires, n.afterIfIncluded) {
-		parent := g.byDeclaration[d]
-		switch {
-		case d == nil:
-			return fmt.Errorf("step %q is After a nil step: declare that step first", n.name)
+	step := &pass.Step{Declaration: d.Declaration, Origin: &d.Declaration, CanBeSwitchedOff: d.HasSwitch()}
+	var parents []*graph.Node
+	for _, parent := range slices.Concat(d.after, d.requires, d.afterIfIncluded) {
+		switch placed, isListed := o.placed[parent]; {
 		case parent == nil:
-			return fmt.Errorf("step %q is After %q, which is outside the workflow: pass it to NewWorkflow too", n.name, d.name)
-		case slices.Contains(n.parents, parent):
+			return fmt.Errorf("step %q is After a nil step: declare that step first", d.Name)
+		case !isListed:
+			return fmt.Errorf("step %q is After %q, which is outside the workflow: pass it to NewWorkflow too",
+				d.Name, parent.Name)
+		case placed != nil && slices.Contains(parents, placed.Node):
 			continue
 		}
-		if err := g.place(parent, path); err != nil {
+		if err := o.place(parent, append(path, d.Name)); err != nil {
 			return err
 		}
-		if err := n.link(parent, d); err != nil {
+		if err := o.link(step, d, parent); err != nil {
 			return err
 		}
+		parents = append(parents, o.placed[parent].Node)
 	}
-	n.canBeOff = n.canBeOff || n.hasSwitch()
-	n.index = len(g.nodes)
-	g.nodes = append(g.nodes, n)
+	step.Node = o.graph.Add(d.Name, d.formerly, parents)
+	o.placed[d], o.steps, o.declarations = step, append(o.steps, step), append(o.declarations, d)
 	return nil
 }
 
-// link makes parent, which was declared as d, come before n.
-func (n *node) link(parent *node, d *declaration) error {
-	switch isRequired, isOptional := slices.Contains(n.requires, d), slices.Contains(n.afterIfIncluded, d); {
+// link notes on a step, which is declared as d, by which builders it comes after a parent that has been placed.
+func (o *orderedSteps) link(step *pass.Step, d, parent *declaration) error {
+	placed := o.placed[parent]
+	switch isRequired, isOptional := slices.Contains(d.requires, parent), slices.Contains(d.afterIfIncluded, parent); {
 	case isRequired && isOptional:
-		return fmt.Errorf("step %q has %q in both Requires and AfterIfIncluded: keep one", n.name, parent.name)
+		return fmt.Errorf("step %q has %q in both Requires and AfterIfIncluded: keep one", d.Name, parent.Name)
 	case isRequired:
-		n.required, n.canBeOff = append(n.required, parent), n.canBeOff || parent.canBeOff
+		step.Required = append(step.Required, placed)
+		step.CanBeSwitchedOff = step.CanBeSwitchedOff || placed.CanBeSwitchedOff
 	case isOptional:
-		n.optionalParents = append(n.optionalParents, parent)
-	case parent.canBeOff:
-		return fmt.Errorf("step %q is After %q, which can be switched off: use Requires to delete it with that step, or AfterIfIncluded to keep it", n.name, parent.name)
+		step.OptionalParents = append(step.OptionalParents, placed)
+	case placed.CanBeSwitchedOff:
+		return fmt.Errorf("step %q is After %q, which can be switched off: "+
+			"use Requires to delete it with that step, or AfterIfIncluded to keep it", d.Name, parent.Name)
 	}
-	if slices.Contains(n.restartOn, d) {
-		n.inputs = append(n.inputs, parent)
+	if slices.Contains(d.restartOn, parent) {
+		step.RestartOn = append(step.RestartOn, placed)
 	}
-	n.parents, parent.children = append(n.parents, parent), append(parent.children, n)
-	n.ancestors.Or(&n.ancestors, &parent.ancestors).SetBit(&n.ancestors, parent.index, 1)
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/kubewait/kubewait/dependent/internal/pass"
 )
 
 const (
@@ -13,70 +15,52 @@ const (
 	grey  = "fill:#e9ecef,stroke:#6c757d,color:#000"
 )
 
-func colourOf(state StepState) string {
+func colourOf(state pass.State) string {
 	switch state {
-	case StepReady:
+	case pass.Ready:
 		return green
-	case StepWaiting, StepReleased, StepDeleting:
+	case pass.Waiting, pass.Released, pass.Deleting:
 		return amber
-	case StepErrored, StepTimedOut, StepFailed:
+	case pass.Errored, pass.TimedOut, pass.Failed:
 		return red
 	default:
 		return grey
 	}
 }
 
-// Mermaid draws the steps as a Mermaid flowchart, with an arrow from each step to
-// those after it. Objects are boxes, External steps cylinders, Wait steps hexagons,
-// and Do and OnDelete steps rounded. An optional step has a dashed border, and
-// AfterIfIncluded a dotted arrow.
-func (w *Workflow[O]) Mermaid() string {
-	if w == nil || w.workflow == nil {
-		return draw(nil, nil)
-	}
-	return draw(w.workflow.graph.nodes, nil)
-}
-
-// Mermaid draws the workflow as [Workflow.Mermaid] does, with each step's state.
-func (r Report) Mermaid() string {
-	if r.workflow == nil {
-		return draw(nil, nil)
-	}
-	return draw(r.workflow.graph.nodes, r.Steps())
-}
-
-func draw(nodes []*node, results []StepResult) string {
+// draw takes the state of each step, or nil.
+func draw(steps []*pass.Step, states []pass.State) string {
 	var chart strings.Builder
 	chart.WriteString("flowchart TD\n")
-	for _, n := range nodes {
+	for index, step := range steps {
 		// A step's name may be a keyword, such as "end", so it is only ever a label.
-		lines := []string{n.name}
-		if n.hasObjects() {
-			lines = append(lines, n.objects.Kind.GVK.Kind)
+		lines := []string{step.Name}
+		if step.HasObjects() {
+			lines = append(lines, step.Settings.Kind.GVK.Kind)
 		}
 		var style []string
-		if results != nil {
-			lines = append(lines, string(results[n.index].State))
-			style = append(style, colourOf(results[n.index].State))
+		if states != nil {
+			lines = append(lines, string(states[index]))
+			style = append(style, colourOf(states[index]))
 		}
-		if n.hasSwitch() {
+		if step.HasSwitch() {
 			style = append(style, "stroke-dasharray:4")
 		}
 		for i := range lines {
 			lines[i] = escapeLabel(lines[i])
 		}
-		fmt.Fprintf(&chart, "    s%d"+n.action.traits().shape+"\n", n.index, strings.Join(slices.Compact(lines), "<br>"))
+		fmt.Fprintf(&chart, "    s%d"+stepTypes[step.Type].shape+"\n", index, strings.Join(slices.Compact(lines), "<br>"))
 		if style != nil {
-			fmt.Fprintf(&chart, "    style s%d %s\n", n.index, strings.Join(style, ","))
+			fmt.Fprintf(&chart, "    style s%d %s\n", index, strings.Join(style, ","))
 		}
 	}
-	for _, n := range nodes {
-		for _, parent := range n.parents {
+	for index, step := range steps {
+		for _, parent := range step.Node.Parents {
 			arrow := "-->"
-			if slices.Contains(n.optionalParents, parent) {
+			if slices.Contains(step.OptionalParents, steps[parent.Index]) {
 				arrow = "-.->"
 			}
-			fmt.Fprintf(&chart, "    s%d %s s%d\n", parent.index, arrow, n.index)
+			fmt.Fprintf(&chart, "    s%d %s s%d\n", parent.Index, arrow, index)
 		}
 	}
 	return chart.String()

@@ -1,35 +1,56 @@
 package dependent
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
+	"github.com/kubewait/kubewait/dependent/internal/pass"
+	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
 // StepState is what became of a step in one pass.
 type StepState string
 
-// The states of a step.
+// The states of a step. Each value is the name without "Step".
 const (
-	StepReady    StepState = "Ready"
-	StepReleased StepState = "Released" // not ready, but let go by the Proceed policy
-	StepWaiting  StepState = "Waiting"
-	StepErrored  StepState = "Errored" // it could not be applied, checked or deleted, and is tried again
-	StepTimedOut StepState = "TimedOut"
-	StepFailed   StepState = "Failed"
-	StepBlocked  StepState = "Blocked"  // left as it is until another step is ready, or gone
-	StepInactive StepState = "Inactive" // ActiveWhen reported false
-	StepExcluded StepState = "Excluded" // switched off, by IncludeWhen or a step that it Requires, and gone unless kept
-	StepDeleting StepState = "Deleting"
-	StepDeleted  StepState = "Deleted"  // gone, as the owner is being deleted
-	StepKept     StepState = "Kept"     // retained, orphaned or left to the garbage collector
-	StepSkipped  StepState = "Skipped"  // the pass ended before any step, as for an owner from a stale cache
-	StepDeferred StepState = "Deferred" // an OnDelete step, while its owner is not being deleted
-	StepPaused   StepState = "Paused"   // the owner is paused
+	StepReady = StepState(pass.Ready)
+	// StepReleased is not ready, but let go by the Proceed policy.
+	StepReleased = StepState(pass.Released)
+	StepWaiting  = StepState(pass.Waiting)
+	// StepErrored could not be applied, checked or deleted, and is tried again.
+	StepErrored  = StepState(pass.Errored)
+	StepTimedOut = StepState(pass.TimedOut)
+	StepFailed   = StepState(pass.Failed)
+	// StepBlocked is left as it is until another step is ready, or gone.
+	StepBlocked = StepState(pass.Blocked)
+	// StepInactive has an ActiveWhen that reported false.
+	StepInactive = StepState(pass.Inactive)
+	// StepExcluded is switched off, by IncludeWhen or a step that it Requires, and gone unless kept.
+	StepExcluded = StepState(pass.Excluded)
+	StepDeleting = StepState(pass.Deleting)
+	// StepDeleted is gone, as the owner is being deleted.
+	StepDeleted = StepState(pass.Deleted)
+	// StepKept is retained, orphaned or left to the garbage collector.
+	StepKept = StepState(pass.Kept)
+	// StepSkipped is in a pass that ended before any step, as for an owner from a stale cache.
+	StepSkipped = StepState(pass.Skipped)
+	// StepDeferred is an OnDelete step, while its owner is not being deleted.
+	StepDeferred = StepState(pass.Deferred)
+	// StepPaused has an owner that is paused.
+	StepPaused = StepState(pass.Paused)
+)
+
+// The reasons that a workflow writes, besides those of package waitfor. Each value is the name without "Reason".
+const (
+	// ReasonBlocked is on a step that waits for another to be ready, or to be gone.
+	ReasonBlocked = record.ReasonBlocked
+	// ReasonDeleted is on a step that is gone while its owner is still being deleted.
+	ReasonDeleted = record.ReasonDeleted
+	// ReasonDeleting is on Ready and Reconciling while steps are being deleted.
+	ReasonDeleting = record.ReasonDeleting
 )
 
 // StepResult is one step's part in a [Report].
@@ -48,32 +69,39 @@ type StepResult struct {
 // Report is what one pass came to. Its Outcome merges those of all steps.
 type Report struct {
 	waitfor.Outcome
-	workflow     *workflow
-	runs         []stepRun
-	changes      []Change
-	proceed, met bool
+	pass *pass.Report
 }
+
+func newReport(r *pass.Report) Report { return Report{Outcome: r.Outcome, pass: r} }
 
 // Proceed reports whether every included step proceeds and every other is gone,
 // and the conditions are saved. For an owner that is being deleted, it reports
 // whether this workflow is done with it.
-func (r Report) Proceed() bool { return r.proceed }
+func (r Report) Proceed() bool { return r.pass != nil && r.pass.Proceed }
 
 // Met is like Proceed, but false if a step was only released by its policy.
-func (r Report) Met() bool { return r.met }
+func (r Report) Met() bool { return r.pass != nil && r.pass.Met }
 
 // Steps returns each step's result, prerequisites first.
 func (r Report) Steps() []StepResult {
-	steps := make([]StepResult, len(r.runs))
-	for i := range r.runs {
-		run := &r.runs[i]
-		steps[i] = StepResult{Name: run.step.name, State: run.state, Message: run.text(), Reason: run.reason, Err: run.err}
+	steps := make([]StepResult, len(r.pass.Steps()))
+	for i, step := range r.pass.Steps() {
+		result := &r.pass.Results[i]
+		steps[i] = StepResult{
+			Name: step.Name, State: cmp.Or(StepState(result.State), StepSkipped),
+			Message: pass.MessageOf(step, result), Reason: result.Reason, Err: result.Err,
+		}
 	}
 	return steps
 }
 
 // Changes returns what the pass did, in the order of the steps.
-func (r Report) Changes() []Change { return slices.Clone(r.changes) }
+func (r Report) Changes() []Change {
+	if r.pass == nil {
+		return nil
+	}
+	return publicChanges(r.pass.Changes)
+}
 
 // String returns a table with one line for each step.
 func (r Report) String() string {
@@ -87,9 +115,11 @@ func (r Report) String() string {
 	return table.String()
 }
 
-// oneLine keeps text from starting a row or a column, or from steering a terminal.
-func oneLine(text string) string {
-	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(r rune) bool {
-		return unicode.IsSpace(r) || !unicode.IsGraphic(r)
-	}), " ")
+// Mermaid draws the workflow as [Workflow.Mermaid] does, with each step's state.
+func (r Report) Mermaid() string {
+	var states []pass.State
+	for _, result := range r.Steps() {
+		states = append(states, pass.State(result.State))
+	}
+	return draw(r.pass.Steps(), states)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
@@ -181,4 +182,69 @@ func TestActiveWhenThatReadsAValueDoesNotHoldTeardown(t *testing.T) {
 	f.reconcile()
 	assert.False(t, f.has(&corev1.ConfigMap{}, "config"))
 	assert.False(t, f.has(&App{}, "web"))
+}
+
+func TestValueThatCannotBeFetchedFailsAStepThatIgnoresTheError(t *testing.T) {
+	var outage error
+	db := external("Database", resource{ensure: func(context.Context) (string, condition.Verdict, error) {
+		return "address", met, outage
+	}}).Once()
+	check := func(ctx context.Context) (condition.Verdict, error) {
+		_, _ = db.Value(ctx)
+		return met, nil
+	}
+	for name, step := range map[string]node{
+		"Do": dependent.Do("Later", func(ctx context.Context, _ *App) (condition.Verdict, error) {
+			return check(ctx)
+		}, waitfor.Await()).After(db),
+		"Ensure": external("Later", resource{ensure: func(ctx context.Context) (string, condition.Verdict, error) {
+			verdict, err := check(ctx)
+			return "", verdict, err
+		}}).After(db),
+		"Probe": dependent.Wait("Later", func(context.Context, *App) (struct{}, waitfor.Subject, error) {
+			return struct{}{}, waitfor.Probe("check", check), nil
+		}).After(db),
+	} {
+		t.Run(name, func(t *testing.T) {
+			outage = nil
+			f := newFixture(t, db)
+			assert.True(t, f.reconcile().Met())
+
+			outage = errors.New("the cloud is down")
+			f.restart(db, step)
+			_, err := f.reconcile().Result()
+			assert.ErrorIs(t, err, outage)
+			assert.Equal(t, "False/CheckFailed", f.says("Ready"))
+		})
+	}
+}
+
+func TestSwitchOfAnOnDeleteStepHasNoValueAndCountsAsOn(t *testing.T) {
+	store, isBackedUp := configMap("Store", "store"), false
+	needsValue := func(ctx context.Context, _ *App) (bool, error) {
+		_, err := store.Value(ctx)
+		return false, err
+	}
+	backup := dependent.OnDelete("Backup", func(context.Context, *App) (condition.Verdict, error) {
+		isBackedUp = true
+		return met, nil
+	}, waitfor.Await()).After(store).IncludeWhen(needsValue).ActiveWhen(needsValue)
+	f := newFixture(t, store, backup)
+	f.reconcile()
+	f.deleteOwner()
+	assert.True(t, f.reconcile().Proceed())
+	assert.True(t, isBackedUp)
+}
+
+func TestPlanForeseesNothingOfAStepThatPanicsWithoutItsValue(t *testing.T) {
+	db := external("Database", answering(&met))
+	config := dependent.Object("Config", &corev1.ConfigMap{}, func(ctx context.Context, _ *App) (*corev1.ConfigMap, error) {
+		address, err := db.Value(ctx)
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: address[:1]}}, err
+	}).After(db)
+	f := newFixture(t, db, config)
+	changes, err := f.flow.Plan(t.Context(), f.app)
+	require.NoError(t, err)
+	require.Len(t, changes, 2)
+	assert.Equal(t, dependent.Unknown, changes[1].Action)
 }

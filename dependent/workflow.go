@@ -4,50 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync/atomic"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/kubewait/kubewait/dependent/internal/inventory"
-	"github.com/kubewait/kubewait/dependent/internal/objects"
-	"github.com/kubewait/kubewait/dependent/internal/removal"
-	"github.com/kubewait/kubewait/internal/engine"
-	"github.com/kubewait/kubewait/internal/owner"
+	"github.com/kubewait/kubewait/dependent/internal/pass"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
 // Workflow is a checked graph of steps for owners of type O, such as *App. It is safe for concurrent use.
-type Workflow[O client.Object] struct{ workflow *workflow }
-
-// workflow is a Workflow without its type parameter.
-type workflow struct {
-	config Config
-	graph  graph
-	waiter *waitfor.Waiter
-	// engine is the same waiter, with the methods that its API hides.
-	engine   *engine.Waiter
-	services *engine.Services
-	names    *objects.Names
-
-	// views has one entry for each way in which steps read objects.
-	views []viewKind
-	// needsFinalizer is set if some step always has work to do in teardown.
-	needsFinalizer bool
-	onReport       atomic.Pointer[func(client.Object, Report)]
-
-	memory    owner.Slot[ownerMemory]
-	inventory inventory.Inventory
-	installed installedKinds
+type Workflow[O client.Object] struct {
+	// workflow is nil unless it is from NewWorkflow.
+	workflow *pass.Workflow
 }
 
-type viewKind struct {
-	kind      inventory.Kind
-	isWatched bool
-}
-
-var errNoWorkflow = errors.New("there is no workflow: make one with dependent.NewWorkflow and keep it in the reconciler")
+var errNoWorkflow = errors.New("there is no workflow: " +
+	"make one with dependent.NewWorkflow and keep it in the reconciler")
 
 // NewWorkflow checks the steps and joins them into a workflow. Every step must be
 // listed, in any order. Build it once, with the waiter of the controller that runs it.
@@ -59,68 +31,31 @@ func NewWorkflow[O client.Object](waiter *waitfor.Waiter, config Config, steps .
 	return &Workflow[O]{w}, nil
 }
 
-func newWorkflow(waiter *waitfor.Waiter, config Config, declarations []*declaration) (*workflow, error) {
+func newWorkflow(waiter *waitfor.Waiter, config Config, declarations []*declaration) (*pass.Workflow, error) {
 	if waiter == nil || waiter.Client() == nil {
 		return nil, errors.New("the waiter is nil or has no client: make one with waitfor.New")
 	}
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	g, err := newGraph(declarations)
+	ordered, err := orderSteps(declarations)
 	if err != nil {
 		return nil, err
 	}
-	w := &workflow{config: config, graph: g, waiter: waiter, engine: (*engine.Waiter)(waiter), names: objects.NamesOf(config.Name)}
-	w.services = w.engine.Services()
-	w.inventory = inventory.Inventory{
-		Kube: w.services.Kube, Labels: inventory.Labels{Owner: w.names.OwnerUIDLabel, Step: w.names.StepLabel},
-		Lifetime: w.services.Owners.Lifetime, Changed: w.objectChanged, Interrupted: w.watchEnded,
-	}
 	var mistakes []error
-	for _, n := range g.nodes {
-		err := n.validate(config)
-		if err == nil {
-			err = w.completeObjectSettings(n)
+	for i, d := range ordered.declarations {
+		err := validateStep(d, config)
+		if err == nil && d.HasObjects() {
+			ordered.steps[i].Settings.Kind, err = validKind(d, waiter.Client().Scheme())
 		}
 		if err != nil {
-			mistakes = append(mistakes, fmt.Errorf("step %q: %w", n.name, err))
+			mistakes = append(mistakes, fmt.Errorf("step %q: %w", d.Name, err))
 		}
 	}
 	if len(mistakes) > 0 {
 		return nil, errors.Join(mistakes...)
 	}
-	for _, n := range g.nodes {
-		n.recorded, n.duration = n.recordedAs(), stepDuration.WithLabelValues(waiter.Name(), config.Name, n.name)
-		w.needsFinalizer = w.needsFinalizer || n.hasResources() && n.cleanup == InOrder || n.runsOnDelete() || n.objects.IsGuarded
-	}
-	return w, nil
-}
-
-// completeObjectSettings adds to an Object or Objects step what its builders cannot know.
-func (w *workflow) completeObjectSettings(n *node) error {
-	action, ok := n.action.(objectsAction)
-	if !ok {
-		return nil
-	}
-	kind, err := objects.KindOf(w.services.Kube.Scheme(), action.prototype, action.desiredType)
-	if err != nil {
-		return err
-	}
-	settings := &n.objects
-	settings.Step, settings.FormerSteps, settings.Kind, settings.Names = n.name, n.formerly, kind, w.names
-	settings.Retain, settings.DefaultReadyWhen = n.cleanup == Retain, w.config.ReadyWhen
-	settings.IsGuarded = !settings.Retain && slices.ContainsFunc(w.graph.nodes, func(other *node) bool {
-		mayKeepSomething := other.cleanup == Retain || other.runsOnDelete()
-		return other.runsOnDelete() && other.follows(n) || mayKeepSomething && removal.HoldsObjects(kind.GVK.GroupKind())
-	})
-	if w.config.Former != nil {
-		settings.FormerManagers = w.config.Former.FieldManagers
-	}
-	view := viewKind{kind, n.watches()}
-	if n.view = slices.Index(w.views, view); n.view < 0 {
-		n.view, w.views = len(w.views), append(w.views, view)
-	}
-	return n.validateInputs()
+	return pass.NewWorkflow(waiter, config.forPass(), ordered.graph, ordered.steps), nil
 }
 
 // OnReport has f called at the end of each pass, to set status fields of your own on the
@@ -134,9 +69,9 @@ func (w *Workflow[O]) OnReport(f func(O, Report)) {
 	switch {
 	case w == nil || w.workflow == nil: // Reconcile reports that.
 	case f == nil:
-		w.workflow.onReport.Store(nil)
+		w.workflow.SetOnReport(nil)
 	default:
-		w.workflow.onReport.Store(new(func(owner client.Object, report Report) { f(owner.(O), report) }))
+		w.workflow.SetOnReport(func(owner client.Object, report *pass.Report) { f(owner.(O), newReport(report)) })
 	}
 }
 
@@ -149,11 +84,11 @@ func (w *Workflow[O]) OnReport(f func(O, Report)) {
 // must not change it.
 func (w *Workflow[O]) Reconcile(ctx context.Context, owner O) Report {
 	if w == nil || w.workflow == nil {
-		var pass waitfor.Pass
-		pass.Fail(reconcile.TerminalError(errNoWorkflow))
-		return Report{Outcome: pass.Commit(ctx)}
+		var refused waitfor.Pass
+		refused.Fail(reconcile.TerminalError(errNoWorkflow))
+		return Report{Outcome: refused.Commit(ctx)}
 	}
-	return w.workflow.reconcile(ctx, owner)
+	return newReport(pass.Reconcile(ctx, w.workflow, owner))
 }
 
 // Plan returns what passes would do to the owner's resources from here on, in the order of the steps.
@@ -170,5 +105,17 @@ func (w *Workflow[O]) Plan(ctx context.Context, owner O) ([]Change, error) {
 	if w == nil || w.workflow == nil {
 		return nil, errNoWorkflow
 	}
-	return w.workflow.plan(ctx, owner)
+	changes, err := pass.Plan(ctx, w.workflow, owner)
+	return publicChanges(changes), err
+}
+
+// Mermaid draws the steps as a Mermaid flowchart, with an arrow from each step to
+// those after it. Objects are boxes, External steps cylinders, Wait steps hexagons,
+// and Do and OnDelete steps rounded. An optional step has a dashed border, and
+// AfterIfIncluded a dotted arrow.
+func (w *Workflow[O]) Mermaid() string {
+	if w == nil || w.workflow == nil {
+		return draw(nil, nil)
+	}
+	return draw(w.workflow.Steps(), nil)
 }

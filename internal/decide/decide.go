@@ -82,7 +82,8 @@ func (r *Rules) Decide(prior *State, seen *Observation) Decision {
 		r.advance(&d, prior, seen)
 	}
 	hasEndedUnmet := d.Reason == TimedOut || d.Reason == Failed
-	d.Released = prior.Released || hasEndedUnmet && r.Policy == Proceed
+	// The policy is about becoming met. A wait that has been, and is checked after Once, fails for another cause.
+	d.Released = !prior.Once && (prior.Released || hasEndedUnmet && r.Policy == Proceed)
 	d.Once = r.Once && (d.Reason == Met || prior.Once)
 	if d.Once && d.Reason == Met {
 		d.NotBefore = time.Time{}

@@ -165,3 +165,27 @@ func TestWhatToGoOnFromAfterAnOverwrite(t *testing.T) {
 		assert.Equal(t, tc.goesBack, tc.newer.GoBackTo(tc.older) == tc.older, title)
 	}
 }
+
+func TestWaitThatIsCheckedAfterOnceKeepsNoteOfHavingBeenMet(t *testing.T) {
+	rules := Rules{Name: "Login", Timeout: time.Minute, Policy: Proceed, Once: true, ChecksAfterOnce: true}
+	now := time.Date(2026, 1, 2, 15, 4, 5, 0, time.UTC)
+	check := func(state State, verdict condition.State) State {
+		now = now.Add(40 * time.Second)
+		state = rules.Resume(Parse(state.Condition(rules.Name), 0), now)
+		assert.True(t, rules.IsDue(&state, now))
+		return rules.Decide(&state, &Observation{Finding: Finding{State: verdict}, Began: now, Ended: now}).State
+	}
+	state := check(State{}, condition.Pending)
+	assert.False(t, state.Once)
+	state = check(state, condition.Met)
+
+	var reasons []string
+	for _, verdict := range []condition.State{condition.Failed, condition.Pending, condition.Pending, condition.Pending} {
+		state = check(state, verdict)
+		reasons = append(reasons, state.Reason)
+		assert.True(t, state.Once)
+		assert.False(t, state.Released)
+	}
+	assert.Equal(t, []string{Failed, Waiting, Waiting, TimedOut}, reasons)
+	assert.Equal(t, Met, state.MetAgain().Reason)
+}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/status"
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
@@ -20,8 +21,11 @@ import (
 type OpenWait struct {
 	pass *Pass
 	ctx  context.Context
-	// active has the one wait.
-	active [1]activeWait
+	// active has the one wait, and results spares its outcome an allocation.
+	active  [1]activeWait
+	results [1]status.Result
+	// subject gives the wait the verdict that Decide was given.
+	subject probe
 	// poller is nil unless the mode is Poll.
 	poller *poller
 	// mistake is why the wait may not run, or nil.
@@ -49,7 +53,8 @@ func (p *Pass) Open(ctx context.Context, wait Wait, options OpenOptions) *OpenWa
 	o := &OpenWait{pass: p, ctx: ctx, began: p.waiter.now()}
 	a := &o.active[0]
 	a.Wait = wait
-	a.For = Probe(options.Subject, func(context.Context) (condition.Verdict, error) { return o.verdict, o.err })
+	o.subject = probe{options.Subject, func(context.Context) (condition.Verdict, error) { return o.verdict, o.err }}
+	a.For = Subject{&o.subject}
 	o.mistake = p.reserve(o.active[:])
 	if o.mistake != nil {
 		return o
@@ -127,5 +132,7 @@ func (o *OpenWait) Close() Outcome {
 	if o.poller != nil {
 		o.poller.end()
 	}
-	return withResults(o.pass.finish(o.active[:]), o.active[:])
+	out := o.pass.finish(o.active[:])
+	out.results = o.results[:0]
+	return withResults(out, o.active[:])
 }

@@ -42,8 +42,15 @@ func TestUsersLinkNeitherCELNorTestLibraries(t *testing.T) {
 // layers has the packages of docs/internals.md. Each may import only those of later layers.
 var layers = [][]string{
 	{"dependent", "waitfor/rollout"},
-	{"dependent/internal/objects"},
-	{"dependent/internal/fields", "dependent/internal/inventory", "dependent/internal/removal"},
+	{"dependent/internal/pass"},
+	{"dependent/internal/removal", "dependent/internal/events", "dependent/internal/installed"},
+	{"dependent/internal/policy"},
+	{"dependent/internal/apply"},
+	{"dependent/internal/write"},
+	{"dependent/internal/record", "dependent/internal/inventory"},
+	{"dependent/internal/marks"},
+	{"dependent/internal/kinds"},
+	{"dependent/internal/fields", "dependent/internal/graph", "dependent/internal/panics"},
 	{"waitfor"},
 	{"internal/engine"},
 	{"internal/status"},
@@ -69,7 +76,7 @@ func TestImportsRunDownwards(t *testing.T) {
 }
 
 func TestLowerPackagesDoNotKnowOfWaits(t *testing.T) {
-	for _, pkg := range []string{"dependent/internal/objects", "internal/status", "internal/owner", "internal/kube"} {
+	for _, pkg := range []string{"dependent/internal/removal", "internal/status", "internal/owner", "internal/kube"} {
 		assert.NotContains(t, list(t, "Deps", pkg), module+"/waitfor", pkg)
 		assert.NotContains(t, list(t, "Deps", pkg), module+"/internal/engine", pkg)
 	}

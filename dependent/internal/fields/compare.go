@@ -1,12 +1,8 @@
 package fields
 
 import (
-	"fmt"
-	"reflect"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // A Mismatch is a field that an apply might change.
@@ -14,12 +10,15 @@ type Mismatch struct {
 	Path Path
 	// Stored is the field's value in the stored object.
 	Stored any
+	// IsForEmptyList is set where desired has an empty list, and the stored one has items that the applier does
+	// not own. An apply removes those only if the list has no keys, which the other managers' fields show.
+	IsForEmptyList bool
 }
 
 // Comparison says how much leeway a stored value gets.
 type Comparison struct {
 	// Exact is for an object that has no proof of what was last applied to it. A value that is
-	// applied as a whole may then hold nothing more than is desired, not even a default.
+	// applied as a whole may then have nothing more than is desired, not even a default.
 	Exact bool
 	// Quantities lets the server's spelling of a quantity count, such as "2" for "2000m".
 	Quantities bool
@@ -41,7 +40,7 @@ type comparing struct {
 }
 
 func (w *comparing) note(stored any) {
-	w.found = append(w.found, Mismatch{slices.Clone(w.path), stored})
+	w.found = append(w.found, Mismatch{Path: slices.Clone(w.path), Stored: stored})
 }
 
 func (w *comparing) enter(element string, owned Set, desired, stored any) {
@@ -53,12 +52,14 @@ func (w *comparing) enter(element string, owned Set, desired, stored any) {
 func (w *comparing) visit(owned Set, desired, stored any) {
 	switch {
 	case owned == nil:
-		if items, isList := desired.([]any); !isList || len(items) > 0 { // An empty list with keys has no owner.
+		if items, isList := desired.([]any); !isList || len(items) > 0 {
 			w.note(stored)
+		} else if !isEmpty(stored) {
+			w.found = append(w.found, Mismatch{Path: slices.Clone(w.path), Stored: stored, IsForEmptyList: true})
 		}
 		return
 	case owned.size() == 0:
-		if !w.holds(desired, stored) || w.Exact && !isEmpty(desired) && !isSubset(stored, desired) {
+		if !contains(stored, desired, w.Quantities) || w.Exact && !isEmpty(desired) && !isSubset(stored, desired) {
 			w.note(stored)
 		}
 		return
@@ -114,65 +115,4 @@ func (w *comparing) visitItems(owned Set, desired []any, stored any) {
 	if next != len(desired) || len(keys) != len(desired) {
 		w.note(stored)
 	}
-}
-
-// holds reports whether stored has every value of desired. It may have more fields, as defaults add.
-func (c Comparison) holds(desired, stored any) bool {
-	if stored == nil { // A typed object leaves out zero values.
-		return isEmpty(desired)
-	}
-	switch desired := desired.(type) {
-	case nil:
-		return true
-	case map[string]any:
-		fields, _ := stored.(map[string]any)
-		for name, value := range desired {
-			if !c.holds(value, fields[name]) {
-				return false
-			}
-		}
-		return true
-	case []any:
-		items, _ := stored.([]any)
-		return slices.EqualFunc(desired, items, c.holds)
-	}
-	return desired == stored || isSameNumber(desired, stored) || c.Quantities && isSpellingOf(desired, stored)
-}
-
-func isSubset(part, whole any) bool { return Comparison{}.holds(part, whole) }
-
-// Holds reports whether stored has every value of desired. It may have more fields, as defaults add.
-func Holds(desired, stored any) bool { return Comparison{Quantities: true}.holds(desired, stored) }
-
-func isEmpty(value any) bool {
-	switch value := value.(type) {
-	case nil:
-		return true
-	case map[string]any:
-		for _, field := range value {
-			if !isEmpty(field) {
-				return false
-			}
-		}
-		return true
-	case []any:
-		return len(value) == 0
-	}
-	return reflect.ValueOf(value).IsZero()
-}
-
-// isSameNumber is for a Go float that JSON writes as an integer.
-func isSameNumber(desired, stored any) bool {
-	whole, isWhole := desired.(int64)
-	return isWhole && float64(whole) == stored
-}
-
-func isSpellingOf(desired, stored any) bool {
-	const longest = 32 // Parsing a number with many digits is slow.
-	text := fmt.Sprint(desired)
-	if len(text) > longest {
-		return false
-	}
-	quantity, err := resource.ParseQuantity(text)
-	return err == nil && quantity.String() == stored
 }

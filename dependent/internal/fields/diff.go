@@ -16,7 +16,8 @@ type Difference struct {
 // Diff returns the differences, sorted by path. known has every manager's fields. A map that only
 // one state has is named by its fields, and a list with no keys as a whole.
 func Diff(known Set, before, after map[string]any) []Difference {
-	return slices.CompactFunc(diff(nil, known, before, after), func(a, b Difference) bool { return slices.Equal(a.Path, b.Path) })
+	hasSamePath := func(a, b Difference) bool { return slices.Equal(a.Path, b.Path) }
+	return slices.CompactFunc(diff(nil, known, before, after), hasSamePath)
 }
 
 func diff(path Path, known Set, before, after any) (found []Difference) {
@@ -67,7 +68,8 @@ func diffItems(path Path, known Set, keys itemKeys, before, after []any) (found 
 			found = append(found, Difference{Path: at(p.element), Removed: true})
 			continue
 		}
-		found, order = append(found, diff(at(p.element), known[p.element], before[i], after[p.next])...), append(order, p.next)
+		found = append(found, diff(at(p.element), known[p.element], before[i], after[p.next])...)
+		order = append(order, p.next)
 	}
 	for i, item := range after {
 		if !slices.Contains(order, i) {

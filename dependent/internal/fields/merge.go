@@ -16,7 +16,8 @@ func Merge(stored, desired map[string]any, own, others Set) map[string]any {
 	}
 	for name, value := range stored {
 		if _, isDesired := desired[name]; !isDesired {
-			if merged[name] = release(value, own["f:"+name], others["f:"+name]); merged[name] == nil {
+			merged[name] = withoutOwnFields(value, own["f:"+name], others["f:"+name])
+			if merged[name] == nil {
 				delete(merged, name)
 			}
 		}
@@ -42,8 +43,8 @@ func mergeValue(stored, desired any, own, others Set) any {
 	return desired
 }
 
-// release returns what is left of a value that is not desired, or nil.
-func release(stored any, own, others Set) any {
+// withoutOwnFields returns what is left of a value that is not desired, or nil.
+func withoutOwnFields(stored any, own, others Set) any {
 	switch {
 	case own == nil:
 		return stored

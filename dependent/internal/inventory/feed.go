@@ -10,19 +10,27 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
 // watchSeconds is how long one watch request lasts, so that a dead connection is noticed.
 const watchSeconds = 600
 
+// retryAfter is how long a feed's failure stands, so that a thousand owners cost one attempt.
+const retryAfter = time.Second
+
 // A feed keeps a store up to date, with one list and the watch that follows it.
 type feed struct {
-	inventory *Inventory
-	kind      Kind
+	kube   *kube.Client
+	labels Labels
+	// changed is [Inventory.Changed].
+	changed   func(owner types.UID, kind kinds.Kind, old, current client.Object)
+	kind      kinds.Kind
 	namespace string
 	stop      context.CancelFunc
 
@@ -60,7 +68,7 @@ func (f *feed) sync(ctx context.Context) (events watch.Interface, err error) {
 		f.err = err
 		close(f.synced)
 	}()
-	items, version, err := list(ctx, f.inventory.Kube, f.kind, f.namespace, client.HasLabels{f.inventory.Labels.Owner})
+	items, version, err := list(ctx, f.kube, f.kind, f.namespace, client.HasLabels{f.labels.Owner})
 	if err != nil {
 		return nil, f.explain(err)
 	}
@@ -86,18 +94,20 @@ func (f *feed) explain(err error) error {
 }
 
 func (f *feed) watch(ctx context.Context, version string) (watch.Interface, error) {
-	cluster := f.inventory.Kube.Cluster()
+	cluster := f.kube.Cluster()
 	api, err := client.NewWithWatch(cluster.GetConfig(),
 		client.Options{HTTPClient: cluster.GetHTTPClient(), Scheme: cluster.GetScheme(), Mapper: cluster.GetRESTMapper()})
 	if err != nil {
 		return nil, err
 	}
-	blank, err := f.inventory.Kube.BlankList(f.kind.Blank(), f.kind.GVK)
+	blank, err := f.kube.BlankList(f.kind.Blank(), f.kind.GVK)
 	if err != nil {
 		return nil, err
 	}
-	from := &metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchSeconds))}
-	return api.Watch(ctx, blank, &client.ListOptions{Namespace: f.namespace, Raw: from}, client.HasLabels{f.inventory.Labels.Owner})
+	from := &metav1.ListOptions{
+		ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchSeconds)),
+	}
+	return api.Watch(ctx, blank, &client.ListOptions{Namespace: f.namespace, Raw: from}, client.HasLabels{f.labels.Owner})
 }
 
 // follow returns once the watch has failed, or ended as soon as it began.
@@ -132,15 +142,17 @@ func (f *feed) drain(ctx context.Context, events watch.Interface) bool {
 		if isGone {
 			old, current = obj, nil
 		}
-		for _, owner := range f.inventory.Labels.ownersOf(obj, old) {
-			f.inventory.Changed(owner, f.kind, old, current)
+		for _, owner := range f.labels.ownersOf(obj, old) {
+			f.changed(owner, f.kind, old, current)
 		}
 	}
 	return ctx.Err() == nil
 }
 
 // list asks the API server, and also returns the resourceVersion of its answer.
-func list(ctx context.Context, api *kube.Client, kind Kind, namespace string, selector client.ListOption) ([]client.Object, string, error) {
+func list(
+	ctx context.Context, api *kube.Client, kind kinds.Kind, namespace string, selector client.ListOption,
+) ([]client.Object, string, error) {
 	all, err := api.BlankList(kind.Blank(), kind.GVK)
 	if err != nil {
 		return nil, "", err
@@ -149,7 +161,7 @@ func list(ctx context.Context, api *kube.Client, kind Kind, namespace string, se
 		return nil, "", fmt.Errorf("listing %s: %w", kind.GVK.GroupKind(), err)
 	}
 	var items []client.Object
-	// Each item gets memory of its own, or one that is held whole would keep the list alive.
+	// Each item gets memory of its own, or one that is kept whole would keep the list alive.
 	err = meta.EachListItemWithAlloc(all, func(item runtime.Object) error {
 		items = append(items, item.(client.Object))
 		return nil

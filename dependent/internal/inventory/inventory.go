@@ -1,4 +1,4 @@
-// Package inventory is a workflow's own cache. It holds the objects that have the workflow's owner
+// Package inventory is a workflow's own cache. It has the objects that have the workflow's owner
 // label and no others, whole, and finds them by their owner. It shows the workflow's own writes at once.
 //
 // A pass reads it through a [View].
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
@@ -21,14 +22,9 @@ const (
 	AllNamespaces = ""
 
 	// singleNamespaces is how many are watched singly before all are tried at once. An operator
-	// that serves one namespace thus holds nothing from the others.
+	// that serves one namespace thus keeps nothing from the others.
 	singleNamespaces = 2
-	// retryAfter is how long a feed's failure stands, so that a thousand owners cost one attempt.
-	retryAfter = time.Second
 )
-
-// Labels are the keys of those that name an object's owner, by UID, and its step.
-type Labels struct{ Owner, Step string }
 
 // Inventory is the cache of one workflow. Set its fields before the first use. It is safe for concurrent use.
 type Inventory struct {
@@ -38,16 +34,16 @@ type Inventory struct {
 	Lifetime func() context.Context
 	// Changed is told of each event of an owner's object, and must not block. old is nil for
 	// an object that is new or was just written, and current for one that has gone.
-	Changed func(owner types.UID, kind Kind, old, current client.Object)
+	Changed func(owner types.UID, kind kinds.Kind, old, current client.Object)
 	// Interrupted is told of each owner that may miss events until it reads again.
 	Interrupted func(owner types.UID)
 
 	mu    sync.Mutex
-	kinds map[Kind]*feeds
+	feeds map[kinds.Kind]*kindFeeds
 }
 
-// feeds are those of one kind.
-type feeds struct {
+// kindFeeds are the feeds of one kind.
+type kindFeeds struct {
 	byNamespace map[string]*feed
 	// isNamespacedOnly is set once a list of all namespaces has been forbidden.
 	isNamespacedOnly bool
@@ -56,12 +52,12 @@ type feeds struct {
 func (v *Inventory) isRunning() bool { return v.Kube.Cluster() != nil && v.Lifetime() != nil }
 
 // feedFor returns a synced feed that covers the namespace.
-func (v *Inventory) feedFor(ctx context.Context, kind Kind, namespace string) (*feed, error) {
+func (v *Inventory) feedFor(ctx context.Context, kind kinds.Kind, namespace string) (*feed, error) {
 	f := v.choose(kind, namespace)
 	err := f.awaitSync(ctx)
 	if apierrors.IsForbidden(err) && f.namespace != namespace {
 		v.mu.Lock()
-		v.kinds[kind].isNamespacedOnly = true
+		v.feeds[kind].isNamespacedOnly = true
 		v.mu.Unlock()
 		return v.feedFor(ctx, kind, namespace)
 	}
@@ -69,16 +65,16 @@ func (v *Inventory) feedFor(ctx context.Context, kind Kind, namespace string) (*
 }
 
 // choose starts a feed if none covers the namespace.
-func (v *Inventory) choose(kind Kind, namespace string) *feed {
+func (v *Inventory) choose(kind kinds.Kind, namespace string) *feed {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.kinds == nil {
-		v.kinds = map[Kind]*feeds{}
+	if v.feeds == nil {
+		v.feeds = map[kinds.Kind]*kindFeeds{}
 	}
-	all := v.kinds[kind]
+	all := v.feeds[kind]
 	if all == nil {
-		all = &feeds{byNamespace: map[string]*feed{}}
-		v.kinds[kind] = all
+		all = &kindFeeds{byNamespace: map[string]*feed{}}
+		v.feeds[kind] = all
 	}
 	if f := all.covering(namespace); f != nil {
 		return f
@@ -87,13 +83,16 @@ func (v *Inventory) choose(kind Kind, namespace string) *feed {
 		namespace = AllNamespaces
 	}
 	ctx, stop := context.WithCancel(v.Lifetime())
-	f := &feed{inventory: v, kind: kind, namespace: namespace, stop: stop, store: newStore(kind, v.Labels), synced: make(chan struct{})}
+	f := &feed{
+		kube: v.Kube, labels: v.Labels, changed: v.Changed, kind: kind, namespace: namespace,
+		stop: stop, store: newStore(kind, v.Labels), synced: make(chan struct{}),
+	}
 	all.byNamespace[namespace] = f
 	go v.run(ctx, all, f)
 	return f
 }
 
-func (f *feeds) covering(namespace string) *feed {
+func (f *kindFeeds) covering(namespace string) *feed {
 	if whole := f.byNamespace[AllNamespaces]; whole != nil && (!f.isNamespacedOnly || namespace == AllNamespaces) {
 		return whole
 	}
@@ -102,7 +101,7 @@ func (f *feeds) covering(namespace string) *feed {
 
 // run lasts as long as the feed. Nothing retries in the background: the next pass starts a new
 // feed, and so is the one to report why that fails.
-func (v *Inventory) run(ctx context.Context, all *feeds, f *feed) {
+func (v *Inventory) run(ctx context.Context, all *kindFeeds, f *feed) {
 	defer f.stop()
 	events, err := f.sync(ctx)
 	if err != nil {
@@ -123,7 +122,7 @@ func (v *Inventory) run(ctx context.Context, all *feeds, f *feed) {
 	}
 }
 
-func (v *Inventory) stopSingleNamespaces(all *feeds) {
+func (v *Inventory) stopSingleNamespaces(all *kindFeeds) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	all.isNamespacedOnly = false
@@ -134,17 +133,17 @@ func (v *Inventory) stopSingleNamespaces(all *feeds) {
 	}
 }
 
-func (v *Inventory) forget(all *feeds, f *feed) {
+func (v *Inventory) forget(all *kindFeeds, f *feed) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	delete(all.byNamespace, f.namespace)
 }
 
-// running returns the feeds that hold the namespace's objects, or soon will. It starts none.
-func (v *Inventory) running(kind Kind, namespace string) (found []*feed) {
+// running returns the feeds that have the namespace's objects, or soon will. It starts none.
+func (v *Inventory) running(kind kinds.Kind, namespace string) (found []*feed) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if all := v.kinds[kind]; all != nil {
+	if all := v.feeds[kind]; all != nil {
 		for _, f := range []*feed{all.byNamespace[namespace], all.byNamespace[AllNamespaces]} {
 			if f != nil && (len(found) == 0 || found[0] != f) {
 				found = append(found, f)

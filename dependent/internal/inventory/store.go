@@ -5,49 +5,28 @@ import (
 	"slices"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// A store holds the newest known state of each object, from a watch or from the reply to a request.
+// A store has the newest known state of each object, from a watch or from the reply to a request.
 type store struct {
 	mu      sync.RWMutex
-	kind    Kind
+	kind    kinds.Kind
 	labels  Labels
-	objects map[client.ObjectKey]*Held
-	byOwner map[types.UID][]*Held
+	objects map[client.ObjectKey]*Item
+	byOwner map[types.UID][]*Item
 	// watched is how far the watch has come.
 	watched string
 	// ahead has the resourceVersion of what replies have shown and the watch has not: an object, or its absence.
 	ahead map[client.ObjectKey]string
 }
 
-// ownersOf returns the UIDs under which the objects are found: that of the label, and that of the
-// controller, which differs when the owner has been moved to another cluster. An object may be nil.
-func (l Labels) ownersOf(objects ...client.Object) []types.UID {
-	var owners []types.UID
-	add := func(uid types.UID) {
-		if uid != "" && !slices.Contains(owners, uid) {
-			owners = append(owners, uid)
-		}
-	}
-	for _, obj := range objects {
-		if obj == nil {
-			continue
-		}
-		add(types.UID(obj.GetLabels()[l.Owner]))
-		if controller := metav1.GetControllerOfNoCopy(obj); controller != nil {
-			add(controller.UID)
-		}
-	}
-	return owners
-}
-
-func newStore(kind Kind, labels Labels) *store {
-	return &store{kind: kind, labels: labels, objects: map[client.ObjectKey]*Held{}, byOwner: map[types.UID][]*Held{}}
+func newStore(kind kinds.Kind, labels Labels) *store {
+	return &store{kind: kind, labels: labels, objects: map[client.ObjectKey]*Item{}, byOwner: map[types.UID][]*Item{}}
 }
 
 // fill takes in the first list. Replies that came while it was under way may be newer.
@@ -58,28 +37,30 @@ func (s *store) fill(items []client.Object, version string) {
 	for key, shown := range s.ahead {
 		if !watch.Older(version, shown) {
 			delete(s.ahead, key)
-			s.put(key, nil)
+			s.putLocked(key, nil)
 		}
 	}
 	for _, obj := range items {
 		if key := client.ObjectKeyFromObject(obj); s.ahead[key] == "" {
-			s.put(key, obj)
+			s.putLocked(key, obj)
 		}
 	}
 }
 
-// put stores obj, which is nil for an absence. It is called with mu held.
-func (s *store) put(key client.ObjectKey, obj client.Object) {
-	before, after := s.objects[key], s.labels.hold(obj).compact(&s.kind)
+// putLocked stores obj, which is nil for an absence.
+func (s *store) putLocked(key client.ObjectKey, obj client.Object) {
+	before, after := s.objects[key], s.labels.newItem(obj).compact(&s.kind)
 	for _, owner := range before.ownedBy() {
-		if s.byOwner[owner] = slices.DeleteFunc(s.byOwner[owner], func(h *Held) bool { return h == before }); len(s.byOwner[owner]) == 0 {
+		s.byOwner[owner] = slices.DeleteFunc(s.byOwner[owner], func(item *Item) bool { return item == before })
+		if len(s.byOwner[owner]) == 0 {
 			delete(s.byOwner, owner)
 		}
 	}
 	for _, owner := range after.ownedBy() {
 		s.byOwner[owner] = append(s.byOwner[owner], after)
 	}
-	if delete(s.objects, key); after != nil {
+	delete(s.objects, key)
+	if after != nil {
 		s.objects[after.Key] = after
 	}
 }
@@ -101,7 +82,7 @@ func (s *store) takeEvent(obj client.Object, isGone bool) (old client.Object) {
 	if isGone {
 		obj = nil
 	}
-	s.put(key, obj)
+	s.putLocked(key, obj)
 	return old
 }
 
@@ -110,7 +91,8 @@ func (s *store) advance(version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.watched = version
-	if maps.DeleteFunc(s.ahead, func(_ client.ObjectKey, shown string) bool { return !watch.Older(version, shown) }); len(s.ahead) == 0 {
+	maps.DeleteFunc(s.ahead, func(_ client.ObjectKey, shown string) bool { return !watch.Older(version, shown) })
+	if len(s.ahead) == 0 {
 		s.ahead = nil
 	}
 }
@@ -121,8 +103,8 @@ func (s *store) takeReply(key client.ObjectKey, obj client.Object, version strin
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	isNews := watch.Older(s.watched, version) || s.watched == ""
-	if h := s.objects[key]; h != nil {
-		isNews = watch.Older(h.Version, version)
+	if item := s.objects[key]; item != nil {
+		isNews = watch.Older(item.Version, version)
 	}
 	if !isNews || watch.Older(version, s.ahead[key]) {
 		return
@@ -131,7 +113,7 @@ func (s *store) takeReply(key client.ObjectKey, obj client.Object, version strin
 		s.ahead = map[client.ObjectKey]string{}
 	}
 	s.ahead[key] = version
-	s.put(key, obj)
+	s.putLocked(key, obj)
 }
 
 func (s *store) version() string {
@@ -141,12 +123,12 @@ func (s *store) version() string {
 }
 
 // copyTo adds the owner's objects to found, but for those of the namespaces that it covers already.
-func (s *store) copyTo(found map[client.ObjectKey]*Held, owner types.UID, isCovered func(namespace string) bool) {
+func (s *store) copyTo(found map[client.ObjectKey]*Item, owner types.UID, isCovered func(namespace string) bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for _, h := range s.byOwner[owner] {
-		if !isCovered(h.Key.Namespace) {
-			found[h.Key] = h
+	for _, item := range s.byOwner[owner] {
+		if !isCovered(item.Key.Namespace) {
+			found[item.Key] = item
 		}
 	}
 }

@@ -11,12 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 )
 
 var (
 	marks      = Labels{Owner: "shop.example.com/app.owner-uid"}
-	configKind = Kind{GVK: corev1.SchemeGroupVersion.WithKind("ConfigMap"), GoType: reflect.TypeFor[*corev1.ConfigMap]()}
+	configKind = kinds.Kind{GVK: corev1.SchemeGroupVersion.WithKind("ConfigMap"), GoType: reflect.TypeFor[*corev1.ConfigMap]()}
 	configKey  = client.ObjectKey{Namespace: "shop", Name: "config"}
 )
 
@@ -28,7 +29,7 @@ func configAt(version string) client.Object {
 
 // shown returns the version of the object that the owner has, or "" for none.
 func shown(s *store, owner types.UID) string {
-	found := map[client.ObjectKey]*Held{}
+	found := map[client.ObjectKey]*Item{}
 	s.copyTo(found, owner, func(string) bool { return false })
 	if obj := found[configKey]; obj != nil {
 		return obj.Object().GetResourceVersion()
@@ -95,9 +96,9 @@ func TestHeldObjectComesBackWhole(t *testing.T) {
 	config := configAt("1").(*corev1.ConfigMap)
 	config.Data = map[string]string{"key": "value"}
 	config.SetGroupVersionKind(configKind.GVK)
-	assert.Equal(t, config, marks.hold(config).compact(&configKind).Object())
+	assert.Equal(t, config, marks.newItem(config).compact(&configKind).Object())
 
 	// It inherits an encoder from its metadata, which would lose its spec.
 	custom := &ownerv1.Owner{Spec: ownerv1.OwnerSpec{Value: "value"}}
-	assert.Equal(t, custom, marks.hold(custom).compact(&Kind{GoType: reflect.TypeOf(custom)}).Object())
+	assert.Equal(t, custom, marks.newItem(custom).compact(&kinds.Kind{GoType: reflect.TypeOf(custom)}).Object())
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
@@ -20,14 +21,14 @@ import (
 // inventory's own, and must not be changed. It is safe for concurrent use.
 type View struct {
 	inventory *Inventory
-	kind      Kind
+	kind      kinds.Kind
 	options   ViewOptions
 
 	// mu is held during a request, which the steps of a pass thus share.
 	mu      sync.Mutex
-	objects map[client.ObjectKey]*Held
-	// covered has the namespaces that have been read.
-	covered []string
+	objects map[client.ObjectKey]*Item
+	// loaded has the namespaces that have been read.
+	loaded []string
 }
 
 // ViewOptions says whose objects a View has, and where it gets them.
@@ -36,87 +37,91 @@ type ViewOptions struct {
 	Owner, EarlierOwner types.UID
 	// Watch has the View read the cache, and the owner told of events. Otherwise it asks the API server.
 	Watch bool
-	// DryRun keeps what the View is told from the cache.
-	DryRun bool
+	// IsPrivate keeps what the View is told from the cache. It is for the replies to dry runs.
+	IsPrivate bool
 }
 
-// View returns a View that covers no namespace yet.
-func (v *Inventory) View(kind Kind, options ViewOptions) *View {
+// NewView returns a View that has loaded no namespace yet.
+func NewView(v *Inventory, kind kinds.Kind, options ViewOptions) *View {
 	options.Watch = options.Watch && v.isRunning()
-	return &View{inventory: v, kind: kind, options: options, objects: map[client.ObjectKey]*Held{}}
+	return &View{inventory: v, kind: kind, options: options, objects: map[client.ObjectKey]*Item{}}
 }
+
+// Kind returns that of the View's objects.
+func (v *View) Kind() kinds.Kind { return v.kind }
 
 // IsWatched reports whether the owner is told of changes to the View's objects.
 func (v *View) IsWatched() bool { return v.options.Watch }
 
-// Covers reports whether the namespace has been read.
-func (v *View) Covers(namespace string) bool {
+// HasLoaded reports whether the namespace has been read.
+func (v *View) HasLoaded(namespace string) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.covers(namespace)
+	return v.hasLoadedLocked(namespace)
 }
 
-func (v *View) covers(namespace string) bool {
-	return slices.Contains(v.covered, AllNamespaces) || slices.Contains(v.covered, namespace)
+func (v *View) hasLoadedLocked(namespace string) bool {
+	return slices.Contains(v.loaded, AllNamespaces) || slices.Contains(v.loaded, namespace)
 }
 
-// Cover reads those of the namespaces that have not been read.
-func (v *View) Cover(ctx context.Context, namespaces []string) error {
+// Load reads those of the namespaces that have not been read.
+func (v *View) Load(ctx context.Context, namespaces []string) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if !v.options.Watch {
-		return v.list(ctx, slices.DeleteFunc(slices.Clone(namespaces), v.covers))
+		return v.listLocked(ctx, slices.DeleteFunc(slices.Clone(namespaces), v.hasLoadedLocked))
 	}
 	for _, namespace := range namespaces {
-		if v.covers(namespace) {
+		if v.hasLoadedLocked(namespace) {
 			continue
 		}
 		f, err := v.inventory.feedFor(ctx, v.kind, namespace)
 		if err != nil {
 			return err
 		}
-		f.store.copyTo(v.objects, v.options.Owner, v.covers)
-		v.covered = append(v.covered, f.namespace)
+		f.store.copyTo(v.objects, v.options.Owner, v.hasLoadedLocked)
+		v.loaded = append(v.loaded, f.namespace)
 	}
 	return nil
 }
 
-// Confirm reads again, from the API server, all that the View covers.
-func (v *View) Confirm(ctx context.Context) error {
+// Reload reads again, from the API server, all that the View has loaded.
+func (v *View) Reload(ctx context.Context) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if slices.Contains(v.covered, AllNamespaces) {
-		return v.list(ctx, []string{AllNamespaces})
+	if slices.Contains(v.loaded, AllNamespaces) {
+		return v.listLocked(ctx, []string{AllNamespaces})
 	}
-	return v.list(ctx, slices.Clone(v.covered))
+	return v.listLocked(ctx, slices.Clone(v.loaded))
 }
 
-func (v *View) list(ctx context.Context, namespaces []string) error {
+func (v *View) listLocked(ctx context.Context, namespaces []string) error {
 	if len(namespaces) > singleNamespaces {
-		if err := v.listIn(ctx, AllNamespaces); !apierrors.IsForbidden(err) {
+		if err := v.listInLocked(ctx, AllNamespaces); !apierrors.IsForbidden(err) {
 			return err
 		}
 	}
 	for _, namespace := range namespaces {
-		if err := v.listIn(ctx, namespace); err != nil {
+		if err := v.listInLocked(ctx, namespace); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (v *View) listIn(ctx context.Context, namespace string) error {
+func (v *View) listInLocked(ctx context.Context, namespace string) error {
 	label := v.inventory.Labels.Owner
 	owners := map[string]bool{string(v.options.Owner): true, string(v.options.EarlierOwner): true}
-	for _, h := range v.objects {
-		owners[h.Object().GetLabels()[label]] = true
+	for _, item := range v.objects {
+		owners[item.Object().GetLabels()[label]] = true
 	}
 	delete(owners, "")
 	ofOwner, err := labels.NewRequirement(label, selection.In, slices.Sorted(maps.Keys(owners)))
 	if err != nil {
 		return err
 	}
-	items, version, err := list(ctx, v.inventory.Kube, v.kind, namespace, client.MatchingLabelsSelector{Selector: labels.NewSelector().Add(*ofOwner)})
+	selector := client.MatchingLabelsSelector{Selector: labels.NewSelector().Add(*ofOwner)}
+	items, version, err := list(ctx, v.inventory.Kube, v.kind, namespace, selector)
 	if err != nil {
 		return err
 	}
@@ -124,15 +129,15 @@ func (v *View) listIn(ctx context.Context, namespace string) error {
 	for _, obj := range items {
 		key := client.ObjectKeyFromObject(obj)
 		delete(missing, key)
-		v.put(key, obj, obj.GetResourceVersion())
+		v.putLocked(key, obj, obj.GetResourceVersion())
 	}
 	for key := range missing {
 		if namespace == AllNamespaces || key.Namespace == namespace {
-			v.put(key, nil, version)
+			v.putLocked(key, nil, version)
 		}
 	}
-	if !v.covers(namespace) {
-		v.covered = append(v.covered, namespace)
+	if !v.hasLoadedLocked(namespace) {
+		v.loaded = append(v.loaded, namespace)
 	}
 	return nil
 }
@@ -141,15 +146,15 @@ func (v *View) listIn(ctx context.Context, namespace string) error {
 func (v *View) Get(key client.ObjectKey) client.Object {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.decoded(key)
+	return v.decodeLocked(key)
 }
 
-// decoded is called with mu held. It decodes each object once.
-func (v *View) decoded(key client.ObjectKey) client.Object {
-	h := v.objects[key]
-	obj := h.Object()
-	if h != nil && h.whole == nil {
-		v.objects[key] = v.inventory.Labels.hold(obj)
+// decodeLocked decodes each object once.
+func (v *View) decodeLocked(key client.ObjectKey) client.Object {
+	item := v.objects[key]
+	obj := item.Object()
+	if item != nil && item.whole == nil {
+		v.objects[key] = v.inventory.Labels.newItem(obj)
 	}
 	return obj
 }
@@ -160,23 +165,23 @@ func (v *View) All() []client.Object {
 	defer v.mu.Unlock()
 	all := make([]client.Object, 0, len(v.objects))
 	for key := range v.objects {
-		all = append(all, v.decoded(key))
+		all = append(all, v.decodeLocked(key))
 	}
 	return all
 }
 
 // Peek is Get, but decodes nothing.
-func (v *View) Peek(key client.ObjectKey) *Held {
+func (v *View) Peek(key client.ObjectKey) *Item {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.objects[key]
 }
 
 // PeekAll is All, but decodes nothing.
-func (v *View) PeekAll() []*Held {
+func (v *View) PeekAll() []*Item {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return slices.AppendSeq(make([]*Held, 0, len(v.objects)), maps.Values(v.objects))
+	return slices.AppendSeq(make([]*Item, 0, len(v.objects)), maps.Values(v.objects))
 }
 
 // Read asks the API server for any object of the kind, and takes the answer in. It returns nil if there is none.
@@ -187,7 +192,7 @@ func (v *View) Read(ctx context.Context, key client.ObjectKey) (client.Object, e
 	case apierrors.IsNotFound(err) && before != nil:
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		v.put(key, nil, versionAfter(before.GetResourceVersion()))
+		v.putLocked(key, nil, versionAfter(before.GetResourceVersion()))
 		return nil, nil
 	case err != nil:
 		return nil, client.IgnoreNotFound(err)
@@ -197,7 +202,7 @@ func (v *View) Read(ctx context.Context, key client.ObjectKey) (client.Object, e
 			f.stop()
 		}
 	}
-	v.Note(obj)
+	v.Add(obj)
 	return obj, nil
 }
 
@@ -210,8 +215,8 @@ func versionAfter(version string) string {
 	return strconv.FormatUint(n+1, 10)
 }
 
-// Note takes in the reply to a request.
-func (v *View) Note(obj client.Object) {
+// Add takes in the reply to a request.
+func (v *View) Add(obj client.Object) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	key, version := client.ObjectKeyFromObject(obj), obj.GetResourceVersion()
@@ -220,16 +225,17 @@ func (v *View) Note(obj client.Object) {
 		obj = nil
 	}
 	if obj != nil || v.objects[key] != nil {
-		v.put(key, obj, version)
+		v.putLocked(key, obj, version)
 	}
 }
 
-// put is called with mu held. obj is nil for an absence.
-func (v *View) put(key client.ObjectKey, obj client.Object, version string) {
-	if v.objects[key] = v.inventory.Labels.hold(obj); obj == nil {
+// putLocked stores obj, which is nil for an absence, and passes it on to the cache.
+func (v *View) putLocked(key client.ObjectKey, obj client.Object, version string) {
+	v.objects[key] = v.inventory.Labels.newItem(obj)
+	if obj == nil {
 		delete(v.objects, key)
 	}
-	if v.options.DryRun {
+	if v.options.IsPrivate {
 		return
 	}
 	for _, f := range v.inventory.running(v.kind, key.Namespace) {

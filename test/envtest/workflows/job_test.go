@@ -306,3 +306,24 @@ func TestCreateOnlyJobNeverRunsAgain(t *testing.T) {
 		awaitJobRuns(t, o, patch(t, app, change), 0)
 	}
 }
+
+func TestPlanEndsThoughAnEarlierOwnersJobIsTerminating(t *testing.T) {
+	o := newOperator(t)
+	step := dependent.Object("Migration", &batchv1.Job{}, from(func(*App) *batchv1.Job {
+		job := &batchv1.Job{ObjectMeta: named("", "migration")}
+		job.Spec.Suspend, job.Spec.TTLSecondsAfterFinished, job.Spec.Template = new(true), new(int32(60)), podsOf("migration")
+		job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+		return job
+	}))
+	job := &batchv1.Job{ObjectMeta: named(o.ns, "migration")}
+	earlier := o.start(step).create(ownerv1.OwnerSpec{})
+	awaitReason(t, earlier, "Migration", "Waiting")
+	o.Stop()
+	remove(t, patch(t, earlier, letGo))
+	remove(t, job, client.PropagationPolicy(metav1.DeletePropagationBackground))
+
+	changes := o.planOf(o.create(ownerv1.OwnerSpec{}), step)
+	require.Len(t, changes, 1)
+	assert.Equal(t, dependent.Create, changes[0].Action)
+	assert.Contains(t, get(t, job).Finalizers, flowName)
+}

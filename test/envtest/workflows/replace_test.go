@@ -3,6 +3,7 @@ package workflows
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,6 +16,7 @@ import (
 	"github.com/kubewait/kubewait/dependent"
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/waitfor"
 )
 
 func TestObjectIsReplacedOnlyIfItCannotBeChangedInPlace(t *testing.T) {
@@ -113,4 +115,20 @@ func TestReplacedWorkloadKeepsTheSizeThatAnAutoscalerGaveIt(t *testing.T) {
 	o.sees(patch(t, store, `{"spec":{"replicas":2}}`))
 	o.settle(app)
 	assert.EqualValues(t, 2, *get(t, store).Spec.Replicas)
+}
+
+func TestPollDoesNotHoldAReplacementUntilItsTimeout(t *testing.T) {
+	o := newOperator(t)
+	web := webStepWith(func(app *App, web *appsv1.Deployment) {
+		web.Spec.Selector, web.Spec.Template = selecting(app.Spec.Target), podsOf(app.Spec.Target)
+	}).Replace().ReadyWhen(condition.Exists()).Mode(waitfor.Poll(50*time.Millisecond)).Timeout(time.Hour, waitfor.Fail())
+	app := o.start(web).create(ownerv1.OwnerSpec{Target: "first"})
+	awaitReady(t, app)
+	first := patch(t, webAt(o.ns), `{"spec":{"replicas":3}}`)
+
+	patch(t, app, `{"spec":{"target":"second"}}`)
+	awaitReady(t, app)
+	second := get(t, first)
+	assert.NotEqual(t, first.UID, second.UID)
+	assert.Equal(t, int32(3), *second.Spec.Replicas)
 }

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -672,4 +673,23 @@ func TestStatefulStepsWorkWithEveryCache(t *testing.T) {
 			assert.Equal(t, "2 "+passwordIn(secret), backedUp.Load())
 		})
 	}
+}
+
+func TestOneAtATimeAwaitsNoReactionFromAKindWithNoStatusSubresource(t *testing.T) {
+	o, kind := newOperator(t), testbed.NewKind("Member")
+	testbed.InstallCRD(t, kind.CRD())
+	members := dependent.Objects("Members", kind.Object("", ""), from(func(app *App) []*unstructured.Unstructured {
+		all := []*unstructured.Unstructured{kind.Object("", "first"), kind.Object("", "second")}
+		for _, member := range all {
+			member.Object["spec"] = map[string]any{"value": app.Spec.Value}
+		}
+		return all
+	})).OneAtATime()
+	app := o.start(members).create(ownerv1.OwnerSpec{Value: "1"})
+	awaitReady(t, app)
+	patch(t, kind.Object(o.ns, "first"), `{"status":{"url":"first.example.com"}}`)
+
+	patch(t, app, `{"spec":{"value":"2"}}`)
+	awaitReady(t, app)
+	assert.Equal(t, map[string]any{"value": "2"}, get(t, kind.Object(o.ns, "second")).Object["spec"])
 }

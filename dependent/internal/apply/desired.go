@@ -1,0 +1,217 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
+	"github.com/kubewait/kubewait/dependent/internal/marks"
+)
+
+// Inputs are all that a step's objects follow from in one pass.
+type Inputs struct {
+	// Values are what desired has returned: objects or apply configurations, which share no interface.
+	Values []any
+	// RestartOn has the content of the steps that this one restarts on.
+	RestartOn []RestartInput
+	// ReadVersions has the resourceVersion of each object that desired has read, or "" if it found none.
+	ReadVersions map[client.ObjectKey]string
+}
+
+// RestartInput is the content of one step that a workload restarts on.
+type RestartInput struct {
+	// Names are those under which its hash may be stored. The first is the one to use.
+	Names []string
+	// Hash is empty if the step has no value in this pass, which counts as no change.
+	Hash string
+}
+
+// Desired is what a step wants in one pass, checked and ready for a [Batch].
+type Desired struct {
+	Inputs
+	// WaitKey changes when the step's wait should start afresh.
+	WaitKey string
+	// IsPostponed is set if desired has named other objects too often to be applied now.
+	IsPostponed bool
+	Effects     Effects
+
+	list *desiredList
+	// rendered has the values rendered, if the list is new in this pass.
+	rendered []*unstructured.Unstructured
+}
+
+// Objects has one for each value.
+func (d *Desired) Objects() []DesiredObject { return d.list.objects }
+
+// Subject names the one object, or else the kind.
+func (d *Desired) Subject() string { return d.list.subject }
+
+// Namespaces are those of the objects, sorted. That of a cluster-scoped object is "".
+func (d *Desired) Namespaces() []string { return d.list.namespaces }
+
+// NeedsFinalizer reports whether the garbage collector alone would leave one of the objects behind.
+func (d *Desired) NeedsFinalizer() bool { return d.list.needsFinalizer }
+
+// IsWaitKeyCurrent is false while WaitKey is that of an earlier result of desired, to keep the deadline of a loop.
+func (d *Desired) IsWaitKeyCurrent() bool { return d.WaitKey == d.list.hash }
+
+// Desire checks what desired has returned, and compares it with the last result. It writes nothing.
+func Desire(ctx context.Context, s *Step, inputs Inputs) (*Desired, error) {
+	digests, err := digestsOf(s, inputs)
+	if err != nil {
+		return nil, err
+	}
+	last := s.Memory.wanted.Load()
+	desired := &Desired{Inputs: inputs, list: last}
+	hasDigest := func(o DesiredObject, d digest) bool { return o.digest == d }
+	if last == nil || !slices.EqualFunc(last.objects, digests, hasDigest) {
+		if desired.rendered, err = renderAll(ctx, s, inputs.Values); err != nil {
+			return nil, err
+		}
+		if desired.list, err = newDesiredList(s, desired.rendered, digests, inputs.RestartOn); err != nil {
+			return nil, err
+		}
+	}
+	if isNewGeneration := s.Memory.generation.Swap(s.Generation) != s.Generation; isNewGeneration {
+		s.Memory.changes, last = nil, nil
+	}
+	limitChanges(s, last, desired)
+	if !desired.IsPostponed {
+		s.Memory.wanted.Store(desired.list)
+	}
+	return desired, nil
+}
+
+// digestsOf returns for each value a digest of all that is written on its object.
+func digestsOf(s *Step, inputs Inputs) ([]digest, error) {
+	digests := make([]digest, len(inputs.Values))
+	for i, value := range inputs.Values {
+		sum, err := digestOf(value)
+		if err != nil {
+			return nil, err
+		}
+		if s.OneAtATime {
+			sum = sum.with(strconv.Itoa(i))
+		}
+		for _, input := range inputs.RestartOn {
+			sum = sum.with(input.Hash)
+		}
+		digests[i] = sum
+	}
+	return digests, nil
+}
+
+func renderAll(ctx context.Context, s *Step, values []any) (all []*unstructured.Unstructured, err error) {
+	all = make([]*unstructured.Unstructured, len(values))
+	for i, value := range values {
+		if all[i], err = s.Render(ctx, value); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func newDesiredList(
+	s *Step, rendered []*unstructured.Unstructured, digests []digest, restartOn []RestartInput,
+) (*desiredList, error) {
+	list := &desiredList{kind: &s.Kind, objects: make([]DesiredObject, len(rendered)), subject: s.Kind.GVK.Kind}
+	if len(rendered) == 1 {
+		list.subject = s.Kind.Describe(client.ObjectKeyFromObject(rendered[0]))
+	} else {
+		list.positions = make(map[client.ObjectKey]int, len(rendered))
+	}
+	hashes := make([]string, len(rendered))
+	for i, obj := range rendered {
+		key := client.ObjectKeyFromObject(obj)
+		if list.find(key) != nil {
+			return nil, fmt.Errorf("desired returned %s twice: give each object its own name", s.Kind.Describe(key))
+		}
+		hash, err := hashOfDesired(obj, s.Owner.UID, s.Owner.UID)
+		if err != nil {
+			return nil, err
+		}
+		list.objects[i] = DesiredObject{
+			Key: key, JobHashes: jobHashesOf(s, obj, hash), position: i, digest: digests[i], memory: memoryOf(s, key),
+		}
+		if list.positions != nil {
+			list.positions[key] = i
+		}
+		if s.CreateOnly { // Only its name is kept up to date.
+			hash = key.String()
+		}
+		hashes[i] = hash
+		list.namespaces = append(list.namespaces, key.Namespace)
+		escapesCollector := !s.Retain && !s.Owner.CanBeReferredToFrom(key.Namespace)
+		list.needsFinalizer = list.needsFinalizer || escapesCollector || kinds.IsJobWithTTL(s.Kind, obj)
+	}
+	slices.Sort(list.namespaces)
+	list.namespaces = slices.Clip(slices.Compact(list.namespaces))
+	slices.Sort(hashes)
+	for _, input := range restartOn {
+		hashes = append(hashes, input.Hash)
+	}
+	list.hash = marks.Hash([]byte(strings.Join(hashes, ",")))
+	return list, nil
+}
+
+// memoryOf returns what is remembered of the object, which is nothing unless the step wanted it before.
+func memoryOf(s *Step, key client.ObjectKey) *objectMemory {
+	if before := s.Memory.Find(key); before != nil {
+		return before.memory
+	}
+	return &objectMemory{}
+}
+
+// jobHashesOf returns the hashes by which a run of the Job is known, or nil for any other kind.
+func jobHashesOf(s *Step, rendered *unstructured.Unstructured, current string) *JobHashes {
+	if !s.Kind.Is(kinds.Job) {
+		return nil
+	}
+	hashes := &JobHashes{Current: current}
+	if s.EarlierUID != "" {
+		hashes.Earlier, _ = hashOfDesired(rendered, s.Owner.UID, s.EarlierUID) // It has been encoded for current.
+	}
+	return hashes
+}
+
+// limitChanges sets the WaitKey of next, and postpones it if desired keeps naming other objects. last is
+// nil in the first pass of a generation.
+func limitChanges(s *Step, last *desiredList, next *Desired) {
+	hasChanged := last != nil && last.hash != next.list.hash
+	if hasChanged && s.Memory.changes == nil {
+		s.Memory.changes = &desiredChanges{waitKey: last.hash}
+	}
+	changes := s.Memory.changes
+	switch {
+	case changes == nil:
+		next.WaitKey = next.list.hash
+		return
+	case !hasChanged:
+		changes.renames.noWriteNeeded(s.Clock.Now())
+	case hasOtherNames(last, next.list):
+		isAllowed, effects := changes.renames.ask(s.Clock.Now(), desiredChangeGap, s.Node.Name, next.Subject())
+		if !isAllowed {
+			next.WaitKey, next.IsPostponed, next.Effects = changes.waitKey, true, effects
+			return
+		}
+		changes.renames.wrote(s.Clock.Now(), desiredKeepsChanging("metadata.name"))
+	}
+	if hasChanged {
+		changes.sinceReady++
+	}
+	if !changes.keepsDeadline() {
+		changes.waitKey = next.list.hash
+	}
+	next.WaitKey = changes.waitKey
+}
+
+func hasOtherNames(last, next *desiredList) bool {
+	isNew := func(e DesiredObject) bool { return last.find(e.Key) == nil }
+	return len(last.objects) != len(next.objects) || slices.ContainsFunc(next.objects, isNew)
+}

@@ -1,0 +1,92 @@
+package apply
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent/internal/graph"
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
+	"github.com/kubewait/kubewait/dependent/internal/marks"
+	"github.com/kubewait/kubewait/dependent/internal/write"
+	"github.com/kubewait/kubewait/internal/kube"
+)
+
+// Shared is what all steps of one pass have in common. It does not change during the pass.
+type Shared struct {
+	Backend
+	Inventory *inventory.Inventory
+	Names     *marks.Names
+	Kube      *kube.Client
+	Clock     clock.PassiveClock
+	Slots     write.Slots
+
+	Owner      marks.Owner
+	Generation int64
+	// EarlierUID is the one that the owner had before it was restored or moved, or else empty.
+	EarlierUID types.UID
+	// Confirm is asked before a write.
+	Confirm write.Confirmer
+
+	// Memories has one for each step of the Graph.
+	Graph    *graph.Graph
+	Memories []Memory
+}
+
+// Backend is how a pass, or a plan, reaches the cluster's objects.
+type Backend struct {
+	// NewWriter is write.NewCluster or write.NewDryRun. The second needs HasPrivateViews.
+	NewWriter       func(*kube.Client, *marks.Names, *inventory.View, write.Confirmer) write.Writer
+	HasPrivateViews bool
+	// Watcher reads objects that are not the workflow's, and has the owner woken when they change. It may be nil.
+	Watcher client.Reader
+}
+
+// Access reads and writes the owner's objects of one kind.
+type Access struct {
+	View   *inventory.View
+	Writer write.Writer
+}
+
+// Open returns an Access whose view has loaded nothing yet. Unless isWatched, it asks the API server.
+func (s *Shared) Open(kind kinds.Kind, isWatched bool) Access {
+	view := inventory.NewView(s.Inventory, kind, inventory.ViewOptions{
+		Owner: s.Owner.UID, EarlierOwner: s.EarlierUID, Watch: isWatched, IsPrivate: s.HasPrivateViews,
+	})
+	return Access{View: view, Writer: s.NewWriter(s.Kube, s.Names, view, s.Confirm)}
+}
+
+// After returns the time on the waiter's clock after d.
+func (s *Shared) After(d time.Duration) time.Time { return s.Clock.Now().Add(d) }
+
+// IsStillWanted reports whether the step that has the object of a conflict has declared it for this generation.
+func (s *Shared) IsStillWanted(c StepConflict) bool {
+	n := s.Graph.Find(c.Step)
+	if n == nil {
+		return false
+	}
+	memory := &s.Memories[n.Index]
+	list := memory.wanted.Load()
+	return memory.generation.Load() == s.Generation && list.find(c.Key) != nil && list.kind.Is(c.Kind.GVK.GroupKind())
+}
+
+// IsAllWanted reports whether each object that the views have loaded is wanted by the step of its label.
+// It decodes none of them.
+func (s *Shared) IsAllWanted(all []Access) bool {
+	for _, access := range all {
+		for _, item := range access.View.PeekAll() {
+			n := s.Graph.Find(item.Step)
+			if n == nil {
+				return false
+			}
+			list := s.Memories[n.Index].wanted.Load()
+			if list.find(item.Key) == nil || *list.kind != access.View.Kind() {
+				return false
+			}
+		}
+	}
+	return true
+}

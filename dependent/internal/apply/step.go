@@ -1,0 +1,138 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/fields"
+	"github.com/kubewait/kubewait/dependent/internal/graph"
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
+	"github.com/kubewait/kubewait/dependent/internal/write"
+)
+
+// Settings are what the author has declared for an Object or Objects step. They never change.
+type Settings struct {
+	Node        *graph.Node
+	Kind        kinds.Kind
+	Readiness   Readiness
+	DeletedWhen condition.Condition
+
+	Retain, Adopt, CreateOnly, OneAtATime bool
+	AllowDataLoss, DeleteInForeground     bool
+	Replace, ReplaceOrphaning             bool
+	// Immutable has the fields that the author has declared to be so.
+	Immutable []fields.Path
+
+	// RefersToItself gives each object an owner reference to itself. A deletion of the owner in the foreground has
+	// the garbage collector delete its objects at once, unless they have a second owner that lives. They keep their
+	// reference to the owner too, which is the only lasting sign that it was not deleted with the Orphan policy.
+	RefersToItself bool
+	// FormerManagers are the field managers of the code that the workflow replaces.
+	FormerManagers []string
+}
+
+// A Step is all that the work on one step's objects depends on, for one owner in one pass.
+type Step struct {
+	*Settings
+	*Shared
+	Access
+	Judge  Judge
+	Memory *Memory
+}
+
+// Trial returns what tries writes to the step's objects.
+func (s *Step) Trial() write.Trial { return write.NewTrial(s.Kube, s.Names, s.Kind) }
+
+// Propagation is that of the step's deletions. It is always named, because a Job's default is to leave its Pods behind.
+func (s *Step) Propagation() metav1.DeletionPropagation {
+	if s.DeleteInForeground {
+		return metav1.DeletePropagationForeground
+	}
+	return metav1.DeletePropagationBackground
+}
+
+// IsOurs reports whether it is proven that the workflow wrote obj for this owner, in whichever step.
+func (s *Step) IsOurs(obj client.Object) bool { return s.Names.HasWrittenFor(s.Owner, s.Kind, obj) }
+
+// All returns the step's objects as the view has them, wanted or not, in no order.
+func (s *Step) All() []client.Object {
+	return slices.DeleteFunc(s.View.All(), func(obj client.Object) bool {
+		return !s.Node.HasName(s.Names.StepOf(obj)) || !s.IsOurs(obj)
+	})
+}
+
+// NeedsReference reports whether the object is to refer to the owner.
+func (s *Step) NeedsReference(key client.ObjectKey) bool {
+	return !s.Retain && s.Owner.CanBeReferredToFrom(key.Namespace)
+}
+
+// IsFormerEntry reports whether the entry has fields of the code that the workflow replaces.
+func (s *Step) IsFormerEntry(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Subresource == "" && slices.Contains(s.FormerManagers, entry.Manager)
+}
+
+// HasFormerManager reports whether obj has fields of the code that the workflow replaces.
+func (s *Step) HasFormerManager(obj client.Object) bool {
+	return len(s.FormerManagers) > 0 && slices.ContainsFunc(obj.GetManagedFields(), s.IsFormerEntry)
+}
+
+// HasLostAll reports whether the step has applied objects, and the view shows none of them any more.
+func (s *Step) HasLostAll() bool {
+	objects := s.Memory.Objects()
+	return slices.ContainsFunc(objects, func(e DesiredObject) bool { return e.memory.uid != "" }) &&
+		!slices.ContainsFunc(objects, func(e DesiredObject) bool { return s.View.Peek(e.Key) != nil })
+}
+
+// JudgeDeletion says whether an object that still exists counts as gone.
+func (s *Step) JudgeDeletion(obj client.Object) condition.Verdict {
+	if s.DeletedWhen != nil && obj.GetDeletionTimestamp() != nil {
+		return s.DeletedWhen.Evaluate(obj)
+	}
+	return condition.Deleted().Evaluate(obj)
+}
+
+// Compare orders stored objects by their position, which is 0 unless the step had OneAtATime when it wrote them.
+// It then puts member-9 before member-10.
+func (s *Step) Compare(a, b client.Object) int {
+	positionOf := func(obj client.Object) int {
+		position, _ := strconv.Atoi(obj.GetAnnotations()[s.Names.Position])
+		return position
+	}
+	return cmp.Or(cmp.Compare(positionOf(a), positionOf(b)),
+		compareKeys(client.ObjectKeyFromObject(a), client.ObjectKeyFromObject(b)))
+}
+
+// CompleteKey gives a key the owner's namespace if it needs one, and takes it off if the kind has none.
+func (s *Step) CompleteKey(ctx context.Context, key client.ObjectKey) (client.ObjectKey, error) {
+	switch namespaced, err := s.Kube.IsNamespaced(ctx, s.Kind.GVK); {
+	case err != nil:
+		return key, err
+	case !namespaced:
+		key.Namespace = ""
+	case key.Namespace != "":
+	case s.Owner.Namespace == "":
+		return key, errors.New("an object has no namespace, and the owner has none to lend: set one")
+	default:
+		key.Namespace = s.Owner.Namespace
+	}
+	return key, nil
+}
+
+// Render returns the fields that a result of desired asks for, with its namespace completed.
+func (s *Step) Render(ctx context.Context, value any) (*unstructured.Unstructured, error) {
+	rendered, err := kinds.Render(s.Kind, value)
+	if err != nil {
+		return nil, err
+	}
+	key, err := s.CompleteKey(ctx, client.ObjectKeyFromObject(rendered))
+	rendered.SetNamespace(key.Namespace)
+	return rendered, err
+}

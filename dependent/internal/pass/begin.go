@@ -1,0 +1,150 @@
+package pass
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent/internal/apply"
+	"github.com/kubewait/kubewait/dependent/internal/installed"
+	"github.com/kubewait/kubewait/dependent/internal/policy"
+	"github.com/kubewait/kubewait/dependent/internal/record"
+	"github.com/kubewait/kubewait/dependent/internal/write"
+	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/engine"
+)
+
+// A pass is what the stages of one reconcile of one owner start from. No stage but begin changes its fields.
+type pass struct {
+	backend
+	workflow *Workflow
+	// owner is the caller's, and shownOwner the same as the author's functions are given it.
+	owner, shownOwner client.Object
+	isTeardown        bool
+	memory            *ownerMemory
+	record            *record.Client
+
+	shared apply.Shared
+	// access has one for each of the workflow's views.
+	access []apply.Access
+	// objects has one for each step. That of a step with no objects is zero.
+	objects []apply.Step
+
+	// prior has the condition of each step at the start of the pass, and priorSummary the workflow's own.
+	prior        []decide.State
+	priorSummary decide.State
+	// replacements are those that earlier passes have begun.
+	replacements          record.Replacements
+	areReplacementsStored bool
+}
+
+// A backend is all that sets a pass apart from a plan.
+type backend struct {
+	// waits gathers the conditions for the one status write. A plan has none, and runs no wait.
+	waits      *engine.Pass
+	conditions record.Conditions
+	// patcher writes to the owner. A plan has none.
+	patcher record.Patcher
+	writer  apply.Backend
+	// judge takes the place of each step's own, unless it is nil.
+	judge        apply.Judge
+	applyObjects func(context.Context, *apply.Step, *apply.Desired, policy.Facts, policy.BeforeChange) apply.Result
+	findKind     func(ctx context.Context, gvk schema.GroupVersionKind, confirmAbsence bool) (installed.Presence, error)
+}
+
+// begin is the first stage. It reads what the owner stores, and saves what must be stored before any step
+// runs. Its error is about the owner, and leaves only the report to make.
+func begin(
+	ctx context.Context, w *Workflow, waits *engine.Pass, owner client.Object, memory *ownerMemory,
+) (*pass, error) {
+	for _, step := range w.steps {
+		for _, former := range step.Node.FormerNames {
+			waits.Rename(former, step.Name)
+		}
+	}
+	p := newPass(w, owner, memory, backend{
+		waits: waits, conditions: waits, patcher: waits, applyObjects: policy.Apply, findKind: w.installed.Follow,
+		writer: apply.Backend{NewWriter: write.NewCluster, Watcher: waits.Reader()},
+	})
+	if len(p.replacements) > 0 {
+		stored := record.DecodeReplacements(&w.record, waits.Stored(record.ReplacingCondition(&w.record)).Text)
+		p.areReplacementsStored = reflect.DeepEqual(stored, p.replacements)
+	}
+	err := prepareOwner(ctx, p)
+	p.record.CopySavedToOwner()
+	p.shownOwner = withoutStoredState(&w.record, owner)
+	return p, err
+}
+
+// prepareOwner gives a living owner its finalizer and record. For one that is being deleted it stores
+// the cascade, even during a pause, and has the API server confirm it.
+func prepareOwner(ctx context.Context, p *pass) error {
+	switch {
+	case p.isTeardown:
+		if err := p.record.SaveCascade(ctx); err != nil || p.waits.Paused() {
+			return err
+		}
+		return p.record.Confirm(ctx)
+	case p.waits.Paused():
+		return nil
+	}
+	return p.record.SaveIfPossible(ctx, p.workflow.needsFinalizer)
+}
+
+// newPass makes no request.
+func newPass(w *Workflow, owner client.Object, memory *ownerMemory, b backend) *pass {
+	p := &pass{
+		backend: b, workflow: w, owner: owner, isTeardown: owner.GetDeletionTimestamp() != nil, memory: memory,
+		record:       record.NewClient(&w.record, w.services.Kube, b.patcher, owner, memory.owner, &memory.record),
+		priorSummary: b.conditions.State(w.config.Condition),
+		replacements: record.DecodeReplacements(&w.record, b.conditions.State(record.ReplacingCondition(&w.record)).Text),
+		objects:      make([]apply.Step, len(w.steps)),
+		prior:        make([]decide.State, len(w.steps)),
+	}
+	if ofEarlierFormat := memory.record.Load(&w.record, owner, memory.owner, b.conditions); p.replacements == nil {
+		p.replacements = ofEarlierFormat
+	}
+	p.shared = apply.Shared{
+		Backend: b.writer, Names: w.names, Kube: w.services.Kube, Clock: w.services.Clock, Inventory: &w.inventory,
+		Slots: make(write.Slots, w.config.Concurrency), Graph: w.graph, Memories: memory.objects,
+		Owner: memory.owner, Generation: owner.GetGeneration(), Confirm: p.record,
+	}
+	if firstUID := p.record.Get().UID; firstUID != memory.owner.UID {
+		p.shared.EarlierUID = firstUID
+	}
+	for _, view := range w.views {
+		p.access = append(p.access, p.shared.Open(view.kind, view.isWatched))
+	}
+	for i, step := range w.steps {
+		p.prior[i] = b.conditions.State(step.Name)
+		if step.HasObjects() {
+			p.objects[i] = apply.Step{
+				Settings: &step.Settings, Shared: &p.shared, Access: p.access[step.view],
+				Judge: cmp.Or(b.judge, step.judge), Memory: &memory.objects[i],
+			}
+		}
+	}
+	return p
+}
+
+// withoutStoredState hides what kubewait keeps in an owner's annotations, from authors who
+// copy them: as a part of a desired state, that would change itself without end.
+func withoutStoredState(w *record.Workflow, owner client.Object) client.Object {
+	annotations := maps.Clone(owner.GetAnnotations())
+	maps.DeleteFunc(annotations, func(key, value string) bool {
+		return engine.IsStateAnnotation(key) || record.IsAnnotation(w, key, value)
+	})
+	switch len(annotations) {
+	case len(owner.GetAnnotations()):
+		return owner
+	case 0:
+		annotations = nil
+	}
+	shown := owner.DeepCopyObject().(client.Object)
+	shown.SetAnnotations(annotations)
+	return shown
+}

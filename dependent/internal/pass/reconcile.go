@@ -1,0 +1,75 @@
+// Package pass runs a workflow for one owner. [Reconcile] has the order of its stages:
+//
+//	begin   begin.go   Read what the owner stores, and save its finalizer.
+//	apply   apply.go   Run each step once those before it proceed.
+//	remove  remove.go  Delete what is no longer wanted, last step first.
+//	report  report.go  Sum up, write the status, set timers and send Events.
+//
+// Each stage returns what it has come to as a [Result] for each step, and nothing that it calls comes back into this
+// package, but for the author's functions when they ask for a value. [Plan] is a pass with another writer.
+package pass
+
+import (
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/internal/engine"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+// Reconcile serves dependent.Workflow.Reconcile.
+func Reconcile(ctx context.Context, w *Workflow, owner client.Object) *Report {
+	waits := w.waiter.Begin(owner)
+	waits.Scope(w.config.Name)
+	if isUnusable := waits.Record() == nil; isUnusable || isTornDown(w, owner) {
+		return reportNothing(ctx, w, waits, !isUnusable)
+	}
+	memory, err := memoryOf(w, waits, owner)
+	if err != nil {
+		waits.Fail(err)
+		return reportNothing(ctx, w, waits, false)
+	}
+	memory.inUse.Lock()
+	defer memory.inUse.Unlock()
+
+	var results []Result
+	var undeclared undeclaredResult
+	p, err := begin(ctx, w, waits, owner, memory)
+	switch {
+	case err != nil:
+		results = make([]Result, len(w.steps))
+	case waits.Paused():
+		results = pauseSteps(p)
+	case p.isTeardown:
+		results, undeclared = removeSteps(ctx, p, excludeSteps(p))
+	default:
+		results, undeclared = removeSteps(ctx, p, applySteps(ctx, p))
+	}
+	return report(ctx, p, results, undeclared, err)
+}
+
+// isTornDown reports whether the owner is being deleted, and the workflow has nothing more to do with that.
+func isTornDown(w *Workflow, owner client.Object) bool {
+	return owner.GetDeletionTimestamp() != nil && !w.record.HasFinalizer(owner.GetFinalizers())
+}
+
+// reportNothing ends a pass that has come to no step.
+func reportNothing(ctx context.Context, w *Workflow, waits *engine.Pass, isComplete bool) *Report {
+	return &Report{
+		Outcome: waitfor.Outcome(waits.Commit(ctx)), Proceed: isComplete, Met: isComplete,
+		steps: &w.stepList, Results: make([]Result, len(w.steps)),
+	}
+}
+
+// memoryOf returns what the workflow remembers of the owner, which is nothing in its first pass.
+func memoryOf(w *Workflow, waits *engine.Pass, owner client.Object) (*ownerMemory, error) {
+	if memory := w.memories.Find(waits.Record()); memory != nil {
+		return memory, nil
+	}
+	memory, err := w.newMemory(owner)
+	if err != nil {
+		return nil, err
+	}
+	return w.memories.Get(waits.Record(), func() *ownerMemory { return memory }), nil
+}

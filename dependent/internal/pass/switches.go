@@ -1,0 +1,132 @@
+package pass
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent/internal/installed"
+	"github.com/kubewait/kubewait/dependent/internal/panics"
+	"github.com/kubewait/kubewait/dependent/internal/record"
+)
+
+// switchesOfRequired excludes the step if one that it requires is switched off.
+func switchesOfRequired(run *stepRun) switches {
+	for _, parent := range run.Required {
+		if result := run.resultOf(parent); result.isOff() {
+			return switches{inclusion: excluded, switchedOffBy: cmp.Or(result.switchedOffBy, parent.Name)}
+		}
+	}
+	return switches{}
+}
+
+// askSwitches asks the step's own. With an error it is included, and must not run.
+func askSwitches(ctx context.Context, run *stepRun) (switches, error) {
+	if !run.HasSwitch() {
+		return switches{}, nil
+	}
+	answers := askIfActive(ctx, run, switches{})
+	if answers.isOff() {
+		return answers, nil
+	}
+	isIncluded, err := ask(ctx, run, "IncludeWhen", run.IncludeWhen)
+	if err == nil && !isIncluded {
+		answers.inclusion = excluded
+		return answers, nil
+	}
+	return answers, cmp.Or(answers.activeErr, err)
+}
+
+// askBeforeDeleting asks whether an excluded step is active, unless that has been done. No step has a value
+// then, so a function that needs one counts as true.
+func askBeforeDeleting(ctx context.Context, run *stepRun, answers switches) switches {
+	if answers.inclusion != excluded || answers.isActiveAsked {
+		return answers
+	}
+	answers = askIfActive(ctx, run, answers)
+	if errors.Is(answers.activeErr, ErrNoValue) {
+		answers.activeErr = nil
+	}
+	return answers
+}
+
+// askIfActive adds the answers of IfInstalled and ActiveWhen.
+func askIfActive(ctx context.Context, run *stepRun, answers switches) switches {
+	isActive := true
+	var err error
+	if run.IfInstalled {
+		isActive, answers.isKindGone, err = askIfInstalled(ctx, run)
+	}
+	if isActive {
+		isActive, err = ask(ctx, run, "ActiveWhen", run.ActiveWhen)
+	}
+	answers.isActiveAsked, answers.activeErr = true, err
+	if !isActive && err == nil {
+		answers.inclusion = inactive
+	}
+	return answers
+}
+
+// ask calls the function of a builder. One that is nil says yes.
+func ask(
+	ctx context.Context, run *stepRun, builder string, f func(context.Context, client.Object) (bool, error),
+) (answer bool, err error) {
+	defer panics.Recover(ctx, &err)
+	if f == nil {
+		return true, nil
+	}
+	answer, err = f(ctx, run.pass.shownOwner)
+	if err = run.errorOf(err); err != nil {
+		return false, fmt.Errorf("%s: %w", builder, err)
+	}
+	return answer, nil
+}
+
+// askIfInstalled needs proof that a kind has gone before it lets that switch other steps off. isGone
+// is set for a kind that is missing, and of which the step may have had objects.
+func askIfInstalled(ctx context.Context, run *stepRun) (isInstalled, isGone bool, err error) {
+	p, gvk := run.pass, run.Settings.Kind.GVK
+	presence, err := p.findKind(ctx, gvk, !run.memory.kindWasMissing || p.isTeardown)
+	if err != nil {
+		return false, false, fmt.Errorf("IfInstalled: %w", err)
+	}
+	run.memory.kindWasMissing = presence != installed.Present
+	switch {
+	case presence == installed.Present || !run.isRecorded():
+		return presence == installed.Present, false, nil
+	case presence == installed.Absent || run.memory.sawObjectsGo: // Deleting a CRD deletes its objects first.
+		p.record.Update(func(r *record.Record) { r.SetEmpty(run.recorded) })
+	case len(run.Node.Children) > 0 && !p.isTeardown:
+		run.memory.kindWasMissing = false
+		return false, false, fmt.Errorf("IfInstalled: %s is not served, and without the right to get its CRD the operator "+
+			"cannot tell whether it is gone for good: grant get and list on customresourcedefinitions and get on "+
+			"apiservices, or install the kind again", gvk.GroupKind())
+	}
+	return false, true, nil
+}
+
+// isSwitchedOffInTeardown reports whether a living owner would have the step, or one that it requires, switched off.
+// No step has a value, so a function that needs one counts as switched on. asked has the steps that need no asking.
+func isSwitchedOffInTeardown(ctx context.Context, run *stepRun, asked map[*Step]bool) (bool, error) {
+	asked[run.Step] = true
+	if own := run.resultOf(run.Step); own.inclusion == inactive || own.activeErr != nil {
+		return own.inclusion == inactive, own.activeErr
+	}
+	for _, parent := range run.Required {
+		if asked[parent] {
+			continue
+		}
+		parentCtx, parentRun := newRun(ctx, run.pass, parent.Node.Index, run.results)
+		if isOff, err := isSwitchedOffInTeardown(parentCtx, parentRun, asked); isOff || err != nil {
+			return isOff, err
+		}
+	}
+	isIncluded, err := ask(ctx, run, "IncludeWhen", run.IncludeWhen)
+	if errors.Is(err, ErrNoValue) {
+		return false, nil
+	}
+	return err == nil && !isIncluded, err
+}

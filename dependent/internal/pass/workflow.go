@@ -1,0 +1,218 @@
+package pass
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/apply"
+	"github.com/kubewait/kubewait/dependent/internal/events"
+	"github.com/kubewait/kubewait/dependent/internal/graph"
+	"github.com/kubewait/kubewait/dependent/internal/installed"
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
+	"github.com/kubewait/kubewait/dependent/internal/marks"
+	"github.com/kubewait/kubewait/dependent/internal/policy"
+	"github.com/kubewait/kubewait/dependent/internal/record"
+	"github.com/kubewait/kubewait/internal/engine"
+	"github.com/kubewait/kubewait/internal/owner"
+	"github.com/kubewait/kubewait/waitfor"
+)
+
+// Config is dependent.Config, with its defaults.
+type Config struct {
+	Name, Condition, Finalizer        string
+	Concurrency                       int
+	ReadyWhen                         condition.Condition
+	PruneUndeclared, OnlyHoldingSteps bool
+	HasFormer                         bool
+	FormerManagers, FormerFinalizers  []string
+}
+
+// Workflow is all that the passes of one workflow share. It is safe for concurrent use.
+type Workflow struct {
+	config Config
+	graph  *graph.Graph
+	stepList
+	record record.Workflow
+	names  *marks.Names
+	// views has one entry for each way in which steps read objects.
+	views []viewKind
+	// needsFinalizer is set if some step always has work to do in teardown.
+	needsFinalizer bool
+	onReport       atomic.Pointer[OnReport]
+
+	waiter    *engine.Waiter
+	services  *engine.Services
+	memories  owner.Slot[ownerMemory]
+	inventory inventory.Inventory
+	installed installed.Kinds
+}
+
+type viewKind struct {
+	kind      kinds.Kind
+	isWatched bool
+}
+
+// NewWorkflow completes valid steps, which are in the order of the graph.
+func NewWorkflow(waiter *waitfor.Waiter, config Config, g *graph.Graph, steps []*Step) *Workflow {
+	w := &Workflow{
+		config: config, graph: g, stepList: stepList{steps, map[*Declaration]*Step{}}, names: marks.NamesOf(config.Name),
+		waiter: (*engine.Waiter)(waiter), services: (*engine.Waiter)(waiter).Services(),
+	}
+	w.record = record.Workflow{
+		Name: config.Name, Finalizer: config.Finalizer, Condition: config.Condition,
+		FormerFinalizers: config.FormerFinalizers, Graph: g,
+	}
+	w.inventory = inventory.Inventory{
+		Kube: w.services.Kube, Labels: inventory.Labels{Owner: w.names.OwnerUIDLabel, Step: w.names.StepLabel},
+		Lifetime: w.services.Owners.Lifetime, Changed: w.objectChanged, Interrupted: w.watchEnded,
+	}
+	w.installed = installed.Kinds{Kube: w.services.Kube, Queue: w.services.Queue, Owners: w.Owners}
+	for _, step := range steps {
+		w.add(step)
+	}
+	return w
+}
+
+func (w *Workflow) add(step *Step) {
+	step.recorded = record.Step{Kind: record.NoKind, Name: step.Name}
+	step.duration = stepDuration.WithLabelValues(w.waiter.Name(), w.config.Name, step.Name)
+	switch {
+	case step.HasObjects():
+		w.completeSettings(step)
+		step.recorded = record.ObjectStep(step.Settings.Kind.GVK, step.Name)
+	case step.Type == External:
+		step.recorded.Kind = record.ExternalKind
+	}
+	w.byOrigin[step.Origin] = step
+	w.record.Steps = append(w.record.Steps, record.DeclaredStep{
+		Step: step.recorded, CanBeSwitchedOff: step.CanBeSwitchedOff, CanReplace: step.Settings.Replace,
+	})
+	isDeletedInOrder := step.hasResources() && step.Cleanup == InOrder
+	w.needsFinalizer = w.needsFinalizer || isDeletedInOrder || step.Type == OnDelete || step.Settings.RefersToItself
+}
+
+// completeSettings adds to an Object or Objects step what its builders cannot know.
+func (w *Workflow) completeSettings(step *Step) {
+	s := &step.Settings
+	s.Node, s.Retain, s.FormerManagers = step.Node, step.Cleanup == Retain, w.config.FormerManagers
+	s.Readiness.OfWorkflow, s.Readiness.Kube, s.Readiness.GVK = w.config.ReadyWhen, w.services.Kube, s.Kind.GVK
+	// The garbage collector must not delete the objects before a backup, nor what may contain something that stays.
+	isContainer := kinds.ContainsObjects(s.Kind.GVK.GroupKind())
+	s.RefersToItself = !s.Retain && slices.ContainsFunc(w.steps, func(other *Step) bool {
+		mayKeepSomething := other.Cleanup == Retain || other.Type == OnDelete
+		return other.Type == OnDelete && other.Node.Follows(step.Node) || mayKeepSomething && isContainer
+	})
+	step.judge = &s.Readiness
+	if s.OneAtATime {
+		step.judge = policy.AfterReaction{Settings: s, Names: w.names}
+	}
+	view := viewKind{s.Kind, step.isWatched()}
+	if !slices.Contains(w.views, view) {
+		w.views = append(w.views, view)
+	}
+	step.view = slices.Index(w.views, view)
+}
+
+// Steps returns the steps, prerequisites first.
+func (w *Workflow) Steps() []*Step { return w.steps }
+
+// SetOnReport has f called at the end of each pass, or nothing if f is nil.
+func (w *Workflow) SetOnReport(f OnReport) { w.onReport.Store(&f) }
+
+// getOnReport returns nil if there is none.
+func (w *Workflow) getOnReport() OnReport {
+	if f := w.onReport.Load(); f != nil {
+		return *f
+	}
+	return nil
+}
+
+// Owners returns those that the workflow has reconciled. The registry drops all when the controller stops.
+func (w *Workflow) Owners() (keys []client.ObjectKey) {
+	for _, entry := range w.services.Owners.All() {
+		if w.memories.Find(entry) != nil {
+			keys = append(keys, entry.Key())
+		}
+	}
+	return keys
+}
+
+// newMemory returns one that knows nothing of the owner.
+func (w *Workflow) newMemory(obj client.Object) (*ownerMemory, error) {
+	gvk, err := w.services.Kube.GVK(obj)
+	memory := &ownerMemory{
+		owner: marks.NewOwner(obj, gvk), steps: make([]stepMemory, len(w.steps)), objects: make([]apply.Memory, len(w.steps)),
+	}
+	memory.onGone = func() { w.ownerGone(memory) }
+	return memory, err
+}
+
+func (w *Workflow) sender(owner client.Object, memory *ownerMemory) events.Sender {
+	return events.Sender{Workflow: w.config.Name, Recorder: w.services.Events, Owner: owner, Memory: &memory.sentEvents}
+}
+
+// ownerGone tells of the steps that an owner has left behind by going without the workflow's finalizer. An
+// owner also leaves the cache when it moves to another shard, so the API server is asked first.
+func (w *Workflow) ownerGone(memory *ownerMemory) {
+	ctx := w.services.Owners.Lifetime()
+	if ctx == nil || ctx.Err() != nil {
+		return
+	}
+	memory.inUse.Lock()
+	defer memory.inUse.Unlock()
+	left := slices.DeleteFunc(slices.Clone(w.steps), func(step *Step) bool { return memory.whyNotTornDown(step) == "" })
+	if len(left) == 0 {
+		return
+	}
+	if live, err := memory.owner.Read(ctx, w.services.Kube); err != nil || live != nil {
+		return
+	}
+	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithValues("owner", memory.owner.String()))
+	for _, step := range left {
+		w.sender(memory.owner.Metadata(), memory).SendNotTornDown(ctx, step.Name, memory.whyNotTornDown(step))
+	}
+}
+
+// isReadWhileUnready reports whether the author may use the step's value before it is ready.
+func (w *Workflow) isReadWhileUnready(step *Step) bool {
+	return w.getOnReport() != nil || step.isReadFromReport.Load() ||
+		step.Wait.Once || step.Wait.OnTimeout == waitfor.Proceed()
+}
+
+// objectChanged wakes the owner of an object. If nobody could tell the difference, it does so
+// only later, for the step's message to catch up.
+func (w *Workflow) objectChanged(ownerUID types.UID, kind kinds.Kind, old, current client.Object) {
+	entry := w.services.Owners.Find(ownerUID)
+	switch {
+	case entry == nil:
+	case old != nil && current != nil && w.isOnlyProgress(kind, old, current):
+		w.services.Queue.Wake(entry.Key(), apply.RecheckLater)
+	default:
+		w.services.Queue.Wake(entry.Key(), 0)
+	}
+}
+
+func (w *Workflow) isOnlyProgress(kind kinds.Kind, old, current client.Object) bool {
+	n := w.graph.Find(w.names.StepOf(current))
+	if awaitsReaction := current.GetAnnotations()[w.names.Changed] != ""; n == nil || awaitsReaction {
+		return false
+	}
+	step := w.steps[n.Index]
+	return step.Settings.Kind == kind && !w.isReadWhileUnready(step) &&
+		apply.IsOnlyProgress(&step.Settings.Readiness, w.names, old, current)
+}
+
+// watchEnded has the owner read its objects again, which starts a new watch. The delay keeps
+// one that fails at once from spinning.
+func (w *Workflow) watchEnded(ownerUID types.UID) {
+	if entry := w.services.Owners.Find(ownerUID); entry != nil {
+		w.services.Queue.Wake(entry.Key(), time.Second)
+	}
+}

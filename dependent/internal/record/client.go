@@ -1,0 +1,346 @@
+package record
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent/internal/marks"
+	"github.com/kubewait/kubewait/internal/kube"
+)
+
+// ErrStaleOwner is wrapped by the errors of a [Client] whose owner has changed or gone since it was read.
+var ErrStaleOwner = errors.New("the owner has changed since it was read")
+
+// errRefused is wrapped when the finalizers are saved, but the record is not.
+var errRefused = errors.New("the API server refuses the workflow's record")
+
+// A Patcher orders the writes to an owner. An *engine.Pass is one, and documents the method.
+type Patcher interface {
+	PatchOwner(ctx context.Context, patch func(ctx context.Context, version string) (client.Object, error)) error
+}
+
+// Client reads and saves the record and the finalizer of one owner, during one pass. It also confirms with the API
+// server that the owner is as the pass has it. It is safe for concurrent use.
+type Client struct {
+	workflow *Workflow
+	kube     *kube.Client
+	// patcher is nil for a client that makes no request.
+	patcher Patcher
+	owner   marks.Owner
+	// object is the caller's. Steps read it, so it is changed only while none is running.
+	object client.Object
+	memory *Memory
+
+	mu sync.Mutex
+	// finalizers are as the API server has them.
+	finalizers []string
+	// hasWritten is set while object does not show what has been saved.
+	hasWritten bool
+	// isFresh is set once the API server has agreed about the owner in this pass, and isStale once it has not.
+	isFresh, isStale bool
+	// refusal is why SaveIfPossible has gone on without the record, or nil.
+	refusal error
+}
+
+// NewClient returns a client for an owner that memory has loaded. With a nil patcher it saves and confirms nothing.
+func NewClient(
+	w *Workflow, api *kube.Client, patcher Patcher, obj client.Object, owner marks.Owner, memory *Memory,
+) *Client {
+	return &Client{
+		workflow: w, kube: api, patcher: patcher, owner: owner, object: obj, memory: memory,
+		finalizers: obj.GetFinalizers(),
+	}
+}
+
+// Get returns the record as last changed. It must not be changed.
+func (c *Client) Get() *Record { return c.memory.Record() }
+
+// Update changes the record in memory. The next save stores it.
+func (c *Client) Update(change func(*Record)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.updateLocked(change)
+}
+
+func (c *Client) updateLocked(change func(*Record)) {
+	next := c.Get().clone()
+	change(next)
+	c.memory.record.Store(next)
+	c.memory.mayDiffer = true
+}
+
+// AddJobEnds updates the record with those of the ends that it lacks.
+func (c *Client) AddJobEnds(ends JobEnds) {
+	for name, end := range ends {
+		if c.Get().Jobs[name] == end {
+			continue
+		}
+		c.Update(func(r *Record) {
+			for name, end := range ends {
+				r.setJob(name, end)
+			}
+		})
+	}
+}
+
+// AddStep records that a step is about to run, with objects in these namespaces. It saves at once
+// what could not be found out again after a crash.
+func (c *Client) AddStep(ctx context.Context, step Step, namespaces []string, needsFinalizer bool) error {
+	namespaces = c.owner.OtherNamespaces(namespaces)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.Get().hasWith(step, namespaces) {
+		c.updateLocked(func(r *Record) { r.Add(step, namespaces) })
+	}
+	mustBeSaved := c.memory.mayDiffer && (len(namespaces) > 0 || step.Kind == ExternalKind)
+	if !needsFinalizer && !mustBeSaved {
+		return nil
+	}
+	err := c.saveLocked(ctx, needsFinalizer)
+	if errors.Is(err, errRefused) {
+		stored, _ := decode(c.memory.annotation)
+		if len(namespaces) == 0 && !slices.Contains(stored.Gone, step.Name) || stored.hasWith(step, namespaces) {
+			return nil
+		}
+	}
+	return err
+}
+
+// Salt returns the owner's, which is saved before it is first used.
+func (c *Client) Salt(ctx context.Context) (string, error) {
+	if c.Get().Salt == "" {
+		c.Update(func(r *Record) { r.Salt = cmp.Or(r.Salt, rand.Text()) })
+	}
+	return c.Get().Salt, c.Save(ctx)
+}
+
+// SetCascade updates the record with how the owner was deleted. stripped is for [CascadeMaybeOrphan].
+func (c *Client) SetCascade(cascade Cascade, stripped string) {
+	c.Update(func(r *Record) {
+		r.Teardown.UID, r.Teardown.Cascade, r.Teardown.Stripped = c.owner.UID, cascade, stripped
+	})
+}
+
+// SaveCascade stores how the owner was deleted, if that is known. What has been seen outweighs what was set.
+func (c *Client) SaveCascade(ctx context.Context) error {
+	seen, recorded := c.memory.SeenCascade(), c.Get().Teardown.Cascade
+	if seen == "" && recorded == "" {
+		return nil
+	}
+	if seen != "" && seen != recorded && recorded != CascadeOrphan {
+		c.SetCascade(seen, "")
+	}
+	return c.SaveIfPossible(ctx, false)
+}
+
+// FinishOnDelete updates the record with the end of an OnDelete step.
+func (c *Client) FinishOnDelete(step string, isGivenUp bool) {
+	c.Update(func(r *Record) {
+		r.Teardown.UID, r.Teardown.Finished = c.owner.UID, append(r.Teardown.Finished, step)
+		if isGivenUp {
+			r.Teardown.GivenUp = append(r.Teardown.GivenUp, step)
+		}
+	})
+}
+
+// Confirm guards against a new leader's cache, which may still show an owner that the last leader has changed or
+// torn down. It makes no request once this process has seen the API server agree with the cache.
+func (c *Client) Confirm(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.memory.isConfirmed {
+		return nil
+	}
+	return c.confirmLocked(ctx)
+}
+
+// ConfirmNow asks the API server in any case.
+func (c *Client) ConfirmNow(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.confirmLocked(ctx)
+}
+
+// ConfirmDeletion sees to it that nothing is deleted for an outdated spec, and that what has been done
+// so far is recorded: it may not be possible to do it again afterwards.
+func (c *Client) ConfirmDeletion(ctx context.Context) error {
+	if err := c.SaveIfPossible(ctx, false); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.isFresh || c.memory.isConfirmed && c.object.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	return c.confirmLocked(ctx)
+}
+
+func (c *Client) confirmLocked(ctx context.Context) error {
+	switch {
+	case c.patcher == nil:
+		return nil
+	case c.isStale:
+		return ErrStaleOwner
+	}
+	live, err := c.owner.Read(ctx, c.kube)
+	if err != nil {
+		return err
+	}
+	if live != nil {
+		c.memory.NoteCascade(live)
+	}
+	if live == nil || !c.agreesWithLocked(live) {
+		c.isStale = true
+		return ErrStaleOwner
+	}
+	c.memory.isConfirmed, c.isFresh = true, true
+	return nil
+}
+
+func (c *Client) agreesWithLocked(live client.Object) bool {
+	sameSpec := live.GetGeneration() == c.object.GetGeneration()
+	sameDeletion := (live.GetDeletionTimestamp() == nil) == (c.object.GetDeletionTimestamp() == nil)
+	sameRecord := live.GetAnnotations()[c.workflow.annotation()] == c.memory.annotation
+	sameFinalizer := c.workflow.HasFinalizer(live.GetFinalizers()) == c.workflow.HasFinalizer(c.finalizers)
+	return sameSpec && sameDeletion && sameRecord && sameFinalizer
+}
+
+// IsStale reports whether a request of this pass has shown that the owner has changed.
+func (c *Client) IsStale() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.isStale
+}
+
+// Save stores the record.
+func (c *Client) Save(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.saveLocked(ctx, false)
+}
+
+// SaveIfPossible stores the record, and the workflow's finalizer if that is asked for. If the owner has no room for
+// the record it goes on without, so that only the steps that need it fail.
+func (c *Client) SaveIfPossible(ctx context.Context, withFinalizer bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := c.saveLocked(ctx, withFinalizer)
+	if errors.Is(err, errRefused) {
+		c.refusal = err
+		return nil
+	}
+	return err
+}
+
+// Refusal returns why SaveIfPossible has gone on without the record, or nil.
+func (c *Client) Refusal() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.refusal
+}
+
+func (c *Client) saveLocked(ctx context.Context, withFinalizer bool) error {
+	finalizers, annotation := c.wantedFinalizersLocked(withFinalizer), c.memory.annotation
+	if c.memory.mayDiffer {
+		annotation = c.Get().encode()
+	}
+	err := c.patchLocked(ctx, finalizers, annotation)
+	isRefused := apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
+	if isRefused && annotation != c.memory.annotation {
+		if again := c.patchLocked(ctx, finalizers, c.memory.annotation); again != nil {
+			return again
+		}
+		return fmt.Errorf("%w: make room in the owner's annotations, or let the operator write them: %s",
+			errRefused, err.Error())
+	}
+	c.memory.mayDiffer = c.memory.mayDiffer && err != nil
+	return err
+}
+
+// wantedFinalizersLocked also exchanges any former finalizer for the workflow's, unless the owner is being
+// deleted: none can be added then.
+func (c *Client) wantedFinalizersLocked(withFinalizer bool) []string {
+	w, finalizers := c.workflow, c.finalizers
+	if c.object.GetDeletionTimestamp() != nil {
+		return finalizers
+	}
+	if slices.ContainsFunc(finalizers, w.isFormerFinalizer) {
+		finalizers, withFinalizer = slices.DeleteFunc(slices.Clone(finalizers), w.isFormerFinalizer), true
+	}
+	if withFinalizer && !slices.Contains(finalizers, w.Finalizer) {
+		finalizers = append(slices.Clone(finalizers), w.Finalizer)
+	}
+	return finalizers
+}
+
+// RemoveFinalizer lets the owner go. If that fails it saves the record, so that no work is done again.
+func (c *Client) RemoveFinalizer(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	others := slices.DeleteFunc(slices.Clone(c.finalizers), c.workflow.isOwnFinalizer)
+	err := c.patchLocked(ctx, others, c.memory.annotation)
+	if err != nil && !c.isStale {
+		_ = c.saveLocked(ctx, false) // The first error is the one to report.
+	}
+	return err
+}
+
+// patchLocked stores the finalizers and the annotation, if either has changed.
+func (c *Client) patchLocked(ctx context.Context, finalizers []string, annotation string) error {
+	if c.patcher == nil || slices.Equal(finalizers, c.finalizers) && annotation == c.memory.annotation {
+		return nil
+	}
+	changes := map[string]any{}
+	if !slices.Equal(finalizers, c.finalizers) {
+		changes["finalizers"] = finalizers
+	}
+	if annotation != c.memory.annotation {
+		changes["annotations"] = map[string]string{c.workflow.annotation(): annotation}
+	}
+	err := c.patcher.PatchOwner(ctx, func(ctx context.Context, version string) (client.Object, error) {
+		changes["resourceVersion"] = version
+		encoded, _ := json.Marshal(map[string]any{"metadata": changes}) // Strings always encode.
+		// The copy takes the reply, so that the caller's unsaved edits stay.
+		reply, patch := c.object.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, encoded)
+		if err := c.kube.PatchOwner(ctx, reply, patch, client.FieldOwner(c.workflow.Name)); err != nil {
+			return nil, err
+		}
+		return reply, nil
+	})
+	isLettingGo := len(finalizers) < len(c.finalizers) && c.object.GetDeletionTimestamp() != nil
+	switch {
+	case apierrors.IsNotFound(err) && isLettingGo:
+	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+		c.isStale = true
+		return ErrStaleOwner
+	case err != nil:
+		return fmt.Errorf("saving the finalizer and annotation on %s, which needs the patch verb: %w", c.owner, err)
+	}
+	c.finalizers, c.memory.annotation, c.hasWritten = finalizers, annotation, true
+	c.memory.isConfirmed, c.isFresh = true, true
+	return nil
+}
+
+// CopySavedToOwner puts what was saved on the caller's owner. No step may be running.
+func (c *Client) CopySavedToOwner() {
+	if !c.hasWritten {
+		return
+	}
+	c.hasWritten = false
+	if c.memory.annotation != "" {
+		saved := labels.Set{c.workflow.annotation(): c.memory.annotation}
+		c.object.SetAnnotations(labels.Merge(c.object.GetAnnotations(), saved))
+	}
+	c.object.SetFinalizers(c.finalizers)
+}

@@ -1,0 +1,86 @@
+package record
+
+import (
+	"slices"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent/internal/marks"
+)
+
+// Memory has an owner's record between passes. The zero value has none yet.
+type Memory struct {
+	// record is replaced whole by each change, so that steps read it with no lock.
+	record atomic.Pointer[Record]
+	// seenCascade is the one whose finalizer the owner was seen to have.
+	seenCascade atomic.Pointer[Cascade]
+
+	// The Client of the running pass guards the rest.
+
+	// annotation is as the API server has it, and mayDiffer is set while record may encode to something else.
+	annotation string
+	mayDiffer  bool
+	// isConfirmed is set once the API server has agreed with the cache about the owner.
+	isConfirmed bool
+}
+
+// Record returns the record as last changed, or nil before the first pass. It must not be changed.
+func (m *Memory) Record() *Record { return m.record.Load() }
+
+// NoteCascade remembers the cascade that an owner's finalizers show. They show it only until the garbage collector
+// has done its part, so call this with each event. Orphaning outweighs the other.
+func (m *Memory) NoteCascade(owner client.Object) {
+	switch finalizers := owner.GetFinalizers(); {
+	case owner.GetDeletionTimestamp() == nil:
+	case slices.Contains(finalizers, metav1.FinalizerOrphanDependents):
+		m.seenCascade.Store(new(CascadeOrphan))
+	case slices.Contains(finalizers, metav1.FinalizerDeleteDependents):
+		m.seenCascade.CompareAndSwap(nil, new(CascadeDelete))
+	}
+}
+
+// SeenCascade returns what NoteCascade has seen, or "".
+func (m *Memory) SeenCascade() Cascade {
+	if seen := m.seenCascade.Load(); seen != nil {
+		return *seen
+	}
+	return ""
+}
+
+// Load brings the memory up to date with the owner's annotation. Call it at the start of a pass. The first call
+// returns the replacements that an earlier format has left, if any.
+func (m *Memory) Load(w *Workflow, obj client.Object, owner marks.Owner, conditions Conditions) Replacements {
+	m.NoteCascade(obj)
+	known, annotation := m.Record(), obj.GetAnnotations()[w.annotation()]
+	if known != nil && annotation == m.annotation {
+		return nil
+	}
+	var replacements Replacements
+	stored, isPresentFormat := decode(annotation)
+	if !isPresentFormat {
+		stored, replacements = convertEarlier(w, annotation, owner, obj.GetGeneration(), conditions)
+	}
+	r := validPart(w, stored, owner)
+	if known != nil {
+		r.fillFrom(known)
+		replacements = nil
+	}
+	isAlive := obj.GetDeletionTimestamp() == nil
+	if isAlive {
+		r.Teardown = Teardown{}
+	}
+	for _, step := range w.Steps {
+		switch {
+		case r.Has(step.Step):
+		case isAlive && !step.CanBeSwitchedOff:
+			r.Add(step.Step, nil)
+		default:
+			r.SetEmpty(step.Step)
+		}
+	}
+	m.record.Store(r)
+	m.annotation, m.mayDiffer = annotation, true
+	return replacements
+}

@@ -1,0 +1,70 @@
+package record
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/kubewait/kubewait/dependent/internal/graph"
+	"github.com/kubewait/kubewait/dependent/internal/marks"
+)
+
+var (
+	recordsOwner = marks.Owner{Namespace: "shop", Name: "web", UID: "present"}
+	database     = Step{ExternalKind, "Database"}
+)
+
+// validPartOf returns what a workflow with the one step Database, formerly Store, takes from a record.
+func validPartOf(stored Record) Record {
+	w := &Workflow{Graph: &graph.Graph{}, Steps: []DeclaredStep{{Step: database}}}
+	w.Graph.Add(database.Name, []string{"Store"}, nil)
+	return *validPart(w, stored, recordsOwner)
+}
+
+func TestRecordIsBounded(t *testing.T) {
+	var stored Record
+	stored.Set(Step{"a b c", "Garbled"}, nil)
+	stored.Set(Step{ExternalKind, "not a name"}, nil)
+	for i := range 2 * maxJobEnds {
+		stored.setJob(fmt.Sprint("shop/job-", i), JobEnd{})
+		stored.Set(Step{fmt.Sprint("v1 Kind", i%100), fmt.Sprint("Step", i)}, nil)
+	}
+	r := validPartOf(stored)
+	assert.Len(t, r.Jobs, maxJobEnds)
+	assert.Len(t, r.Steps, maxUndeclaredSteps)
+	assert.False(t, r.Has(Step{"a b c", "Garbled"}))
+	assert.False(t, r.Has(Step{ExternalKind, "not a name"}))
+
+	stored = Record{}
+	for i := range 100 {
+		stored.Set(Step{fmt.Sprint("v1 Kind", i), "Step"}, nil)
+	}
+	assert.Len(t, validPartOf(stored).Steps, maxUndeclaredKinds)
+}
+
+func TestManyNamespacesCostOneList(t *testing.T) {
+	var namespaces []string
+	for i := range maxNamespaces + 1 {
+		namespaces = append(namespaces, fmt.Sprint("tenant-", i))
+	}
+	few, many := Step{"v1 Secret", "Few"}, Step{"v1 Secret", "Many"}
+	r := validPartOf(Record{Steps: stepList{{few, []string{"b", "Not/One", "a", "b"}}, {many, namespaces}}})
+	assert.Equal(t, stepList{{few, []string{"a", "b"}}, {many, []string{EveryNamespace}}}, r.Steps)
+}
+
+func TestFinishedWorkIsOnlyForItsOwner(t *testing.T) {
+	stored := Record{Owner: "shop/web", UID: "present", Jobs: JobEnds{"shop/job": {}}, Gone: []string{"Store", "Unknown"},
+		Teardown: Teardown{UID: "present", Cascade: CascadeOrphan}}
+	same := validPartOf(stored)
+	assert.Equal(t, []string{database.Name}, same.Gone)
+	assert.Equal(t, CascadeOrphan, same.Teardown.Cascade)
+
+	stored.UID, stored.Teardown.UID = "earlier", "earlier"
+	restored := validPartOf(stored)
+	assert.Equal(t, stored.Jobs, restored.Jobs)
+	assert.Zero(t, restored.Teardown)
+
+	stored.Owner = "shop/original"
+	assert.Equal(t, Record{Format: format, Owner: "shop/web", UID: "present"}, validPartOf(stored))
+}

@@ -1,0 +1,76 @@
+package record
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubewait/kubewait/dependent/internal/marks"
+	"github.com/kubewait/kubewait/internal/text"
+)
+
+// Whoever may edit an owner may write its record. These bound what that can cost.
+const (
+	maxUndeclaredKinds = 16
+	maxUndeclaredSteps = 256
+	maxJobEnds         = 4096
+	maxName            = 512
+)
+
+// validPart returns as much of a stored record as is true of this owner and these steps, and is within the bounds.
+func validPart(w *Workflow, stored Record, owner marks.Owner) *Record {
+	r := &Record{Format: format, Owner: owner.Key().String(), UID: owner.UID}
+	addValidSteps(w, r, stored.Steps)
+	if isCopy := stored.Owner != "" && stored.Owner != r.Owner; isCopy {
+		return r
+	}
+	if stored.UID != "" && len(validation.IsValidLabelValue(string(stored.UID))) == 0 {
+		r.UID = stored.UID
+	}
+	hasRunAgain := func(name string) bool { return r.Has(Step{ExternalKind, name}) }
+	r.Gone = slices.DeleteFunc(w.presentNames(stored.Gone), hasRunAgain)
+	for name, end := range stored.Jobs {
+		if len(r.Jobs) < maxJobEnds && len(name)+len(end.Hash)+len(end.Step) <= maxName {
+			r.setJob(name, end)
+		}
+	}
+	if len(stored.Salt) <= validation.LabelValueMaxLength {
+		r.Salt = stored.Salt
+	}
+	if t := stored.Teardown; t.UID == owner.UID {
+		r.Teardown = Teardown{
+			UID: t.UID, Stripped: text.Clip(t.Stripped, maxName),
+			Finished: w.presentNames(t.Finished), GivenUp: w.presentNames(t.GivenUp),
+		}
+		if slices.Contains([]Cascade{CascadeDelete, CascadeOrphan, CascadeMaybeOrphan}, t.Cascade) {
+			r.Teardown.Cascade = t.Cascade
+		}
+	}
+	return r
+}
+
+// addValidSteps adds the declared steps under their present names, and as many others as the bounds allow.
+func addValidSteps(w *Workflow, r *Record, stored stepList) {
+	isInvalid := func(namespace string) bool {
+		return namespace != EveryNamespace && len(validation.IsDNS1123Label(namespace)) > 0
+	}
+	undeclared, undeclaredKinds := 0, map[string]bool{}
+	for _, entry := range stored {
+		step, namespaces := entry.Step, slices.DeleteFunc(entry.namespaces, isInvalid)
+		if declared := w.Find(step); declared != nil {
+			if step.Kind != NoKind {
+				r.Add(declared.Step, namespaces)
+			}
+			continue
+		}
+		_, hasObjects := step.ObjectKind()
+		isValid := ValidateStepName(step.Name, w.Condition) == nil &&
+			(hasObjects || step.Kind == ExternalKind || step.Kind == NoKind)
+		hasRoom := undeclared < maxUndeclaredSteps &&
+			(undeclaredKinds[step.Kind] || len(undeclaredKinds) < maxUndeclaredKinds)
+		if isValid && hasRoom {
+			undeclared, undeclaredKinds[step.Kind] = undeclared+1, true
+			r.Add(step, namespaces)
+		}
+	}
+}

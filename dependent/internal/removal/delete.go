@@ -1,0 +1,80 @@
+package removal
+
+import (
+	"context"
+	"errors"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent/internal/apply"
+	"github.com/kubewait/kubewait/dependent/internal/marks"
+	"github.com/kubewait/kubewait/dependent/internal/policy"
+	"github.com/kubewait/kubewait/dependent/internal/write"
+)
+
+// A disposer carries out a disposal on one object as it was read. It reports whether it has deleted that.
+type disposer func(ctx context.Context, s *apply.Step, live client.Object, disposal Disposal) (bool, error)
+
+// actOnOne tries again after losing a race, as long as the decision is still about the same object of the same step.
+func actOnOne(ctx context.Context, s *apply.Step, d Decided, dispose disposer) (isDeleted bool, err error) {
+	for live, try := d.Object, 1; ; try++ {
+		isDeleted, err = dispose(ctx, s, live, d.Disposal)
+		if !errors.Is(err, write.ErrChanged) || try == write.MaxTries {
+			return isDeleted, write.WithoutSecrets(s.Kind, err, live)
+		}
+		if live, err = s.Writer.Read(ctx, client.ObjectKeyFromObject(live)); live == nil {
+			return false, err
+		}
+		if live.GetUID() != d.Object.GetUID() || s.Names.StepOf(live) != s.Names.StepOf(d.Object) || !s.IsOurs(live) {
+			return false, nil
+		}
+		if s.Owner.IsReferredToBy(live) != s.Owner.IsReferredToBy(d.Object) {
+			return false, write.ErrChanged // The owner may be in the middle of being orphaned.
+		}
+	}
+}
+
+// cleanAndDelete is the disposer of a pass. It first takes off what the workflow no longer needs on the object.
+func cleanAndDelete(ctx context.Context, s *apply.Step, live client.Object, disposal Disposal) (bool, error) {
+	patch := cleaningPatch(s, live, disposal)
+	if patch.Finalizers == nil && patch.OwnerReferences == nil {
+		return deleteIfDecided(ctx, s, live, disposal)
+	}
+	reply, err := s.Writer.Patch(ctx, live, patch)
+	switch {
+	case err != nil:
+		return false, err
+	case live.GetDeletionTimestamp() != nil:
+		// The reply to the removal of a last finalizer does not show that the object is gone.
+		_, err = s.Writer.Read(ctx, client.ObjectKeyFromObject(live))
+		return false, err
+	}
+	return deleteIfDecided(ctx, s, reply, disposal)
+}
+
+// deleteIfDecided is the disposer of a plan, and the end of cleanAndDelete.
+func deleteIfDecided(ctx context.Context, s *apply.Step, live client.Object, disposal Disposal) (bool, error) {
+	if disposal != Delete || live.GetDeletionTimestamp() != nil {
+		return false, nil
+	}
+	return s.Writer.Delete(ctx, live, s.Propagation())
+}
+
+// cleaningPatch returns the changes to an object's finalizers and references by which the workflow lets go of it.
+func cleaningPatch(s *apply.Step, obj client.Object, disposal Disposal) write.Metadata {
+	var patch write.Metadata
+	if disposal >= KeepForGood && policy.HasJobFinalizer(s, obj) {
+		patch.Finalizers = new(s.Names.OtherFinalizers(obj))
+	}
+	switch others := s.Owner.OtherReferences(obj); {
+	case disposal == Collect && marks.RefersToItself(obj):
+		patch.OwnerReferences = new(marks.ReferencesExcept(obj, obj.GetUID()))
+	case disposal == KeepForGood && len(others) < len(obj.GetOwnerReferences()):
+		patch.OwnerReferences = &others
+		// The mark keeps the missing reference from being taken for a sign of orphaning.
+		if s.Owner.IsReferredToBy(obj) && s.Retain {
+			patch.Annotations = map[string]*string{s.Names.Retained: new("true")}
+		}
+	}
+	return patch
+}

@@ -1,0 +1,112 @@
+package removal
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/dependent/internal/apply"
+	"github.com/kubewait/kubewait/dependent/internal/graph"
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
+	"github.com/kubewait/kubewait/dependent/internal/record"
+	"github.com/kubewait/kubewait/internal/kube"
+)
+
+// SurveyedStep is a step that may have resources, and what a survey has found out about it.
+type SurveyedStep struct {
+	Step
+	Recorded record.Step
+	// Node is nil for a step that is no longer declared, and Objects for an External step.
+	Node    *graph.Node
+	Objects *apply.Step
+	// IsInactive is set for a step that is switched off, and whose resources are not to be deleted.
+	IsInactive bool
+	// ActiveErr is why it is not known whether it is inactive, or nil.
+	ActiveErr error
+	// NeedsReading is set if this pass could do anything about its objects.
+	NeedsReading bool
+	// Former is nil unless the objects of the operator's earlier code are to be looked for.
+	Former *FormerSearch
+
+	// IsRead is set once the step's objects have been asked for. Err is why nothing can be done about them.
+	IsRead bool
+	Err    error
+	// MayHaveCRD is set if its kind seems not to be installed, but its CRD may not be read.
+	MayHaveCRD bool
+}
+
+// FormerSearch is what is known of the names of a step's objects.
+type FormerSearch struct {
+	// Values are what desired has returned, if AreKnown. It may well fail without earlier steps' values.
+	Values   []any
+	AreKnown bool
+}
+
+// read loads the step's objects, unless that has been done.
+func (s *SurveyedStep) read(ctx context.Context, rec *record.Record) {
+	if s.IsRead || s.Objects == nil {
+		return
+	}
+	s.IsRead, s.Err = true, s.ActiveErr
+	if s.Err == nil {
+		s.Err = LoadRecorded(ctx, s.Objects, rec.Namespaces(s.Recorded))
+	}
+	s.excuseErr(rec)
+}
+
+// excuseErr drops an error that hides no object. A kind that is not installed has none, and neither has a step
+// that never ran. Those of an inactive step are left alone anyway.
+func (s *SurveyedStep) excuseErr(rec *record.Record) {
+	missing, isMissing := errors.AsType[*kube.NotInstalledError](s.Err)
+	s.MayHaveCRD = isMissing && missing.Unproven
+	if meta.IsNoMatchError(s.Err) || !rec.Has(s.Recorded) || s.IsInactive {
+		s.Err = nil
+	}
+}
+
+// LoadRecorded has a step's view show every namespace in which it may have objects: the owner's, and those
+// that the record has for it.
+func LoadRecorded(ctx context.Context, s *apply.Step, recorded []string) error {
+	namespaced, err := s.Kube.IsNamespaced(ctx, s.Kind.GVK)
+	switch {
+	case err != nil:
+		return err
+	case !namespaced || slices.Contains(recorded, record.EveryNamespace):
+		recorded = []string{inventory.AllNamespaces}
+	case s.Owner.Namespace != "":
+		recorded = append(slices.Clip(recorded), s.Owner.Namespace)
+	}
+	return s.View.Load(ctx, recorded)
+}
+
+// Inputs are all that a survey starts from.
+type Inputs struct {
+	Workflow *record.Workflow
+	Record   *record.Client
+	Shared   *apply.Shared
+	// Access has one for each way in which declared steps read objects.
+	Access []apply.Access
+	// Declared has the declared steps that may have resources. The survey fills them in.
+	Declared []*SurveyedStep
+
+	// DeletedAt is when the owner's deletion began, or nil.
+	DeletedAt *metav1.Time
+	// IsReloaded is set if an earlier survey of that deletion has read all objects from the API server.
+	IsReloaded bool
+
+	// ReadsUndeclared is set if there may be something to do about the objects of undeclared steps.
+	ReadsUndeclared, PruneUndeclared bool
+	// AreAllApplied is set if no declared step can still refer to those objects.
+	AreAllApplied bool
+}
+
+// Decided is a resource with what has been decided for it.
+type Decided struct {
+	// Object is nil for the resource of an External step.
+	Object client.Object
+	Decision
+}
