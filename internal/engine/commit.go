@@ -25,7 +25,7 @@ func (p *Pass) Commit(ctx context.Context) Outcome {
 	}
 	out := p.outcome()
 	if p.usable {
-		p.record.Subscriber.Reconciled(ctx)
+		p.registration.Subscriber.Reconciled(ctx)
 		err := p.save(ctx, true)
 		p.isSaved.Store(err == nil)
 		switch {
@@ -38,7 +38,7 @@ func (p *Pass) Commit(ctx context.Context) Outcome {
 			out.merge(new(misuse(err)))
 		}
 	}
-	if out.outdated && p.record != nil {
+	if out.outdated && p.registration != nil {
 		out.requeue = p.requeueWhileStale(ctx)
 	}
 	return out
@@ -46,7 +46,7 @@ func (p *Pass) Commit(ctx context.Context) Outcome {
 
 // requeueWhileStale backs off, but not beyond a deadline or an attempt of this pass.
 func (p *Pass) requeueWhileStale(ctx context.Context) time.Duration {
-	delay := p.waiter.store.BackOff(ctx, p.record, p.versionRead)
+	delay := p.waiter.store.BackOff(ctx, p.registration, p.versionRead)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.wakeAt.IsZero() {
@@ -58,12 +58,12 @@ func (p *Pass) requeueWhileStale(ctx context.Context) time.Duration {
 func (p *Pass) saveFailed(ctx context.Context, err error) Outcome {
 	switch {
 	case errors.Is(err, status.ErrOwnerGone):
-		p.waiter.services.Owners.Drop(p.record)
+		p.waiter.services.Owners.Drop(p.registration)
 		return Outcome{}
 	case apierrors.IsConflict(err), ctx.Err() != nil:
 		return outdated()
 	}
-	p.waiter.services.Queue.Wake(p.record.Key(), saveRecheck)
+	p.waiter.services.Queue.Wake(p.registration.Key(), saveRecheck)
 	return failure(err)
 }
 

@@ -47,7 +47,7 @@ func (m *memory) interruptible(parent context.Context, version string) (ctx cont
 	m.mu.Lock()
 	m.polls = append(m.polls, i)
 	m.mu.Unlock()
-	if m.record.Dropped() {
+	if m.registration.Dropped() {
 		cancel(errOwnerGone)
 	}
 	return ctx, func() {
@@ -63,10 +63,10 @@ func (m *memory) interruptible(parent context.Context, version string) (ctx cont
 func (p *Pass) ownerChanged(ctx context.Context) error {
 	var current client.Object
 	if p.waiter.watches != nil {
-		current, _ = p.record.Cached(ctx)
+		current, _ = p.registration.Cached(ctx)
 	} else if p.owner.GetResourceVersion() != "" {
 		current = kube.Blank(p.owner)
-		if err := p.waiter.services.Kube.Get(ctx, p.record.Key(), current); apierrors.IsNotFound(err) {
+		if err := p.waiter.services.Kube.Get(ctx, p.registration.Key(), current); apierrors.IsNotFound(err) {
 			return errOwnerGone
 		}
 	}

@@ -13,8 +13,8 @@ import (
 
 // memory is what a waiter knows of one owner's waits beyond its decisions, which package status has.
 type memory struct {
-	waiter *Waiter
-	record *owner.Record
+	waiter       *Waiter
+	registration *owner.Registration
 
 	mu         sync.Mutex
 	generation int64
@@ -94,7 +94,7 @@ func (m *memory) OwnerChanged(old, current client.Object) {
 	}
 	// A generation predicate would hide a pause by annotation, and its end.
 	if m.waiter.settings.Paused != nil && !sameLabelsAndAnnotations(old, current) {
-		m.waiter.services.Queue.Wake(m.record.Key(), 0)
+		m.waiter.services.Queue.Wake(m.registration.Key(), 0)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

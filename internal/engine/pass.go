@@ -24,8 +24,8 @@ type Pass struct {
 	owner  client.Object
 	// versionRead is the owner's resourceVersion at Begin.
 	versionRead string
-	// record is nil if the owner or the waiter is not valid.
-	record *owner.Record
+	// registration is nil if the owner or the waiter is not valid.
+	registration *owner.Registration
 	// usable is false if no wait can run. Then merged says why, and the next three are not set.
 	usable  bool
 	paused  bool
@@ -63,27 +63,27 @@ func (p *Pass) open() Outcome {
 	if w.leadingSince.Load() == nil {
 		w.leadingSince.CompareAndSwap(nil, new(w.now()))
 	}
-	record, err := w.services.Owners.RecordOf(p.owner)
+	registration, err := w.services.Owners.RegistrationOf(p.owner)
 	if err != nil {
 		return failure(err)
 	}
-	p.record, p.versionRead = record, p.owner.GetResourceVersion()
-	if w.store.IsStale(record, p.owner) {
-		if !w.store.HasGoneBack(context.Background(), record, p.owner) {
+	p.registration, p.versionRead = registration, p.owner.GetResourceVersion()
+	if w.store.IsStale(registration, p.owner) {
+		if !w.store.HasGoneBack(context.Background(), registration, p.owner) {
 			return outdated()
 		}
 		// All that is known of the owner is of a time that has been undone.
-		w.services.Owners.Drop(record)
+		w.services.Owners.Drop(registration)
 		return p.open()
 	}
-	if err := w.store.Open(&p.draft, record, p.owner); err != nil {
+	if err := w.store.Open(&p.draft, registration, p.owner); err != nil {
 		return misuse(err)
 	}
 	p.usable, p.paused = true, w.IsPaused(p.owner)
-	p.memory = w.memories.Get(record, func() *memory { return &memory{waiter: w, record: record} })
+	p.memory = w.memories.Get(registration, func() *memory { return &memory{waiter: w, registration: registration} })
 	if isNewGeneration := p.memory.begin(p.draft.Generation(), p.paused); isNewGeneration {
 		// The new spec may name other subjects. Those still wanted are about to be read.
-		w.index.Disarm(&record.Subscriber)
+		w.index.Disarm(&registration.Subscriber)
 		if w.settings.Paused != nil && !p.paused {
 			p.memory.noteSpec(p.draft.Generation(), fieldsOf(p.owner))
 		}
@@ -144,13 +144,13 @@ func (p *Pass) finish(active []activeWait) Outcome {
 	}
 	// An event consumes the queue's timer, and callers drop results.
 	if !wakeAt.IsZero() {
-		p.waiter.services.Queue.WakeAt(p.record.Key(), wakeAt)
+		p.waiter.services.Queue.WakeAt(p.registration.Key(), wakeAt)
 		p.mu.Lock()
 		p.wakeAt = decide.Earlier(p.wakeAt, wakeAt)
 		p.mu.Unlock()
 	}
 	if recheck > 0 {
-		p.waiter.services.Queue.Wake(p.record.Key(), recheck)
+		p.waiter.services.Queue.Wake(p.registration.Key(), recheck)
 	}
 	p.add(&out)
 	return out
@@ -239,10 +239,10 @@ func (p *Pass) Reader() client.Reader {
 	return p.reader()
 }
 
-func (p *Pass) reader() watch.Reader { return p.waiter.readerFor(p.record) }
+func (p *Pass) reader() watch.Reader { return p.waiter.readerFor(p.registration) }
 
-func (w *Waiter) readerFor(record *owner.Record) watch.Reader {
-	return watch.Reader{Client: w.services.Kube, Watches: w.watches, Subscriber: &record.Subscriber}
+func (w *Waiter) readerFor(registration *owner.Registration) watch.Reader {
+	return watch.Reader{Client: w.services.Kube, Watches: w.watches, Subscriber: &registration.Subscriber}
 }
 
 // refusal is the reader of a pass that cannot be used.

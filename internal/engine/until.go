@@ -19,11 +19,11 @@ import (
 // then nothing to decide, save or report, so that check comes before a pass is begun.
 func (w *Waiter) Until(ctx context.Context, obj client.Object, waits ...Wait) Outcome {
 	var seenAhead *decide.Observation
-	if record, stored := w.settled(obj, waits); record != nil {
+	if registration, stored := w.settled(obj, waits); registration != nil {
 		wait, now := &waits[0], w.now()
 		rules := wait.rules(stored.ObservedGeneration)
 		stakes := watch.Stakes{IsFinal: rules.IsFinalCheck(&decide.State{}, now), MayUndoMet: true}
-		seen, completed := observe(ctx, wait.For, wait.input(w.readerFor(record), stakes, now), rules.CheckLimit(&decide.State{}, now), w.services.Clock)
+		seen, completed := observe(ctx, wait.For, wait.input(w.readerFor(registration), stakes, now), rules.CheckLimit(&decide.State{}, now), w.services.Clock)
 		if isAsStored(&seen, stored.Message) {
 			result := status.Result{Condition: stored, Verdict: ownVerdict(&seen, wait.For), HasVerdict: true}
 			return Outcome{proceed: true, met: true, checked: true, results: []status.Result{result}}
@@ -41,28 +41,28 @@ func (w *Waiter) Until(ctx context.Context, obj client.Object, waits ...Wait) Ou
 	return p.Commit(ctx)
 }
 
-// settled returns a nil Record unless there is one wait, and a pass would go straight to its check.
-func (w *Waiter) settled(obj client.Object, waits []Wait) (*owner.Record, metav1.Condition) {
+// settled returns a nil Registration unless there is one wait, and a pass would go straight to its check.
+func (w *Waiter) settled(obj client.Object, waits []Wait) (*owner.Registration, metav1.Condition) {
 	if len(waits) != 1 || w.unusable() != nil || IsNil(obj) || obj.GetName() == "" || !waits[0].holdsNoStateWhenMet() {
 		return nil, metav1.Condition{}
 	}
-	record, err := w.services.Owners.RecordOf(obj)
-	if err != nil || w.store.IsStale(record, obj) {
+	registration, err := w.services.Owners.RegistrationOf(obj)
+	if err != nil || w.store.IsStale(registration, obj) {
 		return nil, metav1.Condition{}
 	}
-	stored, isSettled := w.store.Settled(record, obj, waits[0].Name)
-	if !isSettled || waits[0].mistake() != nil || w.hasPauseToFollow(record, obj) {
+	stored, isSettled := w.store.Settled(registration, obj, waits[0].Name)
+	if !isSettled || waits[0].mistake() != nil || w.hasPauseToFollow(registration, obj) {
 		return nil, metav1.Condition{}
 	}
-	return record, stored
+	return registration, stored
 }
 
 func (w *Wait) holdsNoStateWhenMet() bool {
 	return !w.Once && w.StableFor == 0 && w.Remember == 0 && w.Mode.kind != decide.Poll
 }
 
-func (w *Waiter) hasPauseToFollow(record *owner.Record, obj client.Object) bool {
-	return w.settings.Paused != nil && (w.settings.Paused(obj) || w.memories.Find(record).isPauseNews("", false))
+func (w *Waiter) hasPauseToFollow(registration *owner.Registration, obj client.Object) bool {
+	return w.settings.Paused != nil && (w.settings.Paused(obj) || w.memories.Find(registration).isPauseNews("", false))
 }
 
 func isAsStored(seen *decide.Observation, message string) bool {

@@ -25,24 +25,24 @@ func (w *Waiter) watchdog(ctx context.Context, stopServing func()) {
 		select {
 		case <-ctx.Done():
 			stopServing()
-			for _, record := range owners.All() {
-				owners.Drop(record)
+			for _, registration := range owners.All() {
+				owners.Drop(registration)
 			}
 			return
 		case <-ticker.C:
 		}
 		threshold := w.now().Add(-stuckAfter)
-		for _, record := range owners.All() {
-			m := w.memories.Find(record)
+		for _, registration := range owners.All() {
+			m := w.memories.Find(registration)
 			if m == nil || !m.isPolling() {
-				owners.PurgeIfGone(ctx, record)
+				owners.PurgeIfGone(ctx, registration)
 			}
 			if m == nil {
 				continue
 			}
 			if waits := m.newlyStuck(threshold); waits != nil {
 				log.FromContext(ctx).Info("An owner is stuck", "controller", w.name,
-					"namespace", record.Key().Namespace, "name", record.Key().Name, "waits", waits, "threshold", stuckAfter)
+					"namespace", registration.Key().Namespace, "name", registration.Key().Name, "waits", waits, "threshold", stuckAfter)
 			}
 		}
 	}
@@ -58,8 +58,8 @@ func (m *memory) isPolling() bool {
 func (w *Waiter) census() telemetry.Census {
 	c := telemetry.Census{InProgress: map[string]int{}, Stuck: map[string]int{}, BlockedWorkers: w.budget.inUse()}
 	threshold := w.now().Add(-w.settings.StuckAfter)
-	for _, record := range w.services.Owners.All() {
-		m := w.memories.Find(record)
+	for _, registration := range w.services.Owners.All() {
+		m := w.memories.Find(registration)
 		if m == nil {
 			continue
 		}
@@ -85,7 +85,7 @@ func (m *memory) eachUnmet(visit func(status.Unmet)) {
 	generation, paused := m.generation, m.paused
 	m.mu.Unlock()
 	if !paused {
-		m.waiter.store.UnmetWaits(m.record, generation, visit)
+		m.waiter.store.UnmetWaits(m.registration, generation, visit)
 	}
 }
 

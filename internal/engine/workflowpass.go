@@ -12,13 +12,13 @@ import (
 
 // This file has what a workflow needs of a Pass beyond the methods of waitfor.Pass.
 
-// Record returns the owner's memory. It is nil if the pass cannot be used, as for a
+// Registration returns the owner's memory. It is nil if the pass cannot be used, as for a
 // stale owner. Call no other method then.
-func (p *Pass) Record() *owner.Record {
+func (p *Pass) Registration() *owner.Registration {
 	if !p.usable {
 		return nil
 	}
-	return p.record
+	return p.registration
 }
 
 // Paused reports whether WithPause holds the owner. Until then checks nothing.
@@ -93,7 +93,7 @@ func (p *Pass) SaveStatusFields() {
 }
 
 // Scope names the workflow, so that its steps are remembered apart from those of another
-// workflow of the same waiter. Call it before any method but Record.
+// workflow of the same waiter. Call it before any method but Registration.
 func (p *Pass) Scope(name string) {
 	p.scope = name
 	p.draft.SetScope(name)

@@ -102,15 +102,15 @@ func TestARecordEndsWithItsOwner(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			q := NewQueue(nil)
 			woken, g := connect(t, q), NewRegistry(nil, q, watch.NewIndex(q.Wake))
-			record, err := g.RecordOf(shopWith("first"))
+			registration, err := g.RegistrationOf(shopWith("first"))
 			require.NoError(t, err)
 			var slot Slot[listener]
-			heard := slot.Get(record, newListener)
+			heard := slot.Get(registration, newListener)
 
 			g.changed(t.Context(), shopWith("first"), tc.current)
 
 			assert.Equal(t, tc.wakes, woken(), title)
-			assert.Equal(t, tc.isGone, record.Dropped(), title)
+			assert.Equal(t, tc.isGone, registration.Dropped(), title)
 			assert.Equal(t, tc.isGone, g.Find("first") == nil, title)
 			assert.Equal(t, [2]bool{!tc.isGone, tc.isGone}, [2]bool{heard.changes.Load() == 1, heard.closings.Load() == 1}, title)
 		})
@@ -120,16 +120,16 @@ func TestARecordEndsWithItsOwner(t *testing.T) {
 func TestEachSlotsValueIsClosedOnceEvenIfItComesLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := NewRegistry(nil, nil, watch.NewIndex(nil))
-		record, err := g.RecordOf(shopWith(""))
+		registration, err := g.RegistrationOf(shopWith(""))
 		require.NoError(t, err)
 		var early, deleted, late Slot[listener]
-		kept, dropped := early.Get(record, newListener), deleted.Get(record, newListener)
-		deleted.Delete(record)
-		assert.Same(t, kept, early.Find(record))
+		kept, dropped := early.Get(registration, newListener), deleted.Get(registration, newListener)
+		deleted.Delete(registration)
+		assert.Same(t, kept, early.Find(registration))
 
-		g.Drop(record)
-		g.Drop(record)
-		added := late.Get(record, newListener)
+		g.Drop(registration)
+		g.Drop(registration)
+		added := late.Get(registration, newListener)
 		synctest.Wait()
 		assert.Equal(t, []int32{1, 0, 1}, []int32{kept.closings.Load(), dropped.closings.Load(), added.closings.Load()})
 		assert.Empty(t, g.All())

@@ -13,14 +13,14 @@ const (
 )
 
 // question is about an owner that is not in the cache. Either its deletion came before
-// its Record was made, so that no event will drop it, or the controller reads it from
-// elsewhere. A reconcile tells them apart: only in the second case is RecordOf called.
+// its Registration was made, so that no event will drop it, or the controller reads it from
+// elsewhere. A reconcile tells them apart: only in the second case is RegistrationOf called.
 type question struct {
 	askedAt  time.Time
 	answered bool
 }
 
-func (r *Record) answer() {
+func (r *Registration) answer() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.question != nil {
@@ -28,9 +28,9 @@ func (r *Record) answer() {
 	}
 }
 
-// PurgeIfGone drops the Record of an owner whose deletion was missed. Call it every
+// PurgeIfGone drops the Registration of an owner whose deletion was missed. Call it every
 // few seconds, but not while a reconcile of the owner is known to block.
-func (g *Registry) PurgeIfGone(ctx context.Context, r *Record) {
+func (g *Registry) PurgeIfGone(ctx context.Context, r *Registration) {
 	r.mu.Lock()
 	inCache := r.inCache
 	r.mu.Unlock()

@@ -16,15 +16,15 @@ import (
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// Registry keeps a Record for each owner, and follows the owners' informers to drop it.
+// Registry keeps a Registration for each owner, and follows the owners' informers to drop it.
 type Registry struct {
 	kube  *kube.Client
 	queue *Queue
 	index *watch.Index
 
-	mu       sync.RWMutex
-	lifetime context.Context // nil until Start
-	records  map[types.UID]*Record
+	mu            sync.RWMutex
+	lifetime      context.Context // nil until Start
+	registrations map[types.UID]*Registration
 
 	// informersMu is held while an informer is looked up, which can take discovery.
 	informersMu sync.Mutex
@@ -35,7 +35,7 @@ type informer = watch.OwnerInformer
 
 // NewRegistry returns an empty Registry. A dropped owner leaves the index too.
 func NewRegistry(c *kube.Client, queue *Queue, index *watch.Index) *Registry {
-	return &Registry{kube: c, queue: queue, index: index, records: map[types.UID]*Record{}, informers: map[kube.Representation]*informer{}}
+	return &Registry{kube: c, queue: queue, index: index, registrations: map[types.UID]*Registration{}, informers: map[kube.Representation]*informer{}}
 }
 
 // Start lets the registry follow informers until lifetime ends.
@@ -60,23 +60,23 @@ func uidOf(owner client.Object) types.UID {
 	return types.UID(fmt.Sprintf("%T %s", owner, client.ObjectKeyFromObject(owner)))
 }
 
-// Find returns the Record of the owner with the UID, or nil.
-func (g *Registry) Find(uid types.UID) *Record {
+// Find returns the Registration of the owner with the UID, or nil.
+func (g *Registry) Find(uid types.UID) *Registration {
 	g.mu.RLock()
 	defer g.mu.RUnlock()
-	return g.records[uid]
+	return g.registrations[uid]
 }
 
-// All returns every Record, in no order.
-func (g *Registry) All() []*Record {
+// All returns every Registration, in no order.
+func (g *Registry) All() []*Registration {
 	g.mu.RLock()
 	defer g.mu.RUnlock()
-	return slices.AppendSeq(make([]*Record, 0, len(g.records)), maps.Values(g.records))
+	return slices.AppendSeq(make([]*Registration, 0, len(g.registrations)), maps.Values(g.registrations))
 }
 
-// RecordOf returns the owner's Record, which it makes on first sight. Call it from a
+// RegistrationOf returns the owner's Registration, which it makes on first sight. Call it from a
 // reconcile of the owner, since it also counts as a sign that the owner exists.
-func (g *Registry) RecordOf(owner client.Object) (*Record, error) {
+func (g *Registry) RegistrationOf(owner client.Object) (*Registration, error) {
 	uid := uidOf(owner)
 	if r := g.Find(uid); r != nil {
 		r.answer()
@@ -88,17 +88,17 @@ func (g *Registry) RecordOf(owner client.Object) (*Record, error) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.records[uid] == nil {
-		g.records[uid] = &Record{uid: uid, informer: informer, Subscriber: watch.Subscriber{Key: client.ObjectKeyFromObject(owner)}}
+	if g.registrations[uid] == nil {
+		g.registrations[uid] = &Registration{uid: uid, informer: informer, Subscriber: watch.Subscriber{Key: client.ObjectKeyFromObject(owner)}}
 	}
-	return g.records[uid], nil
+	return g.registrations[uid], nil
 }
 
 // Drop forgets an owner that is gone.
-func (g *Registry) Drop(r *Record) {
+func (g *Registry) Drop(r *Registration) {
 	g.mu.Lock()
-	if g.records[r.uid] == r {
-		delete(g.records, r.uid)
+	if g.registrations[r.uid] == r {
+		delete(g.registrations, r.uid)
 	}
 	g.mu.Unlock()
 	g.index.Close(&r.Subscriber)
@@ -147,7 +147,7 @@ func (g *Registry) changed(ctx context.Context, old, current client.Object) {
 
 // Cached returns a copy of the cache's object of the owner's name, without ever
 // blocking. It is nil if there is none. known is false if the cache cannot tell.
-func (r *Record) Cached(ctx context.Context) (obj client.Object, known bool) {
+func (r *Registration) Cached(ctx context.Context) (obj client.Object, known bool) {
 	if r.informer == nil {
 		return nil, false
 	}

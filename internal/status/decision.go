@@ -188,7 +188,7 @@ func (m *memory) forget(k key) {
 
 // Settled returns the named wait's condition if that is a plain Met of obj's generation, which
 // this process has decided, reported and seen stored, and obj still has.
-func (s *Store) Settled(r *owner.Record, obj client.Object, name string) (metav1.Condition, bool) {
+func (s *Store) Settled(r *owner.Registration, obj client.Object, name string) (metav1.Condition, bool) {
 	l, _ := s.memoryOf(r).decisionOn(key{name: name})
 	c := l.condition
 	isMet := l.isWait && c.Reason == decide.Met && c.ObservedGeneration == obj.GetGeneration() && !strings.HasSuffix(c.Message, "]")
@@ -209,7 +209,7 @@ type Unmet struct {
 }
 
 // UnmetWaits leaves out the waits that the owner's given generation has not come to.
-func (s *Store) UnmetWaits(r *owner.Record, generation int64, visit func(Unmet)) {
+func (s *Store) UnmetWaits(r *owner.Registration, generation int64, visit func(Unmet)) {
 	m := s.memoryOf(r)
 	m.mu.Lock()
 	defer m.mu.Unlock()

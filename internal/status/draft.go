@@ -54,7 +54,7 @@ type mention struct {
 }
 
 // Open starts an empty Draft over obj, or says why obj does not fit the store.
-func (s *Store) Open(d *Draft, r *owner.Record, obj client.Object) error {
+func (s *Store) Open(d *Draft, r *owner.Registration, obj client.Object) error {
 	d.store, d.memory, d.owner = s, s.memoryOf(r), obj
 	d.generation, d.ownerGeneration = obj.GetGeneration(), obj.GetGeneration()
 	switch s.Target {
@@ -201,7 +201,7 @@ func (d *Draft) hasOutlastedTrial(ctx context.Context, trial *dispute, stored me
 		}
 		left = min(TrialLength-left, longestRequeue)
 	}
-	d.store.Queue.Wake(d.memory.record.Key(), left)
+	d.store.Queue.Wake(d.memory.registration.Key(), left)
 	return false
 }
 

@@ -35,7 +35,7 @@ func TestFailedMetadataWriteWakesTheOwnerOnceIfItMayHaveBeenStored(t *testing.T)
 			store := &Store{Target: Nowhere, Queue: owner.NewQueue(nil)}
 			store.Queue.Connect(queue)
 			var draft Draft
-			require.NoError(t, store.Open(&draft, &owner.Record{}, ownerAt("5")))
+			require.NoError(t, store.Open(&draft, &owner.Registration{}, ownerAt("5")))
 			isWokenBy := func(version string) bool {
 				draft.memory.OwnerChanged(nil, ownerAt(version))
 				if queue.Len() == 0 {

@@ -206,7 +206,7 @@ func (d *Draft) newestKnown(ctx context.Context) client.Object {
 	known := d.memory.reply
 	d.memory.mu.Unlock()
 	if known == nil || known.GetResourceVersion() != d.newestVersion() {
-		known, _ = d.memory.record.Cached(ctx)
+		known, _ = d.memory.registration.Cached(ctx)
 	}
 	if known == nil || kube.RepresentationOf(known) != kube.RepresentationOf(d.owner) {
 		return nil
@@ -238,7 +238,7 @@ func (d *Draft) persisted(ctx context.Context) (client.Object, error) {
 
 func (d *Draft) liveOwner(ctx context.Context) (client.Object, error) {
 	live := kube.Blank(d.owner)
-	err := d.store.Kube.Get(ctx, d.memory.record.Key(), live)
+	err := d.store.Kube.Get(ctx, d.memory.registration.Key(), live)
 	isReplaced := err == nil && d.owner.GetUID() != "" && live.GetUID() != d.owner.GetUID()
 	switch {
 	case apierrors.IsNotFound(err) && d.owner.GetResourceVersion() == "":
@@ -312,5 +312,5 @@ func (d *Draft) fixForSchema(err error) string {
 }
 
 func (d *Draft) describeOwner() string {
-	return kube.Describe(d.store.Kube.KindName(d.owner), d.memory.record.Key())
+	return kube.Describe(d.store.Kube.KindName(d.owner), d.memory.registration.Key())
 }

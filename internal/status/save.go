@@ -200,7 +200,7 @@ func (d *Draft) noteSaved() {
 		trial := *l.dispute
 		if trial.written = l.condition; trial.writtenAt.IsZero() {
 			trial.writtenAt = time.Now()
-			d.store.Queue.Wake(d.memory.record.Key(), ShortRequeue) // A predicate may hide the next erasure.
+			d.store.Queue.Wake(d.memory.registration.Key(), ShortRequeue) // A predicate may hide the next erasure.
 		}
 		l.dispute = &trial
 	})

@@ -29,7 +29,7 @@ type staleness struct {
 }
 
 // IsStale reports whether obj is older than the Store's last write to it.
-func (s *Store) IsStale(r *owner.Record, obj client.Object) bool {
+func (s *Store) IsStale(r *owner.Registration, obj client.Object) bool {
 	m := s.memoryOf(r)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -42,7 +42,7 @@ func (s *Store) IsStale(r *owner.Record, obj client.Object) bool {
 // HasGoneBack reports whether the API server itself has an older version of a stale owner
 // than the Store has written, as after etcd is restored from a snapshot. No cache will
 // then catch up. In a cluster it asks only once the cache has had time to.
-func (s *Store) HasGoneBack(ctx context.Context, r *owner.Record, obj client.Object) bool {
+func (s *Store) HasGoneBack(ctx context.Context, r *owner.Registration, obj client.Object) bool {
 	m := s.memoryOf(r)
 	m.mu.Lock()
 	written, isInDoubt := m.written, s.Kube.Cluster() == nil || m.stale != nil && m.stale.logged
@@ -56,7 +56,7 @@ func (s *Store) HasGoneBack(ctx context.Context, r *owner.Record, obj client.Obj
 
 // BackOff has a stale owner woken, and returns the delay. That grows for as long as the
 // controller keeps reading the same version.
-func (s *Store) BackOff(ctx context.Context, r *owner.Record, version string) time.Duration {
+func (s *Store) BackOff(ctx context.Context, r *owner.Registration, version string) time.Duration {
 	m := s.memoryOf(r)
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -77,8 +77,8 @@ func (s *Store) learn(owner client.Object, change func(*schema)) {
 
 // memory is what a Store knows of one owner.
 type memory struct {
-	store  *Store
-	record *owner.Record
+	store        *Store
+	registration *owner.Registration
 
 	mu        sync.Mutex
 	decisions table[key, decision]
@@ -98,8 +98,8 @@ type memory struct {
 	keepsList bool
 }
 
-func (s *Store) memoryOf(r *owner.Record) *memory {
-	return s.memories.Get(r, func() *memory { return &memory{store: s, record: r} })
+func (s *Store) memoryOf(r *owner.Registration) *memory {
+	return s.memories.Get(r, func() *memory { return &memory{store: s, registration: r} })
 }
 
 // OwnerChanged implements owner.EventHandler.
@@ -112,11 +112,11 @@ func (m *memory) OwnerChanged(_, current client.Object) {
 	}
 	// The controller's predicates may drop the event that a stale owner has waited for.
 	if m.stale != nil && m.reply == nil && time.Since(m.stale.since) > ShortRequeue {
-		m.store.Queue.Wake(m.record.Key(), 0)
+		m.store.Queue.Wake(m.registration.Key(), 0)
 	}
 	if watch.Older(m.failedOn, m.seen) {
 		m.failedOn = ""
-		m.store.Queue.Wake(m.record.Key(), 0)
+		m.store.Queue.Wake(m.registration.Key(), 0)
 	}
 }
 

@@ -51,7 +51,7 @@ func (m *memory) postpone(importance Importance) bool {
 	if importance == Substantial {
 		return false
 	}
-	woken := m.store.Index.TakeWoken(&m.record.Subscriber)
+	woken := m.store.Index.TakeWoken(&m.registration.Subscriber)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	t := &m.throttle
@@ -66,7 +66,7 @@ func (m *memory) postpone(importance Importance) bool {
 	if isQuiet || importance != Wording && t.repeats < freeRepeats {
 		return false
 	}
-	m.store.Queue.Wake(m.record.Key(), quietPeriod<<t.rewordings-age)
+	m.store.Queue.Wake(m.registration.Key(), quietPeriod<<t.rewordings-age)
 	return true
 }
 

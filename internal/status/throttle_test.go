@@ -19,7 +19,7 @@ func TestEveryPostponedMessageGetsATimer(t *testing.T) {
 		defer queue.ShutDown()
 		store := &Store{Queue: owner.NewQueue(nil), Index: watch.NewIndex(nil)}
 		store.Queue.Connect(queue)
-		m := store.memoryOf(&owner.Record{})
+		m := store.memoryOf(&owner.Registration{})
 		m.noteWrite(Substantial)
 
 		// A message that never settles is rewritten ever more rarely.

@@ -129,12 +129,12 @@ func (g *Gate) stateOf(owner client.Object) (*ownerState, error) {
 	if engine.IsNil(owner) {
 		return nil, errors.New("rollout: the owner is nil: pass the object being reconciled")
 	}
-	record, err := g.services.Owners.RecordOf(owner)
+	registration, err := g.services.Owners.RegistrationOf(owner)
 	if err != nil {
 		return nil, fmt.Errorf("rollout: %w", err)
 	}
-	return g.states.Get(record, func() *ownerState {
-		return &ownerState{id: ownerID{record.Key(), owner.GetUID()}, onGone: g.ownerGone, mayHoldSince: time.Now()}
+	return g.states.Get(registration, func() *ownerState {
+		return &ownerState{id: ownerID{registration.Key(), owner.GetUID()}, onGone: g.ownerGone, mayHoldSince: time.Now()}
 	}), nil
 }
 
@@ -188,8 +188,8 @@ func (g *Gate) observe(requester *ownerState, t turn, found bool) {
 		return
 	}
 	// Another manager wrote this, so its holder has yet to hear of it here.
-	if record := g.services.Owners.Find(t.holder.UID); record != nil {
-		if s := g.states.Find(record); s != nil {
+	if registration := g.services.Owners.Find(t.holder.UID); registration != nil {
+		if s := g.states.Find(registration); s != nil {
 			s.noteTurn(t)
 			g.services.Queue.Wake(s.id.ObjectKey, 0)
 		}

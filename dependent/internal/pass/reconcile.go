@@ -22,7 +22,7 @@ import (
 func Reconcile(ctx context.Context, w *Workflow, owner client.Object) *Report {
 	waits := w.waiter.Begin(owner)
 	waits.Scope(w.config.Name)
-	if isUnusable := waits.Record() == nil; isUnusable || isTornDown(w, owner) {
+	if isUnusable := waits.Registration() == nil; isUnusable || isTornDown(w, owner) {
 		return reportNothing(ctx, w, waits, !isUnusable)
 	}
 	memory, err := memoryOf(w, waits, owner)
@@ -64,12 +64,12 @@ func reportNothing(ctx context.Context, w *Workflow, waits *engine.Pass, isCompl
 
 // memoryOf returns what the workflow remembers of the owner, which is nothing in its first pass.
 func memoryOf(w *Workflow, waits *engine.Pass, owner client.Object) (*ownerMemory, error) {
-	if memory := w.memories.Find(waits.Record()); memory != nil {
+	if memory := w.memories.Find(waits.Registration()); memory != nil {
 		return memory, nil
 	}
 	memory, err := w.newMemory(owner)
 	if err != nil {
 		return nil, err
 	}
-	return w.memories.Get(waits.Record(), func() *ownerMemory { return memory }), nil
+	return w.memories.Get(waits.Registration(), func() *ownerMemory { return memory }), nil
 }

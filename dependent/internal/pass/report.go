@@ -93,7 +93,7 @@ func conclude(ctx context.Context, p *pass, results []Result, undeclared hold) (
 		return false, err
 	}
 	if isTornDown {
-		p.workflow.memories.Delete(p.waits.Record())
+		p.workflow.memories.Delete(p.waits.Registration())
 	}
 	reason, message := summaryOf(held, releasedOf(p.workflow.steps, results), p.isTeardown)
 	setSummary(p, reason, message)

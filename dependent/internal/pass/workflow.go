@@ -41,7 +41,7 @@ type Workflow struct {
 	stepList
 	record record.Workflow
 	names  *marks.Names
-	// views has one entry for each way in which steps read objects.
+	// views has one for each way in which steps read objects.
 	views []viewKind
 	// needsFinalizer is set if some step always has work to do in teardown.
 	needsFinalizer bool
@@ -136,9 +136,9 @@ func (w *Workflow) getOnReport() OnReport {
 
 // Owners returns those that the workflow has reconciled. The registry drops all when the controller stops.
 func (w *Workflow) Owners() (keys []client.ObjectKey) {
-	for _, entry := range w.services.Owners.All() {
-		if w.memories.Find(entry) != nil {
-			keys = append(keys, entry.Key())
+	for _, registration := range w.services.Owners.All() {
+		if w.memories.Find(registration) != nil {
+			keys = append(keys, registration.Key())
 		}
 	}
 	return keys
@@ -189,13 +189,13 @@ func (w *Workflow) isReadWhileUnready(step *Step) bool {
 // objectChanged wakes the owner of an object. If nobody could tell the difference, it does so
 // only later, for the step's message to catch up.
 func (w *Workflow) objectChanged(ownerUID types.UID, kind kinds.Kind, old, current client.Object) {
-	entry := w.services.Owners.Find(ownerUID)
+	registration := w.services.Owners.Find(ownerUID)
 	switch {
-	case entry == nil:
+	case registration == nil:
 	case old != nil && current != nil && w.isOnlyProgress(kind, old, current):
-		w.services.Queue.Wake(entry.Key(), apply.RecheckLater)
+		w.services.Queue.Wake(registration.Key(), apply.RecheckLater)
 	default:
-		w.services.Queue.Wake(entry.Key(), 0)
+		w.services.Queue.Wake(registration.Key(), 0)
 	}
 }
 
@@ -212,7 +212,7 @@ func (w *Workflow) isOnlyProgress(kind kinds.Kind, old, current client.Object) b
 // watchEnded has the owner read its objects again, which starts a new watch. The delay keeps
 // one that fails at once from spinning.
 func (w *Workflow) watchEnded(ownerUID types.UID) {
-	if entry := w.services.Owners.Find(ownerUID); entry != nil {
-		w.services.Queue.Wake(entry.Key(), time.Second)
+	if registration := w.services.Owners.Find(ownerUID); registration != nil {
+		w.services.Queue.Wake(registration.Key(), time.Second)
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// Record is the memory of one owner. Each package keeps its part in a [Slot].
-type Record struct {
+// Registration is the memory of one owner. Each package keeps its part in a [Slot].
+type Registration struct {
 	// Subscriber has the owner's key, and is its side of the watch index.
 	Subscriber watch.Subscriber
 
@@ -36,7 +36,7 @@ type slotValue struct {
 // slotID has a size, so that no two have the same address.
 type slotID struct{ _ byte }
 
-// Slot is a place for one *T in every Record. The zero value is ready, and must not
+// Slot is a place for one *T in every Registration. The zero value is ready, and must not
 // be copied once it is used. A T guards its own fields, and may be an [EventHandler]
 // or a [Closer].
 type Slot[T any] struct{ id slotID }
@@ -56,13 +56,13 @@ type Closer interface {
 }
 
 // Find returns the slot's value in r, or nil if there is none.
-func (s *Slot[T]) Find(r *Record) *T {
+func (s *Slot[T]) Find(r *Registration) *T {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return s.find(r)
 }
 
-func (s *Slot[T]) find(r *Record) *T {
+func (s *Slot[T]) find(r *Registration) *T {
 	for _, held := range r.values {
 		if held.slot == &s.id {
 			return held.value.(*T)
@@ -73,7 +73,7 @@ func (s *Slot[T]) find(r *Record) *T {
 
 // Get returns the slot's value in r. If there is none, it stores what create returns.
 // create must not use r's slots.
-func (s *Slot[T]) Get(r *Record, create func() *T) *T {
+func (s *Slot[T]) Get(r *Registration, create func() *T) *T {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if value := s.find(r); value != nil {
@@ -88,7 +88,7 @@ func (s *Slot[T]) Get(r *Record, create func() *T) *T {
 }
 
 // Delete empties the slot in r, and calls no Closer.
-func (s *Slot[T]) Delete(r *Record) {
+func (s *Slot[T]) Delete(r *Registration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// The slice is never changed in place, as it is read outside the lock.
@@ -96,16 +96,16 @@ func (s *Slot[T]) Delete(r *Record) {
 }
 
 // Key returns the owner's namespace and name.
-func (r *Record) Key() client.ObjectKey { return r.Subscriber.Key }
+func (r *Registration) Key() client.ObjectKey { return r.Subscriber.Key }
 
 // Dropped reports whether the owner is gone, and the registry has let go of r.
-func (r *Record) Dropped() bool {
+func (r *Registration) Dropped() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.dropped
 }
 
-func (r *Record) changed(old, current client.Object) {
+func (r *Registration) changed(old, current client.Object) {
 	r.mu.Lock()
 	r.inCache, r.question = true, nil
 	values := r.values
@@ -117,7 +117,7 @@ func (r *Record) changed(old, current client.Object) {
 	}
 }
 
-func (r *Record) close() {
+func (r *Registration) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.dropped {
