@@ -245,8 +245,8 @@ func (s *Step[O, T]) StableFor(d time.Duration) *Step[O, T] {
 
 // CreateOnly creates an object when it is missing, and never changes its content
 // afterwards, so desired may return a random value. The step's value is the stored
-// object. A Job that has completed never runs again under the same name. Object and
-// Objects only.
+// object. A Job that has completed does not run again while desired returns its
+// name. Object and Objects only.
 func (s *Step[O, T]) CreateOnly() *Step[O, T] {
 	s.declared.Settings.CreateOnly = true
 	return s.uses("CreateOnly")

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -28,22 +29,24 @@ var (
 type interrupter struct {
 	// version is that of the owner that the reconcile has. Events up to it are no news.
 	version string
-	cancel  context.CancelCauseFunc
+	// scope is the name of the workflow that polls, if any.
+	scope  string
+	cancel context.CancelCauseFunc
 }
 
 func (i *interrupter) see(old, current client.Object) {
 	if watch.AtLeast(i.version, current.GetResourceVersion()) {
 		return
 	}
-	if cause := interruption(old, current); cause != nil {
+	if cause := interruption(old, current, i.scope); cause != nil {
 		i.cancel(cause)
 	}
 }
 
 // interruptible returns a context that ends when the owner changes from the version.
-func (m *memory) interruptible(parent context.Context, version string) (ctx context.Context, stop func()) {
+func (m *memory) interruptible(parent context.Context, version, scope string) (ctx context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(parent)
-	i := &interrupter{version, cancel}
+	i := &interrupter{version, scope, cancel}
 	m.mu.Lock()
 	m.polls = append(m.polls, i)
 	m.mu.Unlock()
@@ -73,11 +76,11 @@ func (p *Pass) ownerChanged(ctx context.Context) error {
 	if current == nil || !watch.Older(p.draft.Version(), current.GetResourceVersion()) {
 		return nil
 	}
-	return interruption(p.owner, current)
+	return interruption(p.owner, current, p.scope)
 }
 
 // interruption says how an owner has changed, if in more than its status.
-func interruption(old, current client.Object) error {
+func interruption(old, current client.Object, scope string) error {
 	switch {
 	case old.GetUID() != current.GetUID():
 		return errOwnerGone
@@ -86,17 +89,19 @@ func interruption(old, current client.Object) error {
 	case old.GetGeneration() != current.GetGeneration() && status.Generation(old) != status.Generation(current),
 		old.GetGeneration() == 0 && !reflect.DeepEqual(contentOf(old), contentOf(current)):
 		return errSpecChanged
-	case !sameLabelsAndAnnotations(old, current):
+	case !sameLabelsAndAnnotations(old, current, scope):
 		return errMetadataChanged
 	}
 	return nil
 }
 
-// sameLabelsAndAnnotations leaves out the annotation that waits write.
-func sameLabelsAndAnnotations(a, b client.Object) bool {
+// sameLabelsAndAnnotations leaves out the annotation that waits write, and those of the workflow named scope.
+func sameLabelsAndAnnotations(a, b client.Object, scope string) bool {
 	others := func(obj client.Object) map[string]string {
 		annotations := maps.Clone(obj.GetAnnotations())
-		delete(annotations, status.Annotation)
+		maps.DeleteFunc(annotations, func(key, _ string) bool {
+			return key == status.Annotation || scope != "" && strings.HasPrefix(key, scope+".")
+		})
 		return annotations
 	}
 	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(others(a), others(b))

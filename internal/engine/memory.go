@@ -93,7 +93,7 @@ func (m *memory) OwnerChanged(old, current client.Object) {
 		return
 	}
 	// A generation predicate would hide a pause by annotation, and its end.
-	if m.waiter.settings.Paused != nil && !sameLabelsAndAnnotations(old, current) {
+	if m.waiter.settings.Paused != nil && !sameLabelsAndAnnotations(old, current, "") {
 		m.waiter.services.Queue.Wake(m.registration.Key(), 0)
 	}
 	m.mu.Lock()

@@ -48,7 +48,7 @@ type poller struct {
 
 func (p *Pass) newPoller(parent context.Context, waits []activeWait) *poller {
 	r := &poller{pass: p, waits: waits, parent: parent}
-	r.ctx, r.stopWatching = p.memory.interruptible(parent, p.draft.Version())
+	r.ctx, r.stopWatching = p.memory.interruptible(parent, p.draft.Version(), p.scope)
 	if spare := timeToSpare(parent); spare > 0 {
 		r.stopBy = time.Now().Add(spare)
 	}

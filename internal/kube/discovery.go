@@ -10,7 +10,9 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,6 +37,17 @@ func (c *Client) CheckServed(ctx context.Context, gvk schema.GroupVersionKind) e
 	}
 	c.kinds.update(gvk, func(k *knownKind) { k.missing = nil })
 	return nil
+}
+
+// FindsNoVersion reports whether the client's own mapper, and a request through it, find no version of the kind. The
+// mapper alone proves nothing: the fake client's is empty, yet that client serves every kind.
+func (c *Client) FindsNoVersion(ctx context.Context, gvk schema.GroupVersionKind) bool {
+	if _, err := c.client.RESTMapper().RESTMapping(gvk.GroupKind()); !meta.IsNoMatchError(err) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	return meta.IsNoMatchError(c.client.Get(ctx, client.ObjectKey{Name: "any"}, WithKind(&unstructured.Unstructured{}, gvk)))
 }
 
 // HasStatus reports whether the kind has a status subresource. obj is an object of

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/marks"
@@ -60,21 +61,26 @@ func marksOf(s *Step, desired *DesiredObject) (labels, annotations map[string]st
 	return labels, annotations
 }
 
-// MarksPatch returns the patch that gives an object the step's labels and annotations.
+// MarksPatch returns the patch that gives an object the step's labels and annotations, and takes off
+// those that another step, or another builder, has left.
 func MarksPatch(s *Step, desired *DesiredObject) write.Metadata {
 	labels, annotations := marksOf(s, desired)
-	patch := write.Metadata{Labels: labels, Annotations: map[string]*string{}}
+	patch := write.Metadata{Labels: labels, Annotations: map[string]*string{s.Names.Retained: nil, s.Names.Position: nil}}
 	for key, value := range annotations {
 		patch.Annotations[key] = &value
 	}
 	return patch
 }
 
-// hasMarks reports whether live has all of the step's labels and annotations.
+// hasMarks reports whether MarksPatch would change nothing.
 func hasMarks(s *Step, desired *DesiredObject, live client.Object) bool {
-	ownLabels, ownAnnotations := marksOf(s, desired)
-	return maps.Equal(live.GetLabels(), labels.Merge(live.GetLabels(), ownLabels)) &&
-		maps.Equal(live.GetAnnotations(), labels.Merge(live.GetAnnotations(), ownAnnotations))
+	patch, annotations := MarksPatch(s, desired), live.GetAnnotations()
+	for key, value := range patch.Annotations {
+		if annotations[key] != ptr.Deref(value, "") {
+			return false
+		}
+	}
+	return maps.Equal(live.GetLabels(), labels.Merge(live.GetLabels(), patch.Labels))
 }
 
 // hasWantedReferences reports whether obj refers to the owner and to itself if it should, and only then.

@@ -66,13 +66,16 @@ func (o *Object) judgeIfUnchanged(ctx context.Context) bool {
 	return true
 }
 
-// desiredDigest covers the state that a write of the object brings back. Under CreateOnly it is
-// a constant, since desired may then give a new value in each pass.
+// desiredDigest covers the state that a write of the object brings back. Under CreateOnly that is
+// only its marks, since desired may then give a new value in each pass.
 func (o *Object) desiredDigest() digest {
-	if o.step.CreateOnly {
-		return 1
+	switch {
+	case !o.step.CreateOnly:
+		return o.digest
+	case o.step.OneAtATime:
+		return digest(1 + o.position)
 	}
-	return o.digest
+	return 1
 }
 
 // apply takes the object to its desired state. It starts from what the view shows, and reads again after

@@ -57,10 +57,13 @@ func (k *Kinds) Follow(ctx context.Context, gvk schema.GroupVersionKind, confirm
 	return found, err
 }
 
-// Look is Follow, but starts no poll.
+// Look is Follow for a plan. It starts no poll, and also finds a kind missing with a client that has no cluster.
 func (k *Kinds) Look(ctx context.Context, gvk schema.GroupVersionKind, confirmAbsence bool) (Presence, error) {
 	if last, stands := k.lastAnswer(gvk, confirmAbsence); stands {
 		return last, nil
+	}
+	if k.Kube.Cluster() == nil && k.Kube.FindsNoVersion(ctx, gvk) {
+		return Absent, nil
 	}
 	return k.discover(ctx, gvk)
 }

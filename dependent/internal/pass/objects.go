@@ -65,7 +65,7 @@ func applyObjectStep(ctx context.Context, run *stepRun) Result {
 // record was lost. It is for a step whose wait has been met under the key of desired.
 func recordSucceededJobs(run *stepRun, desired *apply.Desired) {
 	if run.endsWithItsJobs() && desired.IsWaitKeyCurrent() {
-		run.pass.record.AddJobEnds(policy.SucceededJobEnds(run.objects, desired))
+		run.pass.record.AddJobEnds(policy.SucceededJobEnds(run.objects, desired, run.pass.record.Get().Jobs))
 	}
 }
 

@@ -113,11 +113,15 @@ func SeenJobEnds(ctx context.Context, s *apply.Step) (ends record.JobEnds, err e
 	return ends, nil
 }
 
-// SucceededJobEnds returns the ends of the desired Jobs, for a step whose wait has stored that all have succeeded.
-func SucceededJobEnds(s *apply.Step, desired *apply.Desired) record.JobEnds {
+// SucceededJobEnds returns the ends of the desired Jobs that are not among the recorded ones, for a step whose wait
+// has stored that all have succeeded.
+func SucceededJobEnds(s *apply.Step, desired *apply.Desired, recorded record.JobEnds) record.JobEnds {
 	ends := record.JobEnds{}
-	for _, wanted := range desired.Objects() {
-		ends[wanted.Key.String()] = record.JobEnd{Step: s.Node.Name, Hash: hashToRecord(&wanted)}
+	for _, job := range desired.Objects() {
+		name := job.Key.String()
+		if end, isRecorded := recorded[name]; !isRecorded || end.Failed || !isEndOf(s, end, &job) {
+			ends[name] = record.JobEnd{Step: s.Node.Name, Hash: hashToRecord(&job)}
+		}
 	}
 	return ends
 }

@@ -37,7 +37,7 @@ func actOnOne(ctx context.Context, s *apply.Step, d Decided, dispose disposer) (
 // cleanAndDelete is the disposer of a pass. It first takes off what the workflow no longer needs on the object.
 func cleanAndDelete(ctx context.Context, s *apply.Step, live client.Object, disposal Disposal) (bool, error) {
 	patch := cleaningPatch(s, live, disposal)
-	if patch.Finalizers == nil && patch.OwnerReferences == nil {
+	if patch.Finalizers == nil && patch.OwnerReferences == nil && patch.Annotations == nil {
 		return deleteIfDecided(ctx, s, live, disposal)
 	}
 	reply, err := s.Writer.Patch(ctx, live, patch)
@@ -60,7 +60,7 @@ func deleteIfDecided(ctx context.Context, s *apply.Step, live client.Object, dis
 	return s.Writer.Delete(ctx, live, s.Propagation())
 }
 
-// cleaningPatch returns the changes to an object's finalizers and references by which the workflow lets go of it.
+// cleaningPatch returns the changes to an object's metadata by which the workflow lets go of it.
 func cleaningPatch(s *apply.Step, obj client.Object, disposal Disposal) write.Metadata {
 	var patch write.Metadata
 	if disposal >= KeepForGood && policy.HasJobFinalizer(s, obj) {
@@ -71,10 +71,10 @@ func cleaningPatch(s *apply.Step, obj client.Object, disposal Disposal) write.Me
 		patch.OwnerReferences = new(marks.ReferencesExcept(obj, obj.GetUID()))
 	case disposal == KeepForGood && len(others) < len(obj.GetOwnerReferences()):
 		patch.OwnerReferences = &others
-		// The mark keeps the missing reference from being taken for a sign of orphaning.
-		if s.Owner.IsReferredToBy(obj) && s.Retain {
-			patch.Annotations = map[string]*string{s.Names.Retained: new("true")}
-		}
+	}
+	// The mark keeps a missing reference from being taken for a sign of orphaning, and outlasts the step.
+	if disposal == KeepForGood && s.Retain && obj.GetAnnotations()[s.Names.Retained] == "" {
+		patch.Annotations = map[string]*string{s.Names.Retained: new("true")}
 	}
 	return patch
 }

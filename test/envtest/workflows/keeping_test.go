@@ -255,3 +255,17 @@ func TestMovedOwnerThatIsScaledDownBeforeItsFirstPassDropsItsMember(t *testing.T
 	awaitGone(t, shards[2])
 	unreplaced(t, shards[:2]...)
 }
+
+func TestLeftoverWithNoReferenceIsMarkedOnceItsStepHasRetain(t *testing.T) {
+	o, elsewhere := newOperator(t), testbed.Namespace(t)
+	copyStep := func(name string) *dependent.Step[*App, *corev1.ConfigMap] {
+		return configStep("Copy", configMapAt(elsewhere, name))
+	}
+	app := o.start(copyStep("first")).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.start(copyStep("second").Cleanup(dependent.Retain)).settle(app)
+
+	o.settings.PruneUndeclared = true
+	o.start(configStep("Other", configMapAt("", "other"))).settle(app)
+	intact(t, configMapAt(elsewhere, "first"), configMapAt(elsewhere, "second"))
+}

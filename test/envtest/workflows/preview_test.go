@@ -328,3 +328,8 @@ func TestPlanOfObjectsWhoseNamespaceOrKindItHasYetToCreate(t *testing.T) {
 		customStep("Table", kind).After(definition), customStep("Optional", kind).After(definition).IfInstalled())
 	assert.ElementsMatch(t, []string{"Home Create " + o.ns + "-tenant", "Data Create data", "Kind Create " + kind.CRD().Name, "Table Unknown", "Optional Unknown"}, outline(plan))
 }
+
+func TestPlanWithAPlainClientLeavesOutAStepWhoseKindIsNotInstalled(t *testing.T) {
+	o := newOperator(t)
+	assert.Empty(t, o.planOf(o.create(ownerv1.OwnerSpec{}), customStep("Monitor", testbed.NewKind("Monitor")).IfInstalled()))
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -124,4 +125,18 @@ func TestOnlyABuiltInConditionKeepsAnUnreadyStepQuiet(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPollIsNotInterruptedByTheWorkflowsOwnWriteToTheOwner(t *testing.T) {
+	o := newOperator(t)
+	// The record gains the other namespace while the step runs.
+	config := configMapAt(testbed.Namespace(t), "config")
+	step := configStep("Config", config).ReadyWhen(condition.Field(".data.approved")).
+		Mode(waitfor.Poll(20*time.Millisecond)).Timeout(time.Hour, waitfor.Fail())
+	app := o.start(step).create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Config", "Waiting")
+	o.sees(get(t, app))
+	patch(t, config, `{"data":{"approved":"yes"}}`)
+	awaitReady(t, app)
+	assert.Empty(t, o.Log.Lines("Poll interrupted"))
 }
