@@ -26,7 +26,7 @@ func TestOldExamplesNeedOnlyTheStepsOfTheChangelog(t *testing.T) {
 			applyPatch(t, source, r.name+"-examples.patch")
 			programs := t.TempDir()
 			runIn(t, source, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", programs, "./examples/...")
-			if r == second {
+			if r != first {
 				runIn(t, source, "go", "test", "-vet=off", "-count=1", "./examples/tutorial") // It has no program.
 			}
 

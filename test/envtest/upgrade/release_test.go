@@ -22,7 +22,8 @@ type release struct {
 var (
 	first    = release{name: "first", commit: "fa89d34"}
 	second   = release{name: "second", commit: "728a123", hasDo: true}
-	releases = []release{first, second}
+	third    = release{name: "third", commit: "d974437", hasDo: true}
+	releases = []release{first, second, third}
 )
 
 func runIn(t *testing.T, dir string, command ...string) {
