@@ -189,20 +189,21 @@ func TestValueThatCannotBeFetchedFailsAStepThatIgnoresTheError(t *testing.T) {
 	db := external("Database", resource{ensure: func(context.Context) (string, condition.Verdict, error) {
 		return "address", met, outage
 	}}).Once()
-	check := func(ctx context.Context) (condition.Verdict, error) {
+	ignoreValueError := func(ctx context.Context) condition.Verdict {
 		_, _ = db.Value(ctx)
-		return met, nil
+		return met
 	}
 	for name, step := range map[string]node{
 		"Do": dependent.Do("Later", func(ctx context.Context, _ *App) (condition.Verdict, error) {
-			return check(ctx)
+			return ignoreValueError(ctx), nil
 		}, waitfor.Await()).After(db),
 		"Ensure": external("Later", resource{ensure: func(ctx context.Context) (string, condition.Verdict, error) {
-			verdict, err := check(ctx)
-			return "", verdict, err
+			return "", ignoreValueError(ctx), nil
 		}}).After(db),
 		"Probe": dependent.Wait("Later", func(context.Context, *App) (struct{}, waitfor.Subject, error) {
-			return struct{}{}, waitfor.Probe("check", check), nil
+			return struct{}{}, waitfor.Probe("check", func(ctx context.Context) (condition.Verdict, error) {
+				return ignoreValueError(ctx), nil
+			}), nil
 		}).After(db),
 	} {
 		t.Run(name, func(t *testing.T) {
