@@ -30,6 +30,8 @@ type OpenWait struct {
 	poller *poller
 	// mistake is why the wait may not run, or nil.
 	mistake error
+	// isAbandoned is set once no more checks are to be made in this pass.
+	isAbandoned bool
 
 	// The rest is about the present check.
 	hasBegun    bool
@@ -69,7 +71,8 @@ func (p *Pass) Open(ctx context.Context, wait Wait, options OpenOptions) *OpenWa
 	return o
 }
 
-// Next reports whether a check is due. If so, end it with Decide or StayMet. Only a Poll has more than one.
+// Next reports whether a check is due. If so, end it with Decide, StayMet or Abandon. Only a Poll has
+// more than one.
 func (o *OpenWait) Next() bool {
 	a := &o.active[0]
 	for o.awaitRound() {
@@ -88,7 +91,7 @@ func (o *OpenWait) awaitRound() bool {
 		o.hasBegun = true
 		return o.mistake == nil
 	}
-	if o.poller == nil || !o.poller.sleep() {
+	if o.isAbandoned || o.poller == nil || !o.poller.sleep() {
 		return false
 	}
 	o.began = o.pass.waiter.now()
@@ -122,6 +125,13 @@ func (o *OpenWait) StayMet() {
 	a := &o.active[0]
 	a.state, a.result.HasVerdict = a.state.MetAgain(), false
 	o.pass.skipCheck(o.ctx, a, o.began)
+}
+
+// Abandon ends the present check of a pass whose owner is outdated. The check counts for nothing: it
+// is no attempt, and the wait stays as it is.
+func (o *OpenWait) Abandon() {
+	o.cancelCheck()
+	o.isAbandoned, o.active[0].outcome = true, outdated()
 }
 
 // Close returns the outcome, as Until does. It may come before Next has reported false.

@@ -22,14 +22,13 @@ func awaitDeletion(
 	ctx context.Context, run *stepRun, survey *removal.Survey, surveyed *removal.SurveyedStep,
 ) (result Result) {
 	defer run.observeDuration(time.Now())
-	if surveyed.ActiveErr != nil && survey.HasWork(surveyed) {
-		result.Progress = failCheck(ctx, run, deletionKey, surveyed.ActiveErr)
-		result.proceeds = false
-		return result
-	}
 	options := run.plainWait(deletionKey)
 	if options.OnTimeout == waitfor.Proceed() { // No policy lets a deletion be skipped.
 		options.OnTimeout = waitfor.RequeueAfter(apply.RecheckLater)
+	}
+	if surveyed.ActiveErr != nil && survey.HasWork(surveyed) {
+		result.Progress = failCheck(ctx, run, options, surveyed.ActiveErr)
+		return result
 	}
 	wait := openWait(ctx, run, options, engine.OpenOptions{Subject: "deleting"}, record.ReasonDeleting)
 	for checks := 0; wait.Next(); checks++ {

@@ -8,7 +8,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/condition"
-	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/engine"
@@ -48,7 +47,8 @@ func (w *stepWait) needsReload(earlierChecks int) bool {
 // decide hands the wait the result of a check. A stale owner is no failure: the pass is void, and comes again shortly.
 func (w *stepWait) decide(verdict condition.Verdict, err error) {
 	if errors.Is(err, record.ErrStaleOwner) {
-		verdict, err = apply.Pending("the owner has changed"), nil
+		w.Abandon()
+		return
 	}
 	w.err = failureIn(err)
 	w.Decide(verdict, err)
@@ -105,18 +105,24 @@ func hideCondition(p *pass, step *Step) {
 
 // block leaves a step as it is, until another has done something.
 func block(run *stepRun, message string) Progress {
-	run.pass.waits.Block(run.Name, record.ReasonBlocked, message)
+	setBlocked(run, message)
 	hideCondition(run.pass, run.Step)
 	return Progress{State: Blocked, Message: message}
 }
 
+// setBlocked stops the step's wait, and with that its clocks. A pass that has found its owner stale stops none.
+func setBlocked(run *stepRun, message string) {
+	if !run.pass.record.IsStale() {
+		run.pass.waits.Block(run.Name, record.ReasonBlocked, message)
+	}
+}
+
 // failCheck makes err a failed check of the step's wait, so that the deadline runs
 // on. There is nothing to poll for, so the controller retries it.
-func failCheck(ctx context.Context, run *stepRun, key string, err error) Progress {
-	options := run.plainWait(key)
+func failCheck(ctx context.Context, run *stepRun, options engine.Wait, err error) Progress {
 	options.Mode = waitfor.Await()
 	// After a restart the key is not known without desired, but under the same spec the clock is the same.
-	if key == "" && run.prior.ClockRuns() && run.prior.Generation == run.pass.shared.Generation {
+	if options.Key == "" && run.prior.ClockRuns() && run.prior.Generation == run.pass.shared.Generation {
 		options.Since = run.prior.Since
 	}
 	wait := openWait(ctx, run, options, engine.OpenOptions{Subject: run.Name}, "")
@@ -128,7 +134,7 @@ func failCheck(ctx context.Context, run *stepRun, key string, err error) Progres
 
 // failOutsideWait reports err with no check, so that no timeout can follow from it.
 func failOutsideWait(run *stepRun, err error) Result {
-	run.pass.waits.Block(run.Name, record.ReasonBlocked, err.Error())
+	setBlocked(run, err.Error())
 	result := Result{Progress: Progress{proceeds: true}}
 	result.fail(run.Name, err)
 	return result
@@ -139,7 +145,7 @@ func failBeforeWait(ctx context.Context, run *stepRun, key string, err error) Re
 	if run.prior.Once { // A wait under a key that may be wrong would forget that it has been met.
 		return failOutsideWait(run, err)
 	}
-	result := Result{Progress: failCheck(ctx, run, key, err)}
+	result := Result{Progress: failCheck(ctx, run, run.plainWait(key), err)}
 	if result.proceeds && run.HasObjects() {
 		result.value = unappliedValue(ctx, run, result.Progress)
 	}

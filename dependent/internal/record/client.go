@@ -159,17 +159,15 @@ func (c *Client) FinishOnDelete(step string, isGivenUp bool) {
 func (c *Client) Confirm(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.memory.isConfirmed {
-		return nil
-	}
-	return c.confirmLocked(ctx)
+	return c.confirmLocked(ctx, c.memory.isConfirmed)
 }
 
 // ConfirmNow asks the API server in any case.
 func (c *Client) ConfirmNow(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.confirmLocked(ctx)
+	const wasConfirmed = false
+	return c.confirmLocked(ctx, wasConfirmed)
 }
 
 // ConfirmDeletion sees to it that nothing is deleted for an outdated spec, and that what has been done
@@ -180,18 +178,18 @@ func (c *Client) ConfirmDeletion(ctx context.Context) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.isFresh || c.memory.isConfirmed && c.object.GetDeletionTimestamp() != nil {
-		return nil
-	}
-	return c.confirmLocked(ctx)
+	wasConfirmed := c.isFresh || c.memory.isConfirmed && c.object.GetDeletionTimestamp() != nil
+	return c.confirmLocked(ctx, wasConfirmed)
 }
 
-func (c *Client) confirmLocked(ctx context.Context) error {
+// confirmLocked reads the owner, unless an earlier confirmation will do. None will once a request of this
+// pass has shown that the owner has changed.
+func (c *Client) confirmLocked(ctx context.Context, wasConfirmed bool) error {
 	switch {
-	case c.patcher == nil:
-		return nil
 	case c.isStale:
 		return ErrStaleOwner
+	case wasConfirmed || c.patcher == nil:
+		return nil
 	}
 	live, err := c.owner.Read(ctx, c.kube)
 	if err != nil {
