@@ -263,7 +263,7 @@ func (s *Step[O, T]) OneAtATime() *Step[O, T] {
 // BeforeEachChange holds the change of each ready object under [Step.OneAtATime] until f
 // reports Met. Use it for what the objects do not show, such as whether the member that
 // restarted last has caught up. f is called once all objects are ready, with the one
-// whose turn it is, and again after retry while it holds the change.
+// that is next, and again after retry while it holds the change.
 //
 // f is not called before an object is created or deleted, nor before a change to one that
 // is not ready. It may be called more than once for a change: make it safe to repeat.

@@ -54,10 +54,10 @@ func NewBatch(s *Step, desired *Desired, policies []Policy) Batch {
 	if desired.IsPostponed {
 		return b
 	}
-	b.Objects = make([]Object, len(desired.Values))
-	for i, value := range desired.Values {
+	b.Objects = make([]Object, len(desired.Unrendered))
+	for i, unrendered := range desired.Unrendered {
 		o := &b.Objects[i]
-		*o = Object{DesiredObject: &desired.list.objects[i], step: s, policies: policies, value: value}
+		*o = Object{DesiredObject: &desired.list.objects[i], step: s, policies: policies, unrendered: unrendered}
 		if desired.rendered != nil {
 			o.rendered = desired.rendered[i]
 		}
@@ -89,7 +89,7 @@ func (b *Batch) ApplyAll(ctx context.Context) {
 func (b *Batch) Apply(ctx context.Context, objects ...*Object) {
 	// Creating an object is safe with no read before it, which matters where there are many.
 	readsFirst := len(objects) == 1
-	errs := write.Concurrently(ctx, b.step.Slots, len(objects), func(i int) (err error) {
+	errs := write.Concurrently(ctx, b.step.Semaphore, len(objects), func(i int) (err error) {
 		o := objects[i]
 		if o.Outcome, err = o.apply(ctx, readsFirst); write.IsOutage(err) {
 			o.memory.outages++
@@ -132,7 +132,7 @@ func (b *Batch) sumUp() Result {
 		switch {
 		case errors.Is(o.Err, record.ErrStaleOwner), errors.Is(o.Err, ErrStoredChanged):
 			return Result{Err: o.Err}
-		case o.Outcome.AwaitsTurn:
+		case o.Outcome.IsQueued:
 			waiting = append(waiting, o)
 			continue
 		case o.Err == nil && o.Outcome.Applied != nil:

@@ -26,7 +26,7 @@ func markedBody(
 	}
 	// An author may have copied another step's metadata.
 	annotations := body.GetAnnotations()
-	for _, key := range []string{s.Names.Applied, s.Names.Fields, s.Names.Changed, s.Names.Inputs} {
+	for _, key := range []string{s.Names.Applied, s.Names.Fields, s.Names.Changed, s.Names.RestartHashes} {
 		delete(annotations, key)
 	}
 	body.SetLabels(merged(body.GetLabels(), ownLabels))

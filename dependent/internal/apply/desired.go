@@ -14,10 +14,10 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/marks"
 )
 
-// Inputs are all that a step's objects follow from in one pass.
-type Inputs struct {
-	// Values are what desired has returned: objects or apply configurations, which share no interface.
-	Values []any
+// DesireInput is all that a step's objects follow from in one pass.
+type DesireInput struct {
+	// Unrendered is what desired has returned: objects or apply configurations, which share no interface.
+	Unrendered []any
 	// RestartOn has the content of the steps that this one restarts on.
 	RestartOn []RestartInput
 	// ReadVersions has the resourceVersion of each object that desired has read, or "" if it found none.
@@ -34,7 +34,7 @@ type RestartInput struct {
 
 // Desired is what a step wants in one pass, checked and ready for a [Batch].
 type Desired struct {
-	Inputs
+	DesireInput
 	// WaitKey changes when the step's wait should start afresh.
 	WaitKey string
 	// IsPostponed is set if desired has named other objects too often to be applied now.
@@ -42,11 +42,11 @@ type Desired struct {
 	Effects     Effects
 
 	list *desiredList
-	// rendered has the values rendered, if the list is new in this pass.
+	// rendered has the objects rendered, if the list is new in this pass.
 	rendered []*unstructured.Unstructured
 }
 
-// Objects has one for each value.
+// Objects has one for each of Unrendered.
 func (d *Desired) Objects() []DesiredObject { return d.list.objects }
 
 // Subject names the one object, or else the kind.
@@ -62,19 +62,19 @@ func (d *Desired) NeedsFinalizer() bool { return d.list.needsFinalizer }
 func (d *Desired) IsWaitKeyCurrent() bool { return d.WaitKey == d.list.hash }
 
 // Desire checks what desired has returned, and compares it with the last result. It writes nothing.
-func Desire(ctx context.Context, s *Step, inputs Inputs) (*Desired, error) {
-	digests, err := digestsOf(s, inputs)
+func Desire(ctx context.Context, s *Step, in DesireInput) (*Desired, error) {
+	digests, err := digestsOf(s, in)
 	if err != nil {
 		return nil, err
 	}
 	last := s.Memory.wanted.Load()
-	desired := &Desired{Inputs: inputs, list: last}
+	desired := &Desired{DesireInput: in, list: last}
 	hasDigest := func(o DesiredObject, d digest) bool { return o.digest == d }
 	if last == nil || !slices.EqualFunc(last.objects, digests, hasDigest) {
-		if desired.rendered, err = renderAll(ctx, s, inputs.Values); err != nil {
+		if desired.rendered, err = renderAll(ctx, s, in.Unrendered); err != nil {
 			return nil, err
 		}
-		if desired.list, err = newDesiredList(s, desired.rendered, digests, inputs.RestartOn); err != nil {
+		if desired.list, err = newDesiredList(s, desired.rendered, digests, in.RestartOn); err != nil {
 			return nil, err
 		}
 	}
@@ -88,18 +88,18 @@ func Desire(ctx context.Context, s *Step, inputs Inputs) (*Desired, error) {
 	return desired, nil
 }
 
-// digestsOf returns for each value a digest of all that is written on its object.
-func digestsOf(s *Step, inputs Inputs) ([]digest, error) {
-	digests := make([]digest, len(inputs.Values))
-	for i, value := range inputs.Values {
-		sum, err := digestOf(value)
+// digestsOf returns for each object a digest of all that is written on it.
+func digestsOf(s *Step, in DesireInput) ([]digest, error) {
+	digests := make([]digest, len(in.Unrendered))
+	for i, obj := range in.Unrendered {
+		sum, err := digestOf(obj)
 		if err != nil {
 			return nil, err
 		}
 		if s.OneAtATime {
 			sum = sum.with(strconv.Itoa(i))
 		}
-		for _, input := range inputs.RestartOn {
+		for _, input := range in.RestartOn {
 			sum = sum.with(input.Hash)
 		}
 		digests[i] = sum
@@ -107,10 +107,10 @@ func digestsOf(s *Step, inputs Inputs) ([]digest, error) {
 	return digests, nil
 }
 
-func renderAll(ctx context.Context, s *Step, values []any) (all []*unstructured.Unstructured, err error) {
-	all = make([]*unstructured.Unstructured, len(values))
-	for i, value := range values {
-		if all[i], err = s.Render(ctx, value); err != nil {
+func renderAll(ctx context.Context, s *Step, unrendered []any) (all []*unstructured.Unstructured, err error) {
+	all = make([]*unstructured.Unstructured, len(unrendered))
+	for i, obj := range unrendered {
+		if all[i], err = s.Render(ctx, obj); err != nil {
 			return nil, err
 		}
 	}

@@ -61,10 +61,10 @@ func settingsFor(t *testing.T, prototype client.Object) *Settings {
 func (f *fixture) step() *Step {
 	api, names := kube.NewForClient(f.client), marks.NamesOf(workflowName)
 	shared := &Shared{
-		Backend: Backend{NewWriter: write.NewCluster}, Names: names, Kube: api, Clock: f.clock, Slots: make(write.Slots, 4),
+		Backend: Backend{NewWriter: write.NewCluster}, Names: names, Kube: api, Clock: f.clock, Semaphore: make(write.Semaphore, 4),
 		Inventory:  &inventory.Inventory{Kube: api, Labels: inventory.Labels{Owner: names.OwnerUIDLabel}},
 		Owner:      marks.Owner{APIVersion: "v1", Kind: "Owner", Namespace: "shop", Name: "web", UID: "first"},
-		Generation: f.generation, Confirm: confirmation{f.ownerErr}, Graph: &graph.Graph{},
+		Generation: f.generation, Confirmer: confirmation{f.ownerErr}, Graph: &graph.Graph{},
 	}
 	f.settings.Readiness.Kube, f.settings.Readiness.GVK = api, f.settings.Kind.GVK
 	access := shared.Open(f.settings.Kind, false)
@@ -75,7 +75,7 @@ func (f *fixture) step() *Step {
 func (f *fixture) tryPass(values ...any) (*Desired, Result, error) {
 	f.t.Helper()
 	s := f.step()
-	desired, err := Desire(f.t.Context(), s, Inputs{Values: values})
+	desired, err := Desire(f.t.Context(), s, DesireInput{Unrendered: values})
 	require.NoError(f.t, err)
 	batch := NewBatch(s, desired, nil)
 	batch.ApplyAll(f.t.Context())

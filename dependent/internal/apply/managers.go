@@ -86,8 +86,8 @@ func managersWithoutConflicts(
 	if len(causes) == 0 {
 		return nil
 	}
-	next, trial := base.Managers(), s.Trial()
-	merged := trial.Merged(next, body, base.Live)
+	next, dryRun := base.Managers(), s.DryRun()
+	merged := dryRun.Merged(next, body, base.Live)
 	var suspects []fields.Path
 	for _, d := range fields.Diff(fields.In(next...), kinds.Content(merged), kinds.Content(body)) {
 		if d.Removed && slices.ContainsFunc(causes, func(c write.Cause) bool { return c.IsNear(d.Path) }) {
@@ -97,13 +97,13 @@ func managersWithoutConflicts(
 	// A rule about the change itself, such as "not while a snapshot is taken", lets the same state be
 	// created. It is not to be got round.
 	isAlsoRefused := func(c write.Cause) bool { return slices.ContainsFunc(causes, c.IsSameAs) }
-	if len(suspects) == 0 || !slices.ContainsFunc(write.LastingCausesOf(trial.Create(ctx, merged)), isAlsoRefused) {
+	if len(suspects) == 0 || !slices.ContainsFunc(write.LastingCausesOf(dryRun.Create(ctx, merged)), isAlsoRefused) {
 		return nil
 	}
 	left := len(causes)
 	for _, path := range suspects[:min(len(suspects), maxSuspects)] {
 		tried := takeField(s, next, path)
-		_, err := trial.ApplyUnder(ctx, tried, body, base.Live)
+		_, err := dryRun.ApplyUnder(ctx, tried, body, base.Live)
 		remaining := len(write.CausesOf(err))
 		switch {
 		case err == nil:

@@ -34,9 +34,9 @@ type Object struct {
 
 	step     *Step
 	policies []Policy
-	// value is what desired has returned. rendered is nil until that is needed, and must not be changed.
-	value    any
-	rendered *unstructured.Unstructured
+	// unrendered is what desired has returned. rendered is nil until that is needed, and must not be changed.
+	unrendered any
+	rendered   *unstructured.Unstructured
 	// readVersion is the resourceVersion at which desired has read the object, "" if it found none, or nil.
 	readVersion *string
 	// mayExist is set while the view lacks the object, and that is to be confirmed before it is created.
@@ -67,7 +67,7 @@ func (o *Object) judgeIfUnchanged(ctx context.Context) bool {
 }
 
 // desiredDigest covers the state that a write of the object brings back. Under CreateOnly that is
-// only its marks, since desired may then give a new value in each pass.
+// only its marks, since desired may then give another result in each pass.
 func (o *Object) desiredDigest() digest {
 	switch {
 	case !o.step.CreateOnly:
@@ -165,7 +165,7 @@ func (o *Object) applyMissing(ctx context.Context, terminating client.Object) (O
 // newWrite returns what to apply over live, which may be nil.
 func (o *Object) newWrite(ctx context.Context, live client.Object) (w *Write, err error) {
 	if o.rendered == nil {
-		if o.rendered, err = o.step.Render(ctx, o.value); err != nil {
+		if o.rendered, err = o.step.Render(ctx, o.unrendered); err != nil {
 			return nil, err
 		}
 	}
@@ -353,7 +353,7 @@ func (o *Object) withoutSecrets(ctx context.Context, live client.Object, outcome
 	if live == nil && err != nil { // Admission may have quoted one that the view lacks.
 		live, _ = s.View.Read(ctx, o.Key)
 	}
-	desired, renderErr := kinds.Render(s.Kind, o.value)
+	desired, renderErr := kinds.Render(s.Kind, o.unrendered)
 	if renderErr != nil {
 		return Outcome{}, renderErr
 	}

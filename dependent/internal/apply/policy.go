@@ -51,8 +51,8 @@ type Outcome struct {
 	Verdict condition.Verdict
 	// Applied is the object, if it is in its desired state.
 	Applied *inventory.Item
-	// AwaitsTurn is set for a ready object that was left in an earlier state.
-	AwaitsTurn bool
+	// IsQueued is set for a ready object that was left in an earlier state.
+	IsQueued bool
 	// IsDeleted is set if a policy has deleted the object, so that its successor can be created.
 	IsDeleted bool
 	// Effects is nil if there are none.

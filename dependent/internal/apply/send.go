@@ -29,7 +29,7 @@ func send(ctx context.Context, s *Step, w *Write, needed need, isSameAsLast bool
 	if w.Live != nil && s.NeedsReference(w.Key) && !s.Owner.IsReferredToBy(w.Live) {
 		// The garbage collector may be orphaning it, for a deletion that the cache has not shown
 		// yet. Putting the reference back would have it deleted.
-		if err := s.Confirm.ConfirmNow(ctx); err != nil {
+		if err := s.Confirmer.ConfirmNow(ctx); err != nil {
 			return sent{}, err
 		}
 	}

@@ -22,14 +22,14 @@ type Shared struct {
 	Names     *marks.Names
 	Kube      *kube.Client
 	Clock     clock.PassiveClock
-	Slots     write.Slots
+	Semaphore write.Semaphore
 
 	Owner      marks.Owner
 	Generation int64
 	// EarlierUID is the one that the owner had before it was restored or moved, or else empty.
 	EarlierUID types.UID
-	// Confirm is asked before a write.
-	Confirm write.Confirmer
+	// Confirmer is asked before a write.
+	Confirmer write.Confirmer
 
 	// Memories has one for each step of the Graph.
 	Graph    *graph.Graph
@@ -38,7 +38,7 @@ type Shared struct {
 
 // Backend is how a pass, or a plan, reaches the cluster's objects.
 type Backend struct {
-	// NewWriter is write.NewCluster or write.NewDryRun. The second needs HasPrivateViews.
+	// NewWriter is write.NewCluster or write.NewPlanWriter. The second needs HasPrivateViews.
 	NewWriter       func(*kube.Client, *marks.Names, *inventory.View, write.Confirmer) write.Writer
 	HasPrivateViews bool
 	// Watcher reads objects that are not the workflow's, and has the owner woken when they change. It may be nil.
@@ -56,7 +56,7 @@ func (s *Shared) Open(kind kinds.Kind, isWatched bool) Access {
 	view := inventory.NewView(s.Inventory, kind, inventory.ViewOptions{
 		Owner: s.Owner.UID, EarlierOwner: s.EarlierUID, Watch: isWatched, IsPrivate: s.HasPrivateViews,
 	})
-	return Access{View: view, Writer: s.NewWriter(s.Kube, s.Names, view, s.Confirm)}
+	return Access{View: view, Writer: s.NewWriter(s.Kube, s.Names, view, s.Confirmer)}
 }
 
 // After returns the time on the waiter's clock after d.

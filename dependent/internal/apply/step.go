@@ -48,8 +48,8 @@ type Step struct {
 	Memory *Memory
 }
 
-// Trial returns what tries writes to the step's objects.
-func (s *Step) Trial() write.Trial { return write.NewTrial(s.Kube, s.Names, s.Kind) }
+// DryRun returns what tries writes to the step's objects.
+func (s *Step) DryRun() write.DryRun { return write.NewDryRun(s.Kube, s.Names, s.Kind) }
 
 // Propagation is that of the step's deletions. It is always named, because a Job's default is to leave its Pods behind.
 func (s *Step) Propagation() metav1.DeletionPropagation {
@@ -127,8 +127,8 @@ func (s *Step) CompleteKey(ctx context.Context, key client.ObjectKey) (client.Ob
 }
 
 // Render returns the fields that a result of desired asks for, with its namespace completed.
-func (s *Step) Render(ctx context.Context, value any) (*unstructured.Unstructured, error) {
-	rendered, err := kinds.Render(s.Kind, value)
+func (s *Step) Render(ctx context.Context, unrendered any) (*unstructured.Unstructured, error) {
+	rendered, err := kinds.Render(s.Kind, unrendered)
 	if err != nil {
 		return nil, err
 	}

@@ -65,7 +65,7 @@ func (r *StoredReader) Read(ctx context.Context, into client.Object) (found bool
 	return live != nil, nil
 }
 
-// Versions returns [Inputs.ReadVersions], and the error of a read, which desired may have taken for an absence.
+// Versions returns [DesireInput.ReadVersions], and the error of a read, which desired may have taken for an absence.
 func (r *StoredReader) Versions() (map[client.ObjectKey]string, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -37,22 +37,22 @@ type Sender struct {
 }
 
 // Send tells of one pass. The changes of applied must be sorted. recordRefusal may be nil.
-func (s Sender) Send(ctx context.Context, applied *apply.Effects, pending *Pending, recordRefusal error) {
+func (s Sender) Send(ctx context.Context, applied *apply.Effects, unsent *Unsent, recordRefusal error) {
 	if recordRefusal != nil && s.Memory.isNew(eventRecordRefused) {
 		s.send(ctx, corev1.EventTypeWarning, eventRecordRefused, recordRefusal.Error())
 	}
 	for _, message := range applied.LoopWarnings {
 		s.send(ctx, corev1.EventTypeWarning, eventApplyLoop, message)
 	}
-	for _, message := range pending.givenUp {
+	for _, message := range unsent.givenUp {
 		s.send(ctx, corev1.EventTypeWarning, eventGivenUp, message)
 	}
-	for _, notice := range pending.notices {
+	for _, notice := range unsent.notices {
 		if s.Memory.isNew(notice.topic) {
 			s.send(ctx, corev1.EventTypeNormal, eventLeftInPlace, notice.message)
 		}
 	}
-	s.sendKept(ctx, pending.kept)
+	s.sendKept(ctx, unsent.kept)
 	s.sendChanges(ctx, applied.Changes)
 }
 

@@ -33,16 +33,16 @@ type Names struct {
 	OwnerUIDLabel, StepLabel string
 
 	// The rest are annotations.
-	Owner    string
-	Object   string // names the object itself, which a copy gets wrong
-	Applied  string // the hash of what was applied; never on a Secret
-	Fields   string // the hashes of those applied fields that may be immutable
-	Retained string
-	Position string // under OneAtATime
-	Changed  string // under OneAtATime, until the object's controller has reacted
-	JobHash  string // the hash of the desired Job
-	Inputs   string // under RestartOn
-	Restart  string // on a Pod template, once an input has changed
+	Owner         string
+	Object        string // names the object itself, which a copy gets wrong
+	Applied       string // the hash of what was applied; never on a Secret
+	Fields        string // the hashes of those applied fields that may be immutable
+	Retained      string
+	Position      string // under OneAtATime
+	Changed       string // under OneAtATime, until the object's controller has reacted
+	JobHash       string // the hash of the desired Job
+	RestartHashes string // under RestartOn
+	Restart       string // on a Pod template, once an input has changed
 }
 
 // NamesOf derives the names from that of a workflow.
@@ -59,7 +59,7 @@ func NamesOf(workflow string) *Names {
 		Position:      workflow + ".position",
 		Changed:       workflow + ".changed",
 		JobHash:       workflow + ".state",
-		Inputs:        workflow + ".inputs",
+		RestartHashes: workflow + ".inputs",
 		Restart:       workflow + ".restart",
 	}
 }
@@ -68,7 +68,7 @@ func NamesOf(workflow string) *Names {
 func (n *Names) IsMark(key string) bool {
 	return slices.Contains([]string{
 		n.OwnerUIDLabel, n.StepLabel, n.Owner, n.Object, n.Applied, n.Fields,
-		n.Retained, n.Position, n.Changed, n.JobHash, n.Inputs,
+		n.Retained, n.Position, n.Changed, n.JobHash, n.RestartHashes,
 	}, key)
 }
 

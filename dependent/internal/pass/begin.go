@@ -20,7 +20,7 @@ import (
 
 // A pass is what the stages of one reconcile of one owner start from. No stage but begin changes its fields.
 type pass struct {
-	backend
+	passOrPlan
 	workflow *Workflow
 	// owner is the caller's, and shownOwner the same as the author's functions are given it.
 	owner, shownOwner client.Object
@@ -42,14 +42,14 @@ type pass struct {
 	areReplacementsStored bool
 }
 
-// A backend is all that sets a pass apart from a plan.
-type backend struct {
+// passOrPlan has the parts of a pass for which a plan has others.
+type passOrPlan struct {
 	// waits gathers the conditions for the one status write. A plan has none, and runs no wait.
 	waits      *engine.Pass
 	conditions record.Conditions
 	// patcher writes to the owner. A plan has none.
 	patcher record.Patcher
-	writer  apply.Backend
+	backend apply.Backend
 	// judge takes the place of each step's own, unless it is nil.
 	judge        apply.Judge
 	applyObjects func(context.Context, *apply.Step, *apply.Desired, policy.Facts, policy.BeforeChange) apply.Result
@@ -66,17 +66,17 @@ func begin(
 			waits.Rename(former, step.Name)
 		}
 	}
-	p := newPass(w, owner, memory, backend{
+	p := newPass(w, owner, memory, passOrPlan{
 		waits: waits, conditions: waits, patcher: waits, applyObjects: policy.Apply, findKind: w.installed.Follow,
-		writer: apply.Backend{NewWriter: write.NewCluster, Watcher: waits.Reader()},
+		backend: apply.Backend{NewWriter: write.NewCluster, Watcher: waits.Reader()},
 	})
 	if len(p.replacements) > 0 {
-		stored := record.DecodeReplacements(&w.record, waits.Stored(record.ReplacingCondition(&w.record)).Text)
+		stored := record.DecodeReplacements(&w.recordConfig, waits.Stored(record.ReplacingCondition(&w.recordConfig)).Text)
 		p.areReplacementsStored = reflect.DeepEqual(stored, p.replacements)
 	}
 	err := prepareOwner(ctx, p)
 	p.record.CopySavedToOwner()
-	p.shownOwner = withoutStoredState(&w.record, owner)
+	p.shownOwner = withoutStoredState(&w.recordConfig, owner)
 	return p, err
 }
 
@@ -96,22 +96,24 @@ func prepareOwner(ctx context.Context, p *pass) error {
 }
 
 // newPass makes no request.
-func newPass(w *Workflow, owner client.Object, memory *ownerMemory, b backend) *pass {
+func newPass(w *Workflow, owner client.Object, memory *ownerMemory, b passOrPlan) *pass {
+	config := &w.recordConfig
 	p := &pass{
-		backend: b, workflow: w, owner: owner, isTeardown: owner.GetDeletionTimestamp() != nil, memory: memory,
-		record:       record.NewClient(&w.record, w.services.Kube, b.patcher, owner, memory.owner, &memory.record),
+		passOrPlan: b, workflow: w, owner: owner, isTeardown: owner.GetDeletionTimestamp() != nil, memory: memory,
+		record:       record.NewClient(config, w.services.Kube, b.patcher, owner, memory.owner, &memory.recordMemory),
 		priorSummary: b.conditions.State(w.config.Condition),
-		replacements: record.DecodeReplacements(&w.record, b.conditions.State(record.ReplacingCondition(&w.record)).Text),
+		replacements: record.DecodeReplacements(config, b.conditions.State(record.ReplacingCondition(config)).Text),
 		objects:      make([]apply.Step, len(w.steps)),
 		prior:        make([]decide.State, len(w.steps)),
 	}
-	if ofEarlierFormat := memory.record.Load(&w.record, owner, memory.owner, b.conditions); p.replacements == nil {
+	ofEarlierFormat := memory.recordMemory.Load(config, owner, memory.owner, b.conditions)
+	if p.replacements == nil {
 		p.replacements = ofEarlierFormat
 	}
 	p.shared = apply.Shared{
-		Backend: b.writer, Names: w.names, Kube: w.services.Kube, Clock: w.services.Clock, Inventory: &w.inventory,
-		Slots: make(write.Slots, w.config.Concurrency), Graph: w.graph, Memories: memory.objects,
-		Owner: memory.owner, Generation: owner.GetGeneration(), Confirm: p.record,
+		Backend: b.backend, Names: w.names, Kube: w.services.Kube, Clock: w.services.Clock, Inventory: &w.inventory,
+		Semaphore: make(write.Semaphore, w.config.Concurrency), Graph: w.graph, Memories: memory.objects,
+		Owner: memory.owner, Generation: owner.GetGeneration(), Confirmer: p.record,
 	}
 	if firstUID := p.record.Get().UID; firstUID != memory.owner.UID {
 		p.shared.EarlierUID = firstUID

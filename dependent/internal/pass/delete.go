@@ -34,17 +34,17 @@ func awaitDeletion(
 	for checks := 0; wait.Next(); checks++ {
 		switch ctx := wait.Context(); {
 		case !survey.HasWork(surveyed):
-			wait.decide(apply.Met(""), nil)
+			wait.setVerdict(apply.Met(""), nil)
 		case survey.CascadeErr != nil && surveyed.Err == nil:
-			wait.decide(condition.Verdict{}, survey.CascadeErr)
+			wait.setVerdict(condition.Verdict{}, survey.CascadeErr)
 		case run.Type == External:
 			deleted := deleteExternal(ctx, run, survey.Decided(surveyed)[0].Decision)
 			result.effects.add(&deleted.effects)
-			wait.decide(deleted.verdict, deleted.err)
+			wait.setVerdict(deleted.verdict, deleted.err)
 		default:
 			removed := deleteObjects(ctx, survey, surveyed, wait.needsReload(checks))
 			result.effects.addRemoval(surveyed, removed)
-			wait.decide(removed.Verdict, removed.Err)
+			wait.setVerdict(removed.Verdict, removed.Err)
 		}
 	}
 	result.Progress = wait.close()

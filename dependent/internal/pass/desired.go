@@ -30,35 +30,35 @@ func Stored(ctx context.Context, into client.Object) (found bool, err error) {
 // callDesired calls the author's function, in which [Stored] works through the reader.
 func callDesired(ctx context.Context, run *stepRun) ([]any, *apply.StoredReader, error) {
 	reader := &apply.StoredReader{Step: run.objects, JobEnds: run.pass.record.Get().Jobs}
-	values, err := run.Desired(context.WithValue(ctx, storedReaderKey{}, reader), run.pass.shownOwner)
-	return values, reader, err
+	unrendered, err := run.Desired(context.WithValue(ctx, storedReaderKey{}, reader), run.pass.shownOwner)
+	return unrendered, reader, err
 }
 
 // desire works out what an Object or Objects step wants in this pass. It writes to none of its objects.
 func desire(ctx context.Context, run *stepRun) (desired *apply.Desired, err error) {
 	defer panics.Recover(ctx, &err)
-	values, reader, err := callDesired(ctx, run)
+	unrendered, reader, err := callDesired(ctx, run)
 	versions, readErr := reader.Versions()
 	if err = cmp.Or(run.errorOf(err), readErr); err != nil {
 		return nil, err
 	}
-	inputs := apply.Inputs{Values: values, ReadVersions: versions}
+	in := apply.DesireInput{Unrendered: unrendered, ReadVersions: versions}
 	for _, source := range run.RestartOn {
 		input, err := restartInputOf(ctx, run, source)
 		if err != nil {
 			return nil, err
 		}
-		inputs.RestartOn = append(inputs.RestartOn, input)
+		in.RestartOn = append(in.RestartOn, input)
 	}
-	return apply.Desire(ctx, run.objects, inputs)
+	return apply.Desire(ctx, run.objects, in)
 }
 
 // formerSearchOf calls desired for a step that is to be deleted, at a time when that need not work.
 func formerSearchOf(ctx context.Context, run *stepRun) (search *removal.FormerSearch) {
 	search = &removal.FormerSearch{}
 	defer func() { _ = recover() }()
-	values, _, err := callDesired(ctx, run)
-	search.Values, search.AreKnown = values, err == nil
+	unrendered, _, err := callDesired(ctx, run)
+	search.Unrendered, search.AreKnown = unrendered, err == nil
 	return search
 }
 

@@ -112,7 +112,7 @@ func ensureExternal(ctx context.Context, run *stepRun, key string) (result Resul
 		if failureIn(err) == nil {
 			result.value = knownValue(content)
 		}
-		wait.decide(verdict, err)
+		wait.setVerdict(verdict, err)
 	}
 	result.Progress = wait.close()
 	result.value = carryValue(run, result.Progress, result.value, func(ctx context.Context) (any, error) {
@@ -148,11 +148,11 @@ func callUntilMet(ctx context.Context, run *stepRun, options engine.Wait, summar
 	wait := openWait(ctx, run, options, engine.OpenOptions{Subject: run.Name}, summaryReason)
 	for wait.Next() {
 		if err := run.pass.record.Confirm(wait.Context()); err != nil {
-			wait.decide(condition.Verdict{}, err)
+			wait.setVerdict(condition.Verdict{}, err)
 			continue
 		}
 		result.effects.Changes = changeOf(run, apply.Run, "")
-		wait.decide(call(wait.Context(), run, run.Call))
+		wait.setVerdict(call(wait.Context(), run, run.Call))
 	}
 	result.Progress = wait.close()
 	return result

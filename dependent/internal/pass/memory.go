@@ -15,9 +15,9 @@ import (
 // ownerMemory is what a workflow remembers of one owner between passes. It lives in the
 // waiter's registry. Losing it costs requests and repeats Events, and nothing else.
 type ownerMemory struct {
-	owner  marks.Owner
-	record record.Memory
-	onGone func()
+	owner        marks.Owner
+	recordMemory record.Memory
+	onGone       func()
 
 	// inUse is held for a whole pass, and guards the rest.
 	inUse sync.Mutex
@@ -49,17 +49,17 @@ var (
 func (m *ownerMemory) OwnerGone() { m.onGone() }
 
 // OwnerChanged implements owner.EventHandler.
-func (m *ownerMemory) OwnerChanged(_, current client.Object) { m.record.NoteCascade(current) }
+func (m *ownerMemory) OwnerChanged(_, current client.Object) { m.recordMemory.NoteCascade(current) }
 
 // whyNotTornDown is for an owner that has gone. It is empty unless the step may still have resources, which
 // the garbage collector is not meant to delete.
 func (m *ownerMemory) whyNotTornDown(step *Step) string {
-	switch rec := m.record.Record(); {
+	switch rec := m.recordMemory.Record(); {
 	case !step.hasResources() || rec == nil || !rec.Has(step.recorded) || m.steps[step.Node.Index].isEmpty:
 		return ""
 	case step.Cleanup == Retain:
 		return "its Cleanup is Retain"
-	case m.record.SeenCascade() == record.CascadeOrphan:
+	case m.recordMemory.SeenCascade() == record.CascadeOrphan:
 		return record.Teardown{Cascade: record.CascadeOrphan}.WhyOrphaned()
 	case step.Cleanup == InOrder || step.Settings.RefersToItself:
 		return "the workflow's finalizer was removed from the owner"

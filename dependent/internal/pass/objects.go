@@ -41,13 +41,13 @@ func applyObjectStep(ctx context.Context, run *stepRun) Result {
 		desired = applied.desired
 		applied.addTo(&result)
 		if meta.IsNoMatchError(applied.Err) {
-			wait.decide(kindIsMissing(run, &result.effects), nil)
+			wait.setVerdict(kindIsMissing(run, &result.effects), nil)
 			break
 		}
 		if isAsDesired := applied.IsApplied && !applied.IsInLoop && applied.Err == nil; isAsDesired && wait.WasMetOnce() {
 			wait.StayMet() // Once is about readiness alone.
 		} else {
-			wait.decide(applied.Verdict, applied.Err)
+			wait.setVerdict(applied.Verdict, applied.Err)
 		}
 		// An object is replaced only once the status has its size, and that is written at the end of the pass.
 		if len(applied.Effects.Replacements) > 0 {
@@ -163,7 +163,7 @@ func awaitKind(ctx context.Context, run *stepRun) (result Result) {
 		waitfor.ReasonWaiting)
 	// Nothing is looked up again before the next pass, so a Poll does not block.
 	if wait.Next() {
-		wait.decide(kindIsMissing(run, &result.effects), nil)
+		wait.setVerdict(kindIsMissing(run, &result.effects), nil)
 	}
 	result.Progress = wait.close()
 	result.value = unappliedValue(ctx, run, result.Progress)

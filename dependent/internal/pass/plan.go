@@ -36,11 +36,11 @@ func Plan(ctx context.Context, w *Workflow, owner client.Object) ([]apply.Change
 	if err != nil {
 		return nil, err
 	}
-	p := newPass(w, owner, memory, backend{
+	p := newPass(w, owner, memory, passOrPlan{
 		conditions: storedConditions{w, owner}, applyObjects: policy.PlanApply, findKind: w.installed.Look,
-		writer: apply.Backend{NewWriter: write.NewDryRun, HasPrivateViews: true}, judge: apply.AlwaysReady{},
+		backend: apply.Backend{NewWriter: write.NewPlanWriter, HasPrivateViews: true}, judge: apply.AlwaysReady{},
 	})
-	p.shownOwner = withoutStoredState(&w.record, owner)
+	p.shownOwner = withoutStoredState(&w.recordConfig, owner)
 
 	results := excludeSteps(p)
 	if !p.isTeardown {

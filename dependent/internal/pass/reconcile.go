@@ -6,7 +6,8 @@
 //	report  report.go  Sum up, write the status, set timers and send Events.
 //
 // Each stage returns what it has come to as a [Result] for each step, and nothing that it calls comes back into this
-// package, but for the author's functions when they ask for a value. [Plan] is a pass with another writer.
+// package, but for the author's functions: a stepRun gives them earlier steps' values, and checks what they return.
+// [Plan] is a pass with another writer.
 package pass
 
 import (
@@ -51,7 +52,7 @@ func Reconcile(ctx context.Context, w *Workflow, owner client.Object) *Report {
 
 // isTornDown reports whether the owner is being deleted, and the workflow has nothing more to do with that.
 func isTornDown(w *Workflow, owner client.Object) bool {
-	return owner.GetDeletionTimestamp() != nil && !w.record.HasFinalizer(owner.GetFinalizers())
+	return owner.GetDeletionTimestamp() != nil && !w.recordConfig.HasFinalizer(owner.GetFinalizers())
 }
 
 // reportNothing ends a pass that has come to no step.

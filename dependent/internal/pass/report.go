@@ -23,7 +23,7 @@ func report(ctx context.Context, p *pass, results []Result, undeclared undeclare
 	all := gatherEffects(p, results, &undeclared.effects)
 	isComplete, err := false, beginErr
 	if err == nil {
-		isComplete, err = conclude(ctx, p, results, undeclared.hold)
+		isComplete, err = conclude(ctx, p, results, undeclared.holding)
 	}
 	if err != nil && !p.record.IsStale() {
 		setSummary(p, waitfor.ReasonCheckFailed, err.Error())
@@ -76,12 +76,12 @@ func gatherEffects(p *pass, results []Result, ofUndeclared *effects) (all effect
 
 // conclude saves the record and sets the summary. At the end of teardown it lets the owner go. It reports whether
 // nothing is left to do. Its error is about the owner.
-func conclude(ctx context.Context, p *pass, results []Result, undeclared hold) (isComplete bool, err error) {
+func conclude(ctx context.Context, p *pass, results []Result, undeclared holdingStep) (isComplete bool, err error) {
 	if p.waits.Paused() {
 		setSummary(p, waitfor.ReasonPaused, "the owner is paused")
 		return false, nil
 	}
-	held := cmp.Or(holdOf(p.workflow.steps, results), undeclared)
+	held := cmp.Or(holdingStepOf(p.workflow.steps, results), undeclared)
 	isComplete = held.reason == "" && !p.record.IsStale()
 	isTornDown := isComplete && p.isTeardown && !slices.ContainsFunc(results, func(r Result) bool { return !r.proceeds })
 	if isTornDown {
@@ -125,7 +125,7 @@ func saveReplacements(p *pass, results []Result, begun record.Replacements) {
 		result := &results[p.workflow.graph.Find(record.StepOfReplacement(name)).Index]
 		return result.isApplied || result.inclusion == excluded
 	})
-	name := record.ReplacingCondition(&p.workflow.record)
+	name := record.ReplacingCondition(&p.workflow.recordConfig)
 	if len(left) == 0 {
 		p.waits.Remove(name)
 		return

@@ -112,7 +112,7 @@ type effects struct {
 	errs []error
 	// wakeAfter is when to reconcile the owner again, on the real clock. Zero means never.
 	wakeAfter time.Duration
-	events    events.Pending
+	events    events.Unsent
 }
 
 const (

@@ -10,8 +10,8 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-// A hold is what keeps a workflow from being done. Its reason is the summary's, and is empty if nothing does.
-type hold struct{ reason, step, text string }
+// A holdingStep is what keeps a workflow from being done. Its reason is the summary's, and is empty if nothing does.
+type holdingStep struct{ reason, step, text string }
 
 // holdingStates lists the states in which a step holds the workflow, most severe first.
 var holdingStates = []struct {
@@ -27,16 +27,16 @@ var holdingStates = []struct {
 	{Blocked, record.ReasonDeleting},
 }
 
-// holdOf returns the most severe among the declared steps.
-func holdOf(steps []*Step, results []Result) hold {
+// holdingStepOf returns the most severe among the declared steps.
+func holdingStepOf(steps []*Step, results []Result) holdingStep {
 	for _, holding := range holdingStates {
 		for i, step := range steps {
 			if stateForSummary(step, &results[i]) == holding.state {
-				return hold{holding.reason, step.Name, MessageOf(step, &results[i])}
+				return holdingStep{holding.reason, step.Name, MessageOf(step, &results[i])}
 			}
 		}
 	}
-	return hold{}
+	return holdingStep{}
 }
 
 // stateForSummary counts a deletion that is being retried as under way. The waiter spaces
@@ -66,7 +66,7 @@ func releasedOf(steps []*Step, results []Result) (names []string) {
 }
 
 // summaryOf returns the reason and the message of the condition that speaks for all steps.
-func summaryOf(held hold, released []string, isTeardown bool) (reason, message string) {
+func summaryOf(held holdingStep, released []string, isTeardown bool) (reason, message string) {
 	if held.reason != "" {
 		return held.reason, strings.TrimSuffix(record.HeldBy+held.step+": "+held.text, ": ")
 	}

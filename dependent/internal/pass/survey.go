@@ -12,7 +12,7 @@ import (
 // step, and no step has more to do. It decodes no object.
 func hasNothingToRemove(p *pass, results []Result) bool {
 	rec := p.record.Get()
-	if p.isTeardown || len(rec.Jobs) > 0 || len(p.workflow.record.Undeclared(rec)) > 0 {
+	if p.isTeardown || len(rec.Jobs) > 0 || len(p.workflow.recordConfig.Undeclared(rec)) > 0 {
 		return false
 	}
 	for i, step := range p.workflow.steps {
@@ -42,8 +42,8 @@ type surveyResult struct {
 // surveySteps asks what is left to ask, and has package removal read the objects and decide.
 func surveySteps(ctx context.Context, p *pass, applied []Result) surveyResult {
 	s := surveyResult{results: slices.Clone(applied), declared: make([]*removal.SurveyedStep, len(applied))}
-	in := removal.Inputs{
-		Workflow: &p.workflow.record, Record: p.record, Shared: &p.shared, Access: p.access,
+	in := removal.SurveyInput{
+		Workflow: &p.workflow.recordConfig, Record: p.record, Shared: &p.shared, Access: p.access,
 		DeletedAt: p.owner.GetDeletionTimestamp(), IsReloaded: p.memory.isReloaded,
 		ReadsUndeclared: p.isTeardown || !p.memory.areUndeclaredDone,
 		PruneUndeclared: p.workflow.config.PruneUndeclared, AreAllApplied: true,

@@ -17,7 +17,7 @@ import (
 
 // undeclaredResult is what has come of the steps that an earlier release had, and this one has not.
 type undeclaredResult struct {
-	hold    hold
+	holding holdingStep
 	effects effects
 	// removedConditions are those that this pass takes off the owner.
 	removedConditions []string
@@ -27,7 +27,7 @@ type undeclaredResult struct {
 // for their objects. In teardown those wait for every OnDelete step, and no step waits for them: which
 // of them needs which is no longer known.
 func removeUndeclared(ctx context.Context, p *pass, s surveyResult) (u undeclaredResult) {
-	for _, step := range p.workflow.record.Undeclared(p.record.Get()) {
+	for _, step := range p.workflow.recordConfig.Undeclared(p.record.Get()) {
 		if step.Kind == record.ExternalKind {
 			u.effects.events.AddNotice("undeclared", step.Name,
 				"is no longer declared, so its external resource is left in place: "+
@@ -73,8 +73,8 @@ func (u *undeclaredResult) removeStep(
 	if p.isTeardown || p.workflow.config.PruneUndeclared { // Otherwise it was only a matter of an Event.
 		u.fail(p, step.Name, removed.Err)
 	}
-	if removed.Verdict.State != condition.Met && p.isTeardown && u.hold.reason == "" {
-		u.hold = hold{record.ReasonDeleting, step.Name, removed.Verdict.Message}
+	if removed.Verdict.State != condition.Met && p.isTeardown && u.holding.reason == "" {
+		u.holding = holdingStep{record.ReasonDeleting, step.Name, removed.Verdict.Message}
 	}
 	isWatched := step.Objects.View.IsWatched()
 	isDone := removed.Err == nil && removed.Verdict.State == condition.Met && !survey.Has(step, removal.Wanted)
@@ -109,9 +109,9 @@ func (u *undeclaredResult) fail(p *pass, name string, err error) {
 		return
 	}
 	u.effects.errs = append(u.effects.errs, fmt.Errorf("step %q, which is no longer declared: %w", name, err))
-	u.hold = hold{waitfor.ReasonCheckFailed, name, err.Error()}
+	u.holding = holdingStep{waitfor.ReasonCheckFailed, name, err.Error()}
 	if p.isTeardown {
-		u.hold.reason = record.ReasonDeleting
+		u.holding.reason = record.ReasonDeleting
 	}
 }
 

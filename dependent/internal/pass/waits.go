@@ -44,8 +44,9 @@ func (w *stepWait) needsReload(earlierChecks int) bool {
 	return earlierChecks > 0 || w.IsFinalCheck() && w.run.objects.View.IsWatched()
 }
 
-// decide hands the wait the result of a check. A stale owner is no failure: the pass is void, and comes again shortly.
-func (w *stepWait) decide(verdict condition.Verdict, err error) {
+// setVerdict hands the wait the result of a check. A stale owner is no failure: the pass is void,
+// and comes again shortly.
+func (w *stepWait) setVerdict(verdict condition.Verdict, err error) {
 	if errors.Is(err, record.ErrStaleOwner) {
 		w.Abandon()
 		return
@@ -127,7 +128,7 @@ func failCheck(ctx context.Context, run *stepRun, options engine.Wait, err error
 	}
 	wait := openWait(ctx, run, options, engine.OpenOptions{Subject: run.Name}, "")
 	for wait.Next() {
-		wait.decide(condition.Verdict{}, err)
+		wait.setVerdict(condition.Verdict{}, err)
 	}
 	return wait.close()
 }

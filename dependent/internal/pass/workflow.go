@@ -39,8 +39,8 @@ type Workflow struct {
 	config Config
 	graph  *graph.Graph
 	stepList
-	record record.Workflow
-	names  *marks.Names
+	recordConfig record.Workflow
+	names        *marks.Names
 	// views has one for each way in which steps read objects.
 	views []viewKind
 	// needsFinalizer is set if some step always has work to do in teardown.
@@ -65,7 +65,7 @@ func NewWorkflow(waiter *waitfor.Waiter, config Config, g *graph.Graph, steps []
 		config: config, graph: g, stepList: stepList{steps, map[*Declaration]*Step{}}, names: marks.NamesOf(config.Name),
 		waiter: (*engine.Waiter)(waiter), services: (*engine.Waiter)(waiter).Services(),
 	}
-	w.record = record.Workflow{
+	w.recordConfig = record.Workflow{
 		Name: config.Name, Finalizer: config.Finalizer, Condition: config.Condition,
 		FormerFinalizers: config.FormerFinalizers, Graph: g,
 	}
@@ -91,7 +91,7 @@ func (w *Workflow) add(step *Step) {
 		step.recorded.Kind = record.ExternalKind
 	}
 	w.byOrigin[step.Origin] = step
-	w.record.Steps = append(w.record.Steps, record.DeclaredStep{
+	w.recordConfig.Steps = append(w.recordConfig.Steps, record.DeclaredStep{
 		Step: step.recorded, CanBeSwitchedOff: step.CanBeSwitchedOff, CanReplace: step.Settings.Replace,
 	})
 	isDeletedInOrder := step.hasResources() && step.Cleanup == InOrder

@@ -31,13 +31,13 @@ var changeableFields = map[schema.GroupKind]string{
 func tryUpdates(
 	ctx context.Context, s *apply.Step, base write.Base, rest *unstructured.Unstructured,
 ) (client.Object, error) {
-	reply, err := s.Trial().Apply(ctx, rest, base)
+	reply, err := s.DryRun().Apply(ctx, rest, base)
 	if err = unlessInvalid(err); err != nil {
 		return nil, err
 	}
 	tryPatch := func(spec map[string]any) error {
 		annotation := write.Metadata{Annotations: map[string]*string{s.Names.Applied: new("replace")}}
-		_, err := s.Trial().Patch(ctx, base.Live, annotation, spec)
+		_, err := s.DryRun().Patch(ctx, base.Live, annotation, spec)
 		return err
 	}
 	if field, known := changeableFields[s.Kind.GVK.GroupKind()]; known {
@@ -54,7 +54,7 @@ func tryUpdates(
 	return reply, tryPatch(nil)
 }
 
-// unlessInvalid drops the refusal of a trial that did not get as far as admission.
+// unlessInvalid drops the refusal of a dry run that did not get as far as admission.
 func unlessInvalid(err error) error {
 	if len(write.CausesOf(err)) > 0 {
 		return nil

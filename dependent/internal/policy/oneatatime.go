@@ -24,12 +24,12 @@ type BeforeChange struct {
 }
 
 // oneAtATime changes an object that is ready only while all the others are. The step's first round holds all such
-// changes, and changeInTurn then lets them go one by one.
+// changes, and changeOneByOne then lets them go one by one.
 type oneAtATime struct {
 	step         *apply.Step
 	beforeChange BeforeChange
-	// turn is the object that may change though it is ready, or nil.
-	turn *apply.DesiredObject
+	// next is the object that may change though it is ready, or nil.
+	next *apply.DesiredObject
 }
 
 // ChangeBody implements apply.Policy. It keeps the mark of a change that the object's controller has not reacted to.
@@ -40,22 +40,22 @@ func (p *oneAtATime) ChangeBody(w *apply.Write) error {
 	return nil
 }
 
-// HoldWrite implements apply.Policy. It holds the change of a ready object until its turn.
+// HoldWrite implements apply.Policy. It holds the change of a ready object until that is next.
 func (p *oneAtATime) HoldWrite(ctx context.Context, w *apply.Write) (*apply.Outcome, error) {
 	if w.Live == nil {
 		return nil, nil
 	}
-	if w.DesiredObject != p.turn {
+	if w.DesiredObject != p.next {
 		if verdict, err := p.step.Judge.Judge(ctx, w.Live); err != nil || verdict.State == condition.Met {
-			return &apply.Outcome{Verdict: apply.Pending("it is yet to be changed"), AwaitsTurn: err == nil}, err
+			return &apply.Outcome{Verdict: apply.Pending("it is yet to be changed"), IsQueued: err == nil}, err
 		}
 	}
 	AfterReaction{p.step.Settings, p.step.Names}.markChange(w.Body, w.Live)
 	return nil, nil
 }
 
-// changeInTurn changes the ready objects in order, as long as no object is down.
-func (p *oneAtATime) changeInTurn(ctx context.Context, batch *apply.Batch) (apply.Effects, error) {
+// changeOneByOne changes the ready objects in order, as long as no object is down.
+func (p *oneAtATime) changeOneByOne(ctx context.Context, batch *apply.Batch) (apply.Effects, error) {
 	if !p.mayGoOn(batch) {
 		return apply.Effects{}, nil
 	}
@@ -70,13 +70,13 @@ func (p *oneAtATime) changeInTurn(ctx context.Context, batch *apply.Batch) (appl
 	}
 	for i := range batch.Objects {
 		o := &batch.Objects[i]
-		if !o.Outcome.AwaitsTurn {
+		if !o.Outcome.IsQueued {
 			continue
 		}
 		if verdict, err := p.askBeforeChange(ctx, o.Key); err != nil || verdict.State != condition.Met {
 			return p.holdForAuthor(o, verdict, err)
 		}
-		p.turn = o.DesiredObject
+		p.next = o.DesiredObject
 		batch.Apply(ctx, o)
 		if isDown(*o) {
 			break
@@ -86,13 +86,13 @@ func (p *oneAtATime) changeInTurn(ctx context.Context, batch *apply.Batch) (appl
 }
 
 func isDown(o apply.Object) bool {
-	return o.Err != nil || !o.Outcome.AwaitsTurn && o.Outcome.Verdict.State != condition.Met
+	return o.Err != nil || !o.Outcome.IsQueued && o.Outcome.Verdict.State != condition.Met
 }
 
-// mayGoOn reports whether an object awaits its turn, and none is down. If one that has left the
+// mayGoOn reports whether an object is queued, and none is down. If one that has left the
 // step is still terminating, it makes that the verdict of the next.
 func (p *oneAtATime) mayGoOn(batch *apply.Batch) bool {
-	s, next := p.step, slices.IndexFunc(batch.Objects, func(o apply.Object) bool { return o.Outcome.AwaitsTurn })
+	s, next := p.step, slices.IndexFunc(batch.Objects, func(o apply.Object) bool { return o.Outcome.IsQueued })
 	if next < 0 || slices.ContainsFunc(batch.Objects, isDown) {
 		return false
 	}
@@ -114,7 +114,7 @@ func (p *oneAtATime) askBeforeChange(
 	if p.beforeChange.Ask == nil {
 		return apply.Met(""), nil
 	}
-	if err := p.step.Confirm.Confirm(ctx); err != nil {
+	if err := p.step.Confirmer.Confirm(ctx); err != nil {
 		return condition.Verdict{}, err
 	}
 	return p.beforeChange.Ask(ctx, next)

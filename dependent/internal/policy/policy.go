@@ -2,7 +2,7 @@
 // with a hook that changes the body and one that holds a write:
 //
 //	jobs.go        A Job that has ended does not run again.
-//	oneatatime.go  Ready objects change in turn.
+//	oneatatime.go  Ready objects change one by one.
 //	restart.go     Pods restart when an input changes.
 //	replace.go     An object is replaced to change an immutable field.
 package policy
@@ -30,21 +30,21 @@ func Apply(ctx context.Context, s *apply.Step, desired *apply.Desired, facts Fac
 	if !s.OneAtATime {
 		return applyAtOnce(ctx, s, desired, policiesOf(s, desired, facts, nil, replacement))
 	}
-	turns := &oneAtATime{step: s, beforeChange: ask}
-	batch := apply.NewBatch(s, desired, policiesOf(s, desired, facts, turns, replacement))
+	sequence := &oneAtATime{step: s, beforeChange: ask}
+	batch := apply.NewBatch(s, desired, policiesOf(s, desired, facts, sequence, replacement))
 	batch.ApplyAll(ctx)
-	effects, err := turns.changeInTurn(ctx, &batch)
-	result := batch.Finish(cmp.Or(err, turns.clearReactions(ctx, &batch)))
+	effects, err := sequence.changeOneByOne(ctx, &batch)
+	result := batch.Finish(cmp.Or(err, sequence.clearReactions(ctx, &batch)))
 	result.Effects.Add(effects)
 	return result
 }
 
-// PlanApply is Apply for a plan. It holds no write for what a later pass would have done: giving an object
-// its turn, or storing what it leaves to its successor.
+// PlanApply is Apply for a plan. It holds no write for what a later pass would have done: changing the next
+// object of OneAtATime, or storing what it leaves to its successor.
 func PlanApply(ctx context.Context, s *apply.Step, desired *apply.Desired, facts Facts, _ BeforeChange) apply.Result {
 	replacement := &replace{step: s, replacements: facts.Replacements, needsNoStoring: true}
-	turns := withoutHolds{&oneAtATime{step: s}}
-	return applyAtOnce(ctx, s, desired, policiesOf(s, desired, facts, turns, replacement))
+	sequence := withoutHolds{&oneAtATime{step: s}}
+	return applyAtOnce(ctx, s, desired, policiesOf(s, desired, facts, sequence, replacement))
 }
 
 func applyAtOnce(ctx context.Context, s *apply.Step, desired *apply.Desired, policies []apply.Policy) apply.Result {
@@ -55,14 +55,14 @@ func applyAtOnce(ctx context.Context, s *apply.Step, desired *apply.Desired, pol
 
 // policiesOf lists the step's policies in the order in which they are asked. Two are every step's: an object keeps the
 // mark of a RestartOn that has been dropped, and a change that cannot be made needs a verdict with or without Replace.
-func policiesOf(s *apply.Step, desired *apply.Desired, facts Facts, turns, replacement apply.Policy) []apply.Policy {
+func policiesOf(s *apply.Step, desired *apply.Desired, facts Facts, sequence, replacement apply.Policy) []apply.Policy {
 	const most = 4
 	policies := make([]apply.Policy, 0, most)
 	if s.Kind.Is(kinds.Job) {
 		policies = append(policies, &jobs{step: s, ends: facts.JobEnds})
 	}
 	if s.OneAtATime {
-		policies = append(policies, turns)
+		policies = append(policies, sequence)
 	}
 	policies = append(policies, &restart{step: s, inputs: desired.RestartOn, replacements: facts.Replacements})
 	return append(policies, replacement) // It is last, as it holds every change to immutable fields.

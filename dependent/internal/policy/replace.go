@@ -52,7 +52,7 @@ func (p *replace) HoldWrite(ctx context.Context, w *apply.Write) (*apply.Outcome
 	}
 	immutable := strings.Join(paths, ", ")
 
-	err := s.Trial().Create(ctx, kinds.WithoutAllocationsOf(s.Kind, change.Base.Live, change.Successor))
+	err := s.DryRun().Create(ctx, kinds.WithoutAllocationsOf(s.Kind, change.Base.Live, change.Successor))
 	switch invalid := apply.Invalid(s, err); {
 	case invalid != nil:
 		return invalid, nil

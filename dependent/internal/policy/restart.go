@@ -37,7 +37,7 @@ func (p *restart) ChangeBody(w *apply.Write) error {
 		return errors.New("RestartOn needs a Pod template at spec.template: have desired set one, or remove the builder")
 	}
 	var stored map[string]string
-	_ = json.Unmarshal([]byte(before.Inputs), &stored) // With none, every input is new.
+	_ = json.Unmarshal([]byte(before.RestartHashes), &stored) // With none, every input is new.
 	hashes, hasChanged := make(map[string]string, len(p.inputs)), false
 	for _, input := range p.inputs {
 		var last string
@@ -48,7 +48,7 @@ func (p *restart) ChangeBody(w *apply.Write) error {
 		hashes[input.Names[0]], hasChanged = current, hasChanged || last != "" && last != current
 	}
 	encoded, _ := json.Marshal(hashes) // Strings always encode.
-	marks.Annotate(w.Body, names.Inputs, string(encoded))
+	marks.Annotate(w.Body, names.RestartHashes, string(encoded))
 	mark := before.Restart
 	if hasChanged {
 		mark = marks.Hash(append([]byte(before.Restart), encoded...))
@@ -64,7 +64,9 @@ func (*restart) HoldWrite(context.Context, *apply.Write) (*apply.Outcome, error)
 
 // restartMarksOf returns what RestartOn has written on an object.
 func restartMarksOf(s *apply.Step, obj client.Object) record.Inherited {
-	return record.Inherited{Inputs: obj.GetAnnotations()[s.Names.Inputs], Restart: s.Names.RestartOf(s.Kind, obj)}
+	return record.Inherited{
+		RestartHashes: obj.GetAnnotations()[s.Names.RestartHashes], Restart: s.Names.RestartOf(s.Kind, obj),
+	}
 }
 
 // inheritedBy returns what a replaced object has left to its successor, which is mostly nothing.

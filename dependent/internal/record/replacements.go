@@ -14,9 +14,9 @@ type Inherited struct {
 	// Replicas is the size of a workload whose desired state has none. The new one would
 	// otherwise start at 1, and delete the Pods that it adopts.
 	Replicas *int64 `json:"replicas,omitempty"`
-	// Inputs and Restart are the annotations of RestartOn.
-	Inputs  string `json:"inputs,omitempty"`
-	Restart string `json:"restart,omitempty"`
+	// RestartHashes and Restart are the annotations of RestartOn.
+	RestartHashes string `json:"inputs,omitempty"`
+	Restart       string `json:"restart,omitempty"`
 }
 
 // Replacements has what each object that is being replaced leaves to its successor, by [ReplacementName].

@@ -39,13 +39,13 @@ func CarryOut(ctx context.Context, survey *Survey, step *SurveyedStep) (result R
 	s, due := step.Objects, stillDue(step, survey.Decided(step))
 	work := &removing{step: s, sum: apply.Tally{Kind: s.Kind}}
 	if s.OneAtATime {
-		work.actInTurn(ctx, due, survey.record.Get().Jobs)
+		work.actOneByOne(ctx, due, survey.record.Get().Jobs)
 	} else {
 		work.actTogether(ctx, due)
 	}
 	result = Result{Verdict: work.sum.Verdict(), Err: work.sum.Err(), Changes: work.changes}
-	if work.isHeld {
-		result.Verdict, result.Err = apply.Pending("another member is not ready"), work.holdErr
+	if work.isPostponed {
+		result.Verdict, result.Err = apply.Pending("another member is not ready"), work.postponedErr
 	}
 	for _, d := range slices.Backward(due) {
 		switch {
@@ -112,13 +112,14 @@ type removing struct {
 	step    *apply.Step
 	sum     apply.Tally
 	changes []apply.Change
-	// isHeld is set if OneAtATime holds the next deletion. holdErr is why it could not tell otherwise, or nil.
-	isHeld  bool
-	holdErr error
+	// isPostponed is set if OneAtATime holds the next deletion. postponedErr is why it could not tell
+	// otherwise, or nil.
+	isPostponed  bool
+	postponedErr error
 }
 
-// actInTurn deletes one object at a time, and each only while all that the step wants are ready.
-func (r *removing) actInTurn(ctx context.Context, due []Decided, jobEnds record.JobEnds) {
+// actOneByOne deletes one object at a time, and each only while all that the step wants are ready.
+func (r *removing) actOneByOne(ctx context.Context, due []Decided, jobEnds record.JobEnds) {
 	r.actTogether(ctx, slices.DeleteFunc(slices.Clone(due), func(d Decided) bool { return d.Disposal == Delete }))
 	for i, d := range due {
 		if d.Disposal != Delete || r.sum.Verdict().State != condition.Met || r.sum.Err() != nil {
@@ -126,7 +127,7 @@ func (r *removing) actInTurn(ctx context.Context, due []Decided, jobEnds record.
 		}
 		if d.Object.GetDeletionTimestamp() == nil {
 			if areReady, err := policy.AreAllReady(ctx, r.step, jobEnds); !areReady {
-				r.isHeld, r.holdErr = true, err
+				r.isPostponed, r.postponedErr = true, err
 				return
 			}
 		}
@@ -170,7 +171,7 @@ func readAgain(ctx context.Context, view *inventory.View, keys []client.ObjectKe
 // actOnEach returns the error of each object.
 func (r *removing) actOnEach(ctx context.Context, due []Decided, dispose disposer) []error {
 	s, isDeleted := r.step, make([]bool, len(due))
-	errs := write.Concurrently(ctx, s.Slots, len(due), func(i int) (err error) {
+	errs := write.Concurrently(ctx, s.Semaphore, len(due), func(i int) (err error) {
 		isDeleted[i], err = actOnOne(ctx, s, due[i], dispose)
 		return err
 	})

@@ -19,7 +19,7 @@ import (
 // learnCascade sees to it that the record has the cascade, if anything tells it. Once for each deletion of an owner it
 // reloads every step's objects from the API server, and reports whether that has been done.
 func learnCascade(
-	ctx context.Context, in Inputs, steps []*SurveyedStep, formers formerObjects,
+	ctx context.Context, in SurveyInput, steps []*SurveyedStep, formers formerObjects,
 ) (isReloaded bool, err error) {
 	// Confirming the owner may have shown its finalizers since the pass began.
 	if err := in.Record.SaveCascade(ctx); err != nil || in.IsReloaded {

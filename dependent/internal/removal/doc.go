@@ -4,5 +4,5 @@
 //	decide     decide.go    [Decide] gives each resource a [Disposal], for the whole workflow at once.
 //	carry out  carryout.go  [CarryOut] acts on the decisions for one step's objects.
 //
-// The pass says when each step's turn has come, and calls an External step's Delete itself.
+// The pass says when each step may go, and calls an External step's Delete itself.
 package removal

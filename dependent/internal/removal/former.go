@@ -23,7 +23,7 @@ import (
 type formerObjects map[*SurveyedStep][]client.Object
 
 // findFormerObjects sets the Err of a step whose search fails.
-func findFormerObjects(ctx context.Context, in Inputs, steps []*SurveyedStep) formerObjects {
+func findFormerObjects(ctx context.Context, in SurveyInput, steps []*SurveyedStep) formerObjects {
 	found := formerObjects{}
 	for _, step := range steps {
 		hasSameKind := func(other *SurveyedStep) bool { return other != step && other.Kind == step.Kind }
@@ -31,7 +31,7 @@ func findFormerObjects(ctx context.Context, in Inputs, steps []*SurveyedStep) fo
 		switch {
 		case step.Former == nil || step.Err != nil:
 		case step.Former.AreKnown:
-			found[step], err = formerByName(ctx, step.Objects, step.Former.Values)
+			found[step], err = formerByName(ctx, step.Objects, step.Former.Unrendered)
 		case in.DeletedAt != nil && !slices.ContainsFunc(steps, hasSameKind):
 			found[step], err = formerByKind(ctx, step.Objects)
 		}
@@ -43,10 +43,10 @@ func findFormerObjects(ctx context.Context, in Inputs, steps []*SurveyedStep) fo
 }
 
 // formerByName returns the former code's objects among those that desired has returned. It passes over
-// values that name no object.
-func formerByName(ctx context.Context, s *apply.Step, values []any) (found []client.Object, err error) {
-	for _, value := range values {
-		rendered, invalid := s.Render(ctx, value)
+// those of unrendered that have no name.
+func formerByName(ctx context.Context, s *apply.Step, unrendered []any) (found []client.Object, err error) {
+	for _, obj := range unrendered {
+		rendered, invalid := s.Render(ctx, obj)
 		if invalid != nil || s.View.Peek(client.ObjectKeyFromObject(rendered)) != nil {
 			continue
 		}
@@ -54,7 +54,7 @@ func formerByName(ctx context.Context, s *apply.Step, values []any) (found []cli
 		if err != nil && !meta.IsNoMatchError(err) {
 			return nil, err
 		}
-		if live != nil && isFormerCodes(s, live) {
+		if live != nil && isFromFormerCode(s, live) {
 			found = append(found, live)
 		}
 	}
@@ -71,7 +71,7 @@ func formerByKind(ctx context.Context, s *apply.Step) (found []client.Object, er
 	}
 	for i := range items.Items {
 		listed := &items.Items[i]
-		if !s.Owner.Controls(listed) || !isFormerCodes(s, listed) {
+		if !s.Owner.Controls(listed) || !isFromFormerCode(s, listed) {
 			continue
 		}
 		live, err := s.View.Read(ctx, client.ObjectKeyFromObject(listed))
@@ -85,8 +85,8 @@ func formerByKind(ctx context.Context, s *apply.Step) (found []client.Object, er
 	return found, nil
 }
 
-// isFormerCodes reports whether obj is what the former code made, and has this owner or none as its controller.
-func isFormerCodes(s *apply.Step, obj client.Object) bool {
+// isFromFormerCode reports whether obj is what the former code made, and has this owner or none as its controller.
+func isFromFormerCode(s *apply.Step, obj client.Object) bool {
 	for key, value := range obj.GetAnnotations() {
 		if _, ok := marks.ParseOwner(value); ok && strings.HasSuffix(key, marks.OwnerSuffix) {
 			return false // A workflow has it, or it is a copy of such an object.

@@ -23,7 +23,7 @@ type Survey struct {
 	Steps []*SurveyedStep
 	// CascadeErr is why nothing may be deleted for an owner that is being deleted, or nil.
 	CascadeErr error
-	// IsReloaded is for [Inputs.IsReloaded] of the next survey.
+	// IsReloaded is for [SurveyInput.IsReloaded] of the next survey.
 	IsReloaded bool
 	// IsAllWanted is set if every object that has been read is wanted by its own step. None has a decision then.
 	IsAllWanted bool
@@ -43,7 +43,7 @@ type Survey struct {
 
 // NewSurvey reads the steps' objects, and decides on them. In teardown it first finds out how the owner was
 // deleted. It writes only to the owner's record, and to objects of the operator's earlier code.
-func NewSurvey(ctx context.Context, in Inputs) *Survey {
+func NewSurvey(ctx context.Context, in SurveyInput) *Survey {
 	s := &Survey{record: in.Record, graph: in.Workflow.Graph}
 	s.Steps = slices.Concat(in.Declared, recordedUndeclared(ctx, in))
 	for _, step := range s.Steps {
@@ -82,7 +82,7 @@ func mayDeleteContainer(step *SurveyedStep) bool {
 }
 
 // describe puts what has been found in the terms of [Decide].
-func (s *Survey) describe(in Inputs) {
+func (s *Survey) describe(in SurveyInput) {
 	s.situation = Situation{
 		OwnerIsDeleted: in.DeletedAt != nil, WhyOrphaned: in.Record.Get().Teardown.WhyOrphaned(),
 		PruneUndeclared: in.PruneUndeclared,

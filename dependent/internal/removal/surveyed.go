@@ -41,9 +41,9 @@ type SurveyedStep struct {
 
 // FormerSearch is what is known of the names of a step's objects.
 type FormerSearch struct {
-	// Values are what desired has returned, if AreKnown. It may well fail without earlier steps' values.
-	Values   []any
-	AreKnown bool
+	// Unrendered is what desired has returned, if AreKnown. It may well fail without earlier steps' values.
+	Unrendered []any
+	AreKnown   bool
 }
 
 // read loads the step's objects, unless that has been done.
@@ -83,8 +83,8 @@ func LoadRecorded(ctx context.Context, s *apply.Step, recorded []string) error {
 	return s.View.Load(ctx, recorded)
 }
 
-// Inputs are all that a survey starts from.
-type Inputs struct {
+// SurveyInput is all that a survey starts from.
+type SurveyInput struct {
 	Workflow *record.Workflow
 	Record   *record.Client
 	Shared   *apply.Shared

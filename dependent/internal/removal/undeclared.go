@@ -18,7 +18,7 @@ import (
 // the label on its objects.
 
 // recordedUndeclared returns the undeclared steps that have objects by the record.
-func recordedUndeclared(ctx context.Context, in Inputs) (steps []*SurveyedStep) {
+func recordedUndeclared(ctx context.Context, in SurveyInput) (steps []*SurveyedStep) {
 	all := slices.Clip(in.Access)
 	for _, recorded := range in.Workflow.Undeclared(in.Record.Get()) {
 		gvk, hasObjects := recorded.ObjectKind()
@@ -46,7 +46,7 @@ func servedVersionOf(ctx context.Context, api *kube.Client, gvk schema.GroupVers
 
 // addUnrecorded adds each step that only its objects' label tells of, as after an upgrade from format 2. It
 // adds them to the record too.
-func addUnrecorded(in Inputs, steps []*SurveyedStep) []*SurveyedStep {
+func addUnrecorded(in SurveyInput, steps []*SurveyedStep) []*SurveyedStep {
 	for _, access := range in.Access {
 		gvk := access.View.Kind().GVK
 		for _, item := range access.View.PeekAll() {
@@ -66,7 +66,7 @@ func addUnrecorded(in Inputs, steps []*SurveyedStep) []*SurveyedStep {
 	return steps
 }
 
-func newUndeclared(in Inputs, recorded record.Step, access apply.Access) *SurveyedStep {
+func newUndeclared(in SurveyInput, recorded record.Step, access apply.Access) *SurveyedStep {
 	kind := access.View.Kind()
 	settings := &apply.Settings{Node: &graph.Node{Name: recorded.Name}, Kind: kind}
 	return &SurveyedStep{

@@ -20,22 +20,22 @@ func IsOutage(err error) bool {
 		apierrors.IsServerTimeout(err) || apierrors.IsTooManyRequests(err) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// Slots has room for as many objects as all steps of a pass may work on at once.
-type Slots chan struct{}
+// Semaphore has room for as many objects as all steps of a pass may work on at once.
+type Semaphore chan struct{}
 
-// Concurrently calls work for each index below count, as far as there are slots, and returns each one's error
-// or panic. Once as many outages as there are slots have come in a row it starts no more, since each may take a
+// Concurrently calls work for each index below count, as far as the semaphore has room, and returns each one's error
+// or panic. Once as many outages as it has room for have come in a row it starts no more, since each may take a
 // whole timeout. work must not wait for a second slot.
-func Concurrently(ctx context.Context, slots Slots, count int, work func(index int) error) []error {
+func Concurrently(ctx context.Context, semaphore Semaphore, count int, work func(index int) error) []error {
 	if count == 0 {
 		return nil
 	}
 	var next, outages atomic.Int64
 	workOn := func(index int) (err error) {
-		slots <- struct{}{}
-		defer func() { <-slots }()
+		semaphore <- struct{}{}
+		defer func() { <-semaphore }()
 		defer panics.Recover(ctx, &err)
-		if outages.Load() >= int64(cap(slots)) {
+		if outages.Load() >= int64(cap(semaphore)) {
 			return errNotTried
 		}
 		if err = work(index); IsOutage(err) {
@@ -52,7 +52,7 @@ func Concurrently(ctx context.Context, slots Slots, count int, work func(index i
 		}
 	}
 	var workers sync.WaitGroup
-	for range min(count, cap(slots)) - 1 {
+	for range min(count, cap(semaphore)) - 1 {
 		workers.Go(worker)
 	}
 	worker()

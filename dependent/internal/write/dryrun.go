@@ -2,86 +2,64 @@ package write
 
 import (
 	"context"
-	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubewait/kubewait/dependent/internal/inventory"
+	"github.com/kubewait/kubewait/dependent/internal/fields"
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/dependent/internal/marks"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// DryRun is the [Writer] of a plan. It changes nothing, and answers as if each write had been made and each
-// deletion had ended.
+// A DryRun asks the API server what it would make of a write, by a dry run. It keeps no note of that.
 type DryRun struct {
-	trial Trial
-	view  *inventory.View
-	// gone has the client.ObjectKey of each object that would be gone by now.
-	gone sync.Map
+	requests requests
+	names    *marks.Names
 }
 
-// NewDryRun returns a writer for the objects of the view, which must be private.
-func NewDryRun(api *kube.Client, names *marks.Names, view *inventory.View, _ Confirmer) Writer {
-	return &DryRun{trial: NewTrial(api, names, view.Kind()), view: view}
+// NewDryRun returns a DryRun for objects of the kind.
+func NewDryRun(api *kube.Client, names *marks.Names, kind kinds.Kind) DryRun {
+	return DryRun{requests{kube: api, kind: kind, manager: names.Workflow, dryRun: []string{metav1.DryRunAll}}, names}
 }
 
-// Create implements [Writer]. Where the API server cannot try that, since the name is yet to become free or
-// the namespace to be created, it returns the body.
-func (w *DryRun) Create(ctx context.Context, body *unstructured.Unstructured) (client.Object, error) {
-	if _, isGone := w.gone.Load(client.ObjectKeyFromObject(body)); !isGone {
-		reply, err := w.trial.Apply(ctx, body, Base{})
-		if !apierrors.IsNotFound(err) {
-			return reply, err
-		}
+// Create returns nil if obj could be created once its name is free. The API server checks
+// the name last, after validation and admission.
+func (d DryRun) Create(ctx context.Context, obj *unstructured.Unstructured) error {
+	return client.IgnoreAlreadyExists(d.requests.kube.Create(ctx, obj.DeepCopy(), client.DryRunAll))
+}
+
+// Apply tries body over base.
+func (d DryRun) Apply(ctx context.Context, body *unstructured.Unstructured, base Base) (client.Object, error) {
+	if base.unsaved != nil {
+		return d.ApplyUnder(ctx, base.unsaved, body, base.Live)
 	}
-	return w.view.Kind().Convert(body)
+	return d.requests.apply(ctx, body, base.Live)
 }
 
-// Apply implements [Writer].
-func (w *DryRun) Apply(ctx context.Context, body *unstructured.Unstructured, base Base) (client.Object, error) {
-	return w.trial.Apply(ctx, body, base)
-}
-
-// Patch implements [Writer].
-func (w *DryRun) Patch(ctx context.Context, live client.Object, changes Metadata) (client.Object, error) {
-	return w.trial.Patch(ctx, live, changes, nil)
-}
-
-// SetManagers implements [Writer].
-func (*DryRun) SetManagers(_ context.Context, live client.Object, managers Managers) (Base, error) {
-	return Base{Live: live, unsaved: managers}, nil
-}
-
-// SetReferences implements [Writer]. The reply to a dry run is not stored, so it cannot be patched.
-func (*DryRun) SetReferences(
-	_ context.Context, applied client.Object, references []metav1.OwnerReference,
+// ApplyUnder tries body over live, as if that had these managedFields.
+func (d DryRun) ApplyUnder(
+	ctx context.Context, managers Managers, body *unstructured.Unstructured, live client.Object,
 ) (client.Object, error) {
-	applied.SetOwnerReferences(references)
-	return applied, nil
+	before := d.requests.kind.ObjectWith(kinds.Content(live), live)
+	before.SetResourceVersion(live.GetResourceVersion())
+	patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+	return d.requests.sendPatch(ctx, d.Merged(managers, body, live), patch)
 }
 
-// Delete implements [Writer].
-func (w *DryRun) Delete(ctx context.Context, live client.Object, propagation metav1.DeletionPropagation) (bool, error) {
-	existed, err := w.trial.requests.delete(ctx, live, propagation)
-	if err == nil {
-		w.gone.Store(client.ObjectKeyFromObject(live), true)
-	}
-	return existed, err
+// Merged works out what an apply would make of live, if that had these managedFields. It makes no request.
+func (d DryRun) Merged(
+	managers Managers, body *unstructured.Unstructured, live client.Object,
+) *unstructured.Unstructured {
+	own, others := managers.Split(d.names.IsOwnEntry)
+	merged := fields.Merge(kinds.Content(live), kinds.Content(body), fields.In(own...), fields.In(others...))
+	return d.requests.kind.ObjectWith(merged, live)
 }
 
-// Read implements [Writer].
-func (w *DryRun) Read(ctx context.Context, key client.ObjectKey) (client.Object, error) {
-	if _, isGone := w.gone.Load(key); isGone {
-		return nil, nil
-	}
-	return w.view.Read(ctx, key)
-}
-
-// IsGone implements [Writer].
-func (w *DryRun) IsGone(terminating client.Object) bool {
-	w.gone.Store(client.ObjectKeyFromObject(terminating), true)
-	return true
+// Patch tries a change to live's metadata, and to its spec unless that is nil.
+func (d DryRun) Patch(
+	ctx context.Context, live client.Object, changes Metadata, spec map[string]any,
+) (client.Object, error) {
+	return d.requests.patch(ctx, live, changes, spec)
 }

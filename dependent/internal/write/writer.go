@@ -1,6 +1,6 @@
 // Package write makes every write to a step's objects, and reads the API server's refusals.
 //
-// A pass has a [Cluster] writer, and a plan a [DryRun]. Nothing that uses a [Writer] knows which. Each write has
+// A pass has a [Cluster] writer, and a plan a [PlanWriter]. Nothing that uses a [Writer] knows which. Each write has
 // the version that was read as its precondition, and returns [ErrChanged] if that fails.
 package write
 
