@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubewait/kubewait/dependent"
+	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 )
 
@@ -36,6 +37,7 @@ func TestCreateOnlyObjectHasTheMarksOfItsPresentBuilders(t *testing.T) {
 }
 
 func TestFinishedCreateOnlyJobWithARandomDesiredCausesNoWrites(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o := newOperator(t)
 	job := dependent.Object("Init", &batchv1.Job{}, from(func(*App) *batchv1.Job {
 		job := &batchv1.Job{ObjectMeta: named("", "init"), Spec: batchv1.JobSpec{Template: podsOf("init")}}
