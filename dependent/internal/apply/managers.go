@@ -48,9 +48,7 @@ func managersFor(
 // giveFields returns managedFields in which the manager has also applied the given ones.
 func giveFields(s *Step, managers write.Managers, manager string, given fields.Set) write.Managers {
 	managers = slices.Clone(managers)
-	i := slices.IndexFunc(managers, func(e metav1.ManagedFieldsEntry) bool {
-		return e.Manager == manager && e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
-	})
+	i := slices.IndexFunc(managers, func(e metav1.ManagedFieldsEntry) bool { return marks.IsApplyEntry(e, manager) })
 	if i < 0 {
 		i, managers = len(managers), append(managers, metav1.ManagedFieldsEntry{
 			Manager: manager, Operation: metav1.ManagedFieldsOperationApply,

@@ -59,6 +59,16 @@ func (s *Step) Propagation() metav1.DeletionPropagation {
 	return metav1.DeletePropagationBackground
 }
 
+// Clean patches an object's metadata in a way that may take off its last finalizer. The reply to that does not show
+// that the object is gone, so one that is terminating is read again.
+func (s *Step) Clean(ctx context.Context, live client.Object, patch write.Metadata) (client.Object, error) {
+	reply, err := s.Writer.Patch(ctx, live, patch)
+	if err == nil && live.GetDeletionTimestamp() != nil {
+		_, err = s.Writer.Read(ctx, client.ObjectKeyFromObject(live))
+	}
+	return reply, err
+}
+
 // IsOurs reports whether it is proven that the workflow wrote obj for this owner, in whichever step.
 func (s *Step) IsOurs(obj client.Object) bool { return s.Names.HasWrittenFor(s.Owner, s.Kind, obj) }
 

@@ -26,7 +26,7 @@ type Item struct {
 // ItemOf returns an Item for an object that is in no store.
 func ItemOf(obj client.Object) *Item { return &Item{whole: obj} }
 
-// compact is for a Item that nobody else has seen yet. item may be nil.
+// compact is for an Item that nobody else has seen yet. item may be nil.
 func (item *Item) compact(kind *kinds.Kind) *Item {
 	if item == nil {
 		return nil

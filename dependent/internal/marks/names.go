@@ -85,7 +85,7 @@ func (n *Names) OwnerOf(obj client.Object) types.UID {
 
 // IsOwnEntry reports whether the entry has the fields that the workflow has applied.
 func (n *Names) IsOwnEntry(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == n.Workflow && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+	return IsApplyEntry(entry, n.Workflow)
 }
 
 // AppliedFields returns the fields that the workflow has applied to obj, and nobody has changed since.
@@ -126,7 +126,7 @@ func (n *Names) HasWrittenFor(owner Owner, kind kinds.Kind, obj client.Object) b
 	if metav1.GetControllerOfNoCopy(obj) != nil && !owner.Controls(obj) || !n.HasWritten(kind, obj) {
 		return false
 	}
-	if obj.GetAnnotations()[n.Owner] == owner.Annotation() || n.OwnerOf(obj) == owner.UID { // The first is quicker.
+	if n.OwnerOf(obj) == owner.UID {
 		return true
 	}
 	// A tool that moves an owner to another cluster updates the references to it, but not the marks.
@@ -157,6 +157,11 @@ func (n *Names) RestartOf(kind kinds.Kind, obj client.Object) string {
 	}
 	restart, _, _ := unstructured.NestedString(kinds.WholeContent(obj), n.RestartPath()...)
 	return restart
+}
+
+// IsApplyEntry reports whether the entry has the fields that the manager has applied to the object itself.
+func IsApplyEntry(entry metav1.ManagedFieldsEntry, manager string) bool {
+	return entry.Manager == manager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
 }
 
 // ObjectName is the value of the Object annotation.

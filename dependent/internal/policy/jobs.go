@@ -144,11 +144,7 @@ func HasJobFinalizer(s *apply.Step, obj client.Object) bool {
 func RemoveJobFinalizer(ctx context.Context, s *apply.Step, job client.Object) error {
 	key, status := client.ObjectKeyFromObject(job), kinds.StatusOfJob(job)
 	for live, try := job, 1; ; try++ {
-		_, err := s.Writer.Patch(ctx, live, write.Metadata{Finalizers: new(s.Names.OtherFinalizers(live))})
-		if err == nil && live.GetDeletionTimestamp() != nil {
-			// The reply to the removal of a last finalizer does not show that the Job is gone.
-			_, err = s.Writer.Read(ctx, key)
-		}
+		_, err := s.Clean(ctx, live, write.Metadata{Finalizers: new(s.Names.OtherFinalizers(live))})
 		if !errors.Is(err, write.ErrChanged) || try == write.MaxTries {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -82,16 +83,16 @@ func (c *Client) updateLocked(change func(*Record)) {
 
 // AddJobEnds updates the record with those of the ends that it lacks.
 func (c *Client) AddJobEnds(ends JobEnds) {
-	for name, end := range ends {
-		if c.Get().Jobs[name] == end {
-			continue
-		}
-		c.Update(func(r *Record) {
-			for name, end := range ends {
-				r.setJob(name, end)
-			}
-		})
+	lacking := maps.Clone(ends)
+	maps.DeleteFunc(lacking, func(name string, end JobEnd) bool { return c.Get().Jobs[name] == end })
+	if len(lacking) == 0 {
+		return
 	}
+	c.Update(func(r *Record) {
+		for name, end := range lacking {
+			r.setJob(name, end)
+		}
+	})
 }
 
 // AddStep records that a step is about to run, with objects in these namespaces. It saves at once

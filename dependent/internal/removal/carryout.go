@@ -63,7 +63,8 @@ func CarryOut(ctx context.Context, survey *Survey, step *SurveyedStep) (result R
 // PlanDeletions is CarryOut for a plan, and for an External step too. It makes all of the step's deletions at once, and
 // does nothing else. An object that is undecided gets the action Unknown.
 func PlanDeletions(ctx context.Context, survey *Survey, step *SurveyedStep) ([]apply.Change, error) {
-	switch decided := survey.Decided(step); {
+	decided := survey.Decided(step)
+	switch {
 	case step.Err != nil || !survey.HasWork(step):
 		return nil, step.Err
 	case step.Objects != nil:
@@ -73,7 +74,7 @@ func PlanDeletions(ctx context.Context, survey *Survey, step *SurveyedStep) ([]a
 		return nil, nil
 	}
 	work := &removing{step: step.Objects, sum: apply.Tally{Kind: step.Objects.Kind}}
-	due := stillDue(step, survey.Decided(step))
+	due := stillDue(step, decided)
 	for i, err := range work.actOnEach(ctx, due, deleteIfDecided) {
 		work.sum.Add(client.ObjectKeyFromObject(due[i].Object), apply.Met(""), err)
 		if due[i].Disposal == Undecided {

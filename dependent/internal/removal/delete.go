@@ -40,13 +40,8 @@ func cleanAndDelete(ctx context.Context, s *apply.Step, live client.Object, disp
 	if patch.Finalizers == nil && patch.OwnerReferences == nil && patch.Annotations == nil {
 		return deleteIfDecided(ctx, s, live, disposal)
 	}
-	reply, err := s.Writer.Patch(ctx, live, patch)
-	switch {
-	case err != nil:
-		return false, err
-	case live.GetDeletionTimestamp() != nil:
-		// The reply to the removal of a last finalizer does not show that the object is gone.
-		_, err = s.Writer.Read(ctx, client.ObjectKeyFromObject(live))
+	reply, err := s.Clean(ctx, live, patch)
+	if err != nil || live.GetDeletionTimestamp() != nil {
 		return false, err
 	}
 	return deleteIfDecided(ctx, s, reply, disposal)

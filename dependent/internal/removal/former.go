@@ -43,7 +43,7 @@ func findFormerObjects(ctx context.Context, in SurveyInput, steps []*SurveyedSte
 }
 
 // formerByName returns the former code's objects among those that desired has returned. It passes over
-// those of unrendered that have no name.
+// what cannot be rendered, such as an object with no name.
 func formerByName(ctx context.Context, s *apply.Step, unrendered []any) (found []client.Object, err error) {
 	for _, obj := range unrendered {
 		rendered, invalid := s.Render(ctx, obj)
