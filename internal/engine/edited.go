@@ -27,9 +27,11 @@ func (w *Waiter) AsItWouldBeStored(ctx context.Context, owner client.Object) (cl
 		return owner, client.IgnoreNotFound(err)
 	}
 	if owner.GetUID() != stored.GetUID() {
-		return nil, fmt.Errorf("%s exists, and the owner is not that object: get it from the cluster, and edit that copy", key)
+		return nil, fmt.Errorf("%s exists, and the owner is not that object: "+
+			"get it from the cluster, and edit that copy", key)
 	}
-	if owner.GetGeneration() == stored.GetGeneration() && !equality.Semantic.DeepEqual(contentOf(owner), contentOf(stored)) {
+	if owner.GetGeneration() == stored.GetGeneration() &&
+		!equality.Semantic.DeepEqual(contentOf(owner), contentOf(stored)) {
 		owner.SetGeneration(owner.GetGeneration() + 1)
 	}
 	return owner, nil

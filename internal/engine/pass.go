@@ -134,7 +134,6 @@ func (p *Pass) until(ctx context.Context, active []activeWait) Outcome {
 
 // finish sets the timers of waits that have had their last step, and adds their outcome to the pass's.
 func (p *Pass) finish(active []activeWait) Outcome {
-
 	out := p.nothingWaitedFor()
 	var wakeAt time.Time
 	var recheck time.Duration

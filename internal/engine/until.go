@@ -23,7 +23,8 @@ func (w *Waiter) Until(ctx context.Context, obj client.Object, waits ...Wait) Ou
 		wait, now := &waits[0], w.now()
 		rules := wait.rules(stored.ObservedGeneration)
 		stakes := watch.Stakes{IsFinal: rules.IsFinalCheck(&decide.State{}, now), MayUndoMet: true}
-		seen, completed := observe(ctx, wait.For, wait.input(w.readerFor(registration), stakes, now), rules.CheckLimit(&decide.State{}, now), w.services.Clock)
+		seen, completed := observe(ctx, wait.For, wait.input(w.readerFor(registration), stakes, now),
+			rules.CheckLimit(&decide.State{}, now), w.services.Clock)
 		if isAsStored(&seen, stored.Message) {
 			result := status.Result{Condition: stored, Verdict: ownVerdict(&seen, wait.For), HasVerdict: true}
 			return Outcome{proceed: true, met: true, checked: true, results: []status.Result{result}}

@@ -42,7 +42,8 @@ func (w *Waiter) watchdog(ctx context.Context, stopServing func()) {
 			}
 			if waits := m.newlyStuck(threshold); waits != nil {
 				log.FromContext(ctx).Info("An owner is stuck", "controller", w.name,
-					"namespace", registration.Key().Namespace, "name", registration.Key().Name, "waits", waits, "threshold", stuckAfter)
+					"namespace", registration.Key().Namespace, "name", registration.Key().Name,
+					"waits", waits, "threshold", stuckAfter)
 			}
 		}
 	}

@@ -47,7 +47,8 @@ func (c *Client) FindsNoVersion(ctx context.Context, gvk schema.GroupVersionKind
 	}
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	return meta.IsNoMatchError(c.client.Get(ctx, client.ObjectKey{Name: "any"}, WithKind(&unstructured.Unstructured{}, gvk)))
+	err := c.client.Get(ctx, client.ObjectKey{Name: "any"}, WithKind(&unstructured.Unstructured{}, gvk))
+	return meta.IsNoMatchError(err)
 }
 
 // HasStatus reports whether the kind has a status subresource. obj is an object of

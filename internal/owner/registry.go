@@ -35,7 +35,10 @@ type informer = watch.OwnerInformer
 
 // NewRegistry returns an empty Registry. A dropped owner leaves the index too.
 func NewRegistry(c *kube.Client, queue *Queue, index *watch.Index) *Registry {
-	return &Registry{kube: c, queue: queue, index: index, registrations: map[types.UID]*Registration{}, informers: map[kube.Representation]*informer{}}
+	return &Registry{
+		kube: c, queue: queue, index: index,
+		registrations: map[types.UID]*Registration{}, informers: map[kube.Representation]*informer{},
+	}
 }
 
 // Start lets the registry follow informers until lifetime ends.
@@ -89,7 +92,9 @@ func (g *Registry) RegistrationOf(owner client.Object) (*Registration, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.registrations[uid] == nil {
-		g.registrations[uid] = &Registration{uid: uid, informer: informer, Subscriber: watch.Subscriber{Key: client.ObjectKeyFromObject(owner)}}
+		g.registrations[uid] = &Registration{
+			uid: uid, informer: informer, Subscriber: watch.Subscriber{Key: client.ObjectKeyFromObject(owner)},
+		}
 	}
 	return g.registrations[uid], nil
 }
