@@ -18,8 +18,10 @@ type Request struct {
 	Group, Resource, Subresource, Namespace, Name string
 	// Apply marks a patch as server-side apply.
 	Apply bool
-	Query url.Values
-	Time  time.Time
+	// IsForMetadata marks a request for objects with nothing but their metadata.
+	IsForMetadata bool
+	Query         url.Values
+	Time          time.Time
 	// Code is the HTTP status that the client got; 0 if it has got none.
 	Code int
 }
@@ -43,6 +45,8 @@ func Parse(req *http.Request) Request {
 		Query: req.URL.Query(),
 		Time:  time.Now(),
 		Apply: strings.HasPrefix(req.Header.Get("Content-Type"), "application/apply-patch"),
+
+		IsForMetadata: strings.Contains(req.Header.Get("Accept"), "as=PartialObjectMetadata"),
 	}
 	var rest []string
 	switch parts := strings.Split(strings.Trim(req.URL.Path, "/"), "/"); {

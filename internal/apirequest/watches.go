@@ -53,14 +53,21 @@ func (w *Watches) Hold(matches func(Request) bool) (release func()) {
 // Cut breaks the matching watches that are open, discarding events that are held,
 // and returns their number.
 func (w *Watches) Cut(matches func(Request) bool) int {
-	w.mu.Lock()
-	open := slices.Collect(maps.Keys(w.streams))
-	w.mu.Unlock()
-	open = slices.DeleteFunc(open, func(s *stream) bool { return !matches(s.request) })
+	open := w.open(matches)
 	for _, s := range open {
 		_ = s.Close()
 	}
 	return len(open)
+}
+
+// Count returns the number of matching watches that are open.
+func (w *Watches) Count(matches func(Request) bool) int { return len(w.open(matches)) }
+
+func (w *Watches) open(matches func(Request) bool) []*stream {
+	w.mu.Lock()
+	all := slices.Collect(maps.Keys(w.streams))
+	w.mu.Unlock()
+	return slices.DeleteFunc(all, func(s *stream) bool { return !matches(s.request) })
 }
 
 // holdOn returns a hold that matches the request, or nil.

@@ -14,7 +14,6 @@ import (
 
 	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/status"
-	"github.com/kubewait/kubewait/internal/watch"
 )
 
 var (
@@ -35,7 +34,7 @@ type interrupter struct {
 }
 
 func (i *interrupter) see(old, current client.Object) {
-	if watch.AtLeast(i.version, current.GetResourceVersion()) {
+	if kube.AtLeast(i.version, current.GetResourceVersion()) {
 		return
 	}
 	if cause := interruption(old, current, i.scope); cause != nil {
@@ -73,7 +72,7 @@ func (p *Pass) ownerChanged(ctx context.Context) error {
 			return errOwnerGone
 		}
 	}
-	if current == nil || !watch.Older(p.draft.Version(), current.GetResourceVersion()) {
+	if current == nil || !kube.Older(p.draft.Version(), current.GetResourceVersion()) {
 		return nil
 	}
 	return interruption(p.owner, current, p.scope)

@@ -107,6 +107,9 @@ func (o *OpenWait) IsFinalCheck() bool {
 	return a.rules.IsFinalCheck(&a.state, o.began)
 }
 
+// IsMet reports whether the wait's last check has found it met, under this generation.
+func (o *OpenWait) IsMet() bool { return o.active[0].isMet() }
+
 // WasMetOnce reports whether the wait has Once, and has been met under its key.
 func (o *OpenWait) WasMetOnce() bool { return o.active[0].state.Once }
 

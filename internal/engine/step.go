@@ -92,6 +92,11 @@ func (a *activeWait) isDue(now time.Time) bool {
 	return !a.isRemembered(now) && a.rules.IsDue(&a.state, now)
 }
 
+// isMet reports whether the wait's last check has found it met, under this generation.
+func (a *activeWait) isMet() bool {
+	return a.before.Reason == decide.Met && a.before.Generation == a.rules.Generation
+}
+
 func (a *activeWait) isRemembered(now time.Time) bool {
 	return a.note.Remembered != nil && now.Sub(a.note.Remembered.At) < a.Remember
 }
@@ -151,7 +156,7 @@ func (p *Pass) check(ctx context.Context, a *activeWait, now time.Time) (seen de
 		return *a.seenAhead, true
 	}
 	stakes := watch.Stakes{
-		IsFinal: a.rules.IsFinalCheck(&a.state, now), IsResumed: a.isResumed,
+		IsFinal: a.rules.IsFinalCheck(&a.state, now), IsResumed: a.isResumed, IsMet: a.isMet(),
 		MayUndoMet: a.mayUndoMet, MayUndoAnothersMet: a.isStoredAsMet,
 	}
 	return observe(ctx, a.For, a.input(p.reader(), stakes, now), a.rules.CheckLimit(&a.state, now), p.waiter.services.Clock)

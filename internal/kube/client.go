@@ -67,7 +67,11 @@ func (c *Client) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 
 // List implements client.Reader.
 func (c *Client) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	return c.request(ctx, list, "list", func(ctx context.Context, gvk schema.GroupVersionKind) error {
+	return c.list(ctx, list, "list", opts)
+}
+
+func (c *Client) list(ctx context.Context, list client.ObjectList, verbs string, opts []client.ListOption) error {
+	return c.request(ctx, list, verbs, func(ctx context.Context, gvk schema.GroupVersionKind) error {
 		fresh := Blank(list)
 		err := c.reader.List(ctx, fresh, opts...)
 		if apierrors.IsBadRequest(err) && strings.Contains(err.Error(), "field label not supported") {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/owner"
-	"github.com/kubewait/kubewait/internal/watch"
 )
 
 // Draft is an owner's waits and conditions during one pass. It is safe for concurrent use.
@@ -38,6 +38,8 @@ type Draft struct {
 	recovered bool
 	// hasOwnGeneration is set while the annotation does not count a generation that PatchOwner has made.
 	hasOwnGeneration bool
+	// isLetGo is set once PatchOwner has taken the last finalizer off an owner that is being deleted.
+	isLetGo bool
 	// reply is the owner as this pass last wrote or recovered it.
 	reply client.Object
 	// version is that of this pass's last write.
@@ -315,7 +317,7 @@ func (d *Draft) Version() string {
 
 func (d *Draft) newestVersion() string {
 	version := d.owner.GetResourceVersion()
-	if d.version != "" && !watch.Older(d.version, version) {
+	if d.version != "" && !kube.Older(d.version, version) {
 		return d.version
 	}
 	return version

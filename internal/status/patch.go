@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/internal/kube"
-	"github.com/kubewait/kubewait/internal/watch"
 )
 
 // ErrOwnerGone says that there is no owner to save to.
@@ -225,7 +224,7 @@ func (d *Draft) persisted(ctx context.Context) (client.Object, error) {
 		if known.GetResourceVersion() == version {
 			return known, nil
 		}
-		if watch.Older(version, known.GetResourceVersion()) {
+		if kube.Older(version, known.GetResourceVersion()) {
 			return nil, errOwnerChanged
 		}
 	}

@@ -43,10 +43,13 @@ type plan struct {
 	overwritten []string
 }
 
-// Save brings the store up to date with the pass's decisions, unless the write can wait.
+// Save brings the store up to date with the pass's decisions, unless the write can wait or the owner has gone.
 func (d *Draft) Save(ctx context.Context, extras Extras) (Saved, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.isLetGo && d.store.Target.IsWrittenByUs() {
+		return Saved{}, nil
+	}
 	wasSummarized := d.isSummarized(extras.Summary)
 	p, err := d.plan(ctx, extras)
 	if err != nil {
@@ -301,8 +304,8 @@ func (d *Draft) PatchOwner(ctx context.Context, patch func(context.Context, stri
 		return nil
 	}
 	d.version = reply.GetResourceVersion()
-	isKept := reply.GetDeletionTimestamp() == nil || len(reply.GetFinalizers()) > 0
-	d.hasOwnGeneration = d.store.Target == ToAnnotation && isKept && Generation(reply) != d.generation
+	d.isLetGo = reply.GetDeletionTimestamp() != nil && len(reply.GetFinalizers()) == 0
+	d.hasOwnGeneration = d.store.Target == ToAnnotation && !d.isLetGo && Generation(reply) != d.generation
 	// The status and the waits are as they were, so the next write of them needs no read.
 	var after client.Object
 	if before != nil {

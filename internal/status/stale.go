@@ -9,7 +9,6 @@ import (
 
 	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/owner"
-	"github.com/kubewait/kubewait/internal/watch"
 )
 
 const (
@@ -36,7 +35,7 @@ func (s *Store) IsStale(r *owner.Registration, obj client.Object) bool {
 	if m.stale != nil && m.stale.version != obj.GetResourceVersion() {
 		m.stale = nil
 	}
-	return watch.Older(obj.GetResourceVersion(), m.written)
+	return kube.Older(obj.GetResourceVersion(), m.written)
 }
 
 // HasGoneBack reports whether the API server itself has an older version of a stale owner
@@ -47,11 +46,11 @@ func (s *Store) HasGoneBack(ctx context.Context, r *owner.Registration, obj clie
 	m.mu.Lock()
 	written, isInDoubt := m.written, s.Kube.Cluster() == nil || m.stale != nil && m.stale.logged
 	m.mu.Unlock()
-	if !isInDoubt || !watch.Older(obj.GetResourceVersion(), written) {
+	if !isInDoubt || !kube.Older(obj.GetResourceVersion(), written) {
 		return false
 	}
 	live := kube.Blank(obj)
-	return s.Kube.Get(ctx, r.Key(), live) == nil && watch.Older(live.GetResourceVersion(), written)
+	return s.Kube.Get(ctx, r.Key(), live) == nil && kube.Older(live.GetResourceVersion(), written)
 }
 
 // BackOff has a stale owner woken, and returns the delay. That grows for as long as the

@@ -107,14 +107,14 @@ func (m *memory) OwnerChanged(_, current client.Object) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.seen = current.GetResourceVersion()
-	if !watch.Older(m.seen, m.written) {
+	if !kube.Older(m.seen, m.written) {
 		m.reply = nil
 	}
 	// The controller's predicates may drop the event that a stale owner has waited for.
 	if m.stale != nil && m.reply == nil && time.Since(m.stale.since) > ShortRequeue {
 		m.store.Queue.Wake(m.registration.Key(), 0)
 	}
-	if watch.Older(m.failedOn, m.seen) {
+	if kube.Older(m.failedOn, m.seen) {
 		m.failedOn = ""
 		m.store.Queue.Wake(m.registration.Key(), 0)
 	}
@@ -126,7 +126,7 @@ func (m *memory) OwnerChanged(_, current client.Object) {
 func (m *memory) writeFailed(version string, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !apierrors.IsConflict(err) && !watch.Older(version, m.seen) {
+	if !apierrors.IsConflict(err) && !kube.Older(version, m.seen) {
 		m.failedOn = version
 	}
 }
@@ -136,7 +136,7 @@ func (m *memory) wrote(version string, reply client.Object) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.written, m.reply, m.failedOn = version, nil, ""
-	if m.store.Kube.Cluster() != nil && !watch.AtLeast(m.seen, m.written) {
+	if m.store.Kube.Cluster() != nil && !kube.AtLeast(m.seen, m.written) {
 		m.reply = reply
 	}
 }

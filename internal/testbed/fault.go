@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -70,6 +71,23 @@ func LoseReply() Fault {
 		}
 		_ = resp.Body.Close()
 		return nil, ErrDropped
+	}
+}
+
+// HoldHeaders is a proxy that passes a reply on only once its body has begun, such as with a watch's first event.
+func HoldHeaders() Fault {
+	return func(_ context.Context, _ Request, send Send) (*http.Response, error) {
+		resp, err := send()
+		if err != nil {
+			return nil, err
+		}
+		body := bufio.NewReader(resp.Body)
+		_, _ = body.Peek(1) // The client meets the same error.
+		resp.Body = struct {
+			io.Reader
+			io.Closer
+		}{body, resp.Body}
+		return resp, nil
 	}
 }
 

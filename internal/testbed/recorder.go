@@ -136,6 +136,9 @@ func (r *Recorder) HoldWatches(m Match) (release func()) { return r.watches.Hold
 // are held, and returns their number. Clients reconnect by themselves.
 func (r *Recorder) CutWatches(m Match) int { return r.watches.Cut(m.matches) }
 
+// OpenWatches returns the number of matching watches that are open.
+func (r *Recorder) OpenWatches(m Match) int { return r.watches.Count(m.matches) }
+
 type transport struct {
 	recorder *Recorder
 	next     http.RoundTripper

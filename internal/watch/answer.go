@@ -4,12 +4,14 @@ import (
 	"context"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/internal/kube"
 )
 
 // answer is what the API server has said of a target, for as long as no event outdates that.
 // All who read the target from the direct source share it. The index's lock guards it.
 type answer struct {
-	stream *stream
+	direct *direct
 	topic  *topic
 	// followed counts the topic's interests that have this answer.
 	followed int
@@ -18,6 +20,8 @@ type answer struct {
 	// requests counts those that have begun. answeredBy is the number of the one whose reply
 	// still holds, or 0.
 	requests, answeredBy int
+	// beforeGap counts those that began before a gap of the feed, until a later one is answered. It is 0 otherwise.
+	beforeGap int
 	// wasUnwanted is set if the last sweep found that nobody reads the target any more.
 	wasUnwanted bool
 
@@ -34,38 +38,10 @@ type answer struct {
 }
 
 // follow has the direct source answer for the target, and wake the owner. options is nil for an object.
-func (r *read) follow(ctx context.Context, within scope, what target, options *client.ListOptions) (*answer, error) {
-	s, err := r.kind.openStream(ctx, within, false)
-	if err != nil {
-		return nil, err
-	}
-	in, reconcile := r.interest, r.subscriber.reconcileOf(ctx)
-	r.kind.index.mu.Lock()
-	defer r.kind.index.mu.Unlock()
-	if s.isClosed {
-		return nil, errCannotResume
-	}
-	if in.topic == nil { // The owner is gone, so nothing must be kept for it.
-		return newAnswer(s, &topic{target: what}, options), nil
-	}
-	if in.answer == nil || in.answer.stream != s {
-		in.unfollow()
-		if s.answers[what] == nil {
-			s.answers[what] = newAnswer(s, in.topic, options)
-		}
-		in.answer = s.answers[what]
-		in.answer.followed++
-	}
-	in.reconcile = reconcile
-	return in.answer, nil
-}
-
-func newAnswer(s *stream, t *topic, options *client.ListOptions) *answer {
-	a := &answer{stream: s, topic: t}
-	if options != nil {
-		a.members = &members{options: *options}
-	}
-	return a
+func (r *read) follow(ctx context.Context, what target, options *client.ListOptions) (*answer, error) {
+	// The answer comes first, since it keeps the feed from ending.
+	a := r.kind.direct.answerFor(r.interest, r.subscriber.reconcileOf(ctx), what, options)
+	return a, r.cover(ctx, r.kind.events, what.scope())
 }
 
 // unfollow drops the answer with its last follower. It is called with the index's lock held.
@@ -76,9 +52,9 @@ func (in *interest) unfollow() {
 	}
 	in.answer, in.reconcile = nil, nil
 	if a.followed--; a.followed == 0 {
-		delete(a.stream.answers, a.topic.target)
+		delete(a.direct.answers, a.topic.target)
 		if a.members != nil {
-			a.stream.selections.unlink(a.members.links)
+			a.direct.selections.unlink(a.members.links)
 		}
 	}
 }
@@ -123,6 +99,7 @@ func (a *answer) forgetContent() {
 
 // wakeFollowers is for a change that no judge will see. reader, which may be nil, has seen it.
 func (a *answer) wakeFollowers(reader *interest) {
+	a.noteMissedEvents()
 	for in := range a.followers {
 		if in != reader {
 			a.wakeUnjudged(in)
@@ -134,15 +111,53 @@ func (a *answer) wakeUnjudged(in *interest) {
 	if in.tracker != nil {
 		in.tracker.unjudged++
 	}
-	a.stream.kind.index.fire(in)
+	a.direct.kind.index.fire(in)
+}
+
+// freshness says how recent an answer must be.
+type freshness int
+
+const (
+	// anyAnswer takes one that no event has outdated, even from before a gap of the feed.
+	anyAnswer freshness = iota
+	askedSinceGap
+	askedNow
+)
+
+func (r *read) freshness(mustAsk bool) freshness {
+	switch {
+	case mustAsk:
+		return askedNow
+	case r.isSettled:
+		return anyAnswer
+	}
+	return askedSinceGap
 }
 
 // oldestRequest returns the number of the oldest request whose reply will do.
-func (a *answer) oldestRequest(mustAsk bool) int {
-	if mustAsk {
+func (a *answer) oldestRequest(needed freshness) int {
+	switch needed {
+	case askedNow:
 		return a.requests + 1
+	case askedSinceGap:
+		return a.beforeGap + 1
 	}
 	return 1
+}
+
+// accept makes the reply to the latest request the answer.
+func (a *answer) accept() {
+	a.answeredBy = a.requests
+	if a.requests > a.beforeGap {
+		a.beforeGap = 0
+	}
+}
+
+// noteMissedEvents is called for each change. If that is the first since a gap, others may have gone unseen.
+func (a *answer) noteMissedEvents() {
+	for in := range a.followers {
+		in.missedEvents = in.missedEvents || a.beforeGap > 0
+	}
 }
 
 // objectReply has an object that must not be changed, or nil if there is none.
@@ -154,13 +169,17 @@ type objectReply struct {
 	isAheadOfEvents bool
 }
 
-// getObject asks the API server if it must, or if the answer is outdated or older than floor.
-func (a *answer) getObject(ctx context.Context, reader *interest, floor string, mustAsk bool) (reply objectReply, err error) {
-	k := a.stream.kind
+// getObject asks the API server if the answer is outdated, not fresh enough, or older than floor.
+func (a *answer) getObject(
+	ctx context.Context, reader *interest, floor string, needed freshness,
+) (reply objectReply, err error) {
+	k := a.direct.kind
 	mu := &k.index.mu
 	mu.Lock()
-	isBelowFloor := floor != "" && (a.object == nil || !AtLeast(a.version, floor))
-	earlier, oldest := a.requests, a.oldestRequest(mustAsk || isBelowFloor)
+	if floor != "" && (a.object == nil || !kube.AtLeast(a.version, floor)) {
+		needed = askedNow
+	}
+	earlier, oldest := a.requests, a.oldestRequest(needed)
 	isAnswered := a.answeredBy >= oldest
 	reply.object = a.object
 	mu.Unlock()
@@ -186,23 +205,24 @@ func (a *answer) getObject(ctx context.Context, reader *interest, floor string, 
 		if obj != nil {
 			version = obj.GetResourceVersion()
 		}
-		reply = objectReply{object: obj, isFresh: true, isAheadOfEvents: Older(a.version, version)}
+		reply = objectReply{object: obj, isFresh: true, isAheadOfEvents: kube.Older(a.version, version)}
 		// A reply is believed even if it is older than all before, as after etcd is restored.
-		if a.changes == changes || obj != nil && AtLeast(version, a.version) {
+		if a.changes == changes || obj != nil && kube.AtLeast(version, a.version) {
 			if version != a.version && a.requests > 1 { // Its event will be no news.
 				a.tellFollowers(reader)
 			}
-			a.answeredBy, a.object, a.version = a.requests, obj, version
+			a.object, a.version = obj, version
+			a.accept()
 		}
 		return nil
 	})
 	return reply, err
 }
 
-// objectChanged takes in an event of the stream or the informer. Both may tell of the same change.
+// objectChanged takes in an event of the feed or the informer. Both may tell of the same change.
 func (a *answer) objectChanged(version string, isDeletion bool) {
 	isKnownAbsent := a.answeredBy > 0 && a.object == nil
-	if isDeletion && isKnownAbsent || !isDeletion && AtLeast(a.version, version) {
+	if isDeletion && isKnownAbsent || !isDeletion && kube.AtLeast(a.version, version) {
 		return
 	}
 	if a.answeredBy, a.object, a.version = 0, nil, version; isDeletion {
@@ -214,6 +234,7 @@ func (a *answer) objectChanged(version string, isDeletion bool) {
 
 // tellFollowers wakes them for a change of the object, or has it judged for them. reader, which may be nil, has seen it.
 func (a *answer) tellFollowers(reader *interest) {
+	a.noteMissedEvents()
 	for in := range a.followers {
 		switch {
 		case in == reader:
@@ -221,7 +242,7 @@ func (a *answer) tellFollowers(reader *interest) {
 			a.wakeUnjudged(in)
 		case !a.isJudging:
 			a.isJudging = true
-			go a.judgeForFollowers(a.stream.kind.lifetime)
+			go a.judgeForFollowers(a.direct.kind.lifetime)
 		}
 	}
 }
@@ -233,13 +254,13 @@ func (in *interest) wantsJudging() bool {
 	return in.armed && t != nil && t.judge != nil && t.VerdictOnly && !t.NoticeBreaks && !t.abandoned
 }
 
-// judgeForFollowers reads the object, since an event of the stream has only metadata.
+// judgeForFollowers reads the object, since an event of the feed has only metadata.
 func (a *answer) judgeForFollowers(ctx context.Context) {
-	k := a.stream.kind
+	k := a.direct.kind
 	k.index.mu.Lock()
 	a.isJudging = false
 	k.index.mu.Unlock()
-	reply, err := a.getObject(ctx, nil, "", false)
+	reply, err := a.getObject(ctx, nil, "", askedSinceGap)
 
 	k.index.mu.Lock()
 	defer k.index.mu.Unlock()

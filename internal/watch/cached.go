@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/internal/feed"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
@@ -30,10 +31,8 @@ type cached struct {
 	store    cache.Cache
 	informer cache.Informer
 	stop     context.CancelFunc
-	// access is the widest scope that the operator was found to have. refusal is the error for
-	// the whole kind, if access is narrower.
-	access  scope
-	refusal error
+	// access is a scope that the operator was found to have.
+	access feed.Scope
 
 	startedAt time.Time
 	isSynced  atomic.Bool
@@ -47,10 +46,11 @@ func (c *cached) isWhole() bool { return c != nil && c.isSynced.Load() && !c.tra
 
 // awaitSync reports whether the informer has synced in the time that a read gives it.
 func (c *cached) awaitSync(ctx context.Context) bool {
-	patience := syncPatience - time.Since(c.startedAt)
+	age := time.Since(c.startedAt)
+	patience := syncPatience - age
 	// With less than the whole kind granted, it may never sync.
-	if c.refusal == nil && time.Since(c.startedAt) < kube.RequestTimeout {
-		patience = max(patience, loadingPause)
+	if patience < loadingPause && age < kube.RequestTimeout && !c.informer.HasSynced() && c.kind.coverAll(ctx) == nil {
+		patience = loadingPause
 	}
 	for deadline := time.Now().Add(patience); !c.informer.HasSynced(); {
 		if !time.Now().Before(deadline) || !sleep(ctx, syncPoll) {
@@ -61,7 +61,7 @@ func (c *cached) awaitSync(ctx context.Context) bool {
 }
 
 // openCache starts the cached source if it must. It returns nil for a kind that is not cached.
-func (k *kind) openCache(ctx context.Context, within scope) (*cached, error) {
+func (k *kind) openCache(ctx context.Context, within feed.Scope) (*cached, error) {
 	c := k.cached.Load()
 	if !k.isUncached.Load() && (c == nil || c.informer.IsStopped()) {
 		err := k.index.inTurn(ctx, &k.startingCache, func(ctx context.Context) error { return k.startCache(ctx, within) })
@@ -75,7 +75,7 @@ func (k *kind) openCache(ctx context.Context, within scope) (*cached, error) {
 	}
 	return c, k.index.inTurn(ctx, &k.startingCache, func(ctx context.Context) error {
 		if !c.isSynced.Load() {
-			c.startVersion = c.compareFirstPage(ctx, within.namespace)
+			c.startVersion = c.compareFirstPage(ctx, within.Namespace)
 			c.isSynced.Store(true)
 		}
 		return nil
@@ -83,7 +83,7 @@ func (k *kind) openCache(ctx context.Context, within scope) (*cached, error) {
 }
 
 // startCache does nothing if another read has been quicker.
-func (k *kind) startCache(ctx context.Context, within scope) error {
+func (k *kind) startCache(ctx context.Context, within feed.Scope) error {
 	if c := k.cached.Load(); c != nil && c.informer.IsStopped() {
 		c.close()
 	}
@@ -92,22 +92,15 @@ func (k *kind) startCache(ctx context.Context, within scope) error {
 	}
 	// An informer that may not list and watch never syncs, hides why, and holds up every
 	// source that starts later. So the guard comes first.
-	guard, err := k.openStream(ctx, within, true)
+	guard, err := k.guards.Cover(ctx, within, false)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		k.index.mu.Lock()
-		defer k.index.mu.Unlock()
-		if k.cached.Load() == nil {
-			guard.close()
-		}
-	}()
 	if !k.clientCaches(ctx) {
 		k.isUncached.Store(true)
 		return nil
 	}
-	c := &cached{kind: k, store: k.client.Cluster().GetCache(), access: guard.scope, refusal: guard.refusal, startedAt: time.Now()}
+	c := &cached{kind: k, store: k.client.Cluster().GetCache(), access: guard.Scope, startedAt: time.Now()}
 	if c.informer, err = c.store.GetInformer(ctx, kube.Blank(k.blank), cache.BlockUntilSynced(false)); err != nil {
 		return err
 	}
@@ -130,13 +123,6 @@ func (k *kind) startCache(ctx context.Context, within scope) error {
 	context.AfterFunc(running, func() { _ = c.informer.RemoveEventHandler(registration) })
 	k.cached.Store(c)
 	return nil
-}
-
-// guard makes sure that the owners are woken if the informer loses its kind, as when RBAC is
-// revoked. An informer does not tell, and goes on showing what it last had.
-func (c *cached) guard(ctx context.Context, within scope) error {
-	_, err := c.kind.openStream(ctx, within, true)
-	return err
 }
 
 func (c *cached) changed(old, current client.Object) {

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"reflect"
 	"sync"
@@ -87,7 +88,7 @@ func (c *cached) noteComparison(obj client.Object, agrees bool) {
 // compareFirstPage stands in for the comparisons of waits that an earlier process began, which
 // would cost a request each. It returns the API server's resourceVersion, or "" if it cannot.
 func (c *cached) compareFirstPage(ctx context.Context, namespace string) string {
-	items, version, _ := c.kind.list(ctx, client.ListOptions{Namespace: namespace, FieldSelector: c.access.fields(), Limit: firstPage})
+	items, version, _ := c.kind.list(ctx, client.ListOptions{Namespace: namespace, FieldSelector: c.access.Fields(), Limit: firstPage})
 	for _, live := range items {
 		c.noteComparison(live, c.holdsSame(ctx, live))
 	}
@@ -132,7 +133,8 @@ func (c *cached) isSettled(ctx context.Context, key client.ObjectKey) bool {
 	}
 	agrees, err := c.confirm(ctx, held, comparison)
 	if err != nil {
-		return isLasting(err)
+		_, isSetup := errors.AsType[*kube.SetupError](err)
+		return isSetup || kube.IsMissingKind(err)
 	}
 	// The object has changed meanwhile. That is compared if the cache has it by now.
 	if now := c.peek(ctx, key); !agrees && now != nil && now.GetResourceVersion() != held.GetResourceVersion() {

@@ -1,7 +1,11 @@
 package watch
 
+import "github.com/kubewait/kubewait/internal/feed"
+
 // Stakes is what a wait makes of a verdict.
 type Stakes struct {
+	// IsMet is set if the wait is met, and so may stay met while a feed is broken.
+	IsMet bool
 	// IsFinal is set for the check that decides a timeout.
 	IsFinal bool
 	// MayUndoMet is set if the wait was met, or if a failed check has since hidden what it was.
@@ -25,6 +29,9 @@ type situation struct {
 	isRemote bool
 	// changedSinceStart is set for an object that is newer than this process's cache.
 	changedSinceStart bool
+	// feed is the state of the one that the read depends on, and isSettled is set if the wait is met already.
+	feed      feed.State
+	isSettled bool
 }
 
 // confirmation is what a verdict from memory needs of the API server.
@@ -42,6 +49,10 @@ const (
 
 func (s situation) needs() confirmation {
 	switch {
+	case s.feed == feed.Broken:
+		return none
+	case s.feed == feed.Overdue, s.feed == feed.Recovered && s.isMet && !s.isSettled:
+		return ownRead
 	case s.isRemote, s.isMet && s.restsOnAbsence:
 		return ownRead
 	case s.isMet && s.last == notRead && s.changedSinceStart:

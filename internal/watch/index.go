@@ -19,7 +19,7 @@ import (
 type Index struct {
 	wake func(owner client.ObjectKey, after time.Duration)
 
-	// mu guards the topics, streams, answers and trackers. It is never held during a request,
+	// mu guards the topics, answers and trackers. It is never held during a request,
 	// or while a user's function runs.
 	mu sync.Mutex
 }
@@ -81,6 +81,8 @@ type interest struct {
 	position  int32
 	last      lastRead
 	armed     bool
+	// missedEvents is set if the target has changed during a gap of its feed, until a tracked read has seen that.
+	missedEvents bool
 }
 
 // lastRead is what the owner's last read of the target came to.

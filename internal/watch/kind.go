@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/internal/feed"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
@@ -31,15 +32,17 @@ type kind struct {
 	// isUncached is set by WithoutCache, or if the manager's client does not cache the kind.
 	isUncached atomic.Bool
 
-	// lifetime ends the handler and the streams.
+	// lifetime ends the handler, and the kind's share in the feeds.
 	lifetime context.Context
 	end      context.CancelFunc
 	used     atomic.Bool // since the last sweep
 
 	// cached is nil until it has started, and after its informer has stopped.
-	cached atomic.Pointer[cached]
-	// startingCache is taken before startingStream.
-	startingCache, startingStream turn
+	cached        atomic.Pointer[cached]
+	startingCache turn
+	// guards show whether the cached source is kept up to date, and events are those of the direct source.
+	guards, events *feed.Group
+	direct         direct
 
 	// reported has what the informer has lately told of, while there are selections.
 	reported recentVersions
@@ -47,11 +50,10 @@ type kind struct {
 	// The index's lock guards these.
 	topics     map[target]*topic
 	selections slots[*topic]
-	streams    map[streamKey]*stream
 }
 
 func newKind(ctx context.Context, c *kube.Client, obj client.Object, index *Index) (k *kind, err error) {
-	k = &kind{client: c, index: index, blank: kube.Blank(obj), topics: map[target]*topic{}, selections: slots[*topic]{}, streams: map[streamKey]*stream{}}
+	k = &kind{client: c, index: index, blank: kube.Blank(obj), topics: map[target]*topic{}, selections: slots[*topic]{}}
 	if k.gvk, err = c.GVK(obj); err != nil {
 		return nil, err
 	}
@@ -60,6 +62,34 @@ func newKind(ctx context.Context, c *kube.Client, obj client.Object, index *Inde
 	}
 	k.isNamespaced, err = c.IsNamespaced(ctx, k.gvk)
 	return k, err
+}
+
+// start joins the kind to the cluster's feeds, which opens none yet.
+func (k *kind) start(lifetime context.Context) {
+	k.lifetime, k.end = context.WithCancel(lifetime)
+	k.direct = direct{
+		kind: k, answers: map[target]*answer{}, selections: slots[*answer]{}, listing: map[*answer]bool{},
+	}
+	k.guards = feed.Join(k.lifetime, k.client, k.gvk, feed.NoEvents, guard{k})
+	k.events = feed.Join(k.lifetime, k.client, k.gvk, feed.Metadata, &k.direct)
+}
+
+// wake wakes the owners of the scope whose reads come from one source.
+func (k *kind) wake(scope feed.Scope, whom feed.Audience, isDirect bool) {
+	k.index.mu.Lock()
+	defer k.index.mu.Unlock()
+	for _, t := range k.topics {
+		if !t.overlaps(scope) {
+			continue
+		}
+		for _, in := range t.interests {
+			// A subject that is met may be yet to become stable.
+			isSettled := in.last == readMet && (in.tracker == nil || !in.tracker.NoticeBreaks)
+			if (in.answer != nil) == isDirect && (whom == feed.Everybody || !isSettled) {
+				k.index.fire(in)
+			}
+		}
+	}
 }
 
 // list asks the API server. version is the list's own.
@@ -79,9 +109,7 @@ func (k *kind) sweep() {
 	}
 	k.index.mu.Lock()
 	defer k.index.mu.Unlock()
-	for _, s := range k.streams {
-		s.sweep()
-	}
+	k.direct.sweepLocked()
 }
 
 // isIdle reports whether no owner waits for an event, and no source is starting.
@@ -93,8 +121,7 @@ func (k *kind) isIdle() bool {
 			return false
 		}
 	}
-	isStarting := k.startingCache.over != nil || k.startingStream.over != nil
-	return !isStarting
+	return k.startingCache.over == nil
 }
 
 // turn lets one goroutine at a time make a request that others then need not repeat.

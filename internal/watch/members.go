@@ -8,10 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubewait/kubewait/internal/kube"
 )
 
 // informerLead is how long the informer has to report a member's change, which it can have
-// judged, before the stream wakes the owners.
+// judged, before the feed wakes the owners.
 const informerLead = 200 * time.Millisecond
 
 // members is the answer for a selection: how the API server's list differs from the cache's.
@@ -46,7 +48,7 @@ type memberChange struct {
 func (a *answer) listMembers(ctx context.Context, r *read, held []client.Object, mustAsk bool) (items []client.Object, asked bool, err error) {
 	index, ms := r.kind.index, a.members
 	index.mu.Lock()
-	earlier, oldest := a.requests, a.oldestRequest(mustAsk)
+	earlier, oldest := a.requests, a.oldestRequest(r.freshness(mustAsk))
 	index.mu.Unlock()
 	err = index.inTurn(ctx, &a.asking, func(ctx context.Context) error {
 		index.mu.Lock()
@@ -87,14 +89,14 @@ func corrected(held []client.Object, corrections map[client.ObjectKey]client.Obj
 
 // relist asks for content as well as metadata. That is the same one request, and shows a Transform.
 func (a *answer) relist(ctx context.Context, r *read, held []client.Object) ([]client.Object, error) {
-	s, ms := a.stream, a.members
-	mu := &s.kind.index.mu
+	d, ms := a.direct, a.members
+	mu := &d.kind.index.mu
 	mu.Lock()
 	a.requests++
-	s.listing[a] = true
+	d.listing[a] = true
 	mu.Unlock()
 
-	items, version, err := s.kind.list(ctx, ms.options)
+	items, version, err := d.kind.list(ctx, ms.options)
 	corrections, onlyHeld := map[client.ObjectKey]client.Object{}, byKey(held)
 	for _, obj := range items {
 		key := client.ObjectKeyFromObject(obj)
@@ -110,20 +112,21 @@ func (a *answer) relist(ctx context.Context, r *read, held []client.Object) ([]c
 
 	mu.Lock()
 	defer mu.Unlock()
-	if err == nil && s.answers[a.topic.target] == a {
+	if err == nil && d.answers[a.topic.target] == a {
 		// The events of what this list has shown will be no news.
 		if a.answeredBy > 0 && !maps.EqualFunc(ms.corrections, corrections, isSameVersion) {
 			a.wakeFollowers(r.interest)
 		}
-		under := s.selections.emptiest(a.topic.namespace, ms.options.LabelSelector)
+		under := d.selections.emptiest(a.topic.namespace, ms.options.LabelSelector)
 		for key := range corrections {
 			under = append(under, nameSlot(key.Namespace, key.Name))
 		}
-		s.selections.unlink(ms.links)
+		d.selections.unlink(ms.links)
 		ms.corrections = corrections
-		a.answeredBy, ms.listVersion, ms.links = a.requests, version, s.selections.link(a, under...)
+		ms.listVersion, ms.links = version, d.selections.link(a, under...)
+		a.accept()
 	}
-	delete(s.listing, a)
+	delete(d.listing, a)
 	for _, e := range ms.missed {
 		a.memberChanged(e)
 	}
@@ -137,19 +140,19 @@ func isSameVersion(a, b client.Object) bool {
 
 // toSelections tells those that the object is in, or may have left. An event has no old labels,
 // but only a corrected member needs them: the informer reports the others.
-func (s *stream) toSelections(e metadataEvent) {
-	if e.what == apiwatch.Deleted && len(s.awaitingCache) > 0 {
-		s.deletedMeanwhile.note(e.key, e.version)
+func (d *direct) toSelections(e metadataEvent) {
+	if e.what == apiwatch.Deleted && len(d.awaitingCache) > 0 {
+		d.deletedMeanwhile.note(e.key, e.version)
 	}
-	for _, l := range s.selections.at(nameSlot(e.key.Namespace, e.key.Name)) {
+	for _, l := range d.selections.at(nameSlot(e.key.Namespace, e.key.Name)) {
 		l.to.memberChanged(e)
 	}
-	s.selections.eachSelecting(e.key.Namespace, e.labels, func(a *answer) {
+	d.selections.eachSelecting(e.key.Namespace, e.labels, func(a *answer) {
 		if _, isCorrected := a.members.corrections[e.key]; !isCorrected {
 			a.memberChanged(e)
 		}
 	})
-	for a := range s.listing {
+	for a := range d.listing {
 		if a.topic.namespace == "" || a.topic.namespace == e.key.Namespace {
 			a.members.missed = append(a.members.missed, e)
 		}
@@ -157,40 +160,40 @@ func (s *stream) toSelections(e metadataEvent) {
 }
 
 func (a *answer) memberChanged(e metadataEvent) {
-	s, ms := a.stream, a.members
+	d, ms := a.direct, a.members
 	_, isCorrected := ms.corrections[e.key]
 	isMember := e.what != apiwatch.Deleted && ms.options.LabelSelector.Matches(e.labels)
 	switch {
-	case s.listing[a], AtLeast(ms.listVersion, e.version), !isCorrected && !isMember:
+	case d.listing[a], kube.AtLeast(ms.listVersion, e.version), !isCorrected && !isMember:
 	case isCorrected || !ms.usesCache:
 		a.answeredBy = 0
 		a.wakeFollowers(nil)
 	default:
-		if s.awaitingCache = append(s.awaitingCache, memberChange{a, e}); len(s.awaitingCache) == 1 {
-			go s.awaitCache(s.kind.lifetime)
+		if d.awaitingCache = append(d.awaitingCache, memberChange{a, e}); len(d.awaitingCache) == 1 {
+			go d.awaitCache(d.kind.lifetime)
 		}
 	}
 }
 
 // awaitCache outdates an answer for each change that the informer has not reported in time, as
 // when its selector leaves the member out.
-func (s *stream) awaitCache(ctx context.Context) {
-	mu := &s.kind.index.mu
+func (d *direct) awaitCache(ctx context.Context) {
+	mu := &d.kind.index.mu
 	mu.Lock()
 	defer mu.Unlock()
-	for len(s.awaitingCache) > 0 {
-		due := s.awaitingCache
+	for len(d.awaitingCache) > 0 {
+		due := d.awaitingCache
 		mu.Unlock()
 		sleep(ctx, informerLead)
 		mu.Lock()
-		s.awaitingCache = s.awaitingCache[len(due):]
+		d.awaitingCache = d.awaitingCache[len(due):]
 		for _, c := range due {
-			if !AtLeast(s.kind.reported.of(c.key), c.version) {
-				c.report(AtLeast(s.deletedMeanwhile.of(c.key), c.version))
+			if !kube.AtLeast(d.kind.reported.of(c.key), c.version) {
+				c.report(kube.AtLeast(d.deletedMeanwhile.of(c.key), c.version))
 			}
 		}
 	}
-	s.awaitingCache = nil
+	d.awaitingCache = nil
 }
 
 func (c memberChange) report(isDeleted bool) {
@@ -203,7 +206,7 @@ func (c memberChange) report(isDeleted bool) {
 			in.tracker.loseTrack()
 		}
 	}
-	if !AtLeast(a.members.listVersion, c.version) {
+	if !kube.AtLeast(a.members.listVersion, c.version) {
 		a.answeredBy = 0
 	}
 	a.wakeFollowers(nil)

@@ -6,6 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/feed"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
@@ -42,19 +43,19 @@ func (r Reader) Object(ctx context.Context, key client.ObjectKey, into client.Ob
 			return ObjectResult{}, err
 		}
 	}
-	o.registration = k.index.register(r.Subscriber, k, target{key.Namespace, key.Name}, nil, o.tracker)
+	o.register(r.Subscriber, target{key.Namespace, key.Name}, nil)
 	defer o.abandonUnlessEnded()
 	mayReturnToCache := o.cache != nil && !o.cache.transforms.Load()
 	if !o.cache.isWhole() {
 		o.cache = nil
 	}
 
-	found, isCached, err := o.fromCache(ctx)
-	if err == nil && !isCached {
-		found, isCached, err = o.fromServer(ctx)
+	found, isCached, err := o.fromEitherSource(ctx)
+	if err == nil && o.mustReadAgain(found.isMet()) {
+		found, isCached, err = o.fromEitherSource(ctx)
 	}
 	if err != nil {
-		return ObjectResult{}, err
+		return ObjectResult{}, o.failed(err)
 	}
 	var j judge
 	// Only a read hands an object back to the cache, so until then its events must cause one.
@@ -63,7 +64,7 @@ func (r Reader) Object(ctx context.Context, key client.ObjectKey, into client.Ob
 	}
 	o.end(found.isMet(), j)
 	result := found.into(into)
-	result.SawBreak = o.replaced.hasSeenBreak()
+	result.SawBreak = o.sawBreak()
 	return result, nil
 }
 
@@ -91,7 +92,15 @@ type objectRead struct {
 	isRefuted bool
 }
 
-func (o *objectRead) scope() scope { return scope{o.key.Namespace, o.key.Name} }
+func (o *objectRead) scope() feed.Scope { return feed.Scope(o.key) }
+
+func (o *objectRead) fromEitherSource(ctx context.Context) (found judged, isCached bool, err error) {
+	found, isCached, err = o.fromCache(ctx)
+	if err != nil || isCached {
+		return found, isCached, err
+	}
+	return o.fromServer(ctx)
+}
 
 // fromCache reports false if the cache cannot answer.
 func (o *objectRead) fromCache(ctx context.Context) (found judged, ok bool, err error) {
@@ -99,22 +108,20 @@ func (o *objectRead) fromCache(ctx context.Context) (found judged, ok bool, err 
 		return judged{}, false, nil
 	}
 	obj, err := o.cache.get(ctx, o.key)
-	if obj == nil || o.floor != "" && !AtLeast(obj.GetResourceVersion(), o.floor) {
+	if obj == nil || o.floor != "" && !kube.AtLeast(obj.GetResourceVersion(), o.floor) {
 		return judged{}, false, err
 	}
 	found = judged{obj, o.query.evaluate(obj)}
-	if !found.isMet() {
-		if err := o.cache.guard(ctx, o.scope()); err != nil {
-			return judged{}, false, err
-		}
+	if err := o.cover(ctx, o.kind.guards, o.scope()); err != nil {
+		return judged{}, false, err
 	}
-	changedSinceStart := o.last == notRead && !AtLeast(o.cache.startVersion, obj.GetResourceVersion())
+	changedSinceStart := o.last == notRead && !kube.AtLeast(o.cache.startVersion, obj.GetResourceVersion())
 	need := o.confirmation(situation{isMet: found.isMet(), changedSinceStart: changedSinceStart})
 	if need == none {
 		return found, true, nil
 	}
 	agrees, err := o.cache.confirm(ctx, obj, need)
-	if err != nil && o.tolerate(need, err) {
+	if err != nil && o.tolerate(need, found.isMet(), err) {
 		return found, true, nil
 	}
 	o.isRefuted = !agrees
@@ -124,11 +131,11 @@ func (o *objectRead) fromCache(ctx context.Context) (found judged, ok bool, err 
 // fromServer reads from the direct source. It hands the object back to the cache, and reports
 // that, once the cache holds the very same. So the owner never sees it go back in time.
 func (o *objectRead) fromServer(ctx context.Context) (found judged, isCached bool, err error) {
-	a, err := o.follow(ctx, o.scope(), target{o.key.Namespace, o.key.Name}, nil)
+	a, err := o.follow(ctx, target{o.key.Namespace, o.key.Name}, nil)
 	if err != nil {
 		return judged{}, false, err
 	}
-	reply, err := a.getObject(ctx, o.interest, o.floor, o.isRefuted)
+	reply, err := a.getObject(ctx, o.interest, o.floor, o.freshness(o.isRefuted))
 	if err != nil {
 		return judged{}, false, err
 	}
@@ -136,11 +143,14 @@ func (o *objectRead) fromServer(ctx context.Context) (found judged, isCached boo
 	found.verdict = o.query.evaluate(found.object)
 	// An answer is the API server's own and never goes back, so it can only be late.
 	if !reply.isFresh && o.confirmation(situation{isMet: found.isMet(), restsOnAbsence: found.object == nil}) == ownRead {
-		if reply, err = a.getObject(ctx, o.interest, "", true); err != nil {
+		fresh, err := a.getObject(ctx, o.interest, "", askedNow)
+		switch {
+		case err == nil:
+			reply, found.object = fresh, copyOf(fresh.object)
+			found.verdict = o.query.evaluate(found.object)
+		case !o.tolerate(ownRead, found.isMet(), err):
 			return judged{}, false, err
 		}
-		found.object = copyOf(reply.object)
-		found.verdict = o.query.evaluate(found.object)
 	}
 	if isCached = reply.object != nil && o.cache != nil && o.cache.holdsSame(ctx, reply.object); isCached {
 		o.cache.noteComparison(reply.object, true)

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/feed"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
@@ -39,6 +40,10 @@ func TestWhenAVerdictFromMemoryNeedsTheAPIServer(t *testing.T) {
 		"a new object is met at once":  {situation{isMet: true, changedSinceStart: true}, comparison},
 		"it is met by an absence":      {situation{last: readMet, isMet: true, restsOnAbsence: true}, ownRead},
 		"it is unmet by an absence":    {situation{last: readUnmet, restsOnAbsence: true}, none},
+		"it stays met in a break":      {situation{isMet: true, restsOnAbsence: true, feed: feed.Broken, isSettled: true}, none},
+		"the break has lasted":         {situation{last: readMet, isMet: true, feed: feed.Overdue, isSettled: true}, ownRead},
+		"it gets met after an outage":  {situation{last: readMet, isMet: true, feed: feed.Recovered}, ownRead},
+		"it stays met after an outage": {situation{last: readMet, isMet: true, feed: feed.Recovered, isSettled: true}, none},
 		"it is met in another cluster": {situation{last: readMet, isMet: true, isRemote: true}, ownRead},
 	} {
 		assert.Equal(t, tc.want, tc.needs(), title)
@@ -196,10 +201,9 @@ func TestAWatchThatIsRefusedWakesItsOwners(t *testing.T) {
 			r.cutStreams()
 			require.False(t, a.wasWoken(), "a watch that can be resumed wakes nobody")
 
-			r.server.mu.Lock()
-			r.server.refusal = apierrors.NewForbidden(corev1.Resource("configmaps"), "", errors.New("revoked"))
-			r.server.mu.Unlock()
+			r.refuse(apierrors.NewForbidden(corev1.Resource("configmaps"), "", errors.New("revoked")))
 			r.cutStreams()
+			time.Sleep(2 * time.Second)
 			require.True(t, a.wasWoken(), name)
 			_, err := a.read(name, Query{})
 			assert.ErrorContains(t, err, "grant the operator", name)

@@ -4,11 +4,13 @@ import (
 	"context"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/feed"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
@@ -77,21 +79,65 @@ type read struct {
 	cache *cached
 	// owesComparison is set if one was due and failed. The next read makes up for it.
 	owesComparison bool
+	// isSettled is set while the read may go by what was known before a break. feed is the state of its feed.
+	isSettled bool
+	feed      feed.State
+	// missedEvents is that of the interest, once the read has ended.
+	missedEvents bool
 }
+
+// register arms the owner for the target's next change. selector is nil for an object.
+func (r *read) register(s *Subscriber, what target, selector labels.Selector) {
+	r.registration = r.kind.index.register(s, r.kind, what, selector, r.tracker)
+	// A read with no condition is the author's own, who gets what an informer would show.
+	r.isSettled = r.query.IsMet && r.last != notRead || r.query.Condition == nil
+}
+
+// cover sees to it that one of the feeds reports the scope's changes, unless the read is settled.
+func (r *read) cover(ctx context.Context, feeds *feed.Group, within feed.Scope) error {
+	coverage, err := feeds.Cover(ctx, within, r.isSettled)
+	r.feed = coverage.State
+	return err
+}
+
+// mustReadAgain reports whether the read has gone by a broken feed, and found that it is not settled after all.
+func (r *read) mustReadAgain(isMet bool) bool {
+	isUnsettled := r.feed >= feed.Broken && !isMet && r.query.Condition != nil
+	r.isSettled = r.isSettled && !isUnsettled
+	return isUnsettled
+}
+
+// failed has the owner woken when a broken feed is back, and returns err.
+func (r *read) failed(err error) error {
+	r.kind.index.mu.Lock()
+	defer r.kind.index.mu.Unlock()
+	if r.interest.last == readMet {
+		r.interest.last = readUnmet
+	}
+	return err
+}
+
+// sawBreak reports whether the subject may have been unmet since the owner's last read. What a gap may have hidden
+// counts only against a wait that is yet to be met.
+func (r *read) sawBreak() bool { return r.replaced.hasSeenBreak() || r.missedEvents && !r.query.IsMet }
 
 // confirmation is what a verdict from memory needs. s has what only the caller knows.
 func (r *read) confirmation(s situation) confirmation {
-	if r.query.Condition == nil && !r.kind.isRemote {
+	if r.query.Condition == nil && !r.kind.isRemote && r.feed != feed.Overdue {
 		return none
 	}
 	s.Stakes, s.last, s.isRemote = r.query.Stakes, r.last, r.kind.isRemote
+	s.feed, s.isSettled = r.feed, r.isSettled
 	return s.needs()
 }
 
 // tolerate reports whether the verdict stands although its confirmation failed with err.
-func (r *read) tolerate(need confirmation, err error) bool {
-	if need != comparison || kube.IsMissingKind(err) {
+func (r *read) tolerate(need confirmation, isMet bool, err error) bool {
+	switch {
+	case kube.IsMissingKind(err):
 		return false
+	case need != comparison: // The feed would have told of a change, unless its cluster is out of reach.
+		return isMet && r.isSettled && r.feed != feed.Overdue && !r.kind.isRemote
 	}
 	r.owesComparison = !apierrors.IsForbidden(err)
 	return true
@@ -111,7 +157,9 @@ func (r *read) end(isMet bool, j judge) {
 	}
 	r.kind.index.mu.Lock()
 	defer r.kind.index.mu.Unlock()
-	if r.interest.last = last; r.tracker != nil {
+	r.interest.last = last
+	if r.tracker != nil {
+		r.missedEvents, r.interest.missedEvents = r.interest.missedEvents, false
 		r.tracker.start(j, isMet)
 	}
 }

@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"io"
@@ -10,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -46,6 +46,8 @@ type store struct {
 	version int
 	reads   int
 	refusal error
+	// versionReads counts the lists that only ask for the current version.
+	versionReads atomic.Int64
 }
 
 func (s *store) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
@@ -64,6 +66,11 @@ func (s *store) Get(_ context.Context, key client.ObjectKey, obj client.Object, 
 func (s *store) List(_ context.Context, into client.ObjectList, opts ...client.ListOption) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if metadata, isForVersion := into.(*metav1.PartialObjectMetadataList); isForVersion {
+		s.versionReads.Add(1)
+		metadata.ResourceVersion = strconv.Itoa(s.version)
+		return s.refusal
+	}
 	s.reads++
 	list, selector := into.(*corev1.ConfigMapList), (&client.ListOptions{}).ApplyOptions(opts).LabelSelector
 	list.ResourceVersion = strconv.Itoa(s.version)
@@ -86,7 +93,8 @@ type rig struct {
 	// loadedAt is when the informer syncs.
 	loadedAt time.Time
 	// checksContext has the manager's client refuse an ended context, as a wrapper with a rate limit does.
-	checksContext bool
+	checksContext  bool
+	refusesWatches atomic.Bool
 
 	mu      sync.Mutex
 	handler toolscache.ResourceEventHandler
@@ -164,24 +172,20 @@ func (r *rig) GetRESTMapper() meta.RESTMapper {
 	return mapper
 }
 
-// RoundTrip serves metadata.
+// RoundTrip serves watches of metadata.
 func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}}
 	r.server.mu.Lock()
 	defer r.server.mu.Unlock()
-	switch query := request.URL.Query(); {
-	case r.server.refusal != nil:
+	if r.server.refusal != nil || r.refusesWatches.Load() {
 		response.StatusCode, response.Body = http.StatusForbidden, http.NoBody
-	case query.Has("watch"):
-		body, stream := io.Pipe()
-		context.AfterFunc(request.Context(), func() { r.end(stream) })
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		response.Body, r.streams[stream] = body, !query.Has("fieldSelector")
-	default:
-		list := `{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadataList","metadata":{"resourceVersion":"` + strconv.Itoa(r.server.version) + `"}}`
-		response.Body = io.NopCloser(bytes.NewBufferString(list))
+		return response, nil
 	}
+	body, stream := io.Pipe()
+	context.AfterFunc(request.Context(), func() { r.end(stream) })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	response.Body, r.streams[stream] = body, !request.URL.Query().Has("fieldSelector")
 	return response, nil
 }
 
@@ -203,6 +207,13 @@ func (r *rig) cutStreams() {
 	for stream := range r.openStreams() {
 		r.end(stream)
 	}
+}
+
+// refuse has the API server answer each request with err, or as usual again if that is nil.
+func (r *rig) refuse(err error) {
+	r.server.mu.Lock()
+	defer r.server.mu.Unlock()
+	r.server.refusal = err
 }
 
 func (r *rig) isWatchingDirectly() bool {

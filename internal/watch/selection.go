@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -14,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/internal/feed"
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
@@ -61,15 +61,18 @@ func (r Reader) Selection(ctx context.Context, into client.ObjectList, what Sele
 			return Tally{}, err
 		}
 	}
-	s.registration = s.kind.index.register(r.Subscriber, s.kind, s.target(), s.Options.LabelSelector, s.tracker)
+	s.register(r.Subscriber, s.target(), s.Options.LabelSelector)
 	defer s.abandonUnlessEnded()
 
 	t, err := s.fromEitherSource(ctx)
+	if err == nil && s.mustReadAgain(t.State == condition.Met) {
+		t, err = s.fromEitherSource(ctx)
+	}
 	if err != nil {
-		return Tally{}, err
+		return Tally{}, s.failed(err)
 	}
 	s.end(t.State == condition.Met, s.judgeOf(&t))
-	t.SawBreak = s.replaced.hasSeenBreak()
+	t.SawBreak = s.sawBreak()
 	return t, fill(into, t.Items, what.Options.Limit)
 }
 
@@ -77,6 +80,8 @@ type selectionRead struct {
 	read
 	Selection
 	ownersNamespace string
+	// refusal is why a selection that spans namespaces cannot be watched in all of them, or nil.
+	refusal error
 }
 
 // normalize leaves only what says which objects are selected, with a label selector that is not nil.
@@ -101,11 +106,11 @@ func (s *selectionRead) spansNamespaces() bool {
 }
 
 // cacheScope is where the operator must have access for the cache to be of use.
-func (s *selectionRead) cacheScope() scope {
+func (s *selectionRead) cacheScope() feed.Scope {
 	if s.spansNamespaces() {
-		return scope{namespace: s.ownersNamespace}
+		return feed.Scope{Namespace: s.ownersNamespace}
 	}
-	return scope{namespace: s.Options.Namespace}
+	return feed.Scope{Namespace: s.Options.Namespace}
 }
 
 func (s *selectionRead) target() target {
@@ -121,12 +126,19 @@ func (s *selectionRead) target() target {
 
 // needsCache reports whether only the cache can say what is selected: a field is one of its
 // indexes, and with no right to list all namespaces, only the cache knows which are meant.
-func (s *selectionRead) needsCache() bool {
-	return s.cache != nil && (s.isByField() || s.spansNamespaces() && s.cache.refusal != nil)
+func (s *selectionRead) needsCache(ctx context.Context) bool {
+	if s.cache != nil && s.spansNamespaces() {
+		// An outage is no reason to leave the cache.
+		wasFromCache := s.last != notRead && !s.isDirect
+		if err := s.kind.coverAll(ctx); wasFromCache || apierrors.IsForbidden(err) {
+			s.refusal = err
+		}
+	}
+	return s.cache != nil && (s.isByField() || s.refusal != nil)
 }
 
 func (s *selectionRead) fromEitherSource(ctx context.Context) (Tally, error) {
-	if s.needsCache() {
+	if s.needsCache(ctx) {
 		return s.confirmed(ctx, s.fromCache)
 	}
 	if !s.cache.isWhole() {
@@ -135,7 +147,8 @@ func (s *selectionRead) fromEitherSource(ctx context.Context) (Tally, error) {
 	t, err := s.confirmed(ctx, s.fromServer)
 	isRefused := s.isByField() && apierrors.IsBadRequest(err) || s.spansNamespaces() && apierrors.IsForbidden(err)
 	if isRefused && s.kind.isSecret {
-		if s.cache, _ = s.kind.openCache(ctx, s.cacheScope()); s.needsCache() {
+		s.cache, _ = s.kind.openCache(ctx, s.cacheScope())
+		if s.needsCache(ctx) {
 			return s.confirmed(ctx, s.fromCache)
 		}
 	}
@@ -161,7 +174,7 @@ func (s *selectionRead) confirmed(ctx context.Context, source selectionSource) (
 	}
 	live, _, err := source(ctx, true)
 	switch {
-	case err != nil && s.tolerate(need, err):
+	case err != nil && s.tolerate(need, t.State == condition.Met, err):
 		return t, nil
 	case err != nil:
 		return Tally{}, err
@@ -182,7 +195,7 @@ func (s *selectionRead) fromServer(ctx context.Context, mustAsk bool) (items []c
 	if _, selects := s.Options.LabelSelector.Requirements(); !selects {
 		return nil, true, nil
 	}
-	a, err := s.follow(ctx, scope{namespace: s.Options.Namespace}, s.target(), &s.Options)
+	a, err := s.follow(ctx, s.target(), &s.Options)
 	if err != nil {
 		return nil, false, err
 	}
@@ -199,23 +212,23 @@ func (s *selectionRead) fromCache(ctx context.Context, mustAsk bool) (items []cl
 	s.unfollow() // The API server may just have refused the selection.
 	s.kind.index.mu.Unlock()
 	if !s.cache.isSynced.Load() {
-		if s.cache.refusal != nil {
-			return nil, false, fmt.Errorf("%w; if it is granted only in some namespaces, limit the manager's cache to them", s.cache.refusal)
+		if err := s.kind.coverAll(ctx); apierrors.IsForbidden(err) {
+			return nil, false, fmt.Errorf("%w; if it is granted only in some namespaces, limit the manager's cache to them",
+				err)
 		}
 		return nil, false, fmt.Errorf("the manager's cache is still loading %s", s.kind.gvk.GroupKind())
 	}
-	if s.last != readMet {
-		if err := s.cache.guard(ctx, s.cacheScope()); err != nil {
-			return nil, false, err
-		}
+	if err := s.cover(ctx, s.kind.guards, s.cacheScope()); err != nil {
+		return nil, false, err
 	}
 	held, err := s.cache.list(ctx, s.Options)
 	if err != nil || !mustAsk && s.cache.isWhole() {
 		return corrected(held, nil), false, err
 	}
-	namespaces := map[string]bool{cmp.Or(s.Options.Namespace, s.cache.access.namespace): true}
-	for _, obj := range held {
-		if s.spansNamespaces() && s.cache.refusal != nil {
+	namespaces := map[string]bool{s.Options.Namespace: true}
+	if s.refusal != nil {
+		namespaces = map[string]bool{s.ownersNamespace: true}
+		for _, obj := range held {
 			namespaces[obj.GetNamespace()] = true
 		}
 	}

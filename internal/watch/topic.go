@@ -2,8 +2,11 @@ package watch
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubewait/kubewait/internal/feed"
 )
 
 // target is an object or a selection.
@@ -12,6 +15,17 @@ type target struct {
 	// text is an object's name, or a slash and the selectors. No name can hold a slash.
 	text string
 }
+
+// scope returns the narrowest that has the target's objects.
+func (t target) scope() feed.Scope {
+	if strings.HasPrefix(t.text, "/") {
+		return feed.Scope{Namespace: t.namespace}
+	}
+	return feed.Scope{Namespace: t.namespace, Name: t.text}
+}
+
+// overlaps reports whether the scope may have one of the target's objects.
+func (t target) overlaps(s feed.Scope) bool { return s.Covers(t.scope()) || t.scope().Covers(s) }
 
 // A topic has all the interests in one target, and lasts as long as they do. The index's lock guards it.
 type topic struct {

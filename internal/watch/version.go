@@ -4,24 +4,8 @@ import (
 	"cmp"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
-
-// Older reports whether resourceVersion a is known to come before b. Versions
-// that are empty or cannot be ordered are not older.
-func Older(a, b string) bool {
-	if a == b || a == "" || b == "" {
-		return false
-	}
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order < 0
-}
-
-// AtLeast reports whether resourceVersion a is known to be floor or later.
-func AtLeast(a, floor string) bool {
-	return a == floor || Older(floor, a)
-}
 
 // recentVersions has a resourceVersion for each object, until the second sweep after it was
 // noted. The zero value is empty, and it is safe for concurrent use.

@@ -99,7 +99,7 @@ func (w *Watches) kindOf(ctx context.Context, c *kube.Client, obj client.Object)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.kinds[key] == nil {
-		k.lifetime, k.end = context.WithCancel(w.lifetime)
+		k.start(w.lifetime)
 		k.isRemote, k.isSecret = c != w.home, k.gvk.GroupKind() == schema.GroupKind{Kind: "Secret"}
 		k.isUncached.Store(w.withoutCache[k.gvk.GroupKind()])
 		w.kinds[key] = k

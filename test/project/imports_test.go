@@ -56,6 +56,7 @@ var layers = [][]string{
 	{"internal/status"},
 	{"internal/owner", "internal/decide", "internal/telemetry"},
 	{"internal/watch"},
+	{"internal/feed"},
 	{"internal/kube", "condition/expr", "reschedule"},
 	{"condition", "internal/suffix"},
 	{"internal/conditionkey", "internal/text"},

@@ -28,6 +28,8 @@ type Shared struct {
 	Generation int64
 	// EarlierUID is the one that the owner had before it was restored or moved, or else empty.
 	EarlierUID types.UID
+	// MayBeStale lets the views show what a broken feed has last known.
+	MayBeStale bool
 	// Confirmer is asked before a write.
 	Confirmer write.Confirmer
 
@@ -55,6 +57,7 @@ type Access struct {
 func (s *Shared) Open(kind kinds.Kind, isWatched bool) Access {
 	view := inventory.NewView(s.Inventory, kind, inventory.ViewOptions{
 		Owner: s.Owner.UID, EarlierOwner: s.EarlierUID, Watch: isWatched, IsPrivate: s.HasPrivateViews,
+		MayBeStale: s.MayBeStale,
 	})
 	return Access{View: view, Writer: s.NewWriter(s.Kube, s.Names, view, s.Confirmer)}
 }

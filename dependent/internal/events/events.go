@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -96,11 +97,15 @@ func (s Sender) sendChanges(ctx context.Context, changes []apply.Change) {
 			losses = append(losses, c)
 		}
 	}
+	// An owner's teardown is one piece of news.
+	isTeardown := s.Owner.GetDeletionTimestamp() != nil
 	for len(losses) > 0 {
 		first := losses[0]
-		var names []string
-		for ; len(losses) > 0 && losses[0].Step == first.Step && losses[0].Action == first.Action; losses = losses[1:] {
+		var steps, names []string
+		for len(losses) > 0 && (losses[0].Step == first.Step || isTeardown) && losses[0].Action == first.Action {
+			steps = append(steps, losses[0].Step)
 			names = append(names, cmp.Or(losses[0].Object(), "its external resource"))
+			losses = losses[1:]
 		}
 		what := firstFew(names)
 		reason, message := eventDeleted, fmt.Sprintf("deleted %s, because %s", what, first.Reason)
@@ -110,7 +115,7 @@ func (s Sender) sendChanges(ctx context.Context, changes []apply.Change) {
 		case apply.TakeOver:
 			reason, message = eventTakenOver, fmt.Sprintf("took over %s, and removed %s", what, firstFew(first.Removed))
 		}
-		s.send(ctx, corev1.EventTypeNormal, reason, "Step "+first.Step+" "+message)
+		s.send(ctx, corev1.EventTypeNormal, reason, "Step "+firstFew(slices.Compact(steps))+" "+message)
 	}
 }
 

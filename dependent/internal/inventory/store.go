@@ -9,42 +9,78 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
-	"github.com/kubewait/kubewait/internal/watch"
+	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// A store has the newest known state of each object, from a watch or from the reply to a request.
+// A store has the newest known state of each object of a kind, from its feeds or from the reply to a request.
 type store struct {
 	mu      sync.RWMutex
 	kind    kinds.Kind
 	labels  Labels
 	objects map[client.ObjectKey]*Item
 	byOwner map[types.UID][]*Item
-	// watched is how far the watch has come.
-	watched string
-	// ahead has the resourceVersion of what replies have shown and the watch has not: an object, or its absence.
+	// watched has how far the feed of a namespace, or of AllNamespaces, has come.
+	watched map[string]string
+	// ahead has the resourceVersion of what replies have shown and no feed has: an object, or its absence.
 	ahead map[client.ObjectKey]string
 }
 
+// A change is the state of an object before and after. Either may be nil.
+type change struct{ old, current client.Object }
+
 func newStore(kind kinds.Kind, labels Labels) *store {
-	return &store{kind: kind, labels: labels, objects: map[client.ObjectKey]*Item{}, byOwner: map[types.UID][]*Item{}}
+	return &store{
+		kind: kind, labels: labels, watched: map[string]string{},
+		objects: map[client.ObjectKey]*Item{}, byOwner: map[types.UID][]*Item{},
+	}
 }
 
-// fill takes in the first list. Replies that came while it was under way may be newer.
-func (s *store) fill(items []client.Object, version string) {
+// watchedLocked returns how far the feeds have come in a namespace, or "" if none has listed it.
+func (s *store) watchedLocked(namespace string) string {
+	own, all := s.watched[namespace], s.watched[AllNamespaces]
+	if own == "" || kube.Older(own, all) {
+		return all
+	}
+	return own
+}
+
+// takeList returns what has changed since an earlier feed has shown it. Replies, and the feed of a single
+// namespace, may be ahead of the list.
+func (s *store) takeList(namespace string, objects []client.Object, version string) (changes []change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watched = version
-	for key, shown := range s.ahead {
-		if !watch.Older(version, shown) {
-			delete(s.ahead, key)
-			s.putLocked(key, nil)
+	if kube.Older(version, s.watched[namespace]) || kube.Older(version, s.watched[AllNamespaces]) {
+		s.ahead = nil // The API server has gone back in time, as after a restore of etcd.
+		for other := range s.watched {
+			s.watched[other] = version
 		}
 	}
-	for _, obj := range items {
-		if key := client.ObjectKeyFromObject(obj); s.ahead[key] == "" {
-			s.putLocked(key, obj)
+	listed := map[client.ObjectKey]client.Object{}
+	for key := range s.objects {
+		if isIn(namespace, key) {
+			listed[key] = nil
 		}
 	}
+	for _, obj := range objects {
+		listed[client.ObjectKeyFromObject(obj)] = obj
+	}
+	for key, obj := range listed {
+		old, watched := s.objects[key], s.watchedLocked(key.Namespace)
+		isSame := old != nil && obj != nil && old.Version == obj.GetResourceVersion()
+		if isSame || kube.Older(version, watched) || kube.Older(version, s.ahead[key]) {
+			continue
+		}
+		if watched != "" {
+			changes = append(changes, change{old.Object(), obj})
+		}
+		s.putLocked(key, obj)
+	}
+	s.advanceLocked(namespace, version)
+	return changes
+}
+
+func isIn(namespace string, key client.ObjectKey) bool {
+	return namespace == AllNamespaces || key.Namespace == namespace
 }
 
 // putLocked stores obj, which is nil for an absence.
@@ -65,35 +101,58 @@ func (s *store) putLocked(key client.ObjectKey, obj client.Object) {
 	}
 }
 
-// takeEvent returns the object's state before the event. That is nil if a reply has come first.
-func (s *store) takeEvent(obj client.Object, isGone bool) (old client.Object) {
+// takeEvent takes one from the feed of a namespace. It reports false if another feed has told of it. The
+// change has no old state if a reply has come first.
+func (s *store) takeEvent(namespace string, obj client.Object, isGone bool) (c change, isNews bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	key := client.ObjectKeyFromObject(obj)
-	s.watched = obj.GetResourceVersion()
+	key, version := client.ObjectKeyFromObject(obj), obj.GetResourceVersion()
+	if kube.AtLeast(s.watchedLocked(key.Namespace), version) {
+		return change{}, false
+	}
+	s.watched[namespace] = version
 	shown := s.ahead[key]
-	if watch.Older(s.watched, shown) {
-		return nil
+	c.current = obj
+	switch {
+	case isGone:
+		c = change{old: obj}
+	case !kube.AtLeast(shown, version):
+		c.old = s.objects[key].Object()
 	}
-	if shown != s.watched {
-		old = s.objects[key].Object()
+	if !kube.Older(version, shown) {
+		delete(s.ahead, key)
+		s.putLocked(key, c.current)
 	}
-	delete(s.ahead, key)
-	if isGone {
-		obj = nil
-	}
-	s.putLocked(key, obj)
-	return old
+	return c, true
 }
 
 // advance takes in a bookmark.
-func (s *store) advance(version string) {
+func (s *store) advance(namespace, version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watched = version
-	maps.DeleteFunc(s.ahead, func(_ client.ObjectKey, shown string) bool { return !watch.Older(version, shown) })
+	s.advanceLocked(namespace, version)
+}
+
+func (s *store) advanceLocked(namespace, version string) {
+	s.watched[namespace] = version
+	maps.DeleteFunc(s.ahead, func(key client.ObjectKey, shown string) bool {
+		return isIn(namespace, key) && !kube.Older(version, shown)
+	})
 	if len(s.ahead) == 0 {
 		s.ahead = nil
+	}
+}
+
+// forget drops all of a namespace that has no feed any more.
+func (s *store) forget(namespace string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.watched, func(other, _ string) bool { return isIn(namespace, client.ObjectKey{Namespace: other}) })
+	maps.DeleteFunc(s.ahead, func(key client.ObjectKey, _ string) bool { return isIn(namespace, key) })
+	for key := range s.objects {
+		if isIn(namespace, key) {
+			s.putLocked(key, nil)
+		}
 	}
 }
 
@@ -102,11 +161,12 @@ func (s *store) advance(version string) {
 func (s *store) takeReply(key client.ObjectKey, obj client.Object, version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	isNews := watch.Older(s.watched, version) || s.watched == ""
+	watched := s.watchedLocked(key.Namespace)
+	isNews := kube.Older(watched, version) || watched == ""
 	if item := s.objects[key]; item != nil {
-		isNews = watch.Older(item.Version, version)
+		isNews = kube.Older(item.Version, version)
 	}
-	if !isNews || watch.Older(version, s.ahead[key]) {
+	if !isNews || kube.Older(version, s.ahead[key]) {
 		return
 	}
 	if s.ahead == nil {
@@ -116,25 +176,24 @@ func (s *store) takeReply(key client.ObjectKey, obj client.Object, version strin
 	s.putLocked(key, obj)
 }
 
-func (s *store) version() string {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.watched
-}
-
-// copyTo adds the owner's objects to found, but for those of the namespaces that it covers already.
-func (s *store) copyTo(found map[client.ObjectKey]*Item, owner types.UID, isCovered func(namespace string) bool) {
+// copyTo adds the owner's objects to found, as far as they are wanted.
+func (s *store) copyTo(found map[client.ObjectKey]*Item, owner types.UID, isWanted func(client.ObjectKey) bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for _, item := range s.byOwner[owner] {
-		if !isCovered(item.Key.Namespace) {
+		if isWanted(item.Key) {
 			found[item.Key] = item
 		}
 	}
 }
 
-func (s *store) owners() []types.UID {
+func (s *store) hasObjectIn(namespace string) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.Collect(maps.Keys(s.byOwner))
+	for key := range s.objects {
+		if isIn(namespace, key) {
+			return true
+		}
+	}
+	return false
 }

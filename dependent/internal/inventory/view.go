@@ -2,20 +2,26 @@ package inventory
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
-	"github.com/kubewait/kubewait/internal/watch"
+	"github.com/kubewait/kubewait/internal/feed"
 )
+
+// maxSingleLists is how many namespaces are listed one by one. A list of all costs the API server a look at every
+// object of the kind.
+const maxSingleLists = 100
 
 // A View has the labelled objects of one kind and one owner, during one pass. They may be the
 // inventory's own, and must not be changed. It is safe for concurrent use.
@@ -27,8 +33,9 @@ type View struct {
 	// mu is held during a request, which the steps of a pass thus share.
 	mu      sync.Mutex
 	objects map[client.ObjectKey]*Item
-	// loaded has the namespaces that have been read.
-	loaded []string
+	// asked has the namespaces that Load was given, and loaded those that have been read for them, which may be all.
+	asked, loaded []string
+	isStale       bool
 }
 
 // ViewOptions says whose objects a View has, and where it gets them.
@@ -37,6 +44,8 @@ type ViewOptions struct {
 	Owner, EarlierOwner types.UID
 	// Watch has the View read the cache, and the owner told of events. Otherwise it asks the API server.
 	Watch bool
+	// MayBeStale lets Load go on while a feed is broken.
+	MayBeStale bool
 	// IsPrivate keeps what the View is told from the cache. It is for the replies to dry runs.
 	IsPrivate bool
 }
@@ -64,40 +73,92 @@ func (v *View) hasLoadedLocked(namespace string) bool {
 	return slices.Contains(v.loaded, AllNamespaces) || slices.Contains(v.loaded, namespace)
 }
 
-// Load reads those of the namespaces that have not been read.
+// Load reads those of the namespaces that have not been read. Under MayBeStale, it shows what a broken feed has last
+// known. See [View.Refresh].
 func (v *View) Load(ctx context.Context, namespaces []string) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	return v.loadLocked(ctx, namespaces, v.options.MayBeStale)
+}
+
+func (v *View) loadLocked(ctx context.Context, namespaces []string, mayBeStale bool) (err error) {
 	if !v.options.Watch {
-		return v.listLocked(ctx, slices.DeleteFunc(slices.Clone(namespaces), v.hasLoadedLocked))
+		err = v.listLocked(ctx, slices.DeleteFunc(slices.Clone(namespaces), v.hasLoadedLocked))
 	}
-	for _, namespace := range namespaces {
-		if v.hasLoadedLocked(namespace) {
-			continue
+	for i := 0; i < len(namespaces) && err == nil; i++ {
+		if !v.hasLoadedLocked(namespaces[i]) {
+			err = v.loadFromFeedLocked(ctx, namespaces[i], mayBeStale)
 		}
-		f, err := v.inventory.feedFor(ctx, v.kind, namespace)
-		if err != nil {
-			return err
+		if err == nil && !slices.Contains(v.asked, namespaces[i]) {
+			v.asked = append(v.asked, namespaces[i])
 		}
-		f.store.copyTo(v.objects, v.options.Owner, v.hasLoadedLocked)
-		v.loaded = append(v.loaded, f.namespace)
 	}
+	return err
+}
+
+func (v *View) loadFromFeedLocked(ctx context.Context, namespace string, mayBeStale bool) error {
+	cache, err := v.inventory.open(v.kind)
+	if err != nil {
+		return err
+	}
+	coverage, err := cache.feeds.Cover(ctx, feed.Scope{Namespace: namespace}, mayBeStale)
+	if err != nil {
+		return err
+	}
+	v.isStale = v.isStale || coverage.State >= feed.Broken
+	if coverage.State == feed.Overdue {
+		coverage.Scope.Namespace = namespace
+	}
+	covered := coverage.Scope.Namespace
+	cache.store.copyTo(v.objects, v.options.Owner, func(key client.ObjectKey) bool {
+		return isIn(covered, key) && !v.hasLoadedLocked(key.Namespace)
+	})
+	if coverage.State == feed.Overdue {
+		return v.listInLocked(ctx, namespace)
+	}
+	v.loaded = append(v.loaded, covered)
 	return nil
 }
 
-// Reload reads again, from the API server, all that the View has loaded.
+// IsStale reports whether a feed was broken when the View read from it. What it shows can then keep a step
+// ready, and is good for nothing else.
+func (v *View) IsStale() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.isStale
+}
+
+// Refresh reads a stale View again, or returns why its feed is still broken.
+func (v *View) Refresh(ctx context.Context) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if !v.isStale {
+		return nil
+	}
+	fresh := NewView(v.inventory, v.kind, v.options)
+	if err := fresh.loadLocked(ctx, v.asked, false); err != nil {
+		return err
+	}
+	v.objects, v.loaded, v.isStale = fresh.objects, fresh.loaded, false
+	return nil
+}
+
+// Reload reads again, from the API server, the namespaces that the View was asked for or has objects in.
 func (v *View) Reload(ctx context.Context) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if slices.Contains(v.loaded, AllNamespaces) {
-		return v.listLocked(ctx, []string{AllNamespaces})
+	namespaces := slices.Clone(v.asked)
+	for key := range v.objects {
+		namespaces = append(namespaces, key.Namespace)
 	}
-	return v.listLocked(ctx, slices.Clone(v.loaded))
+	slices.Sort(namespaces)
+	return v.listLocked(ctx, slices.Compact(namespaces))
 }
 
 func (v *View) listLocked(ctx context.Context, namespaces []string) error {
-	if len(namespaces) > singleNamespaces {
-		if err := v.listInLocked(ctx, AllNamespaces); !apierrors.IsForbidden(err) {
+	if len(namespaces) > maxSingleLists || slices.Contains(namespaces, AllNamespaces) {
+		err := v.listInLocked(ctx, AllNamespaces)
+		if !apierrors.IsForbidden(err) || slices.Contains(namespaces, AllNamespaces) {
 			return err
 		}
 	}
@@ -121,19 +182,28 @@ func (v *View) listInLocked(ctx context.Context, namespace string) error {
 		return err
 	}
 	selector := client.MatchingLabelsSelector{Selector: labels.NewSelector().Add(*ofOwner)}
-	items, version, err := list(ctx, v.inventory.Kube, v.kind, namespace, selector)
+	list, err := v.inventory.Kube.BlankList(v.kind.Blank(), v.kind.GVK)
+	if err != nil {
+		return err
+	}
+	if err := v.inventory.Kube.List(ctx, list, selector, client.InNamespace(namespace)); err != nil {
+		return fmt.Errorf("listing %s: %w", v.kind.GVK.GroupKind(), err)
+	}
+	// Each item gets memory of its own, or one that is kept whole would keep the list alive.
+	items, err := meta.ExtractListWithAlloc(list)
 	if err != nil {
 		return err
 	}
 	missing := maps.Clone(v.objects)
-	for _, obj := range items {
+	for _, item := range items {
+		obj := item.(client.Object)
 		key := client.ObjectKeyFromObject(obj)
 		delete(missing, key)
 		v.putLocked(key, obj, obj.GetResourceVersion())
 	}
 	for key := range missing {
-		if namespace == AllNamespaces || key.Namespace == namespace {
-			v.putLocked(key, nil, version)
+		if isIn(namespace, key) {
+			v.putLocked(key, nil, list.GetResourceVersion())
 		}
 	}
 	if !v.hasLoadedLocked(namespace) {
@@ -190,20 +260,20 @@ func (v *View) Read(ctx context.Context, key client.ObjectKey) (client.Object, e
 	err := v.inventory.Kube.Get(ctx, key, obj)
 	switch {
 	case apierrors.IsNotFound(err) && before != nil:
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		v.putLocked(key, nil, versionAfter(before.GetResourceVersion()))
+		v.Remove(before)
 		return nil, nil
 	case err != nil:
 		return nil, client.IgnoreNotFound(err)
-	case before != nil && watch.Older(obj.GetResourceVersion(), before.GetResourceVersion()):
-		// The API server has gone back in time, as after a restore of etcd, and its watch will not say so.
-		for _, f := range v.inventory.running(v.kind, key.Namespace) {
-			f.stop()
-		}
 	}
 	v.Add(obj)
 	return obj, nil
+}
+
+// Remove takes in that an object has gone, some time after it was as given.
+func (v *View) Remove(last client.Object) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.putLocked(client.ObjectKeyFromObject(last), nil, versionAfter(last.GetResourceVersion()))
 }
 
 // versionAfter returns the earliest resourceVersion at which an object of this one can have gone, or "".
@@ -235,10 +305,8 @@ func (v *View) putLocked(key client.ObjectKey, obj client.Object, version string
 	if obj == nil {
 		delete(v.objects, key)
 	}
-	if v.options.IsPrivate {
-		return
-	}
-	for _, f := range v.inventory.running(v.kind, key.Namespace) {
-		f.store.takeReply(key, obj, version)
+	cache := v.inventory.find(v.kind)
+	if !v.options.IsPrivate && cache != nil && cache.feeds.IsFollowing(feed.Scope{Namespace: key.Namespace}) {
+		cache.store.takeReply(key, obj, version)
 	}
 }

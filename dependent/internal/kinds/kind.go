@@ -78,6 +78,10 @@ func (k Kind) Is(other schema.GroupKind) bool { return k.GVK.GroupKind() == othe
 // IsBuiltIn reports whether the kind is one of Kubernetes' own.
 func (k Kind) IsBuiltIn() bool { return clientgoscheme.Scheme.Recognizes(k.GVK) || k.Is(CRD) }
 
+// GoesAtOnce reports whether an object of the kind that has no finalizer is gone when a deletion in the
+// background has been accepted.
+func (k Kind) GoesAtOnce() bool { return k.IsBuiltIn() && !k.Is(Pod) && !k.Is(Namespace) && !k.Is(CRD) }
+
 // Describe names an object for a message, as "Secret shop/login".
 func (k Kind) Describe(key client.ObjectKey) string { return kube.Describe(k.GVK.Kind, key) }
 

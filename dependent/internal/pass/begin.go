@@ -114,6 +114,7 @@ func newPass(w *Workflow, owner client.Object, memory *ownerMemory, b passOrPlan
 		Backend: b.backend, Names: w.names, Kube: w.services.Kube, Clock: w.services.Clock, Inventory: &w.inventory,
 		Semaphore: make(write.Semaphore, w.config.Concurrency), Graph: w.graph, Memories: memory.objects,
 		Owner: memory.owner, Generation: owner.GetGeneration(), Confirmer: p.record,
+		MayBeStale: b.waits != nil && !p.isTeardown,
 	}
 	if firstUID := p.record.Get().UID; firstUID != memory.owner.UID {
 		p.shared.EarlierUID = firstUID

@@ -2,6 +2,7 @@ package pass
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,6 +19,8 @@ type ownerMemory struct {
 	owner        marks.Owner
 	recordMemory record.Memory
 	onGone       func()
+	// isAtRest is set if the last pass over the living owner has found every step ready.
+	isAtRest, isInPass, sawDeletionBegin atomic.Bool
 
 	// inUse is held for a whole pass, and guards the rest.
 	inUse sync.Mutex
@@ -26,6 +29,8 @@ type ownerMemory struct {
 	objects []apply.Memory
 	// isReloaded is set once teardown has read every step's objects from the API server.
 	isReloaded bool
+	// isTornDown is set once the finalizer is off, which the cache may not show yet.
+	isTornDown bool
 
 	// areUndeclaredDone is set while nothing more is to be done about undeclared steps' objects until teardown.
 	areUndeclaredDone bool
@@ -45,17 +50,33 @@ var (
 	_ owner.Closer       = (*ownerMemory)(nil)
 )
 
+// isSettled reports whether the owner waits for nothing.
+func (m *ownerMemory) isSettled() bool {
+	return m.isAtRest.Load() && !m.isInPass.Load() && !m.sawDeletionBegin.Load()
+}
+
+// knowsAllObjects reports whether teardown can go by the inventory. No write to an object had been left
+// unanswered, and the deletion's cascade has been seen.
+func (m *ownerMemory) knowsAllObjects() bool {
+	return m.isAtRest.Load() && m.sawDeletionBegin.Load()
+}
+
 // OwnerGone implements owner.Closer.
 func (m *ownerMemory) OwnerGone() { m.onGone() }
 
 // OwnerChanged implements owner.EventHandler.
-func (m *ownerMemory) OwnerChanged(_, current client.Object) { m.recordMemory.NoteCascade(current) }
+func (m *ownerMemory) OwnerChanged(old, current client.Object) {
+	m.recordMemory.NoteCascade(current)
+	if old != nil && old.GetDeletionTimestamp() == nil && current.GetDeletionTimestamp() != nil {
+		m.sawDeletionBegin.Store(true)
+	}
+}
 
 // whyNotTornDown is for an owner that has gone. It is empty unless the step may still have resources, which
 // the garbage collector is not meant to delete.
 func (m *ownerMemory) whyNotTornDown(step *Step) string {
 	switch rec := m.recordMemory.Record(); {
-	case !step.hasResources() || rec == nil || !rec.Has(step.recorded) || m.steps[step.Node.Index].isEmpty:
+	case m.isTornDown || !step.hasResources() || rec == nil || !rec.Has(step.recorded) || m.steps[step.Node.Index].isEmpty:
 		return ""
 	case step.Cleanup == Retain:
 		return "its Cleanup is Retain"

@@ -37,7 +37,8 @@ func applyObjectStep(ctx context.Context, run *stepRun) Result {
 	}
 	result := Result{isDesiredKnown: !desired.IsPostponed, effects: effects{Effects: desired.Effects}}
 	for checks := 0; wait.Next(); checks++ {
-		applied := applyDesired(wait.Context(), run, desired, wait.needsReload(checks))
+		needs := viewNeeds{isReloaded: wait.needsReload(checks), isFresh: !wait.IsMet()}
+		applied := applyDesired(wait.Context(), run, desired, needs)
 		desired = applied.desired
 		applied.addTo(&result)
 		if meta.IsNoMatchError(applied.Err) {
@@ -85,11 +86,20 @@ func (a *appliedObjects) addTo(result *Result) {
 	}
 }
 
+// viewNeeds says what a check asks of the step's view, beyond having loaded the objects.
+type viewNeeds struct {
+	// isFresh rules out what a broken feed has last known. isReloaded rules out all but the API server's answer.
+	isFresh, isReloaded bool
+}
+
 // applyDesired takes the objects to their desired state. If the desired function has built on one that has changed
 // since, it calls that again.
-func applyDesired(ctx context.Context, run *stepRun, desired *apply.Desired, needsReload bool) appliedObjects {
+func applyDesired(ctx context.Context, run *stepRun, desired *apply.Desired, needs viewNeeds) appliedObjects {
 	var effects apply.Effects
-	result := applyOnce(ctx, run, desired, needsReload)
+	result := applyOnce(ctx, run, desired, needs)
+	if result.Err == nil && result.Verdict.State != condition.Met && run.objects.View.IsStale() {
+		effects, result = result.Effects, applyOnce(ctx, run, desired, viewNeeds{isFresh: true})
+	}
 	for calls := 1; errors.Is(result.Err, apply.ErrStoredChanged) && calls < maxDesiredCalls; calls++ {
 		again, err := desire(ctx, run)
 		if err != nil {
@@ -98,15 +108,15 @@ func applyDesired(ctx context.Context, run *stepRun, desired *apply.Desired, nee
 		}
 		effects.Add(result.Effects)
 		effects.Add(again.Effects)
-		desired, result = again, applyOnce(ctx, run, again, false)
+		desired, result = again, applyOnce(ctx, run, again, viewNeeds{isFresh: true})
 	}
 	result.Effects.Add(effects)
 	return appliedObjects{result, desired}
 }
 
-func applyOnce(ctx context.Context, run *stepRun, desired *apply.Desired, needsReload bool) (result apply.Result) {
+func applyOnce(ctx context.Context, run *stepRun, desired *apply.Desired, needs viewNeeds) (result apply.Result) {
 	defer panics.Recover(ctx, &result.Err)
-	if err := prepareObjects(ctx, run, desired, needsReload); err != nil {
+	if err := prepareObjects(ctx, run, desired, needs); err != nil {
 		return apply.Result{Err: err}
 	}
 	result = run.pass.applyObjects(ctx, run.objects, desired, factsOf(run.pass), beforeChangeOf(run))
@@ -119,9 +129,12 @@ func applyOnce(ctx context.Context, run *stepRun, desired *apply.Desired, needsR
 
 // prepareObjects reads what the step has, and then records where it is about to write. In that order, a
 // namespace which the operator may not read is never recorded.
-func prepareObjects(ctx context.Context, run *stepRun, desired *apply.Desired, needsReload bool) error {
+func prepareObjects(ctx context.Context, run *stepRun, desired *apply.Desired, needs viewNeeds) error {
 	err := run.objects.View.Load(ctx, desired.Namespaces())
-	if err == nil && needsReload {
+	if err == nil && needs.isFresh {
+		err = run.objects.View.Refresh(ctx)
+	}
+	if err == nil && needs.isReloaded {
 		err = run.objects.View.Reload(ctx)
 	}
 	if err != nil {

@@ -135,7 +135,7 @@ func planObjectStep(ctx context.Context, run *stepRun) (result Result, err error
 		if run.endsWithItsJobs() && storedWait(run, desired.WaitKey).Once {
 			recordSucceededJobs(run, desired)
 		}
-		applied := applyDesired(ctx, run, desired, false)
+		applied := applyDesired(ctx, run, desired, viewNeeds{})
 		applied.addTo(&result)
 		err = applied.Err
 		if err == nil && !applied.IsApplied {

@@ -33,6 +33,11 @@ func Reconcile(ctx context.Context, w *Workflow, owner client.Object) *Report {
 	}
 	memory.inUse.Lock()
 	defer memory.inUse.Unlock()
+	if memory.isTornDown {
+		return reportNothing(ctx, w, waits, true)
+	}
+	memory.isInPass.Store(true)
+	defer memory.isInPass.Store(false)
 
 	var results []Result
 	var undeclared undeclaredResult
@@ -47,7 +52,11 @@ func Reconcile(ctx context.Context, w *Workflow, owner client.Object) *Report {
 	default:
 		results, undeclared = removeSteps(ctx, p, applySteps(ctx, p))
 	}
-	return report(ctx, p, results, undeclared, err)
+	r := report(ctx, p, results, undeclared, err)
+	if owner.GetDeletionTimestamp() == nil {
+		memory.isAtRest.Store(r.Met)
+	}
+	return r
 }
 
 // isTornDown reports whether the owner is being deleted, and the workflow has nothing more to do with that.

@@ -144,7 +144,7 @@ func prune(
 // trimNamespaces takes from the record the namespaces in which the step neither has nor wants an object.
 func trimNamespaces(run *stepRun) {
 	recorded := run.pass.record.Get().Namespaces(run.recorded)
-	if len(recorded) == 0 {
+	if len(recorded) == 0 || run.objects.View.IsStale() {
 		return
 	}
 	var used []string
@@ -220,7 +220,7 @@ func noticeUntouched(run *stepRun, surveyed *removal.SurveyedStep, result *Resul
 
 // noteIfEmpty spares later passes the reading of a deleted step, if its objects have all gone.
 func noteIfEmpty(run *stepRun) {
-	if len(run.objects.All()) > 0 {
+	if len(run.objects.All()) > 0 || run.objects.View.IsStale() {
 		return
 	}
 	run.memory.isEmpty = true

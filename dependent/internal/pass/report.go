@@ -92,7 +92,8 @@ func conclude(ctx context.Context, p *pass, results []Result, undeclared holding
 	if err != nil || p.record.IsStale() {
 		return false, err
 	}
-	if isTornDown {
+	p.memory.isTornDown = isTornDown
+	if isTornDown && p.workflow.services.Kube.Cluster() == nil { // No informer will tell that the owner has gone.
 		p.workflow.memories.Delete(p.waits.Registration())
 	}
 	reason, message := summaryOf(held, releasedOf(p.workflow.steps, results), p.isTeardown)

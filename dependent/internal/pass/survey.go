@@ -44,7 +44,7 @@ func surveySteps(ctx context.Context, p *pass, applied []Result) surveyResult {
 	s := surveyResult{results: slices.Clone(applied), declared: make([]*removal.SurveyedStep, len(applied))}
 	in := removal.SurveyInput{
 		Workflow: &p.workflow.recordConfig, Record: p.record, Shared: &p.shared, Access: p.access,
-		DeletedAt: p.owner.GetDeletionTimestamp(), IsReloaded: p.memory.isReloaded,
+		DeletedAt: p.owner.GetDeletionTimestamp(), IsReloaded: p.memory.isReloaded, HasAllObjects: p.memory.knowsAllObjects(),
 		ReadsUndeclared: p.isTeardown || !p.memory.areUndeclaredDone,
 		PruneUndeclared: p.workflow.config.PruneUndeclared, AreAllApplied: true,
 	}

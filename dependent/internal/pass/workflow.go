@@ -3,7 +3,6 @@ package pass
 import (
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +19,7 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/policy"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/internal/engine"
+	"github.com/kubewait/kubewait/internal/feed"
 	"github.com/kubewait/kubewait/internal/owner"
 	"github.com/kubewait/kubewait/waitfor"
 )
@@ -71,7 +71,7 @@ func NewWorkflow(waiter *waitfor.Waiter, config Config, g *graph.Graph, steps []
 	}
 	w.inventory = inventory.Inventory{
 		Kube: w.services.Kube, Labels: inventory.Labels{Owner: w.names.OwnerUIDLabel, Step: w.names.StepLabel},
-		Lifetime: w.services.Owners.Lifetime, Changed: w.objectChanged, Interrupted: w.watchEnded,
+		Lifetime: w.services.Owners.Lifetime, Owners: w,
 	}
 	w.installed = installed.Kinds{Kube: w.services.Kube, Queue: w.services.Queue, Owners: w.Owners}
 	for _, step := range steps {
@@ -186,9 +186,9 @@ func (w *Workflow) isReadWhileUnready(step *Step) bool {
 		step.Wait.Once || step.Wait.OnTimeout == waitfor.Proceed()
 }
 
-// objectChanged wakes the owner of an object. If nobody could tell the difference, it does so
-// only later, for the step's message to catch up.
-func (w *Workflow) objectChanged(ownerUID types.UID, kind kinds.Kind, old, current client.Object) {
+// ObjectChanged implements inventory.Owners. It wakes the owner of an object. If nobody could tell the difference,
+// it does so only later, for the step's message to catch up.
+func (w *Workflow) ObjectChanged(ownerUID types.UID, kind kinds.Kind, old, current client.Object) {
 	registration := w.services.Owners.Find(ownerUID)
 	switch {
 	case registration == nil:
@@ -209,10 +209,20 @@ func (w *Workflow) isOnlyProgress(kind kinds.Kind, old, current client.Object) b
 		apply.IsOnlyProgress(&step.Settings.Readiness, w.names, old, current)
 }
 
-// watchEnded has the owner read its objects again, which starts a new watch. The delay keeps
-// one that fails at once from spinning.
-func (w *Workflow) watchEnded(ownerUID types.UID) {
-	if registration := w.services.Owners.Find(ownerUID); registration != nil {
-		w.services.Queue.Wake(registration.Key(), time.Second)
+// WakeOwners implements inventory.Owners.
+func (w *Workflow) WakeOwners(whom feed.Audience) {
+	for _, registration := range w.services.Owners.All() {
+		if memory := w.memories.Find(registration); memory != nil && (whom == feed.Everybody || !memory.isSettled()) {
+			w.services.Queue.Wake(registration.Key(), 0)
+		}
 	}
+}
+
+// MayWriteIn implements inventory.Owners. A pass that is under way may write anywhere.
+func (w *Workflow) MayWriteIn(namespace string) bool {
+	return slices.ContainsFunc(w.services.Owners.All(), func(registration *owner.Registration) bool {
+		memory := w.memories.Find(registration)
+		isOwnersOwn := namespace == inventory.AllNamespaces || namespace == registration.Key().Namespace
+		return memory != nil && (isOwnersOwn || memory.isInPass.Load())
+	})
 }

@@ -139,11 +139,12 @@ func (r *removing) actOneByOne(ctx context.Context, due []Decided, jobEnds recor
 // actTogether acts on the objects, and then judges whether those that are to be deleted have gone.
 func (r *removing) actTogether(ctx context.Context, due []Decided) {
 	s, errs := r.step, r.actOnEach(ctx, due, cleanAndDelete)
-	// The reply to a deletion does not say whether the object is gone, or only terminating.
+	// The reply to a deletion does not say whether an object that the view still has is gone, or only terminating.
 	var deleted []client.ObjectKey
 	for i, d := range due {
-		if errs[i] == nil && d.Disposal == Delete && d.Object.GetDeletionTimestamp() == nil {
-			deleted = append(deleted, client.ObjectKeyFromObject(d.Object))
+		key := client.ObjectKeyFromObject(d.Object)
+		if errs[i] == nil && d.Disposal == Delete && d.Object.GetDeletionTimestamp() == nil && s.View.Peek(key) != nil {
+			deleted = append(deleted, key)
 		}
 	}
 	readErr := readAgain(ctx, s.View, deleted)

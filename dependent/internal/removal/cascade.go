@@ -25,7 +25,10 @@ func learnCascade(
 	if err := in.Record.SaveCascade(ctx); err != nil || in.IsReloaded {
 		return in.IsReloaded, err
 	}
-	unread := reload(ctx, in.Record.Get(), steps)
+	var unread *SurveyedStep
+	if !in.HasAllObjects {
+		unread = reload(ctx, in.Record.Get(), steps)
+	}
 	isReloaded = unread == nil
 	if isKnown := in.Record.Get().Teardown.Cascade != ""; isKnown {
 		return isReloaded, nil

@@ -97,6 +97,8 @@ type SurveyInput struct {
 	DeletedAt *metav1.Time
 	// IsReloaded is set if an earlier survey of that deletion has read all objects from the API server.
 	IsReloaded bool
+	// HasAllObjects is set if that is needless.
+	HasAllObjects bool
 
 	// ReadsUndeclared is set if there may be something to do about the objects of undeclared steps.
 	ReadsUndeclared, PruneUndeclared bool

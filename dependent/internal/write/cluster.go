@@ -100,7 +100,13 @@ func (w *Cluster) Delete(
 	if err := w.confirmer.ConfirmDeletion(ctx); err != nil {
 		return false, err
 	}
-	return w.requests.delete(ctx, live, propagation)
+	isDeleted, err := w.requests.delete(ctx, live, propagation)
+	// The request's precondition proves that it still had no finalizer.
+	isHeld := len(live.GetFinalizers()) > 0 || propagation != metav1.DeletePropagationBackground
+	if isDeleted && !isHeld && w.view.Kind().GoesAtOnce() {
+		w.view.Remove(live)
+	}
+	return isDeleted, err
 }
 
 // Read implements [Writer].

@@ -44,6 +44,7 @@ var (
 	conflicts    = onRequests(writes, testbed.Fail(http.StatusConflict))
 	throttling   = onRequests(targets, testbed.Fail(http.StatusTooManyRequests))
 	serverErrors = onRequests(targets, testbed.Fail(http.StatusInternalServerError))
+	refusals     = onRequests(targets, testbed.Fail(http.StatusForbidden))
 	lostReplies  = onRequests(writes, testbed.LoseReply())
 )
 

@@ -17,6 +17,11 @@ import (
 
 // These tests keep the cache of subjects behind what the API server has told a wait.
 
+// informerOfSubjects leaves out the waiter's own watches, which are for metadata.
+func (w *world) informerOfSubjects() testbed.Match {
+	return testbed.Match{Resource: "configmaps", Namespace: w.namespace, Where: func(r testbed.Request) bool { return !r.IsForMetadata }}
+}
+
 // The check at the deadline asks the API server. The reconcile that its status
 // write causes must not undo that from a cache that is still behind.
 func TestWaitMetAtItsDeadlineStaysMetWhileTheCacheLags(t *testing.T) {
@@ -46,8 +51,7 @@ func TestAbsenceIsNoticedThoughTheCacheNeverSawTheObject(t *testing.T) {
 		kinds.run(r.name, func(t *testing.T) {
 			w := newWorld(t, setup{specOnly: true})
 			w.syncSubjects()
-			// The waiter's own watch spans all namespaces, and is not held.
-			t.Cleanup(w.api.HoldWatches(testbed.Match{Resource: "configmaps", Namespace: w.namespace}))
+			t.Cleanup(w.api.HoldWatches(w.informerOfSubjects()))
 			w.waitThenMeet(r)
 		})
 	}
@@ -65,9 +69,11 @@ func TestFailedCheckDoesNotLetALaggingCacheUndoAMetWait(t *testing.T) {
 			w.waitThenMeet(r)
 			finishSync()
 
-			// The waiter's own watch spans all namespaces. Without it, a check must ask again.
+			// Without the waiter's own watch, the check of a new generation fails.
 			mend := w.api.Intercept(testbed.Match{Resource: "configmaps"}, testbed.Fail(http.StatusForbidden))
-			w.api.CutWatches(testbed.Match{Resource: "configmaps", Where: func(r testbed.Request) bool { return r.Namespace == "" }})
+			w.api.CutWatches(testbed.Match{Resource: "configmaps", Where: func(r testbed.Request) bool { return r.IsForMetadata }})
+			w.await("the watch is refused", func() error { return unless(w.api.Count(testbed.Match{Code: http.StatusForbidden}) > 0) })
+			w.patchOwner(r.name, `{"spec":{"value":"changed"}}`)
 			w.awaitReason(r.name, waitfor.ReasonCheckFailed)
 			mend()
 			w.awaitEnds()
@@ -118,7 +124,7 @@ func (w *world) halfSyncSubjects() (finish func()) {
 	w.await("one namespace's cache syncs", func() error {
 		return w.operators[0].GetCache().List(w.t.Context(), &corev1.ConfigMapList{}, client.InNamespace(w.namespace))
 	})
-	w.t.Cleanup(w.api.HoldWatches(testbed.Match{Resource: "configmaps", Namespace: w.namespace}))
+	w.t.Cleanup(w.api.HoldWatches(w.informerOfSubjects()))
 	return func() {
 		close(finished)
 		w.syncSubjects()

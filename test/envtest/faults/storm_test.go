@@ -88,6 +88,7 @@ var furtherWeather = []weather{
 	{name: "VerdictOnly and expired watches", setup: verdictOnly, roles: awaitRoles(), always: []fault{newSubjects, rarely(expiry)}},
 	{name: "VerdictOnly and bad conditions", setup: verdictOnly, roles: ownConditionRoles(), always: []fault{badConditions, lag}},
 	{name: "409", always: []fault{conflicts}},
+	{name: "403", always: []fault{refusals, cuts}},
 	{name: "429", always: []fault{throttling}},
 	{name: "500", always: []fault{serverErrors}},
 	{name: "lost replies", always: []fault{lostReplies}},

@@ -3,6 +3,7 @@ package waits
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -126,7 +127,9 @@ func TestASecretCostsNoReadBetweenItsEvents(t *testing.T) {
 				s.create(s.secret("unrelated"))
 				s.remove(s.secret("unrelated"))
 				op.settle()
-				op.Requests.AssertAtMost(t, 0, secretReads)
+				granted := secretReads // A wider watch that is refused is tried again now and then.
+				granted.Code = http.StatusOK
+				op.Requests.AssertAtMost(t, 0, granted)
 			})
 		})
 	}
@@ -151,7 +154,7 @@ func TestAKindThatIsNotToBeCachedCostsOneWatch(t *testing.T) {
 	for title, form := range uncachedForms() {
 		t.Run(title, func(t *testing.T) {
 			op := form.start(newSpace(t), new(atomic.Int64))
-			assert.LessOrEqual(t, op.Requests.CutWatches(onSubjects), 1)
+			testbed.Eventually(t, func(c *assert.CollectT) { assert.LessOrEqual(c, op.Requests.OpenWatches(onSubjects), 1) })
 		})
 	}
 }
