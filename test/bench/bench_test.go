@@ -24,11 +24,12 @@ func TestMain(m *testing.M) {
 func TestEveryRowRunsAndCountsRight(t *testing.T) {
 	s, err := parseSettings(strings.Fields("-repeats 1 -sample 1ms -step 1ms -items 2,4 -applied 4 -owners 3 -crowd 4 -changes 5 -ticks 5 "+
 		"-selected 3,6 -overdue 4 -spread 400ms -restarted 2 -secrets 3 "+
-		"-refused 2 -copies 3 -strangers 5 -waits 2,4 -apart 2 -wakes 2 -idle 200ms -period 200ms"), io.Discard)
+		"-fleets 2 -refused 2 -copies 3 -strangers 5 -waits 2,4 -apart 2 -wakes 2 -idle 200ms -period 200ms"), io.Discard)
 	require.NoError(t, err)
 	wantLines := map[string]int{
 		"ready": 4, "until": 2, "workflow": 4, "external": 1, "linear": 3, "apply": 3, "requests": 3, "busy": 10,
 		"unmet": 1, "ticks": 3, "selection": 6, "overdue": 2, "outage": 1, "copies": 2, "restart": 5, "strangers": 2, "secrets": 4, "waits": 26,
+		"teardown": 2, "controllers": 3, "rescheduled": 2, "annotation": 2,
 	}
 	ours := map[string]float64{}
 	for _, r := range s.rows {

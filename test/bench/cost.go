@@ -6,14 +6,14 @@ import (
 )
 
 // A cost is what an operator has spent on some edits. CPU time is in nanoseconds.
-type cost struct{ reconciles, evaluations, reads, cpu, allocated float64 }
+type cost struct{ reconciles, evaluations, reads, requests, cpu, allocated float64 }
 
 func (f *fleet) spent() cost {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return cost{
 		reconciles: float64(f.reconciles.Load()), evaluations: float64(f.evaluations.Load()), reads: float64(f.reads.Load()),
-		cpu: float64(cpuTime()), allocated: float64(stats.TotalAlloc),
+		requests: float64(f.requests.Load()), cpu: float64(cpuTime()), allocated: float64(stats.TotalAlloc),
 	}
 }
 
@@ -29,6 +29,6 @@ func (f *fleet) costOf(ctx context.Context, s script, waiting, met int) (cost, e
 	after := f.spent()
 	return cost{
 		reconciles: after.reconciles - before.reconciles, evaluations: after.evaluations - before.evaluations, reads: after.reads - before.reads,
-		cpu: after.cpu - before.cpu, allocated: after.allocated - before.allocated,
+		requests: after.requests - before.requests, cpu: after.cpu - before.cpu, allocated: after.allocated - before.allocated,
 	}, err
 }

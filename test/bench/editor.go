@@ -22,7 +22,7 @@ import (
 // editorVariable makes this program an editor. It holds the path of the test server's kubeconfig.
 const editorVariable = "KUBEWAIT_BENCH_EDITOR"
 
-// An edit is a merge patch of the object at an API path.
+// An edit is a merge patch of the object at an API path. One with no patch deletes the object.
 type edit struct{ Path, Patch string }
 
 // A script is edits to be sent in order, with a gap after each.
@@ -83,6 +83,9 @@ func sendEdits(kubeconfig string, input io.Reader) error {
 	}
 	for _, e := range s.Edits {
 		request := api.RESTClient().Patch(types.MergePatchType).AbsPath(e.Path).Body([]byte(e.Patch))
+		if e.Patch == "" {
+			request = api.RESTClient().Delete().AbsPath(e.Path)
+		}
 		if err := request.Do(context.Background()).Error(); err != nil {
 			return err
 		}

@@ -46,6 +46,10 @@ var rows = []row{
 	{"restart", true, measureRestart},
 	{"strangers", true, measureStrangers},
 	{"secrets", true, measureSecrets},
+	{"teardown", true, measureTeardown},
+	{"controllers", true, measureControllers},
+	{"rescheduled", true, measureRescheduled},
+	{"annotation", true, measureAnnotation},
 	{"waits", true, measureWaits},
 }
 

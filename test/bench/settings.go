@@ -19,13 +19,14 @@ type settings struct {
 	applied, overdue, secrets          int
 	refused, copies, strangers         int
 	waits, items, selected, restarted  sizes
+	fleets                             sizes
 	sample, step, idle, period, spread time.Duration
 	cpuProfile, heapProfile            string
 }
 
 // parseSettings reports a mistake to usage, as well as returning it.
 func parseSettings(args []string, usage io.Writer) (*settings, error) {
-	s := &settings{rows: rows, waits: sizes{2000, 100000}, items: sizes{100, 1000}, selected: sizes{1000, 10000}, restarted: sizes{250, 2500}}
+	s := &settings{rows: rows, waits: sizes{2000, 100000}, items: sizes{100, 1000}, selected: sizes{1000, 10000}, restarted: sizes{250, 2500}, fleets: sizes{100, 1000}}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	flags.Func("rows", "the `names` to measure (default "+rowNames()+")", s.choose)
@@ -42,6 +43,7 @@ func parseSettings(args []string, usage io.Writer) (*settings, error) {
 	flags.IntVar(&s.overdue, "overdue", 1000, "row overdue: the owners")
 	flags.DurationVar(&s.spread, "spread", 20*time.Second, "row overdue: the most that jitter adds to a delay")
 	flags.Var(&s.restarted, "restarted", "row restart: the `sizes` of the fleet; row strangers takes the first")
+	flags.Var(&s.fleets, "fleets", "rows teardown, controllers, rescheduled and annotation: the `sizes` of the fleet")
 	flags.IntVar(&s.refused, "refused", 192, "row outage: the objects of the step")
 	flags.IntVar(&s.copies, "copies", 300, "row copies: the namespaces")
 	flags.IntVar(&s.strangers, "strangers", 10000, "row strangers: the objects that belong to no workflow")

@@ -36,13 +36,16 @@ func awaiting(wait func(*ownerv1.Owner, *journal) waitfor.Wait, opts ...waitfor.
 		if err != nil {
 			return err
 		}
-		return forOwners(mgr).WatchesRawSource(waiter).
-			Complete(reconcile.AsReconciler(mgr.GetClient(), reconcileFunc(func(ctx context.Context, owner *ownerv1.Owner) (reconcile.Result, error) {
-				out := waiter.Until(ctx, owner, wait(owner, j))
-				j.reconciled(owner, out.Proceed())
-				return out.Result()
-			})))
+		return forOwners(mgr).WatchesRawSource(waiter).Complete(waiting(mgr, waiter, j, wait))
 	}
+}
+
+func waiting(mgr manager.Manager, waiter *waitfor.Waiter, j *journal, wait func(*ownerv1.Owner, *journal) waitfor.Wait) reconcile.Reconciler {
+	return reconcile.AsReconciler(mgr.GetClient(), reconcileFunc(func(ctx context.Context, owner *ownerv1.Owner) (reconcile.Result, error) {
+		out := waiter.Until(ctx, owner, wait(owner, j))
+		j.reconciled(owner, out.Proceed())
+		return out.Result()
+	}))
 }
 
 // running is an operator that has one workflow.
