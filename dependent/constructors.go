@@ -106,8 +106,8 @@ func Wait[O client.Object, T any](name string, f func(context.Context, O) (T, wa
 }
 
 // Do declares a step that calls f until it reports Met, and then not again until the
-// step's [Step.Key] changes. The default key is the owner's generation. The mode paces
-// the calls, as for [External].
+// step's [Step.Key] changes, or it is switched off and on. The default key is the owner's
+// generation. The mode paces the calls, as for [External].
 //
 // If the operator stops before Met is saved, f is called again: make it safe to repeat.
 func Do[O client.Object](
@@ -125,8 +125,11 @@ func Do[O client.Object](
 //
 // Give it a [Step.Timeout] with [waitfor.Proceed], so that the owner can go even if f
 // never succeeds, as when its namespace is being deleted. The claims, volumes, Namespaces
-// and CRDs of the steps before it are then left in place. It is skipped if it is
+// and CRDs of the steps before it are then left in place. So are the resources of the
+// [External] steps that it is directly After, and of those before them. It is skipped if it is
 // switched off, or if the owner is deleted with the Orphan policy.
+//
+// The objects before it have no owner reference, so the operator needs the right to delete them.
 //
 // If the operator stops before Met is saved, f is called again: make it safe to repeat.
 func OnDelete[O client.Object](

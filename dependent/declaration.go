@@ -39,10 +39,12 @@ var objectBuilders = []string{
 	"ReadyWhen", "Replace", "ReplaceOrphaning", "RestartOn",
 }
 
+var externalBuilders = []string{"AllowDataLoss", "Cleanup", "Key", "Once", "Remember", "StableFor"}
+
 var stepTypes = map[pass.Type]stepType{
 	pass.Object:   {"an Object step", `["%s"]`, objectBuilders},
 	pass.Objects:  {"an Objects step", `["%s"]`, append([]string{"BeforeEachChange", "OneAtATime"}, objectBuilders...)},
-	pass.External: {"an External step", `[("%s")]`, []string{"Cleanup", "Key", "Once", "Remember", "StableFor"}},
+	pass.External: {"an External step", `[("%s")]`, externalBuilders},
 	pass.Wait:     {"a Wait step", `{{"%s"}}`, []string{"Key", "Once", "Remember", "StableFor"}},
 	pass.Do:       {"a Do step", `(["%s"])`, []string{"Key", "Once"}},
 	pass.OnDelete: {"an OnDelete step", `(["%s"])`, nil},

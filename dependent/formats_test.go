@@ -48,12 +48,13 @@ func TestStoredFormats(t *testing.T) {
 		f := newFixture(t)
 		f.app.ResourceVersion = ""
 		f.client = fake.NewClientBuilder().WithScheme(scheme).WithObjects(f.app).WithStatusSubresource(f.app).WithReturnManagedFields().Build()
+		members := dependent.Objects("Members", &corev1.ConfigMap{}, returning([]*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: "member"}}})).OneAtATime()
 		f.restart(migration("Migration"), seed, external("Later", resource{}).After(seed),
 			dependent.Object("Backup", &corev1.Secret{}, returning(&corev1.Secret{
 				ObjectMeta: metav1.ObjectMeta{Namespace: "vault", Name: "backup"}, StringData: map[string]string{"key": "value"},
 			})).Cleanup(dependent.Retain),
-			dependent.Objects("Members", &corev1.ConfigMap{}, returning([]*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: "member"}}})).OneAtATime(),
-			dependent.Do("Bootstrap", returning(met), waitfor.Await()), dependent.OnDelete("Farewell", returning(met), waitfor.Await()),
+			members,
+			dependent.Do("Bootstrap", returning(met), waitfor.Await()), dependent.OnDelete("Farewell", returning(met), waitfor.Await()).After(members),
 			config, dependent.Object("Web", &appsv1.Deployment{}, returning(workload())).RestartOn(config).ReadyWhen(condition.Exists()))
 
 		var got strings.Builder
@@ -98,7 +99,7 @@ func TestStoredFormats(t *testing.T) {
 		show("a retained object in another namespace", secret)
 		member := &corev1.ConfigMap{}
 		require.True(t, f.has(member, "member"))
-		show("a member of a step with OneAtATime", member)
+		show("a member of a step with OneAtATime, before an OnDelete step", member)
 		show("their owner", f.app)
 
 		f.edit(func(app *App) { app.Spec.Value = "new" })
@@ -116,12 +117,18 @@ func TestStoredFormats(t *testing.T) {
 		f.reconcile()
 		show("the owner when one Job has completed and one has failed", f.app)
 
+		record := f.app.Annotations[flowName+".record"]
 		f.edit(func(app *App) { app.Finalizers = append(app.Finalizers, "example.com/other") })
 		f.deleteOwner()
 		f.reconcile()
 		show("the owner after teardown", f.app)
 
-		want, err := os.ReadFile("testdata/formats-v3.golden")
+		f = newFixture(t, config, dependent.Do("Bootstrap", returning(met), waitfor.Await()).Key(func(*App) string { return "first" }))
+		f.setRecord(strings.Replace(record, string(f.app.UID), "earlier-uid", 1))
+		f.reconcile()
+		show("an owner with that record from before a restore, whose objects are missing", f.app)
+
+		want, err := os.ReadFile("testdata/formats-v4.golden")
 		require.NoError(t, err, "%s", &got)
 		assert.Equal(t, string(want), got.String())
 	})
@@ -132,12 +139,12 @@ func TestGarbledRecordIsWrittenAfresh(t *testing.T) {
 		f := newFixture(t, dependent.Object("Config", &corev1.ConfigMap{}, returning(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "far", Name: "a"}})))
 		f.setRecord(garbage)
 		assert.True(t, f.reconcile().Proceed())
-		assert.JSONEq(t, `{"format":3,"owner":"shop/web","uid":"`+string(f.app.UID)+`","steps":{"v1 ConfigMap":{"Config":["far"]}}}`, f.app.Annotations[flowName+".record"])
+		assert.JSONEq(t, `{"format":4,"owner":"shop/web","uid":"`+string(f.app.UID)+`","steps":{"v1 ConfigMap":{"Config":["far"]}}}`, f.app.Annotations[flowName+".record"])
 	}
 }
 
 // earlierFormats has the golden file of each.
-var earlierFormats = map[string]string{"format 1": "testdata/formats.golden", "format 2": "testdata/formats-v2.golden"}
+var earlierFormats = map[string]string{"format 1": "testdata/formats.golden", "format 2": "testdata/formats-v2.golden", "format 3": "testdata/formats-v3.golden"}
 
 // storedIn returns the first group of the pattern's last match in a golden file.
 func storedIn(t *testing.T, file, pattern string) string {
@@ -155,7 +162,7 @@ func (f *fixture) setRecord(record string) {
 func TestFinishedJobsOfEarlierFormatsDoNotRunAgain(t *testing.T) {
 	for format, file := range earlierFormats {
 		f := newFixture(t)
-		f.setRecord(storedIn(t, file, `record (.*succeeded.*)`))
+		f.setRecord(storedIn(t, file, `record (.*failed.*)`))
 		for range 2 { // The second process reads what the first has made of the record.
 			f.restart(migration("Migration"), migration("Seed"))
 			assert.Equal(t, map[string]dependent.StepState{"Migration": dependent.StepReady, "Seed": dependent.StepFailed}, states(f.reconcile()), format)

@@ -191,7 +191,8 @@ func (s *Step[O, T]) Cleanup(p CleanupPolicy) *Step[O, T] {
 }
 
 // AllowDataLoss lets the step's claims, volumes, Namespaces and CRDs be deleted or replaced while
-// the owner lives. Without it they stay until the owner is deleted. Object and Objects only.
+// the owner lives. Without it they stay until the owner is deleted. It also lets them, or an External
+// step's resource, go after an [OnDelete] step was given up. Object, Objects and External only.
 func (s *Step[O, T]) AllowDataLoss() *Step[O, T] {
 	s.declared.Settings.AllowDataLoss = true
 	return s.uses("AllowDataLoss")

@@ -107,7 +107,6 @@ func TestNewWorkflowRefusesBadSteps(t *testing.T) {
 		"required and optional":       {[]node{optional, step("A").Requires(optional).AfterIfIncluded(optional)}, "keep one"},
 		"Formerly a present name":     {[]node{step("A").Formerly("B"), step("B")}, `step "B" is repeated`},
 		"Formerly a bad name":         {[]node{step("A").Formerly("my db")}, `no step can have been called "my db"`},
-		"AllowDataLoss on External":   {[]node{step("A").AllowDataLoss()}, "AllowDataLoss does not apply"},
 		"Replace of a list's item":    {[]node{object().Replace("spec.items[0]")}, "name a list as a whole"},
 		"Replace of the status":       {[]node{object().Replace("status.phase")}, "not the path of an immutable field"},
 		"RestartOn with no Pods":      {[]node{input, object().RestartOn(input)}, "a ConfigMap does not restart its Pods"},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -24,14 +25,24 @@ var errNoWorkflow = errors.New("there is no workflow: " +
 // NewWorkflow checks the steps and joins them into a workflow. Every step must be
 // listed, in any order. Build it once, with the waiter of the controller that runs it.
 func NewWorkflow[O client.Object](waiter *waitfor.Waiter, config Config, steps ...Node[O]) (*Workflow[O], error) {
-	w, err := newWorkflow(waiter, config.withDefaults(), declarationsOf(steps))
+	w, err := newWorkflow(waiter, config.withDefaults(), declarationsOf(steps), blankOwner[O]())
 	if err != nil {
 		return nil, fmt.Errorf("workflow %q: %w", config.Name, err)
 	}
 	return &Workflow[O]{w}, nil
 }
 
-func newWorkflow(waiter *waitfor.Waiter, config Config, declarations []*declaration) (*pass.Workflow, error) {
+// blankOwner returns nil if O is an interface.
+func blankOwner[O client.Object]() client.Object {
+	if t := reflect.TypeFor[O](); t.Kind() == reflect.Pointer {
+		return reflect.New(t.Elem()).Interface().(client.Object)
+	}
+	return nil
+}
+
+func newWorkflow(
+	waiter *waitfor.Waiter, config Config, declarations []*declaration, blankOwner client.Object,
+) (*pass.Workflow, error) {
 	if waiter == nil || waiter.Client() == nil {
 		return nil, errors.New("the waiter is nil or has no client: make one with waitfor.New")
 	}
@@ -55,7 +66,7 @@ func newWorkflow(waiter *waitfor.Waiter, config Config, declarations []*declarat
 	if len(mistakes) > 0 {
 		return nil, errors.Join(mistakes...)
 	}
-	return pass.NewWorkflow(waiter, config.forPass(), ordered.graph, ordered.steps), nil
+	return pass.NewWorkflow(waiter, config.forPass(), ordered.graph, ordered.steps, blankOwner), nil
 }
 
 // OnReport has f called at the end of each pass, to set status fields of your own on the

@@ -1,6 +1,7 @@
 package waitfor_test
 
 import (
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -49,28 +50,44 @@ func TestWaitsThatAreErasedInEveryReconcileGoOnFromMemory(t *testing.T) {
 			}
 			assert.LessOrEqual(t, writes, 3)
 			assert.True(t, r.until(waits...).TimedOut())
-			assert.Equal(t, 1, once.calls)
+			assert.Equal(t, 2, once.calls, "the first removal may have been meant")
 		})
 	}
 }
 
-func TestEachSingleRemovalRestartsAWait(t *testing.T) {
-	for _, store := range storingStores {
-		synctest.Test(t, func(t *testing.T) {
-			r, once := newRig(t, waitfor.WithStore(store)), &dial{state: condition.Met}
-			waits := []waitfor.Wait{{Name: "Once", For: once.subject(), Once: true}, {Name: "A", For: fixed(condition.Pending), Timeout: time.Hour}}
-			r.until(waits...)
-			for removal := range 3 {
-				time.Sleep(time.Minute)
-				r.erase()
-				time.Sleep(r.requeue(r.until(waits...)))
-				if removal == 2 {
-					r.restart()
+func TestWhichRemovalsRestartAWait(t *testing.T) {
+	for history, isRestarted := range map[string]bool{
+		"remove":                           true,
+		"remove, remove":                   false,
+		"remove, time out, remove":         true,
+		"remove, new key, remove":          true,
+		"remove, restart, remove":          true,
+		"remove, remove, remove":           false,
+		"remove, remove, time out, remove": false,
+		"remove, remove, new key, remove":  true,
+	} {
+		for _, store := range storingStores {
+			synctest.Test(t, func(t *testing.T) {
+				r, wait := newRig(t, waitfor.WithStore(store)), waitfor.Wait{Name: "A", For: fixed(condition.Pending), Timeout: time.Hour}
+				out := r.until(wait)
+				for event := range strings.SplitSeq(history, ", ") {
+					time.Sleep(10 * time.Minute) // No clock decides it.
+					switch event {
+					case "remove":
+						r.erase()
+					case "time out":
+						time.Sleep(time.Hour)
+					case "new key":
+						wait.Key = "new"
+					case "restart":
+						r.restart()
+					}
+					out = r.until(wait)
 				}
-				assert.Equal(t, time.Hour-time.Second, r.requeue(r.until(waits...)))
-				assert.Equal(t, removal+2, once.calls)
-			}
-		})
+				result, _ := out.Result()
+				assert.Equal(t, isRestarted, result.RequeueAfter == time.Hour, history)
+			})
+		}
 	}
 }
 

@@ -33,8 +33,9 @@ func TestPlansTheTakeover(t *testing.T) {
 	planning.Play = database.Plan
 	asItIs, withNewImage, _ := strings.Cut(run(t, planning), "a new image")
 
-	assert.Regexp(t, `Members +TakeOver +StatefulSet demo/orders-a +- +metadata.annotations.\S+spec-hash\n`, asItIs)
-	assert.Regexp(t, `Password +TakeOver +Secret demo/orders-password +- +-\n`, asItIs)
+	const reference = `metadata.ownerReferences\S+\n` // Objects before the backup lose theirs.
+	assert.Regexp(t, `Members +TakeOver +StatefulSet demo/orders-a +- +metadata.annotations.\S+spec-hash, `+reference, asItIs)
+	assert.Regexp(t, `Password +TakeOver +Secret demo/orders-password +- +`+reference, asItIs)
 	assert.Regexp(t, `Bootstrap +Run`, asItIs)
 	assert.NotRegexp(t, ` yes |Create|Delete|Replace|Unknown`, asItIs)
 	assert.Regexp(t, `Members +TakeOver +StatefulSet demo/orders-a +yes .*containers\[name=store\].image`, withNewImage)

@@ -13,6 +13,12 @@ func (s *State) IsSameAttempt(other *State) bool {
 	return s.Attempt > 0 && s.Since.Equal(other.Since) && Compare(*s, *other, false) != Progress
 }
 
+// HasOtherStart reports whether s is the same wait as ours, and both are under way, but since different times.
+func (s *State) HasOtherStart(ours *State) bool {
+	return ours.ClockRuns() && s.Supersedes(ours) && !s.Since.IsZero() && !s.Since.Equal(ours.Since) &&
+		s.From.Equal(ours.From)
+}
+
 // Supersedes reports whether s, which has taken the place of ours, is the same wait as
 // another process or a person has moved it on. If not, it belongs to a namesake.
 func (s *State) Supersedes(ours *State) bool {

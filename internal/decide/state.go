@@ -93,13 +93,6 @@ func (s State) MetAgain() State {
 	return s
 }
 
-// WithoutOnce returns a met state that any process will check again.
-func (s State) WithoutOnce() State {
-	s.Once = false
-	s.setReason(s.Reason)
-	return s
-}
-
 // needsSuffix reports whether anything in Fields, besides the generation, still counts.
 func (s *State) needsSuffix() bool {
 	return s.ClockRuns() || s.Released || s.Once || !s.NotBefore.IsZero() || !s.MetSince.IsZero()

@@ -18,9 +18,6 @@ type activeWait struct {
 	// before is the state that the next step is a transition from.
 	before decide.State
 	note   status.Note
-	// isOnTrial is set for a wait with Once whose condition somebody has removed. It is
-	// not run again until that is known to have been meant.
-	isOnTrial bool
 	// mayUndoMet is set if the wait was met, or may have been.
 	mayUndoMet bool
 	// isStoredAsMet is set if the owner has the wait as met, and this process last decided otherwise.
@@ -60,11 +57,6 @@ func (p *Pass) resume(ctx context.Context, a *activeWait, now time.Time) {
 	prior := p.draft.Wait(ctx, a.Name)
 	a.before = p.unpaused(prior.State, now)
 	a.state = a.rules.Resume(a.before, now)
-	if prior.Erased != nil && !a.state.Once {
-		if erased := a.rules.Resume(p.unpaused(decide.Parse(*prior.Erased, 0), now), now); erased.Once {
-			a.state, a.before, a.isOnTrial = erased, erased, true
-		}
-	}
 	if a.rules.Backoff.Jitter > 0 {
 		a.state = a.rules.Spread(a.state, *p.waiter.leadingSince.Load(), now, rand.Float64())
 	}
@@ -143,10 +135,6 @@ func (p *Pass) put(ctx context.Context, a *activeWait, seen *decide.Observation)
 	}
 	a.note.OnSchedule = seen.OnlyTime || !a.state.MetSince.IsZero() && a.state.InProgress()
 	a.before = a.state
-	if a.isOnTrial {
-		// Stored like this, the removal outlasts a restart.
-		a.state, a.outcome.requeue = a.state.WithoutOnce(), decide.Sooner(a.outcome.requeue, status.TrialLength)
-	}
 	decided := status.Decided{State: &a.state, Note: a.note, Rules: &a.rules, Verdict: &a.result.Verdict}
 	a.result.Condition, a.result.HasVerdict = p.draft.PutWait(ctx, a.Name, decided, seen.Ended), true
 }

@@ -237,3 +237,6 @@ func (w *Waiter) StoresInAnnotation() bool { return w.settings.Store == status.T
 
 // IsStateAnnotation reports whether key is the annotation in which StoreAnnotation keeps waits.
 func IsStateAnnotation(key string) bool { return key == status.Annotation }
+
+// Generation returns the owner's as its waits follow it.
+func Generation(owner client.Object) int64 { return status.Generation(owner) }

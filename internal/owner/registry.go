@@ -25,10 +25,16 @@ type Registry struct {
 	mu            sync.RWMutex
 	lifetime      context.Context // nil until Start
 	registrations map[types.UID]*Registration
+	observers     []observer
 
 	// informersMu is held while an informer is looked up, which can take discovery.
 	informersMu sync.Mutex
 	informers   map[kube.Representation]*informer
+}
+
+type observer struct {
+	blank   client.Object
+	observe func(current client.Object)
 }
 
 type informer = watch.OwnerInformer
@@ -46,6 +52,30 @@ func (g *Registry) Start(lifetime context.Context) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.lifetime = lifetime
+	for _, o := range g.observers {
+		go g.followEarly(lifetime, o.blank)
+	}
+}
+
+// Observe has observe called with each event of an owner that exists, before its Registration is told. That begins
+// with Start if blank is an owner that tells its kind, and otherwise with the first Registration. blank may be nil.
+func (g *Registry) Observe(blank client.Object, observe func(current client.Object)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.observers = append(slices.Clip(g.observers), observer{blank, observe})
+	if g.lifetime != nil {
+		go g.followEarly(g.lifetime, blank)
+	}
+}
+
+// followEarly starts no informer that a Get through the manager's client would not.
+func (g *Registry) followEarly(lifetime context.Context, blank client.Object) {
+	if blank == nil {
+		return
+	}
+	if gvk, err := g.kube.GVK(blank); err == nil && watch.IsCached(lifetime, g.kube, blank) {
+		_, _ = g.informerOf(kube.WithKind(kube.Blank(blank), gvk)) // The first pass meets the same error.
+	}
 }
 
 // Lifetime returns what Start was given, or nil before that.
@@ -143,10 +173,17 @@ func (g *Registry) changed(ctx context.Context, old, current client.Object) {
 		}
 		old = nil
 	}
-	if current != nil {
-		if r := g.Find(current.GetUID()); r != nil {
-			r.changed(old, current)
-		}
+	if current == nil {
+		return
+	}
+	g.mu.RLock()
+	observers := g.observers
+	g.mu.RUnlock()
+	for _, o := range observers {
+		o.observe(current)
+	}
+	if r := g.Find(current.GetUID()); r != nil {
+		r.changed(old, current)
 	}
 }
 

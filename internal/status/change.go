@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,6 +41,9 @@ func (d *Draft) PutWait(ctx context.Context, name string, decided Decided, now t
 	defer d.mu.Unlock()
 	k := d.waitKey(name)
 	l := d.last(ctx, k)
+	if r := decided.Rules; r != nil {
+		l.forgiveOverwrite(decided.State, cmp.Or(r.KeyHash, strconv.FormatInt(r.Generation, 10)))
+	}
 	d.revise(k, &l, decided.State.Condition(name), now)
 	// A transition that is still to be saved goes on from where the last one that was saved ended.
 	decided.Note.Unreported = cmp.Or(l.note.Unreported, decided.Note.Unreported)
@@ -81,6 +85,7 @@ func (d *Draft) Set(own metav1.Condition, now time.Time) error {
 	k := d.conditionKey(own.Type)
 	l := d.last(context.Background(), k)
 	wasValid := own.Type != "" && Same(l.condition, own)
+	l.forgiveOverwrite(&decide.State{}, strconv.FormatInt(d.generation, 10))
 	d.revise(k, &l, own, now)
 	if !wasValid {
 		if err := Validate(l.condition); err != nil {
@@ -105,8 +110,8 @@ func (d *Draft) revise(k key, l *decision, c metav1.Condition, now time.Time) {
 	l.isSaved = l.isSaved && Same(l.condition, c)
 	l.condition, l.isKept = c, false
 	l.place(d.stored(k))
-	if isAgreed := l.over == nil; isAgreed && l.dispute != nil && l.dispute.writtenAt.IsZero() {
-		l.dispute = nil
+	if isAgreed := l.over == nil; isAgreed && l.overwrite != nil && l.overwrite.written.Type == "" {
+		l.overwrite = nil
 	}
 }
 
@@ -144,10 +149,9 @@ func (d *Draft) KeepInMemory(name string) {
 	m, _ := d.mentions.get(k)
 	l, _ := d.memory.decisionOn(k)
 	state := decide.Parse(l.condition, d.generation)
-	isOnceOnTrial := l.dispute != nil && decide.Parse(l.dispute.erased, 0).Once
-	if !m.isDecided || !l.isWait || state.Reason == decide.Failed || state.MustOutlastRestart() || isOnceOnTrial {
+	if !m.isDecided || !l.isWait || state.Reason == decide.Failed || state.MustOutlastRestart() {
 		return
 	}
-	l.isKept, l.isSaved, l.dispute = true, false, nil
+	l.isKept, l.isSaved, l.overwrite = true, false, nil
 	d.memory.keep(k, &l)
 }

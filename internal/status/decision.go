@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -29,9 +30,9 @@ type decision struct {
 	condition metav1.Condition
 	// over is what the store has in its place. It is nil if the store has condition.
 	over *metav1.Condition
-	// dispute is nil unless somebody else has changed what was stored.
-	dispute *dispute
-	note    Note
+	// overwrite is nil unless somebody else has changed what was stored.
+	overwrite *overwrite
+	note      Note
 
 	isWait bool
 	// isSaved is set if writing it again would change nothing, whatever the store has kept of it.
@@ -70,22 +71,18 @@ type Transition struct {
 	Timeout time.Duration
 }
 
-// A person who removes a condition wants its wait to start afresh. An operator that builds
-// its conditions anew, or a namesake, wants no such thing, and would do it for ever. What
-// tells them apart is a trial: whether the condition lasts once it has been written again.
-type dispute struct {
+// An overwrite is somebody else's change of a stored decision. A person who removes a condition wants its wait to
+// start afresh. An operator that builds its conditions anew, or a namesake, wants no such thing, and does it again.
+type overwrite struct {
 	// erased is the decision that was undone first.
 	erased metav1.Condition
-	// written is what was last written in its place, at writtenAt. That time is zero until
-	// the trial begins, and again once it has failed.
-	written   metav1.Condition
-	writtenAt time.Time
-	// isLost is set once a trial has failed. The decision is then gone on from as if it were stored.
-	isLost bool
+	// written is what has last been written in its place, or zero.
+	written metav1.Condition
+	// key is that of the wait since, or "" until it has been decided again.
+	key string
+	// isRepeated is set once it has happened again. The decision is then gone on from as if it were stored.
+	isRepeated bool
 }
-
-// TrialLength is how long other controllers get to undo a write again.
-const TrialLength = time.Second
 
 var nothing metav1.Condition
 
@@ -116,19 +113,19 @@ func (l *decision) isUndone(stored metav1.Condition) bool {
 func (l *decision) undo(stored metav1.Condition, generation int64) {
 	ours, theirs := decide.Parse(l.condition, generation), decide.Parse(stored, generation)
 	l.isSaved = false
-	switch held := l.dispute; {
+	switch first := l.overwrite; {
 	case l.isWait && (ours.Precedes(&theirs) || ours.IsSameAttempt(&theirs)): // Another leader has made an attempt.
 		l.condition = stored
-	case held != nil && (held.isLost || !held.writtenAt.IsZero()):
-		l.dispute = &dispute{written: held.written, isLost: true}
-		if erased := decide.Parse(held.erased, generation); l.isWait && ours.GoBackTo(erased) != ours {
-			l.condition = held.erased
+	case l.isWait && !l.isOverwrittenAgain() && theirs.HasOtherStart(&ours):
+		// Another leader began the wait first, or a person has moved its clock. Nothing was erased.
+		l.condition, l.note = stored, Note{}
+	case first != nil && first.written.Type != "":
+		l.overwrite = &overwrite{written: first.written, key: first.key, isRepeated: true}
+		if erased := decide.Parse(first.erased, generation); l.isWait && ours.GoBackTo(erased) != ours {
+			l.condition = first.erased
 		}
-	case l.hasUnstoredStart(generation) && !theirs.Since.IsZero() && theirs.Supersedes(&ours):
-		// Another leader began the wait first. Nothing was erased, so there is nothing to go back to.
-		l.condition, l.note, l.dispute = stored, Note{}, nil
 	default:
-		l.dispute = &dispute{erased: l.condition}
+		l.overwrite = &overwrite{erased: l.condition}
 		if l.isWait && (stored.Type == "" || theirs.Supersedes(&ours)) {
 			l.condition, l.note, l.isKept = stored, Note{}, false
 		}
@@ -138,13 +135,19 @@ func (l *decision) undo(stored metav1.Condition, generation int64) {
 	}
 }
 
-// hasUnstoredStart reports whether the decision has started a wait's clock, and the store has never shown that.
-func (l *decision) hasUnstoredStart(generation int64) bool {
-	if !l.isWait || l.over == nil {
-		return false
+// forgiveOverwrite comes before the decision becomes next, under the key. An overwrite is forgotten with a new key. A
+// first one also is when the wait that it restarted has ended unmet, so that a person can try once more.
+func (l *decision) forgiveOverwrite(next *decide.State, key string) {
+	if l.overwrite == nil {
+		return
 	}
-	decided, stored := decide.Parse(l.condition, generation), decide.Parse(*l.over, generation)
-	return decided.ClockRuns() && !decided.Since.Equal(stored.Since)
+	last, o := decide.State{Reason: l.condition.Reason}, *l.overwrite
+	hasEnded := last.InProgress() && (next.Reason == decide.TimedOut || next.Reason == decide.Failed)
+	o.key = cmp.Or(o.key, key)
+	l.overwrite = &o
+	if o.key != key || hasEnded && !o.isRepeated {
+		l.overwrite = nil
+	}
 }
 
 // makeDue has the wait checked before it is written again. An end that somebody else has stored
@@ -158,14 +161,14 @@ func (l *decision) makeDue(generation int64) {
 // importanceOver says how much it matters that the decision replaces stored.
 func (l *decision) importanceOver(stored metav1.Condition, generation int64, ignoreAttempts bool) Importance {
 	least := Unneeded
-	if l.isDisputeLost() {
+	if l.isOverwrittenAgain() {
 		// To put it back at once would start the next round. Only news is worth one.
-		stored, least, ignoreAttempts = l.dispute.written, Wording, true
+		stored, least, ignoreAttempts = l.overwrite.written, Wording, true
 	}
 	return max(least, importances[decide.Compare(decide.Parse(stored, generation), decide.Parse(l.condition, generation), ignoreAttempts)])
 }
 
-func (l *decision) isDisputeLost() bool { return l.dispute != nil && l.dispute.isLost }
+func (l *decision) isOverwrittenAgain() bool { return l.overwrite != nil && l.overwrite.isRepeated }
 
 func (m *memory) decisionOn(k key) (decision, bool) {
 	m.mu.Lock()
@@ -192,7 +195,7 @@ func (s *Store) Settled(r *owner.Registration, obj client.Object, name string) (
 	l, _ := s.memoryOf(r).decisionOn(key{name: name})
 	c := l.condition
 	isMet := l.isWait && c.Reason == decide.Met && c.ObservedGeneration == obj.GetGeneration() && !strings.HasSuffix(c.Message, "]")
-	isAtRest := l.dispute == nil && l.note == Note{} && !l.isKept
+	isAtRest := l.overwrite == nil && l.note == Note{} && !l.isKept
 	if !isMet || !isAtRest || l.over != nil {
 		return c, false
 	}

@@ -2,7 +2,6 @@ package status
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,31 +41,31 @@ func TestOnlySomebodyElsesChangeUndoesADecision(t *testing.T) {
 }
 
 func TestWhatAnUndoneWaitGoesOnFrom(t *testing.T) {
-	onTrial := &dispute{erased: thirdAttempt, written: restarted, writtenAt: time.Unix(1, 0)}
+	removedOnce := &overwrite{erased: thirdAttempt, written: restarted}
 	due, notDue := waiting("since=2000-01-01T00:00:00.000Z attempt=2"), waiting("since=2000-01-01T00:00:00.000Z attempt=2 next=2000-01-01T01:00:00.000Z")
 	met := metav1.Condition{Type: "A", Status: "True", Reason: "Met", ObservedGeneration: 1}
 	for title, tc := range map[string]struct {
 		last         decision
 		stored, want metav1.Condition
-		isLost       bool
+		isRepeated   bool
 	}{
 		"removed once":               {decision{condition: thirdAttempt}, nothing, nothing, false},
 		"edited once":                {decision{condition: thirdAttempt}, restarted, restarted, false},
 		"taken by a namesake":        {decision{condition: thirdAttempt}, namesakes, thirdAttempt, false},
-		"removed on trial":           {decision{condition: restarted, dispute: onTrial}, nothing, thirdAttempt, true},
-		"moved on by another leader": {decision{condition: secondAttempt, dispute: onTrial}, thirdAttempt, thirdAttempt, false},
+		"removed again":              {decision{condition: restarted, overwrite: removedOnce}, nothing, thirdAttempt, true},
+		"moved on by another leader": {decision{condition: secondAttempt, overwrite: removedOnce}, thirdAttempt, thirdAttempt, false},
 		"ended by another leader":    {decision{condition: notDue}, met, due, false},
-		"ended on trial":             {decision{condition: notDue, dispute: &dispute{isLost: true}}, met, due, true},
-		"removed ever after":         {decision{condition: restarted, dispute: &dispute{isLost: true}}, nothing, restarted, true},
+		"ended by an eraser":         {decision{condition: notDue, overwrite: &overwrite{written: restarted, isRepeated: true}}, met, due, true},
+		"removed ever after":         {decision{condition: restarted, overwrite: &overwrite{written: restarted, isRepeated: true}}, nothing, restarted, true},
 	} {
 		tc.last.isWait = true
 		tc.last.undo(tc.stored, 1)
 		assert.Equal(t, tc.want, tc.last.condition, title)
-		assert.Equal(t, tc.isLost, tc.last.isDisputeLost(), title)
+		assert.Equal(t, tc.isRepeated, tc.last.isOverwrittenAgain(), title)
 	}
 }
 
-func TestALeaderThatLosesARaceDisputesNothing(t *testing.T) {
+func TestALeaderThatLosesARaceCountsNoOverwrite(t *testing.T) {
 	theirThird := waiting("since=2000-01-01T00:00:00Z attempt=3 next=2000-01-01T01:00:00Z")
 	ourThird := waiting("since=2000-01-01T00:00:00Z attempt=3 next=2000-01-01T01:00:01Z")
 	met := metav1.Condition{Type: "A", Status: "True", Reason: "Met"}
@@ -78,13 +77,13 @@ func TestALeaderThatLosesARaceDisputesNothing(t *testing.T) {
 		last.isWait = true
 		last.undo(theirThird, 1)
 		assert.Equal(t, theirThird, last.condition, title)
-		assert.Nil(t, last.dispute, title)
+		assert.Nil(t, last.overwrite, title)
 	}
 }
 
 func TestOnlyNewsIsWrittenAtOnceAgainstAnEraser(t *testing.T) {
-	lost := &dispute{written: secondAttempt, isLost: true}
+	lost := &overwrite{written: secondAttempt, isRepeated: true}
 	assert.Equal(t, Substantial, (&decision{condition: thirdAttempt}).importanceOver(nothing, 1, false))
-	assert.Equal(t, Wording, (&decision{condition: thirdAttempt, dispute: lost}).importanceOver(nothing, 1, false))
-	assert.Equal(t, Substantial, (&decision{condition: restarted, dispute: lost}).importanceOver(nothing, 1, false))
+	assert.Equal(t, Wording, (&decision{condition: thirdAttempt, overwrite: lost}).importanceOver(nothing, 1, false))
+	assert.Equal(t, Substantial, (&decision{condition: restarted, overwrite: lost}).importanceOver(nothing, 1, false))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -135,8 +134,6 @@ func (d *Draft) last(ctx context.Context, k key) decision {
 		return d.adopt(k)
 	case isUndone:
 		l.undo(stored, d.generation)
-	case l.dispute != nil && d.hasOutlastedTrial(ctx, l.dispute, stored):
-		l.dispute = nil
 	case l.over == nil:
 		return l
 	}
@@ -187,33 +184,10 @@ func (d *Draft) recover(ctx context.Context, wasStored bool) {
 	m.mu.Unlock()
 }
 
-// hasOutlastedTrial reports whether a disputed condition is still there, a while after it was
-// written again. It asks the API server, as the cache may not show the last reconcile's writes.
-func (d *Draft) hasOutlastedTrial(ctx context.Context, trial *dispute, stored metav1.Condition) bool {
-	if trial.writtenAt.IsZero() || stored.Type == "" {
-		return false
-	}
-	if d.store.Kube.Cluster() == nil {
-		return true // The test makes every write, and has no timers.
-	}
-	left := TrialLength - time.Since(trial.writtenAt)
-	if left <= 0 {
-		if live, err := d.liveOwner(ctx); err == nil && live.GetResourceVersion() == d.newestVersion() {
-			return true
-		}
-		left = min(TrialLength-left, longestRequeue)
-	}
-	d.store.Queue.Wake(d.memory.registration.Key(), left)
-	return false
-}
-
 // Prior is where a wait stands.
 type Prior struct {
 	decide.State
 	Note Note
-	// Erased is the wait's condition from before somebody removed it, for as long as it is
-	// not known whether they meant that. Otherwise it is nil.
-	Erased *metav1.Condition
 	// IsKept is set if the state is in memory alone, on purpose.
 	IsKept bool
 	// IsStoredAsMet is set if the owner has the wait as met for this generation, and State does not.
@@ -230,9 +204,6 @@ func (d *Draft) Wait(ctx context.Context, name string) Prior {
 		l = d.adopt(k)
 	}
 	prior := Prior{State: decide.Parse(l.condition, d.generation), Note: l.note, IsKept: l.isKept}
-	if l.dispute != nil && !l.dispute.isLost {
-		prior.Erased = &l.dispute.erased
-	}
 	if l.over != nil && l.over.Reason == decide.Met && prior.Reason != decide.Met {
 		prior.IsStoredAsMet = decide.Parse(*l.over, d.generation).Generation == d.generation
 	}

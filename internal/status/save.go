@@ -2,7 +2,6 @@ package status
 
 import (
 	"context"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -105,7 +104,7 @@ func (d *Draft) planChange(p *plan, k key, m *mention) {
 		return
 	default:
 		importance = l.importanceOver(stored, d.generation, m.ignoreAttempts)
-		if l.isDisputeLost() && importance == Wording {
+		if l.isOverwrittenAgain() && importance == Wording {
 			p.overwritten = append(p.overwritten, k.name)
 		}
 	}
@@ -193,19 +192,14 @@ func (d *Draft) noteStored() {
 	d.eachDecided(func(k key, l *decision) { l.place(d.stored(k)) })
 }
 
-// noteSaved follows a complete write. It begins the trial of each disputed decision.
+// noteSaved follows a complete write.
 func (d *Draft) noteSaved() {
 	d.eachDecided(func(_ key, l *decision) {
 		l.isSaved, l.isInStatus = d.store.Target.IsWrittenByUs() && !l.isKept, false
-		if l.dispute == nil {
-			return
+		if l.overwrite != nil {
+			o := *l.overwrite
+			o.written, l.overwrite = l.condition, &o
 		}
-		trial := *l.dispute
-		if trial.written = l.condition; trial.writtenAt.IsZero() {
-			trial.writtenAt = time.Now()
-			d.store.Queue.Wake(d.memory.registration.Key(), ShortRequeue) // A predicate may hide the next erasure.
-		}
-		l.dispute = &trial
 	})
 }
 

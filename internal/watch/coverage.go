@@ -19,6 +19,12 @@ import (
 
 // This file observes which kinds and namespaces the manager caches, since the manager does not tell.
 
+// IsCached reports whether the manager's client reads objects like this one from its cache.
+func IsCached(ctx context.Context, c *kube.Client, obj client.Object) bool {
+	k, err := newKind(ctx, c, obj, nil)
+	return err == nil && k.clientCaches(ctx)
+}
+
 // clientCaches observes whether the manager's client reads the kind from its cache, which it
 // does not under DisableFor or ReaderFailOnMissingInformer.
 func (k *kind) clientCaches(ctx context.Context) bool {

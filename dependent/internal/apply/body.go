@@ -15,9 +15,10 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/write"
 )
 
-// markedBody returns a copy of a rendered object with the workflow's marks. It has no precondition.
+// markedBody returns a copy of a rendered object with the workflow's marks, to apply over live, which may be nil. It
+// has no precondition.
 func markedBody(
-	s *Step, desired *DesiredObject, rendered *unstructured.Unstructured,
+	s *Step, desired *DesiredObject, rendered *unstructured.Unstructured, live client.Object,
 ) (*unstructured.Unstructured, error) {
 	body := rendered.DeepCopy()
 	ownLabels, ownAnnotations := marksOf(s, desired)
@@ -36,14 +37,33 @@ func markedBody(
 	references := slices.DeleteFunc(body.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 		return ref.UID == s.Owner.UID || ref.UID == "" && ref.Name == s.Owner.Name
 	})
-	if s.NeedsReference(desired.Key) {
-		references = append(references, s.Owner.Reference())
-	}
 	if len(references) == 0 {
 		references = nil
 	}
 	body.SetOwnerReferences(references)
-	return body, addHashes(s, body)
+	if s.Retain || !s.Owner.CanBeReferredToFrom(desired.Key.Namespace) {
+		return body, addHashes(s, body)
+	}
+	// The hash covers the reference either way, so that a patch alone takes that off or puts it on.
+	body.SetOwnerReferences(append(references, s.Owner.Reference()))
+	err := addHashes(s, body)
+	if !appliesReference(s, live) {
+		body.SetOwnerReferences(references)
+	}
+	return body, err
+}
+
+// appliesReference reports whether the reference to the owner is a part of the body. Wherever that leaves the
+// references other than they should be, a patch follows.
+func appliesReference(s *Step, live client.Object) bool {
+	switch {
+	case live == nil:
+		return !s.GivesNoReference
+	case s.GivesNoReference:
+		return s.Owner.IsReferredToBy(live)
+	}
+	// An object can have only one controller, and an apply does not remove an earlier owner that a restore has set.
+	return metav1.GetControllerOfNoCopy(live) == nil || !s.IsLeftByEarlierOwner(live) || s.Owner.Controls(live)
 }
 
 // marksOf returns the labels and annotations that make an object the step's.
@@ -72,6 +92,13 @@ func MarksPatch(s *Step, desired *DesiredObject) write.Metadata {
 	return patch
 }
 
+// TakeoverPatch is MarksPatch with the owner references too, for an object that the step does not want.
+func TakeoverPatch(s *Step, obj client.Object) write.Metadata {
+	patch := MarksPatch(s, &DesiredObject{Key: client.ObjectKeyFromObject(obj)})
+	patch.OwnerReferences = new(wantedReferences(s, obj))
+	return patch
+}
+
 // hasMarks reports whether MarksPatch would change nothing.
 func hasMarks(s *Step, desired *DesiredObject, live client.Object) bool {
 	patch, annotations := MarksPatch(s, desired), live.GetAnnotations()
@@ -83,11 +110,11 @@ func hasMarks(s *Step, desired *DesiredObject, live client.Object) bool {
 	return maps.Equal(live.GetLabels(), labels.Merge(live.GetLabels(), patch.Labels))
 }
 
-// hasWantedReferences reports whether obj refers to the owner and to itself if it should, and only then.
+// hasWantedReferences reports whether obj refers to the owner if it should, and only then, and not to itself.
 func hasWantedReferences(s *Step, obj client.Object) bool {
-	toOwner := s.NeedsReference(client.ObjectKeyFromObject(obj))
-	toItself := toOwner && s.RefersToItself && obj.GetUID() != ""
-	return toOwner == s.Owner.IsReferredToBy(obj) && toItself == marks.RefersToItself(obj)
+	hasEarlierController := metav1.GetControllerOfNoCopy(obj) != nil && !s.Owner.Controls(obj) && len(s.EarlierOwners) > 0
+	return s.NeedsReference(client.ObjectKeyFromObject(obj)) == s.Owner.IsReferredToBy(obj) &&
+		!marks.RefersToItself(obj) && !hasEarlierController
 }
 
 // wantedReferences returns obj's owner references as they should be.
@@ -96,14 +123,8 @@ func wantedReferences(s *Step, obj client.Object) []metav1.OwnerReference {
 	references := slices.DeleteFunc(s.Owner.OtherReferences(obj), func(ref metav1.OwnerReference) bool {
 		return ref.Controller != nil && *ref.Controller
 	})
-	if !s.NeedsReference(client.ObjectKeyFromObject(obj)) {
-		return references
-	}
-	references = append(references, s.Owner.Reference())
-	if s.RefersToItself && obj.GetUID() != "" {
-		references = append(references, metav1.OwnerReference{
-			APIVersion: s.Kind.GVK.GroupVersion().String(), Kind: s.Kind.GVK.Kind, Name: obj.GetName(), UID: obj.GetUID(),
-		})
+	if s.NeedsReference(client.ObjectKeyFromObject(obj)) {
+		references = append(references, s.Owner.Reference())
 	}
 	return references
 }

@@ -11,12 +11,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/dependent/internal/marks"
 )
 
 // objectionTo says why the step may not write to live. It is nil if it may. knownUID is that of
 // the object that the step last had under this name, if any.
 func objectionTo(ctx context.Context, s *Step, live client.Object, knownUID types.UID) (*Outcome, error) {
+	if s.IsWorkVoid && s.Kind.Is(kinds.Job) && s.IsLeftByEarlierOwner(live) && live.GetDeletionTimestamp() == nil {
+		return lastingObjection("it ran before the owner was restored, on data that is missing now: " +
+			"delete it to run it again"), nil
+	}
 	if s.IsOurs(live) {
 		return objectionOfOtherStep(s, live), nil
 	}
@@ -25,7 +30,7 @@ func objectionTo(ctx context.Context, s *Step, live client.Object, knownUID type
 	}
 	var earlierOwner *marks.Owner
 	for _, marked := range otherOwnersOf(s, live) {
-		if objection, err := objectionOfOwner(ctx, s, marked); objection != nil || err != nil {
+		if objection, err := objectionOfOwner(ctx, s, marked, live); objection != nil || err != nil {
 			return objection, err
 		}
 		earlierOwner = &marked.owner
@@ -35,13 +40,18 @@ func objectionTo(ctx context.Context, s *Step, live client.Object, knownUID type
 	hasLostItsMarks := knownUID != "" && knownUID == live.GetUID()
 	isFromEarlierCode := s.Owner.Controls(live) && !isCopy
 	switch {
-	case s.Adopt, hasLostItsMarks, isFromEarlierCode:
+	case s.Adopt, hasLostItsMarks, isFromEarlierCode, earlierOwner != nil && mayInherit(s, *earlierOwner, live):
 		return nil, nil
 	case earlierOwner != nil:
 		return lastingObjection("it was left by an earlier %s: delete it, or Adopt it in the step", earlierOwner), nil
 	}
 	return lastingObjection("it already exists, and this workflow did not create it: " +
 		"delete it, use another name, or Adopt it in the step"), nil
+}
+
+// mayInherit reports whether live goes to a restored owner once the earlier one that it is marked for is gone.
+func mayInherit(s *Step, marked marks.Owner, live client.Object) bool {
+	return marked.IsAmong(s.EarlierOwners) && s.Names.HasWritten(s.Kind, live) && !s.IsMarkedRetained(live)
 }
 
 func lastingObjection(format string, args ...any) *Outcome {
@@ -62,7 +72,7 @@ func objectionOfOtherStep(s *Step, live client.Object) *Outcome {
 
 func objectionOfController(s *Step, live client.Object) *Outcome {
 	controller := metav1.GetControllerOfNoCopy(live)
-	if controller == nil || controller.UID == s.Owner.UID {
+	if controller == nil || controller.UID == s.Owner.UID || s.IsLeftByEarlierOwner(live) {
 		return nil
 	}
 	other := marks.Owner{
@@ -105,12 +115,12 @@ func otherOwnersOf(s *Step, live client.Object) (others []markedOwner) {
 }
 
 // objectionOfOwner refuses an object that is marked for another owner or workflow, unless that owner is gone.
-func objectionOfOwner(ctx context.Context, s *Step, marked markedOwner) (*Outcome, error) {
+func objectionOfOwner(ctx context.Context, s *Step, marked markedOwner, live client.Object) (*Outcome, error) {
 	switch {
 	case marked.owner.UID == s.Owner.UID:
-	case s.Owner.Succeeds(marked.owner):
+	case s.Owner.Succeeds(marked.owner), s.IsLeftByEarlierOwner(live):
 		return nil, nil
-	case !s.Adopt:
+	case !s.Adopt && !mayInherit(s, marked.owner, live):
 		return lastingObjection("it belongs to %s: use another name, or Adopt it once that is gone", marked.owner), nil
 	default:
 		if alive, err := marked.owner.Read(ctx, s.Kube); alive == nil {

@@ -132,7 +132,7 @@ func newDesiredList(
 		if list.find(key) != nil {
 			return nil, fmt.Errorf("desired returned %s twice: give each object its own name", s.Kind.Describe(key))
 		}
-		hash, err := hashOfDesired(obj, s.Owner.UID, s.Owner.UID)
+		hash, err := hashOfDesired(obj, s.Owner, s.Owner)
 		if err != nil {
 			return nil, err
 		}
@@ -174,8 +174,9 @@ func jobHashesOf(s *Step, rendered *unstructured.Unstructured, current string) *
 		return nil
 	}
 	hashes := &JobHashes{Current: current}
-	if s.EarlierUID != "" {
-		hashes.Earlier, _ = hashOfDesired(rendered, s.Owner.UID, s.EarlierUID) // It has been encoded for current.
+	for _, earlier := range s.EarlierOwners {
+		hash, _ := hashOfDesired(rendered, s.Owner, earlier) // It has been encoded for current.
+		hashes.Earlier = append(hashes.Earlier, hash)
 	}
 	return hashes
 }

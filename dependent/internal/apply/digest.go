@@ -2,16 +2,18 @@ package apply
 
 import (
 	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/maphash"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
@@ -54,13 +56,25 @@ func digestOfStored(obj client.Object) digest {
 	return sum
 }
 
+// digestOfSecret stands for the values that are desired of a stored Secret, which may be nil. It may leave memory:
+// the Secret's UID is its key, so whoever can read only the owner cannot test a guess.
+func digestOfSecret(body *unstructured.Unstructured, stored client.Object) string {
+	if stored == nil {
+		return ""
+	}
+	values, _ := json.Marshal([]any{body.Object["type"], body.Object["data"]}) // They have just been decoded.
+	mac := hmac.New(sha256.New, []byte(stored.GetUID()))
+	mac.Write(values)
+	return marks.Hash(mac.Sum(nil))
+}
+
 // hashOfDesired returns the hash of a rendered object that is stored in the cluster. It
 // must be the same in every release, or finished Jobs would run again. Of a Secret's data
 // it covers only the keys: whoever may read the owner could test guesses against a hash of the values.
 //
 // body was made for the owner madeFor, and is hashed as if it had been made for
 // hashedFor. They differ when an owner has been restored from a backup.
-func hashOfDesired(body *unstructured.Unstructured, madeFor, hashedFor types.UID) (string, error) {
+func hashOfDesired(body *unstructured.Unstructured, madeFor, hashedFor marks.Owner) (string, error) {
 	content := body.Object
 	if body.GroupVersionKind().GroupKind() == kinds.Secret {
 		data, _ := content["data"].(map[string]any)
@@ -70,7 +84,12 @@ func hashOfDesired(body *unstructured.Unstructured, madeFor, hashedFor types.UID
 	}
 	canonical, err := json.Marshal(content) // Maps are written in the order of their keys.
 	if madeFor != hashedFor {
-		canonical = bytes.ReplaceAll(canonical, []byte(madeFor), []byte(hashedFor))
+		canonical = bytes.ReplaceAll(canonical, []byte(madeFor.UID), []byte(hashedFor.UID))
 	}
-	return marks.Hash(append([]byte(hashedFor+"\n"), canonical...)), err
+	if madeFor.Namespace != hashedFor.Namespace {
+		// The name also stands in the addresses of Services. It is a word, and may be a part of another.
+		word := regexp.MustCompile(`([^\w-])` + regexp.QuoteMeta(madeFor.Namespace) + `([^\w-])`)
+		canonical = word.ReplaceAll(canonical, []byte("${1}"+hashedFor.Namespace+"${2}"))
+	}
+	return marks.Hash(append([]byte(hashedFor.UID+"\n"), canonical...)), err
 }

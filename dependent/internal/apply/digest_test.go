@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
+	"github.com/kubewait/kubewait/dependent/internal/marks"
 )
 
 func TestStoredHashIsBlindToASecretsValues(t *testing.T) {
@@ -21,7 +22,7 @@ func TestStoredHashIsBlindToASecretsValues(t *testing.T) {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{"copy": value}}, StringData: map[string]string{key: value}}
 		body, err := kinds.Render(k, secret)
 		require.NoError(t, err)
-		stored, err := hashOfDesired(body, "uid", "uid")
+		stored, err := hashOfDesired(body, marks.Owner{UID: "uid"}, marks.Owner{UID: "uid"})
 		require.NoError(t, err)
 		private, err := digestOf(secret)
 		require.NoError(t, err)

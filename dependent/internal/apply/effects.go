@@ -28,6 +28,8 @@ type Effects struct {
 	WakeAt time.Time
 	// JobEnds are to be added to the owner's record.
 	JobEnds record.JobEnds
+	// SecretDigests are too.
+	SecretDigests map[client.ObjectKey]string
 	// Replacements are to be stored before the objects can be replaced.
 	Replacements record.Replacements
 	// StepConflicts has the objects that were left to another step, since that still wanted them.
@@ -40,6 +42,7 @@ func (e *Effects) Add(other Effects) {
 	e.LoopWarnings = append(e.LoopWarnings, other.LoopWarnings...)
 	e.WakeBy(other.WakeAt)
 	e.JobEnds = merged(e.JobEnds, other.JobEnds)
+	e.SecretDigests = merged(e.SecretDigests, other.SecretDigests)
 	e.Replacements = merged(e.Replacements, other.Replacements)
 	e.StepConflicts = append(e.StepConflicts, other.StepConflicts...)
 }

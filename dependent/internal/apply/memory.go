@@ -85,8 +85,8 @@ type DesiredObject struct {
 // JobHashes are those of a desired Job. They cover its owner's UID.
 type JobHashes struct {
 	Current string
-	// Earlier is for the UID that a restored owner had first. It is empty for any other owner.
-	Earlier string
+	// Earlier has one for each owner that a restored one was before.
+	Earlier []string
 }
 
 // objectMemory is what is remembered of one desired object.

@@ -170,7 +170,7 @@ func (o *Object) newWrite(ctx context.Context, live client.Object) (w *Write, er
 		}
 	}
 	w = &Write{DesiredObject: o.DesiredObject, Live: live}
-	w.Body, err = markedBody(o.step, o.DesiredObject, o.rendered)
+	w.Body, err = markedBody(o.step, o.DesiredObject, o.rendered, live)
 	for i := 0; i < len(o.policies) && err == nil; i++ {
 		err = o.policies[i].ChangeBody(w)
 	}
@@ -196,7 +196,9 @@ func (o *Object) write(ctx context.Context, w *Write, needed need) (Outcome, err
 		return Outcome{Verdict: Pending(o.memory.rewrites.cause)}, nil
 	}
 	o.memory.storedDigest = 0 // If the reply is lost, nothing says what is there.
-	result, err := send(ctx, o.step, w, needed, o.isSameAsLastApplied(w.Live))
+	recorded := o.step.SecretDigests[o.Key.String()]
+	isSameAsLast := o.isSameAsLastApplied(w.Live) || recorded != "" && recorded == digestOfSecret(w.Body, w.Live)
+	result, err := send(ctx, o.step, w, needed, isSameAsLast)
 	switch {
 	case err != nil, result.refused != nil:
 		return o.keepEffects(result.refused, err)
@@ -209,6 +211,10 @@ func (o *Object) write(ctx context.Context, w *Write, needed need) (Outcome, err
 		return Outcome{}, err
 	}
 	o.remember(result.reply, mismatchOf(o.step, next))
+	if o.step.Kind.Is(kinds.Secret) && w.Body.Object["immutable"] == true && o.memory.tolerated != 0 {
+		digests := map[client.ObjectKey]string{o.Key: digestOfSecret(w.Body, result.reply)}
+		o.addEffects(Effects{SecretDigests: digests})
+	}
 	return o.judge(ctx, result.reply)
 }
 
@@ -314,7 +320,8 @@ func (o *Object) judge(ctx context.Context, obj client.Object) (Outcome, error) 
 // watchForeign has the owner woken by an object that is in the way, if the view has no events for it.
 func (o *Object) watchForeign(ctx context.Context) {
 	s := o.step
-	if s.Watcher == nil || !s.View.IsWatched() || s.View.Peek(o.Key) != nil {
+	inView := s.View.Get(o.Key)
+	if s.Watcher == nil || !s.View.IsWatched() || inView != nil && !s.IsLeftByEarlierOwner(inView) {
 		return
 	}
 	o.memory.isForeign = true

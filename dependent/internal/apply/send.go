@@ -41,7 +41,7 @@ func send(ctx context.Context, s *Step, w *Write, needed need, isSameAsLast bool
 	default:
 		result, err = update(ctx, s, w, isSameAsLast)
 	}
-	// An apply removes no reference that another writer has set, and a new object has no UID to refer to.
+	// An apply removes no reference that another writer has set.
 	if result.reply != nil && !hasWantedReferences(s, result.reply) {
 		result.reply, err = s.Writer.SetReferences(ctx, result.reply, wantedReferences(s, result.reply))
 	}

@@ -3,7 +3,6 @@ package apply
 import (
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,8 +25,10 @@ type Shared struct {
 
 	Owner      marks.Owner
 	Generation int64
-	// EarlierUID is the one that the owner had before it was restored or moved, or else empty.
-	EarlierUID types.UID
+	// EarlierOwners are those that the owner was before it was restored or moved.
+	EarlierOwners []marks.Owner
+	// SecretDigests are those of the owner's record.
+	SecretDigests map[string]string
 	// MayBeStale lets the views show what a broken feed has last known.
 	MayBeStale bool
 	// Confirmer is asked before a write.
@@ -55,10 +56,14 @@ type Access struct {
 
 // Open returns an Access whose view has loaded nothing yet. Unless isWatched, it asks the API server.
 func (s *Shared) Open(kind kinds.Kind, isWatched bool) Access {
-	view := inventory.NewView(s.Inventory, kind, inventory.ViewOptions{
-		Owner: s.Owner.UID, EarlierOwner: s.EarlierUID, Watch: isWatched, IsPrivate: s.HasPrivateViews,
-		MayBeStale: s.MayBeStale,
-	})
+	options := inventory.ViewOptions{
+		Owner: s.Owner.UID, Watch: isWatched, IsPrivate: s.HasPrivateViews, MayBeStale: s.MayBeStale,
+	}
+	for _, earlier := range s.EarlierOwners {
+		options.EarlierOwners = append(options.EarlierOwners, earlier.UID)
+		options.IsLeft = func(obj client.Object) bool { return s.Names.WasLeftBy(s.EarlierOwners, s.Owner, kind, obj) }
+	}
+	view := inventory.NewView(s.Inventory, kind, options)
 	return Access{View: view, Writer: s.NewWriter(s.Kube, s.Names, view, s.Confirmer)}
 }
 

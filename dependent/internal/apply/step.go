@@ -31,10 +31,9 @@ type Settings struct {
 	// Immutable has the fields that the author has declared to be so.
 	Immutable []fields.Path
 
-	// RefersToItself gives each object an owner reference to itself. A deletion of the owner in the foreground has
-	// the garbage collector delete its objects at once, unless they have a second owner that lives. They keep their
-	// reference to the owner too, which is the only lasting sign that it was not deleted with the Orphan policy.
-	RefersToItself bool
+	// GivesNoReference is for objects that the garbage collector must not delete, as it would at once if the owner is
+	// deleted in the foreground. Only the workflow's finalizer removes them.
+	GivesNoReference bool
 	// FormerManagers are the field managers of the code that the workflow replaces.
 	FormerManagers []string
 }
@@ -46,6 +45,8 @@ type Step struct {
 	Access
 	Judge  Judge
 	Memory *Memory
+	// IsWorkVoid is set if the Jobs that an earlier owner has left must not pass for the step's.
+	IsWorkVoid bool
 }
 
 // DryRun returns what tries writes to the step's objects.
@@ -69,8 +70,21 @@ func (s *Step) Clean(ctx context.Context, live client.Object, patch write.Metada
 	return reply, err
 }
 
-// IsOurs reports whether it is proven that the workflow wrote obj for this owner, in whichever step.
-func (s *Step) IsOurs(obj client.Object) bool { return s.Names.HasWrittenFor(s.Owner, s.Kind, obj) }
+// IsOurs reports whether it is proven that the workflow wrote obj for this owner, in whichever step. A restored
+// owner also has what was not retained from before.
+func (s *Step) IsOurs(obj client.Object) bool {
+	return s.Names.HasWrittenFor(s.Owner, s.Kind, obj) || s.IsLeftByEarlierOwner(obj) && !s.IsMarkedRetained(obj)
+}
+
+// IsLeftByEarlierOwner reports whether obj was the owner's before a restore.
+func (s *Step) IsLeftByEarlierOwner(obj client.Object) bool {
+	return s.Names.WasLeftBy(s.EarlierOwners, s.Owner, s.Kind, obj)
+}
+
+// IsMarkedRetained reports whether obj was written by a step with Retain.
+func (s *Step) IsMarkedRetained(obj client.Object) bool {
+	return obj.GetAnnotations()[s.Names.Retained] != ""
+}
 
 // All returns the step's objects as the view has them, wanted or not, in no order.
 func (s *Step) All() []client.Object {
@@ -81,7 +95,7 @@ func (s *Step) All() []client.Object {
 
 // NeedsReference reports whether the object is to refer to the owner.
 func (s *Step) NeedsReference(key client.ObjectKey) bool {
-	return !s.Retain && s.Owner.CanBeReferredToFrom(key.Namespace)
+	return !s.Retain && !s.GivesNoReference && s.Owner.CanBeReferredToFrom(key.Namespace)
 }
 
 // IsFormerEntry reports whether the entry has fields of the code that the workflow replaces.

@@ -177,11 +177,11 @@ func (s *store) takeReply(key client.ObjectKey, obj client.Object, version strin
 }
 
 // copyTo adds the owner's objects to found, as far as they are wanted.
-func (s *store) copyTo(found map[client.ObjectKey]*Item, owner types.UID, isWanted func(client.ObjectKey) bool) {
+func (s *store) copyTo(found map[client.ObjectKey]*Item, owner types.UID, isWanted func(*Item) bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for _, item := range s.byOwner[owner] {
-		if isWanted(item.Key) {
+		if isWanted(item) {
 			found[item.Key] = item
 		}
 	}

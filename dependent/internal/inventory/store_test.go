@@ -31,7 +31,7 @@ func configAt(version string) client.Object {
 // shown returns the version of the object that the owner has, or "" for none.
 func shown(s *store, owner types.UID) string {
 	found := map[client.ObjectKey]*Item{}
-	s.copyTo(found, owner, func(client.ObjectKey) bool { return true })
+	s.copyTo(found, owner, func(*Item) bool { return true })
 	if obj := found[configKey]; obj != nil {
 		return obj.Object().GetResourceVersion()
 	}

@@ -40,8 +40,11 @@ type View struct {
 
 // ViewOptions says whose objects a View has, and where it gets them.
 type ViewOptions struct {
-	// Owner is the owner's UID, and EarlierOwner the one that it had before a restore or a move, if any.
-	Owner, EarlierOwner types.UID
+	// Owner is the owner's UID, and EarlierOwners are those that it had before a restore or a move.
+	Owner         types.UID
+	EarlierOwners []types.UID
+	// IsLeft picks the objects that the View has among those of the EarlierOwners.
+	IsLeft func(client.Object) bool
 	// Watch has the View read the cache, and the owner told of events. Otherwise it asks the API server.
 	Watch bool
 	// MayBeStale lets Load go on while a feed is broken.
@@ -110,9 +113,11 @@ func (v *View) loadFromFeedLocked(ctx context.Context, namespace string, mayBeSt
 		coverage.Scope.Namespace = namespace
 	}
 	covered := coverage.Scope.Namespace
-	cache.store.copyTo(v.objects, v.options.Owner, func(key client.ObjectKey) bool {
-		return isIn(covered, key) && !v.hasLoadedLocked(key.Namespace)
-	})
+	isNew := func(item *Item) bool { return isIn(covered, item.Key) && !v.hasLoadedLocked(item.Key.Namespace) }
+	cache.store.copyTo(v.objects, v.options.Owner, isNew)
+	for _, earlier := range v.options.EarlierOwners {
+		cache.store.copyTo(v.objects, earlier, func(item *Item) bool { return isNew(item) && v.options.IsLeft(item.Object()) })
+	}
 	if coverage.State == feed.Overdue {
 		return v.listInLocked(ctx, namespace)
 	}
@@ -172,7 +177,10 @@ func (v *View) listLocked(ctx context.Context, namespaces []string) error {
 
 func (v *View) listInLocked(ctx context.Context, namespace string) error {
 	label := v.inventory.Labels.Owner
-	owners := map[string]bool{string(v.options.Owner): true, string(v.options.EarlierOwner): true}
+	owners := map[string]bool{string(v.options.Owner): true}
+	for _, earlier := range v.options.EarlierOwners {
+		owners[string(earlier)] = true
+	}
 	for _, item := range v.objects {
 		owners[item.Object().GetLabels()[label]] = true
 	}
@@ -197,9 +205,8 @@ func (v *View) listInLocked(ctx context.Context, namespace string) error {
 	missing := maps.Clone(v.objects)
 	for _, item := range items {
 		obj := item.(client.Object)
-		key := client.ObjectKeyFromObject(obj)
-		delete(missing, key)
-		v.putLocked(key, obj, obj.GetResourceVersion())
+		delete(missing, client.ObjectKeyFromObject(obj))
+		v.addLocked(obj)
 	}
 	for key := range missing {
 		if isIn(namespace, key) {
@@ -289,9 +296,15 @@ func versionAfter(version string) string {
 func (v *View) Add(obj client.Object) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.addLocked(obj)
+}
+
+func (v *View) addLocked(obj client.Object) {
 	key, version := client.ObjectKeyFromObject(obj), obj.GetResourceVersion()
 	isLabelled := obj.GetLabels()[v.inventory.Labels.Owner] != ""
-	if !isLabelled || !slices.Contains(v.inventory.Labels.ownersOf(obj), v.options.Owner) {
+	isOwners := slices.Contains(v.inventory.Labels.ownersOf(obj), v.options.Owner)
+	isLeft := len(v.options.EarlierOwners) > 0 && v.options.IsLeft(obj)
+	if !isLabelled || !isOwners && !isLeft {
 		obj = nil
 	}
 	if obj != nil || v.objects[key] != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -41,6 +42,11 @@ func IsData(kind schema.GroupKind) bool { return kind == Claim || ContainsObject
 // ContainsObjects reports whether deleting an object of the kind destroys other objects, or their content.
 func ContainsObjects(kind schema.GroupKind) bool {
 	return kind == Volume || kind == Namespace || kind == CRD
+}
+
+// MayGrantAccess reports whether deleting an object of the kind can take away the right to read others.
+func MayGrantAccess(kind schema.GroupKind) bool {
+	return kind.Group == rbacv1.GroupName || kind == Namespace
 }
 
 // Kind is the type of a step's objects, in Kubernetes and in Go. Kinds are comparable.

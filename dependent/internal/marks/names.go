@@ -3,7 +3,9 @@
 package marks
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -132,6 +134,42 @@ func (n *Names) HasWrittenFor(owner Owner, kind kinds.Kind, obj client.Object) b
 	// A tool that moves an owner to another cluster updates the references to it, but not the marks.
 	marked, _ := ParseOwner(obj.GetAnnotations()[n.Owner])
 	return owner.Controls(obj) && owner.Succeeds(marked)
+}
+
+// WasLeftBy reports whether the workflow wrote obj for one of the earlier owners of a restored owner, and none of
+// those can still have it. That is so if one had this owner's place, or if obj was restored with the owner from its
+// namespace to another.
+func (n *Names) WasLeftBy(earlier []Owner, owner Owner, kind kinds.Kind, obj client.Object) bool {
+	if len(earlier) == 0 {
+		return false
+	}
+	marked, _ := ParseOwner(obj.GetAnnotations()[n.Owner])
+	controller := metav1.GetControllerOfNoCopy(obj)
+	switch {
+	case !marked.IsAmong(earlier), controller != nil && controller.UID != marked.UID && controller.UID != owner.UID:
+		return false
+	case owner.Succeeds(marked):
+		return n.HasWritten(kind, obj)
+	}
+	original := ObjectName(kind, client.ObjectKey{Namespace: marked.Namespace, Name: obj.GetName()})
+	return obj.GetNamespace() == owner.Namespace && obj.GetAnnotations()[n.Object] == original
+}
+
+// Among returns the keys of those annotations that some workflow has put on the object that has them.
+func Among(annotations map[string]string) (keys []string) {
+	for key, value := range annotations {
+		workflow, isOwnerAnnotation := strings.CutSuffix(key, OwnerSuffix)
+		if !isOwnerAnnotation {
+			continue
+		}
+		if _, isMark := ParseOwner(value); isMark {
+			names := NamesOf(workflow)
+			keys = append(keys, slices.DeleteFunc(slices.Collect(maps.Keys(annotations)), func(other string) bool {
+				return !names.IsMark(other)
+			})...)
+		}
+	}
+	return keys
 }
 
 // OtherFinalizers returns obj's finalizers but for the workflow's.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -84,9 +85,38 @@ func (o Owner) Read(ctx context.Context, api *kube.Client) (*metav1.PartialObjec
 }
 
 // Succeeds reports whether o has taken the name of other, which is thus gone.
-func (o Owner) Succeeds(other Owner) bool {
+func (o Owner) Succeeds(other Owner) bool { return o.UID != other.UID && o.hasPlaceOf(other) }
+
+// IsAmong reports whether o is one of the owners, in whichever version of its kind.
+func (o Owner) IsAmong(owners []Owner) bool {
+	return slices.ContainsFunc(owners, func(other Owner) bool { return o.UID == other.UID && o.hasPlaceOf(other) })
+}
+
+func (o Owner) hasPlaceOf(other Owner) bool {
 	groupKind := func(o Owner) schema.GroupKind { return schema.FromAPIVersionAndKind(o.APIVersion, o.Kind).GroupKind() }
-	return o.UID != other.UID && o.Key() == other.Key() && groupKind(o) == groupKind(other)
+	return o.Key() == other.Key() && groupKind(o) == groupKind(other)
+}
+
+// ReadBefore asks the API server for the owner's metadata as it was before the write that gave it the
+// resourceVersion. It returns nil if the API server cannot tell, as it can for only a few minutes.
+func (o Owner) ReadBefore(ctx context.Context, api *kube.Client, version string) (client.Object, error) {
+	number, err := strconv.ParseUint(version, 10, 64)
+	if err != nil {
+		return nil, nil //nolint:nilerr // Such versions have no order.
+	}
+	list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: o.APIVersion, Kind: o.Kind + "List"}}
+	at := &metav1.ListOptions{
+		ResourceVersion: strconv.FormatUint(number-1, 10), ResourceVersionMatch: metav1.ResourceVersionMatchExact,
+	}
+	err = api.List(ctx, list, &client.ListOptions{Namespace: o.Namespace, Raw: at},
+		client.MatchingFields{metav1.ObjectNameField: o.Name})
+	switch {
+	case err == nil && len(list.Items) > 0:
+		return &list.Items[0], nil
+	case err == nil, apierrors.IsResourceExpired(err), apierrors.IsBadRequest(err), apierrors.IsInvalid(err):
+		return nil, nil
+	}
+	return nil, fmt.Errorf("reading %s: %w", o, err)
 }
 
 // OtherNamespaces returns those of the namespaces that are neither the owner's nor empty.
@@ -126,7 +156,7 @@ func (o Owner) OtherReferences(obj client.Object) []metav1.OwnerReference {
 	return ReferencesExcept(obj, o.UID, obj.GetUID())
 }
 
-// RefersToItself reports whether obj is one of its own owners.
+// RefersToItself reports whether obj is one of its own owners, as format 3 left those before a backup.
 func RefersToItself(obj client.Object) bool { return refersTo(obj, obj.GetUID()) }
 
 func refersTo(obj client.Object, uid types.UID) bool {

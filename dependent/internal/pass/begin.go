@@ -5,12 +5,14 @@ import (
 	"context"
 	"maps"
 	"reflect"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/installed"
+	"github.com/kubewait/kubewait/dependent/internal/marks"
 	"github.com/kubewait/kubewait/dependent/internal/policy"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/dependent/internal/write"
@@ -85,12 +87,16 @@ func begin(
 func prepareOwner(ctx context.Context, p *pass) error {
 	switch {
 	case p.isTeardown:
+		awaitDeletionEvent(ctx, p)
 		if err := p.record.SaveCascade(ctx); err != nil || p.waits.Paused() {
 			return err
 		}
 		return p.record.Confirm(ctx)
 	case p.waits.Paused():
 		return nil
+	}
+	if err := checkRestore(ctx, p); err != nil {
+		return err
 	}
 	return p.record.SaveIfPossible(ctx, p.workflow.needsFinalizer)
 }
@@ -114,10 +120,8 @@ func newPass(w *Workflow, owner client.Object, memory *ownerMemory, b passOrPlan
 		Backend: b.backend, Names: w.names, Kube: w.services.Kube, Clock: w.services.Clock, Inventory: &w.inventory,
 		Semaphore: make(write.Semaphore, w.config.Concurrency), Graph: w.graph, Memories: memory.objects,
 		Owner: memory.owner, Generation: owner.GetGeneration(), Confirmer: p.record,
+		EarlierOwners: p.record.Get().Restore.EarlierOwners(memory.owner), SecretDigests: p.record.Get().Secrets,
 		MayBeStale: b.waits != nil && !p.isTeardown,
-	}
-	if firstUID := p.record.Get().UID; firstUID != memory.owner.UID {
-		p.shared.EarlierUID = firstUID
 	}
 	for _, view := range w.views {
 		p.access = append(p.access, p.shared.Open(view.kind, view.isWatched))
@@ -135,11 +139,13 @@ func newPass(w *Workflow, owner client.Object, memory *ownerMemory, b passOrPlan
 }
 
 // withoutStoredState hides what kubewait keeps in an owner's annotations, from authors who
-// copy them: as a part of a desired state, that would change itself without end.
+// copy them: as a part of a desired state, that would change itself without end. It also hides the marks of a
+// workflow that has the owner as its object, which change with each apply.
 func withoutStoredState(w *record.Workflow, owner client.Object) client.Object {
 	annotations := maps.Clone(owner.GetAnnotations())
+	ofOtherWorkflows := marks.Among(annotations)
 	maps.DeleteFunc(annotations, func(key, value string) bool {
-		return engine.IsStateAnnotation(key) || record.IsAnnotation(w, key, value)
+		return slices.Contains(ofOtherWorkflows, key) || engine.IsStateAnnotation(key) || record.IsAnnotation(w, key, value)
 	})
 	switch len(annotations) {
 	case len(owner.GetAnnotations()):

@@ -130,7 +130,7 @@ func runOnDelete(ctx context.Context, run *stepRun, cascadeErr error) (result Re
 		result = failOutsideWait(run, err)
 	default:
 		run.readsStored = true
-		result = callUntilMet(ctx, run, run.plainWait(deletionKey), record.ReasonDeleting)
+		result = callUntilMet(ctx, run, run.Call, run.plainWait(deletionKey), record.ReasonDeleting)
 	}
 	if !result.proceeds {
 		result.effects.WakeBy(p.shared.After(apply.RecheckLater))
@@ -139,7 +139,7 @@ func runOnDelete(ctx context.Context, run *stepRun, cascadeErr error) (result Re
 	if result.State == Released {
 		result.effects.events.AddGivenUp(run.Name, MessageOf(run.Step, &result))
 	}
-	p.record.FinishOnDelete(run.Name, result.State == Released)
+	p.record.FinishTeardownOf(run.Name, result.State == Released)
 	result.fail(run.Name, p.record.SaveIfPossible(ctx, false))
 	return result
 }

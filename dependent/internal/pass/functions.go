@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent/internal/apply"
+	"github.com/kubewait/kubewait/dependent/internal/marks"
 	"github.com/kubewait/kubewait/dependent/internal/panics"
 	"github.com/kubewait/kubewait/dependent/internal/record"
+	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/engine"
 	"github.com/kubewait/kubewait/waitfor"
 )
@@ -41,8 +44,7 @@ func applyFunctionStep(ctx context.Context, run *stepRun) Result {
 	case Wait:
 		result = awaitSubject(ctx, run, key, declared, isOnlyVerdictRead)
 	default:
-		result = callUntilMet(ctx, run, run.ReadyWait(waitfor.Subject{}, key), waitfor.ReasonWaiting)
-		result.value = knownValue(struct{}{})
+		result = doOnce(ctx, run, key)
 	}
 	result.isApplied = result.value.isKnown || result.proceeds
 	return result
@@ -135,33 +137,81 @@ func callEnsure(ctx context.Context, run *stepRun) (content any, verdict conditi
 // wasReadyForSpec reports whether the step was ready for this spec before the pass. Ensure is called all
 // the same, but is then not taken for a change.
 func wasReadyForSpec(run *stepRun) bool {
-	state := run.prior
-	if state.Reason == "" && run.pass.workflow.config.OnlyHoldingSteps && run.isRecorded() {
-		state = &run.pass.priorSummary // A ready step has no condition of its own then.
-	}
+	state := lastStateOf(run)
 	return state.Reason == waitfor.ReasonMet && state.Generation == run.pass.shared.Generation
 }
 
-// callUntilMet calls the function of a Do or OnDelete step whenever the wait is due, but never for
-// an owner from a stale cache.
-func callUntilMet(ctx context.Context, run *stepRun, options engine.Wait, summaryReason string) (result Result) {
+// lastStateOf returns the condition that speaks for the step at the start of the pass.
+func lastStateOf(run *stepRun) *decide.State {
+	if run.prior.Reason == "" && run.pass.workflow.config.OnlyHoldingSteps && run.isRecorded() {
+		return &run.pass.priorSummary // A ready step has no condition of its own then.
+	}
+	return run.prior
+}
+
+// doOnce runs a Do step. Its end is in the record as well as in its condition, since either can be lost alone.
+func doOnce(ctx context.Context, run *stepRun, key string) Result {
+	work := workOf(run, key)
+	f := run.Call
+	if work.isDone {
+		f = nil
+	}
+	result := callUntilMet(ctx, run, f, run.ReadyWait(waitfor.Subject{}, work.waitKey), waitfor.ReasonWaiting)
+	switch {
+	case result.State == Ready:
+		run.pass.record.SetDone(run.Name, work.recordedKey)
+	case !work.isDone:
+		run.pass.record.SetDone(run.Name, "")
+	}
+	result.value = knownValue(struct{}{})
+	return result
+}
+
+// work is that of a Do step under one key.
+type work struct {
+	waitKey, recordedKey string
+	isDone               bool
+}
+
+func workOf(run *stepRun, key string) work {
+	w := work{waitKey: key, recordedKey: marks.ShortHash([]byte(key))}
+	if key == "" {
+		w.recordedKey = fmt.Sprint("generation ", engine.Generation(run.pass.owner))
+	}
+	if run.isWorkVoid() { // A status that was restored too must not say that it is done.
+		w.waitKey = w.recordedKey + " " + string(run.pass.shared.Owner.UID)
+	}
+	w.isDone = run.pass.record.Get().Done[run.Name] == w.recordedKey
+	return w
+}
+
+// An action is the function of a Do or OnDelete step, or Delete.
+type action = func(context.Context, client.Object) (condition.Verdict, error)
+
+// callUntilMet calls f whenever the wait is due, but never for an owner from a stale cache. f is nil if its
+// work is done.
+func callUntilMet(
+	ctx context.Context, run *stepRun, f action, options engine.Wait, summaryReason string,
+) (result Result) {
 	wait := openWait(ctx, run, options, engine.OpenOptions{Subject: run.Name}, summaryReason)
 	for wait.Next() {
+		if f == nil {
+			wait.setVerdict(apply.Met("it has finished earlier"), nil)
+			continue
+		}
 		if err := run.pass.record.Confirm(wait.Context()); err != nil {
 			wait.setVerdict(condition.Verdict{}, err)
 			continue
 		}
 		result.effects.Changes = changeOf(run, apply.Run, "")
-		wait.setVerdict(call(wait.Context(), run, run.Call))
+		wait.setVerdict(call(wait.Context(), run, f))
 	}
 	result.Progress = wait.close()
 	return result
 }
 
 // call calls a function of the step that gives a verdict.
-func call(
-	ctx context.Context, run *stepRun, f func(context.Context, client.Object) (condition.Verdict, error),
-) (verdict condition.Verdict, err error) {
+func call(ctx context.Context, run *stepRun, f action) (verdict condition.Verdict, err error) {
 	defer panics.Recover(ctx, &err)
 	verdict, err = f(ctx, run.pass.shownOwner)
 	return verdict, run.errorOf(err)

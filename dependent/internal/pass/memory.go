@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
@@ -20,7 +21,10 @@ type ownerMemory struct {
 	recordMemory record.Memory
 	onGone       func()
 	// isAtRest is set if the last pass over the living owner has found every step ready.
-	isAtRest, isInPass, sawDeletionBegin atomic.Bool
+	isAtRest, isInPass atomic.Bool
+	// deletionVersion is nil until an event shows that the owner is being deleted. It is then that event's
+	// resourceVersion if the one before showed the owner alive, and otherwise "".
+	deletionVersion atomic.Pointer[string]
 
 	// inUse is held for a whole pass, and guards the rest.
 	inUse sync.Mutex
@@ -30,7 +34,8 @@ type ownerMemory struct {
 	// isReloaded is set once teardown has read every step's objects from the API server.
 	isReloaded bool
 	// isTornDown is set once the finalizer is off, which the cache may not show yet.
-	isTornDown bool
+	isTornDown      bool
+	areJobsReleased bool
 
 	// areUndeclaredDone is set while nothing more is to be done about undeclared steps' objects until teardown.
 	areUndeclaredDone bool
@@ -52,13 +57,13 @@ var (
 
 // isSettled reports whether the owner waits for nothing.
 func (m *ownerMemory) isSettled() bool {
-	return m.isAtRest.Load() && !m.isInPass.Load() && !m.sawDeletionBegin.Load()
+	return m.isAtRest.Load() && !m.isInPass.Load() && m.deletionVersion.Load() == nil
 }
 
-// knowsAllObjects reports whether teardown can go by the inventory. No write to an object had been left
-// unanswered, and the deletion's cascade has been seen.
+// knowsAllObjects reports whether teardown can go by the inventory. It can if no write to an object had been left
+// unanswered when the deletion was seen to begin.
 func (m *ownerMemory) knowsAllObjects() bool {
-	return m.isAtRest.Load() && m.sawDeletionBegin.Load()
+	return m.isReloaded || m.isAtRest.Load() && ptr.Deref(m.deletionVersion.Load(), "") != ""
 }
 
 // OwnerGone implements owner.Closer.
@@ -66,10 +71,15 @@ func (m *ownerMemory) OwnerGone() { m.onGone() }
 
 // OwnerChanged implements owner.EventHandler.
 func (m *ownerMemory) OwnerChanged(old, current client.Object) {
-	m.recordMemory.NoteCascade(current)
-	if old != nil && old.GetDeletionTimestamp() == nil && current.GetDeletionTimestamp() != nil {
-		m.sawDeletionBegin.Store(true)
+	if current.GetDeletionTimestamp() == nil {
+		return
 	}
+	m.recordMemory.NoteCascade(current)
+	version := ""
+	if old != nil && old.GetDeletionTimestamp() == nil {
+		version = current.GetResourceVersion()
+	}
+	m.deletionVersion.CompareAndSwap(nil, &version)
 }
 
 // whyNotTornDown is for an owner that has gone. It is empty unless the step may still have resources, which
@@ -82,7 +92,7 @@ func (m *ownerMemory) whyNotTornDown(step *Step) string {
 		return "its Cleanup is Retain"
 	case m.recordMemory.SeenCascade() == record.CascadeOrphan:
 		return record.Teardown{Cascade: record.CascadeOrphan}.WhyOrphaned()
-	case step.Cleanup == InOrder || step.Settings.RefersToItself:
+	case step.Cleanup == InOrder || step.Settings.GivesNoReference:
 		return "the workflow's finalizer was removed from the owner"
 	case step.HasObjects():
 		return ""

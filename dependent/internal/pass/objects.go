@@ -3,6 +3,7 @@ package pass
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -10,8 +11,10 @@ import (
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/installed"
+	"github.com/kubewait/kubewait/dependent/internal/marks"
 	"github.com/kubewait/kubewait/dependent/internal/panics"
 	"github.com/kubewait/kubewait/dependent/internal/policy"
+	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/internal/engine"
 	"github.com/kubewait/kubewait/waitfor"
 )
@@ -119,12 +122,26 @@ func applyOnce(ctx context.Context, run *stepRun, desired *apply.Desired, needs 
 	if err := prepareObjects(ctx, run, desired, needs); err != nil {
 		return apply.Result{Err: err}
 	}
+	run.objects.IsWorkVoid = run.isWorkVoid()
 	result = run.pass.applyObjects(ctx, run.objects, desired, factsOf(run.pass), beforeChangeOf(run))
 	run.pass.record.AddJobEnds(result.Effects.JobEnds)
 	if result.IsApplied {
 		run.memory.sawObjectsGo = false
+		recordReferences(run, len(result.Objects) > 0)
 	}
 	return result
+}
+
+// recordReferences keeps the record's Unreferenced up to date for a step that has been applied.
+func recordReferences(run *stepRun, hasObjects bool) {
+	s, isListed := run.objects, slices.Contains(run.pass.record.Get().Unreferenced, run.Name)
+	lacksReference := func(obj client.Object) bool {
+		return s.NeedsReference(client.ObjectKeyFromObject(obj)) && !s.Owner.IsReferredToBy(obj)
+	}
+	isUnreferenced := s.GivesNoReference || !hasObjects || isListed && slices.ContainsFunc(s.All(), lacksReference)
+	if isUnreferenced != isListed {
+		run.pass.record.Update(func(r *record.Record) { r.SetUnreferenced(run.Name, isUnreferenced) })
+	}
 }
 
 // prepareObjects reads what the step has, and then records where it is about to write. In that order, a
@@ -136,6 +153,9 @@ func prepareObjects(ctx context.Context, run *stepRun, desired *apply.Desired, n
 	}
 	if err == nil && needs.isReloaded {
 		err = run.objects.View.Reload(ctx)
+	}
+	if err == nil {
+		err = voidWorkOnMissingData(ctx, run, desired)
 	}
 	if err != nil {
 		return err
@@ -149,6 +169,7 @@ func prepareObjects(ctx context.Context, run *stepRun, desired *apply.Desired, n
 func factsOf(p *pass) policy.Facts {
 	return policy.Facts{
 		JobEnds: p.record.Get().Jobs, Replacements: p.replacements, AreReplacementsStored: p.areReplacementsStored,
+		IsOwnerMarked: len(marks.Among(p.owner.GetAnnotations())) > 0,
 	}
 }
 

@@ -44,6 +44,9 @@ func Plan(ctx context.Context, w *Workflow, owner client.Object) ([]apply.Change
 
 	results := excludeSteps(p)
 	if !p.isTeardown {
+		if err := checkRestore(ctx, p); err != nil {
+			return nil, err
+		}
 		// One step at a time, so that two which declare one object always settle it in the same way.
 		graph.Walk(w.graph, graph.FirstToLast, 1, func(i int) { results[i] = planStep(newRun(ctx, p, i, results)) })
 	}
@@ -156,8 +159,12 @@ func planFunctionStep(ctx context.Context, run *stepRun) (result Result, err err
 	if err = cmp.Or(keyErr, err); err != nil {
 		return result, err
 	}
-	stored := storedWait(run, key)
-	if (run.Type == Do || run.Type == External && !wasReadyForSpec(run)) && !stored.Once {
+	work := work{waitKey: key}
+	if run.Type == Do {
+		work = workOf(run, key)
+	}
+	stored := storedWait(run, work.waitKey)
+	if (run.Type == Do && !work.isDone || run.Type == External && !wasReadyForSpec(run)) && !stored.Once {
 		result.effects.Changes = changeOf(run, apply.Run, "")
 	}
 	switch {

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/internal/engine"
+	"github.com/kubewait/kubewait/internal/owner"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -23,17 +24,25 @@ import (
 func Reconcile(ctx context.Context, w *Workflow, owner client.Object) *Report {
 	waits := w.waiter.Begin(owner)
 	waits.Scope(w.config.Name)
-	if isUnusable := waits.Registration() == nil; isUnusable || isTornDown(w, owner) {
-		return reportNothing(ctx, w, waits, !isUnusable)
+	switch {
+	case waits.Registration() == nil:
+		return reportNothing(ctx, w, waits, false)
+	case isTornDown(w, owner) && w.services.Kube.Cluster() == nil:
+		return reportNothing(ctx, w, waits, true)
 	}
-	memory, err := memoryOf(w, waits, owner)
+	memory, err := memoryOf(w, waits.Registration(), owner)
 	if err != nil {
 		waits.Fail(err)
 		return reportNothing(ctx, w, waits, false)
 	}
 	memory.inUse.Lock()
 	defer memory.inUse.Unlock()
-	if memory.isTornDown {
+	if memory.isTornDown || isTornDown(w, owner) {
+		isFirstSight := memory.recordMemory.Record() == nil // An earlier process may have torn it down.
+		memory.recordMemory.Load(&w.recordConfig, owner, memory.owner, waits)
+		err := w.releaseJobs(ctx, memory)
+		memory.isTornDown = memory.isTornDown || isFirstSight && err == nil
+		waits.Fail(err)
 		return reportNothing(ctx, w, waits, true)
 	}
 	memory.isInPass.Store(true)
@@ -73,13 +82,13 @@ func reportNothing(ctx context.Context, w *Workflow, waits *engine.Pass, isCompl
 }
 
 // memoryOf returns what the workflow remembers of the owner, which is nothing in its first pass.
-func memoryOf(w *Workflow, waits *engine.Pass, owner client.Object) (*ownerMemory, error) {
-	if memory := w.memories.Find(waits.Registration()); memory != nil {
+func memoryOf(w *Workflow, registration *owner.Registration, obj client.Object) (*ownerMemory, error) {
+	if memory := w.memories.Find(registration); memory != nil {
 		return memory, nil
 	}
-	memory, err := w.newMemory(owner)
+	memory, err := w.newMemory(obj)
 	if err != nil {
 		return nil, err
 	}
-	return w.memories.Get(waits.Registration(), func() *ownerMemory { return memory }), nil
+	return w.memories.Get(registration, func() *ownerMemory { return memory }), nil
 }

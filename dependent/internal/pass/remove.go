@@ -181,10 +181,13 @@ func deleteStep(
 func finishRemoval(run *stepRun, survey *removal.Survey, surveyed *removal.SurveyedStep, result Result) Result {
 	p := run.pass
 	run.memory.waitKey, run.memory.lastValue = "", nil
+	if !p.isTeardown {
+		p.record.SetDone(run.Name, "")
+	}
 	if surveyed != nil {
 		noticeUntouched(run, surveyed, &result)
 		if isDeleted := result.inclusion == excluded && result.proceeds; isDeleted && surveyed.IsRead {
-			noteIfEmpty(run)
+			noteGone(run)
 		}
 	}
 	switch {
@@ -218,13 +221,16 @@ func noticeUntouched(run *stepRun, surveyed *removal.SurveyedStep, result *Resul
 	}
 }
 
-// noteIfEmpty spares later passes the reading of a deleted step, if its objects have all gone.
-func noteIfEmpty(run *stepRun) {
-	if len(run.objects.All()) > 0 || run.objects.View.IsStale() {
-		return
-	}
-	run.memory.isEmpty = true
-	if run.isRecorded() && !run.pass.isTeardown {
-		run.pass.record.Update(func(r *record.Record) { r.SetEmpty(run.recorded) })
+// noteGone spares later passes the reading of a deleted step, if its objects have all gone. In teardown the record
+// needs that only if the reading may fail, as it does once a RoleBinding has gone. Each change costs a write.
+func noteGone(run *stepRun) {
+	p := run.pass
+	run.memory.isEmpty = len(run.objects.All()) == 0 && !run.objects.View.IsStale()
+	switch {
+	case !run.isRecorded(), p.isTeardown && !run.mayBecomeUnreadable:
+	case run.memory.isEmpty:
+		p.record.Update(func(r *record.Record) { r.SetEmpty(run.recorded) })
+	case p.isTeardown && !slices.Contains(p.record.Get().Teardown.Finished, run.Name):
+		p.record.FinishTeardownOf(run.Name, false)
 	}
 }

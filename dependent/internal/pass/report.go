@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/dependent/internal/panics"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/waitfor"
@@ -21,6 +22,7 @@ import (
 // write. Then it sets the timers, and sends the Events. beginErr is that of the first stage.
 func report(ctx context.Context, p *pass, results []Result, undeclared undeclaredResult, beginErr error) *Report {
 	all := gatherEffects(p, results, &undeclared.effects)
+	recordSecrets(p, &all)
 	isComplete, err := false, beginErr
 	if err == nil {
 		isComplete, err = conclude(ctx, p, results, undeclared.holding)
@@ -74,6 +76,18 @@ func gatherEffects(p *pass, results []Result, ofUndeclared *effects) (all effect
 	return all
 }
 
+// recordSecrets keeps a digest for as long as its Secret.
+func recordSecrets(p *pass, all *effects) {
+	for _, c := range all.Changes {
+		if c.Kind.GroupKind() == kinds.Secret && (c.Action == apply.Delete || c.Action == apply.Replace) {
+			p.record.SetSecret(c.Key, "")
+		}
+	}
+	for key, digest := range all.SecretDigests {
+		p.record.SetSecret(key, digest)
+	}
+}
+
 // conclude saves the record and sets the summary. At the end of teardown it lets the owner go. It reports whether
 // nothing is left to do. Its error is about the owner.
 func conclude(ctx context.Context, p *pass, results []Result, undeclared holdingStep) (isComplete bool, err error) {
@@ -84,6 +98,9 @@ func conclude(ctx context.Context, p *pass, results []Result, undeclared holding
 	held := cmp.Or(holdingStepOf(p.workflow.steps, results), undeclared)
 	isComplete = held.reason == "" && !p.record.IsStale()
 	isTornDown := isComplete && p.isTeardown && !slices.ContainsFunc(results, func(r Result) bool { return !r.proceeds })
+	if isComplete && p.record.Get().Restore.Stage != "" {
+		p.record.Update(func(r *record.Record) { r.Restore.Stage = "" })
+	}
 	if isTornDown {
 		err = p.record.RemoveFinalizer(ctx)
 	} else {

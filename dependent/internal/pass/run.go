@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
@@ -46,6 +47,9 @@ func (r *stepRun) resultOf(step *Step) *Result { return &r.results[step.Node.Ind
 
 // isRecorded reports whether the step may have resources, by the owner's record.
 func (r *stepRun) isRecorded() bool { return r.pass.record.Get().Has(r.recorded) }
+
+// isWorkVoid reports whether what the step has finished before the owner's restore does not count.
+func (r *stepRun) isWorkVoid() bool { return slices.Contains(r.pass.record.Get().Restore.Void, r.Name) }
 
 // errorOf returns what a call of the step's function comes to, given its own error. A value that
 // could not be read outweighs whatever the function has made of that.

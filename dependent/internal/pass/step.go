@@ -83,6 +83,9 @@ func (d *Declaration) HasSwitch() bool {
 	return d.IncludeWhen != nil || d.ActiveWhen != nil || d.IfInstalled
 }
 
+// doesWorkOnce reports whether the record keeps the step's work from being done again.
+func (d *Declaration) doesWorkOnce() bool { return d.Type == Do || d.Settings.Kind.Is(kinds.Job) }
+
 func (d *Declaration) isWatched() bool { return d.Wait.Mode == waitfor.Await() }
 
 // endsWithItsJobs reports whether the step is ready exactly when its Jobs have succeeded. Its wait then
@@ -123,6 +126,10 @@ type Step struct {
 	view     int
 	judge    apply.Judge
 	duration prometheus.Observer
+	// isBackedUp is set for an External step whose resource counts as data.
+	isBackedUp bool
+	// mayBecomeUnreadable is set if the deletion of an earlier step may keep the operator from reading its objects.
+	mayBecomeUnreadable bool
 	// isReadFromReport is set once the reconciler has asked for the step's value.
 	isReadFromReport atomic.Bool
 }

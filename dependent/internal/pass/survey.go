@@ -4,8 +4,11 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/dependent/internal/removal"
+	"github.com/kubewait/kubewait/waitfor"
 )
 
 // hasNothingToRemove is the quick answer for an owner at rest: each object in view is wanted by its own
@@ -44,7 +47,8 @@ func surveySteps(ctx context.Context, p *pass, applied []Result) surveyResult {
 	s := surveyResult{results: slices.Clone(applied), declared: make([]*removal.SurveyedStep, len(applied))}
 	in := removal.SurveyInput{
 		Workflow: &p.workflow.recordConfig, Record: p.record, Shared: &p.shared, Access: p.access,
-		DeletedAt: p.owner.GetDeletionTimestamp(), IsReloaded: p.memory.isReloaded, HasAllObjects: p.memory.knowsAllObjects(),
+		IsTeardown: p.isTeardown, IsReloaded: p.isTeardown && p.memory.knowsAllObjects(),
+		DeletionVersion: ptr.Deref(p.memory.deletionVersion.Load(), ""),
 		ReadsUndeclared: p.isTeardown || !p.memory.areUndeclaredDone,
 		PruneUndeclared: p.workflow.config.PruneUndeclared, AreAllApplied: true,
 	}
@@ -77,10 +81,12 @@ func describeForRemoval(ctx context.Context, run *stepRun, result *Result) *remo
 		Step: removal.Step{
 			Name: run.Name, Kind: run.Settings.Kind.GVK.GroupKind(), AreLeftoversUnused: result.isApplied || result.isOff(),
 			Retain: run.Cleanup == Retain, AllowDataLoss: run.Settings.AllowDataLoss, SwitchedOffBy: result.switchedOffBy,
+			IsBackedUp: run.isBackedUp,
 			// An inactive step's objects are not the workflow's to delete.
 			GarbageCollect: run.Cleanup == GarbageCollect || result.inclusion == inactive,
 		},
 		Recorded: run.recorded, Node: run.Node, IsInactive: result.inclusion == inactive,
+		WasReady: lastStateOf(run).Reason == waitfor.ReasonMet,
 	}
 	switch {
 	case result.isOff():
@@ -95,7 +101,7 @@ func describeForRemoval(ctx context.Context, run *stepRun, result *Result) *remo
 	switch result.inclusion {
 	case included:
 		step.NeedsReading = result.isApplied || step.Kind == kinds.Job
-	case inactive: // In teardown it must take off its objects' references to themselves.
+	case inactive: // In teardown its Jobs lose the finalizer, and objects of format 3 their references to themselves.
 		step.NeedsReading = run.pass.isTeardown && run.isRecorded()
 	case excluded:
 		step.NeedsReading = !run.memory.isEmpty

@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent/internal/apply"
@@ -59,8 +58,11 @@ type viewKind struct {
 	isWatched bool
 }
 
-// NewWorkflow completes valid steps, which are in the order of the graph.
-func NewWorkflow(waiter *waitfor.Waiter, config Config, g *graph.Graph, steps []*Step) *Workflow {
+// NewWorkflow completes valid steps, which are in the order of the graph. blankOwner is nil if the owners' type does
+// not tell their kind.
+func NewWorkflow(
+	waiter *waitfor.Waiter, config Config, g *graph.Graph, steps []*Step, blankOwner client.Object,
+) *Workflow {
 	w := &Workflow{
 		config: config, graph: g, stepList: stepList{steps, map[*Declaration]*Step{}}, names: marks.NamesOf(config.Name),
 		waiter: (*engine.Waiter)(waiter), services: (*engine.Waiter)(waiter).Services(),
@@ -77,6 +79,7 @@ func NewWorkflow(waiter *waitfor.Waiter, config Config, g *graph.Graph, steps []
 	for _, step := range steps {
 		w.add(step)
 	}
+	w.services.Owners.Observe(blankOwner, w.noticeDeletion)
 	return w
 }
 
@@ -89,13 +92,15 @@ func (w *Workflow) add(step *Step) {
 		step.recorded = record.ObjectStep(step.Settings.Kind.GVK, step.Name)
 	case step.Type == External:
 		step.recorded.Kind = record.ExternalKind
+		step.isBackedUp = w.isBackedUp(step)
 	}
 	w.byOrigin[step.Origin] = step
 	w.recordConfig.Steps = append(w.recordConfig.Steps, record.DeclaredStep{
 		Step: step.recorded, CanBeSwitchedOff: step.CanBeSwitchedOff, CanReplace: step.Settings.Replace,
+		GivesNoReference: step.Settings.GivesNoReference,
 	})
 	isDeletedInOrder := step.hasResources() && step.Cleanup == InOrder
-	w.needsFinalizer = w.needsFinalizer || isDeletedInOrder || step.Type == OnDelete || step.Settings.RefersToItself
+	w.needsFinalizer = w.needsFinalizer || isDeletedInOrder || step.Type == OnDelete || step.Settings.GivesNoReference
 }
 
 // completeSettings adds to an Object or Objects step what its builders cannot know.
@@ -105,9 +110,14 @@ func (w *Workflow) completeSettings(step *Step) {
 	s.Readiness.OfWorkflow, s.Readiness.Kube, s.Readiness.GVK = w.config.ReadyWhen, w.services.Kube, s.Kind.GVK
 	// The garbage collector must not delete the objects before a backup, nor what may contain something that stays.
 	isContainer := kinds.ContainsObjects(s.Kind.GVK.GroupKind())
-	s.RefersToItself = !s.Retain && slices.ContainsFunc(w.steps, func(other *Step) bool {
+	s.GivesNoReference = !s.Retain && slices.ContainsFunc(w.steps, func(other *Step) bool {
 		mayKeepSomething := other.Cleanup == Retain || other.Type == OnDelete
 		return other.Type == OnDelete && other.Node.Follows(step.Node) || mayKeepSomething && isContainer
+	})
+	// Anything may serve a custom kind.
+	step.mayBecomeUnreadable = slices.ContainsFunc(w.steps, func(other *Step) bool {
+		mayGrantAccess := other.Type == External || kinds.MayGrantAccess(other.Settings.Kind.GVK.GroupKind())
+		return step.Node.Follows(other.Node) && (mayGrantAccess || !s.Kind.IsBuiltIn())
 	})
 	step.judge = &s.Readiness
 	if s.OneAtATime {
@@ -118,6 +128,15 @@ func (w *Workflow) completeSettings(step *Step) {
 		w.views = append(w.views, view)
 	}
 	step.view = slices.Index(w.views, view)
+}
+
+// isBackedUp reports whether an OnDelete step is directly after an External step, or after a later External step.
+func (w *Workflow) isBackedUp(step *Step) bool {
+	return slices.ContainsFunc(w.steps, func(other *Step) bool {
+		isOnDelete := func(child *graph.Node) bool { return w.steps[child.Index].Type == OnDelete }
+		return other.Type == External && (other == step || other.Node.Follows(step.Node)) &&
+			slices.ContainsFunc(other.Node.Children, isOnDelete)
+	})
 }
 
 // Steps returns the steps, prerequisites first.
@@ -156,28 +175,6 @@ func (w *Workflow) newMemory(obj client.Object) (*ownerMemory, error) {
 
 func (w *Workflow) sender(owner client.Object, memory *ownerMemory) events.Sender {
 	return events.Sender{Workflow: w.config.Name, Recorder: w.services.Events, Owner: owner, Memory: &memory.sentEvents}
-}
-
-// ownerGone tells of the steps that an owner has left behind by going without the workflow's finalizer. An
-// owner also leaves the cache when it moves to another shard, so the API server is asked first.
-func (w *Workflow) ownerGone(memory *ownerMemory) {
-	ctx := w.services.Owners.Lifetime()
-	if ctx == nil || ctx.Err() != nil {
-		return
-	}
-	memory.inUse.Lock()
-	defer memory.inUse.Unlock()
-	left := slices.DeleteFunc(slices.Clone(w.steps), func(step *Step) bool { return memory.whyNotTornDown(step) == "" })
-	if len(left) == 0 {
-		return
-	}
-	if live, err := memory.owner.Read(ctx, w.services.Kube); err != nil || live != nil {
-		return
-	}
-	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithValues("owner", memory.owner.String()))
-	for _, step := range left {
-		w.sender(memory.owner.Metadata(), memory).SendNotTornDown(ctx, step.Name, memory.whyNotTornDown(step))
-	}
 }
 
 // isReadWhileUnready reports whether the author may use the step's value before it is ready.

@@ -1,9 +1,9 @@
 package policy
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -70,10 +70,10 @@ func isPredecessors(s *apply.Step, job client.Object) bool {
 }
 
 // endOf reports false unless a stored Job has ended. It does so too for one that failed and has no TTL, so
-// that deleting it runs it again.
+// that deleting it runs it again, and for one from before a restore, of which the record has the last word.
 func endOf(s *apply.Step, job client.Object) (record.JobEnd, bool) {
 	status := kinds.StatusOfJob(job)
-	if !status.HasEnded() {
+	if !status.HasEnded() || s.IsLeftByEarlierOwner(job) {
 		return record.JobEnd{}, false
 	}
 	// Being deleted makes nothing ready, but is no part of how the Job ended.
@@ -92,13 +92,7 @@ func isEndOf(s *apply.Step, end record.JobEnd, desired *apply.DesiredObject) boo
 }
 
 func hasHashOf(end record.JobEnd, desired *apply.DesiredObject) bool {
-	return end.Hash != "" && (end.Hash == desired.JobHashes.Current || end.Hash == desired.JobHashes.Earlier)
-}
-
-// hashToRecord returns the hash under which the Job's end is recorded. It stays the same however
-// often the owner is restored.
-func hashToRecord(desired *apply.DesiredObject) string {
-	return cmp.Or(desired.JobHashes.Earlier, desired.JobHashes.Current)
+	return end.Hash == desired.JobHashes.Current || slices.Contains(desired.JobHashes.Earlier, end.Hash)
 }
 
 // SeenJobEnds returns the ends that the step's stored Jobs show.
@@ -120,7 +114,7 @@ func SucceededJobEnds(s *apply.Step, desired *apply.Desired, recorded record.Job
 	for _, job := range desired.Objects() {
 		name := job.Key.String()
 		if end, isRecorded := recorded[name]; !isRecorded || end.Failed || !isEndOf(s, end, &job) {
-			ends[name] = record.JobEnd{Step: s.Node.Name, Hash: hashToRecord(&job)}
+			ends[name] = record.JobEnd{Step: s.Node.Name, Hash: job.JobHashes.Current}
 		}
 	}
 	return ends
@@ -130,7 +124,7 @@ func SucceededJobEnds(s *apply.Step, desired *apply.Desired, recorded record.Job
 func CurrentJobEnd(s *apply.Step, desired *apply.DesiredObject, end record.JobEnd) (record.JobEnd, bool) {
 	end.Step = s.Node.Name
 	if hasHashOf(end, desired) {
-		end.Hash = hashToRecord(desired)
+		end.Hash = desired.JobHashes.Current
 	}
 	return end, isEndOf(s, end, desired)
 }

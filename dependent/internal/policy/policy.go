@@ -4,6 +4,7 @@
 //	jobs.go        A Job that has ended does not run again.
 //	oneatatime.go  Ready objects change one by one.
 //	restart.go     Pods restart when an input changes.
+//	copiedmarks.go Pods keep the marks that were copied to them from their owner.
 //	replace.go     An object is replaced to change an immutable field.
 package policy
 
@@ -22,6 +23,8 @@ type Facts struct {
 	Replacements record.Replacements
 	// AreReplacementsStored is false while the owner's status lacks some of the Replacements.
 	AreReplacementsStored bool
+	// IsOwnerMarked is set if the owner is the object of another workflow.
+	IsOwnerMarked bool
 }
 
 // Apply takes a step's objects to their desired state, as far as its policies allow, and judges them.
@@ -63,6 +66,9 @@ func policiesOf(s *apply.Step, desired *apply.Desired, facts Facts, sequence, re
 	}
 	if s.OneAtATime {
 		policies = append(policies, sequence)
+	}
+	if facts.IsOwnerMarked && kinds.RollsPods(s.Kind) {
+		policies = append(policies, copiedMarks{})
 	}
 	policies = append(policies, &restart{step: s, inputs: desired.RestartOn, replacements: facts.Replacements})
 	return append(policies, replacement) // It is last, as it holds every change to immutable fields.

@@ -126,7 +126,7 @@ func (c *Client) Salt(ctx context.Context) (string, error) {
 	return c.Get().Salt, c.Save(ctx)
 }
 
-// SetCascade updates the record with how the owner was deleted. stripped is for [CascadeMaybeOrphan].
+// SetCascade updates the record with how the owner was deleted. stripped is for [Teardown.Stripped].
 func (c *Client) SetCascade(cascade Cascade, stripped string) {
 	c.Update(func(r *Record) {
 		r.Teardown.UID, r.Teardown.Cascade, r.Teardown.Stripped = c.owner.UID, cascade, stripped
@@ -145,8 +145,31 @@ func (c *Client) SaveCascade(ctx context.Context) error {
 	return c.SaveIfPossible(ctx, false)
 }
 
-// FinishOnDelete updates the record with the end of an OnDelete step.
-func (c *Client) FinishOnDelete(step string, isGivenUp bool) {
+// SetDone updates the record with what stands for the key of a Do step that has finished, or "" if it has not.
+func (c *Client) SetDone(step, key string) {
+	if c.Get().Done[step] != key {
+		c.Update(func(r *Record) { r.Done = withEntry(r.Done, step, key) })
+	}
+}
+
+// SetSecret updates the record with the digest of a Secret, or "" if it needs none.
+func (c *Client) SetSecret(secret client.ObjectKey, digest string) {
+	if c.Get().Secrets[secret.String()] != digest {
+		c.Update(func(r *Record) { r.Secrets = withEntry(r.Secrets, secret.String(), digest) })
+	}
+}
+
+// withEntry leaves the entry out if its value is empty.
+func withEntry(entries map[string]string, key, value string) map[string]string {
+	entries = union(entries, map[string]string{key: value})
+	if value == "" {
+		delete(entries, key)
+	}
+	return entries
+}
+
+// FinishTeardownOf updates the record with the end of a step's part in teardown.
+func (c *Client) FinishTeardownOf(step string, isGivenUp bool) {
 	c.Update(func(r *Record) {
 		r.Teardown.UID, r.Teardown.Finished = c.owner.UID, append(r.Teardown.Finished, step)
 		if isGivenUp {

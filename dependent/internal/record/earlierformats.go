@@ -37,7 +37,7 @@ func decodeEarlier(annotation string) map[string]earlierEntry {
 	return entries
 }
 
-// convertEarlier makes a record for an owner that has none of the present format. It also returns the sizes
+// convertEarlier makes a record for an owner that has none of format 3 or later. It also returns the sizes
 // that replaced workloads have left, or nil.
 func convertEarlier(
 	w *Workflow, annotation string, owner marks.Owner, generation int64, conditions Conditions,

@@ -1,10 +1,8 @@
 package record
 
 import (
-	"slices"
 	"sync/atomic"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/marks"
@@ -29,14 +27,13 @@ type Memory struct {
 // Record returns the record as last changed, or nil before the first pass. It must not be changed.
 func (m *Memory) Record() *Record { return m.record.Load() }
 
-// NoteCascade remembers the cascade that an owner's finalizers show. They show it only until the garbage collector
-// has done its part, so call this with each event. Orphaning outweighs the other.
+// NoteCascade remembers the cascade that an owner's finalizers show, so call it with each event. Orphaning
+// outweighs the other.
 func (m *Memory) NoteCascade(owner client.Object) {
-	switch finalizers := owner.GetFinalizers(); {
-	case owner.GetDeletionTimestamp() == nil:
-	case slices.Contains(finalizers, metav1.FinalizerOrphanDependents):
+	switch CascadeOf(owner) {
+	case CascadeOrphan:
 		m.seenCascade.Store(new(CascadeOrphan))
-	case slices.Contains(finalizers, metav1.FinalizerDeleteDependents):
+	case CascadeDelete:
 		m.seenCascade.CompareAndSwap(nil, new(CascadeDelete))
 	}
 }
@@ -58,11 +55,18 @@ func (m *Memory) Load(w *Workflow, obj client.Object, owner marks.Owner, conditi
 		return nil
 	}
 	var replacements Replacements
-	stored, isPresentFormat := decode(annotation)
-	if !isPresentFormat {
+	stored, isDecoded := decode(annotation)
+	if !isDecoded {
 		stored, replacements = convertEarlier(w, annotation, owner, obj.GetGeneration(), conditions)
 	}
+	if known != nil && stored.UID != owner.UID { // Somebody has applied an old manifest to the owner.
+		stored = Record{}
+	}
 	r := validPart(w, stored, owner)
+	// An earlier format kept the first UID for good. A summary shows that its release has dealt with the restore.
+	if stored.Format < format && conditions.State(w.Condition).Reason != "" {
+		r.Restore.Stage = ""
+	}
 	if known != nil {
 		r.fillFrom(known)
 		replacements = nil
@@ -72,6 +76,9 @@ func (m *Memory) Load(w *Workflow, obj client.Object, owner marks.Owner, conditi
 		r.Teardown = Teardown{}
 	}
 	for _, step := range w.Steps {
+		if step.GivesNoReference {
+			r.SetUnreferenced(step.Name, true)
+		}
 		switch {
 		case r.Has(step.Step):
 		case isAlive && !step.CanBeSwitchedOff:

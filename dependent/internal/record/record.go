@@ -10,13 +10,14 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
 
 const (
 	// suffix ends the name of the annotation.
 	suffix = ".record"
-	format = 3
+	format = 4
 
 	// EveryNamespace takes the place of more than maxNamespaces.
 	EveryNamespace = "*"
@@ -28,15 +29,22 @@ const (
 // never gives a value to an object.
 type Record struct {
 	Format int `json:"format"`
-	// Owner, as namespace/name, tells a restored owner from a copy. UID is the first that it had.
-	Owner string    `json:"owner"`
-	UID   types.UID `json:"uid"`
+	// Owner, as namespace/name, and UID are those of the owner that has written it.
+	Owner   string    `json:"owner"`
+	UID     types.UID `json:"uid"`
+	Restore Restore   `json:"restore,omitzero"`
 	// Steps has every step by its name. One that may have resources is under their kind, with the
 	// namespaces of its objects besides the owner's. Any other is under NoKind.
 	Steps stepList `json:"steps,omitempty"`
 	// Gone has the External steps whose resource has been deleted.
 	Gone []string `json:"gone,omitempty"`
-	Jobs JobEnds  `json:"jobs,omitempty"`
+	// Unreferenced has the steps that may lack an object with a reference to the owner, though nobody has taken one away.
+	Unreferenced []string `json:"unreferenced,omitempty"`
+	Jobs         JobEnds  `json:"jobs,omitempty"`
+	// Done has, for each Do step that has finished, what stands for its key.
+	Done map[string]string `json:"done,omitempty"`
+	// Secrets has, by namespace/name, a digest of what was desired of each immutable Secret that admission has changed.
+	Secrets map[string]string `json:"secrets,omitempty"`
 	// Salt keys the hashes of RestartOn, for values that are no objects.
 	Salt     string   `json:"salt,omitempty"`
 	Teardown Teardown `json:"teardown,omitzero"`
@@ -54,11 +62,11 @@ type JobEnd struct {
 	Step string `json:"step"`
 }
 
-// decode reports false unless the annotation is a record of the present format.
+// decode reports false unless the annotation is a record of format 3 or the present one, which only adds to that.
 func decode(annotation string) (Record, bool) {
 	var r Record
 	err := json.Unmarshal([]byte(annotation), &r)
-	return r, err == nil && r.Format == format
+	return r, err == nil && (r.Format == 3 || r.Format == format)
 }
 
 func (r *Record) encode() string {
@@ -70,6 +78,8 @@ func (r *Record) encode() string {
 func (r *Record) clone() *Record {
 	c := *r
 	c.Steps, c.Gone, c.Jobs = slices.Clone(r.Steps), slices.Clone(r.Gone), maps.Clone(r.Jobs)
+	c.Unreferenced, c.Done, c.Secrets = slices.Clone(r.Unreferenced), maps.Clone(r.Done), maps.Clone(r.Secrets)
+	c.Restore.Void = slices.Clip(r.Restore.Void)
 	c.Teardown.Finished, c.Teardown.GivenUp = slices.Clip(r.Teardown.Finished), slices.Clip(r.Teardown.GivenUp)
 	return &c
 }
@@ -78,6 +88,16 @@ func (r *Record) clone() *Record {
 func (r *Record) Has(step Step) bool {
 	_, has := r.Steps.find(step)
 	return has
+}
+
+// StepsWith returns those that may have objects of the kind, whether they are declared or not.
+func (r *Record) StepsWith(kind schema.GroupKind) (steps []Step) {
+	for _, entry := range r.Steps {
+		if gvk, _ := entry.ObjectKind(); gvk.GroupKind() == kind {
+			steps = append(steps, entry.Step)
+		}
+	}
+	return steps
 }
 
 // Namespaces returns those of the step's objects, besides the owner's.
@@ -120,14 +140,28 @@ func (r *Record) Add(step Step, namespaces []string) {
 
 // SetEmpty notes that a step has no resources.
 func (r *Record) SetEmpty(step Step) {
-	r.Drop(step)
 	r.Set(Step{NoKind, step.Name}, nil)
+	if step.Kind != NoKind {
+		r.Drop(step)
+	}
 }
 
 // Drop forgets the step.
 func (r *Record) Drop(step Step) {
 	if i, has := r.Steps.find(step); has {
 		r.Steps = slices.Delete(r.Steps, i, i+1)
+	}
+	if !slices.ContainsFunc(r.Steps, func(entry stepEntry) bool { return entry.Name == step.Name }) {
+		r.SetUnreferenced(step.Name, false)
+	}
+}
+
+// SetUnreferenced adds the step to Unreferenced, or takes it out.
+func (r *Record) SetUnreferenced(step string, isUnreferenced bool) {
+	r.Unreferenced = slices.DeleteFunc(r.Unreferenced, func(name string) bool { return name == step })
+	if isUnreferenced {
+		r.Unreferenced = append(r.Unreferenced, step)
+		slices.Sort(r.Unreferenced)
 	}
 }
 
@@ -136,6 +170,14 @@ func (r *Record) setJob(name string, end JobEnd) {
 		r.Jobs = JobEnds{}
 	}
 	r.Jobs[name] = end
+}
+
+// union returns a new map with the entries of both. Those of the second go first.
+func union[M ~map[string]V, V any](first, second M) M {
+	both := make(M, len(first)+len(second))
+	maps.Copy(both, first)
+	maps.Copy(both, second)
+	return both
 }
 
 // fillFrom adds what this process knows and r lacks, as it does after kubectl replace.
@@ -150,12 +192,11 @@ func (r *Record) fillFrom(known *Record) {
 			r.Gone = append(r.Gone, name)
 		}
 	}
-	for name, end := range known.Jobs {
-		if _, has := r.Jobs[name]; !has {
-			r.setJob(name, end)
-		}
+	for _, name := range known.Unreferenced {
+		r.SetUnreferenced(name, true)
 	}
-	r.UID, r.Salt = known.UID, cmp.Or(r.Salt, known.Salt)
+	r.Jobs, r.Done, r.Secrets = union(known.Jobs, r.Jobs), union(known.Done, r.Done), union(known.Secrets, r.Secrets)
+	r.Restore, r.Salt = known.Restore, cmp.Or(r.Salt, known.Salt)
 	if r.Teardown.UID == "" {
 		r.Teardown = known.Teardown
 	}

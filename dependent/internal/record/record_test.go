@@ -26,12 +26,12 @@ func TestRecordIsBounded(t *testing.T) {
 	var stored Record
 	stored.Set(Step{"a b c", "Garbled"}, nil)
 	stored.Set(Step{ExternalKind, "not a name"}, nil)
-	for i := range 2 * maxJobEnds {
+	for i := range 2 * maxObjects {
 		stored.setJob(fmt.Sprint("shop/job-", i), JobEnd{})
 		stored.Set(Step{fmt.Sprint("v1 Kind", i%100), fmt.Sprint("Step", i)}, nil)
 	}
 	r := validPartOf(stored)
-	assert.Len(t, r.Jobs, maxJobEnds)
+	assert.Len(t, r.Jobs, maxObjects)
 	assert.Len(t, r.Steps, maxUndeclaredSteps)
 	assert.False(t, r.Has(Step{"a b c", "Garbled"}))
 	assert.False(t, r.Has(Step{ExternalKind, "not a name"}))
@@ -64,6 +64,12 @@ func TestFinishedWorkIsOnlyForItsOwner(t *testing.T) {
 	restored := validPartOf(stored)
 	assert.Equal(t, stored.Jobs, restored.Jobs)
 	assert.Zero(t, restored.Teardown)
+	assert.Equal(t, Restore{Earlier: []EarlierOwner{{"shop", "earlier"}}, Stage: RestoreUnchecked}, restored.Restore)
+
+	stored.Owner, stored.Jobs, stored.Restore = "depot/web", JobEnds{"depot/job": {}}, Restore{Earlier: []EarlierOwner{{"depot", "first"}}}
+	moved := validPartOf(stored)
+	assert.Equal(t, JobEnds{"shop/job": {}}, moved.Jobs)
+	assert.Equal(t, []EarlierOwner{{"depot", "first"}, {"depot", "earlier"}}, moved.Restore.Earlier)
 
 	stored.Owner = "shop/original"
 	assert.Equal(t, Record{Format: format, Owner: "shop/web", UID: "present"}, validPartOf(stored))

@@ -1,6 +1,12 @@
 package record
 
-import "k8s.io/apimachinery/pkg/types"
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
 
 // A Cascade is what is known of how an owner was deleted, as with kubectl's --cascade. It is empty if nothing is.
 type Cascade string
@@ -10,8 +16,10 @@ const (
 	CascadeDelete Cascade = "delete"
 	// CascadeOrphan leaves everything in place.
 	CascadeOrphan Cascade = "orphan"
-	// CascadeMaybeOrphan is one that has stripped the references, as both orphaning and the foreground do.
-	CascadeMaybeOrphan Cascade = "unknown"
+	// CascadeUnseen is one that nothing has shown. Teardown runs, but data stays.
+	CascadeUnseen Cascade = "unseen"
+	// strippedInFormat3 is how that format stored an orphaning that only a stripped reference had shown.
+	strippedInFormat3 Cascade = "unknown"
 )
 
 // Teardown is what is known of the deletion of the owner that has this UID.
@@ -20,7 +28,8 @@ type Teardown struct {
 	Cascade Cascade   `json:"cascade,omitempty"`
 	// Stripped names an object that had lost its owner reference, for the Event.
 	Stripped string `json:"stripped,omitempty"`
-	// Finished has the OnDelete steps that have ended, and GivenUp those among them that were not met.
+	// Finished has the OnDelete steps that have ended, and GivenUp those among them that were not met. It also has
+	// the steps that have let go of objects which may not be readable later.
 	Finished []string `json:"finished,omitempty"`
 	GivenUp  []string `json:"givenUp,omitempty"`
 }
@@ -28,12 +37,24 @@ type Teardown struct {
 // WhyOrphaned completes a sentence that ends with "because". It is empty unless the deletion leaves
 // everything in place.
 func (t Teardown) WhyOrphaned() string {
-	switch t.Cascade {
-	case CascadeOrphan:
-		return "the owner is deleted with the Orphan policy"
-	case CascadeMaybeOrphan:
-		return t.Stripped + " has lost its owner reference, " +
-			"and a deletion in the foreground cannot be told from one with the Orphan policy afterwards"
+	switch {
+	case t.Cascade != CascadeOrphan:
+		return ""
+	case t.Stripped != "":
+		return t.Stripped + " has lost its owner reference, as it does when the owner is deleted with the Orphan policy"
+	}
+	return "the owner is deleted with the Orphan policy"
+}
+
+// CascadeOf returns what the finalizers of an owner show. They do so only until the garbage collector has
+// done its part.
+func CascadeOf(owner client.Object) Cascade {
+	switch finalizers := owner.GetFinalizers(); {
+	case owner.GetDeletionTimestamp() == nil:
+	case slices.Contains(finalizers, metav1.FinalizerOrphanDependents):
+		return CascadeOrphan
+	case slices.Contains(finalizers, metav1.FinalizerDeleteDependents):
+		return CascadeDelete
 	}
 	return ""
 }

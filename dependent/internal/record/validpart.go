@@ -2,6 +2,7 @@ package record
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -13,7 +14,7 @@ import (
 const (
 	maxUndeclaredKinds = 16
 	maxUndeclaredSteps = 256
-	maxJobEnds         = 4096
+	maxObjects         = 4096
 	maxName            = 512
 )
 
@@ -21,16 +22,32 @@ const (
 func validPart(w *Workflow, stored Record, owner marks.Owner) *Record {
 	r := &Record{Format: format, Owner: owner.Key().String(), UID: owner.UID}
 	addValidSteps(w, r, stored.Steps)
-	if isCopy := stored.Owner != "" && stored.Owner != r.Owner; isCopy {
+	if isCopy := stored.Owner != "" && !strings.HasSuffix(stored.Owner, "/"+owner.Name); isCopy {
 		return r
 	}
-	if stored.UID != "" && len(validation.IsValidLabelValue(string(stored.UID))) == 0 {
-		r.UID = stored.UID
+	r.Restore = validRestore(w, stored, owner)
+	for _, entry := range r.Steps {
+		isOfStep := func(name string) bool { return name == entry.Name || w.presentName(name) == entry.Name }
+		r.SetUnreferenced(entry.Name, slices.ContainsFunc(stored.Unreferenced, isOfStep))
+	}
+	r.Done, r.Secrets = map[string]string{}, map[string]string{}
+	for name, key := range stored.Done {
+		if present := w.presentName(name); present != "" && len(key) <= maxName {
+			r.Done[present] = key
+		}
+	}
+	for name, digest := range stored.Secrets {
+		if len(r.Secrets) < maxObjects && len(name)+len(digest) <= maxName {
+			r.Secrets[name] = digest
+		}
 	}
 	hasRunAgain := func(name string) bool { return r.Has(Step{ExternalKind, name}) }
 	r.Gone = slices.DeleteFunc(w.presentNames(stored.Gone), hasRunAgain)
 	for name, end := range stored.Jobs {
-		if len(r.Jobs) < maxJobEnds && len(name)+len(end.Hash)+len(end.Step) <= maxName {
+		if rest, wasOwnersOwn := strings.CutPrefix(name, namespaceOf(stored, owner)+"/"); wasOwnersOwn {
+			name = owner.Namespace + "/" + rest
+		}
+		if len(r.Jobs) < maxObjects && len(name)+len(end.Hash)+len(end.Step) <= maxName {
 			r.setJob(name, end)
 		}
 	}
@@ -42,8 +59,11 @@ func validPart(w *Workflow, stored Record, owner marks.Owner) *Record {
 			UID: t.UID, Stripped: text.Clip(t.Stripped, maxName),
 			Finished: w.presentNames(t.Finished), GivenUp: w.presentNames(t.GivenUp),
 		}
-		if slices.Contains([]Cascade{CascadeDelete, CascadeOrphan, CascadeMaybeOrphan}, t.Cascade) {
+		switch t.Cascade {
+		case CascadeDelete, CascadeOrphan, CascadeUnseen:
 			r.Teardown.Cascade = t.Cascade
+		case strippedInFormat3:
+			r.Teardown.Cascade = CascadeOrphan
 		}
 	}
 	return r

@@ -20,7 +20,7 @@ type Workflow struct {
 // DeclaredStep is a step that the workflow has.
 type DeclaredStep struct {
 	Step
-	CanBeSwitchedOff, CanReplace bool
+	CanBeSwitchedOff, CanReplace, GivesNoReference bool
 }
 
 // annotation is the key under which the owner has the record.
@@ -57,11 +57,19 @@ func (w *Workflow) Undeclared(r *Record) (steps []Step) {
 // presentNames returns the names that those of the steps which are still declared have now.
 func (w *Workflow) presentNames(names []string) (present []string) {
 	for _, name := range names {
-		if n := w.Graph.Find(name); n != nil && !slices.Contains(present, n.Name) {
-			present = append(present, n.Name)
+		if now := w.presentName(name); now != "" && !slices.Contains(present, now) {
+			present = append(present, now)
 		}
 	}
 	return present
+}
+
+// presentName returns "" for a step that is no longer declared.
+func (w *Workflow) presentName(name string) string {
+	if n := w.Graph.Find(name); n != nil {
+		return n.Name
+	}
+	return ""
 }
 
 // HasFinalizer reports whether one of these is the workflow's, or one that it replaces.

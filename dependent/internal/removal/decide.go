@@ -37,6 +37,8 @@ type Step struct {
 	AreLeftoversUnused bool
 
 	Retain, GarbageCollect, AllowDataLoss bool
+	// IsBackedUp is set for an External step whose resource counts as data in teardown.
+	IsBackedUp bool
 	// SwitchedOffBy names the step that this one requires and is switched off with, if any.
 	SwitchedOffBy string
 	// GivenUp names an OnDelete step after this one that was given up, if any.
@@ -85,7 +87,9 @@ type Situation struct {
 
 	OwnerIsDeleted bool
 	// WhyOrphaned says why the owner's deletion leaves everything in place. It is empty if it does not.
-	WhyOrphaned     string
+	WhyOrphaned string
+	// IsCascadeUnseen is set if nothing shows whether it was meant to.
+	IsCascadeUnseen bool
 	PruneUndeclared bool
 	// Unread names a step whose objects could not be listed, and so are not among Resources.
 	Unread string
@@ -171,12 +175,16 @@ func (s Situation) whileOwnerLives(r Resource, candidates []*Step) Decision {
 
 func (s Situation) inTeardown(r Resource) Decision {
 	isExternal := r.Kind.Empty()
+	needsConsent := (kinds.IsData(r.Kind) || r.Step.IsBackedUp) && !r.Step.AllowDataLoss
 	switch {
 	case r.isRetained():
 		return Decision{KeepForGood, "its Cleanup is Retain"}
 	case s.WhyOrphaned != "":
 		return Decision{KeepForGood, s.WhyOrphaned}
-	case r.Step.GivenUp != "" && kinds.IsData(r.Kind) && !r.Step.AllowDataLoss:
+	case s.IsCascadeUnseen && needsConsent:
+		const doubt = "nothing shows whether the owner was deleted with the Orphan policy"
+		return Decision{KeepForGood, "it may hold data, and " + doubt}
+	case r.Step.GivenUp != "" && needsConsent:
 		return Decision{KeepForGood, fmt.Sprintf("it may hold data, and step %s was given up", r.Step.GivenUp)}
 	case r.Step.GarbageCollect && (isExternal || r.RefersToOwner):
 		return Decision{Collect, "its Cleanup is GarbageCollect"}

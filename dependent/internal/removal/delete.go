@@ -57,6 +57,9 @@ func deleteIfDecided(ctx context.Context, s *apply.Step, live client.Object, dis
 
 // cleaningPatch returns the changes to an object's metadata by which the workflow lets go of it.
 func cleaningPatch(s *apply.Step, obj client.Object, disposal Disposal) write.Metadata {
+	if disposal == KeepWithOwner && s.IsLeftByEarlierOwner(obj) { // No apply will make it go with this owner.
+		return apply.TakeoverPatch(s, obj)
+	}
 	var patch write.Metadata
 	if disposal >= KeepForGood && policy.HasJobFinalizer(s, obj) {
 		patch.Finalizers = new(s.Names.OtherFinalizers(obj))
@@ -64,11 +67,12 @@ func cleaningPatch(s *apply.Step, obj client.Object, disposal Disposal) write.Me
 	switch others := s.Owner.OtherReferences(obj); {
 	case disposal == Collect && marks.RefersToItself(obj):
 		patch.OwnerReferences = new(marks.ReferencesExcept(obj, obj.GetUID()))
-	case disposal == KeepForGood && len(others) < len(obj.GetOwnerReferences()):
+	case len(others) == len(obj.GetOwnerReferences()), disposal >= Collect:
+	case disposal == KeepForGood, s.GivesNoReference, marks.RefersToItself(obj):
 		patch.OwnerReferences = &others
 	}
 	// The mark keeps a missing reference from being taken for a sign of orphaning, and outlasts the step.
-	if disposal == KeepForGood && s.Retain && obj.GetAnnotations()[s.Names.Retained] == "" {
+	if disposal == KeepForGood && s.Retain && !s.IsMarkedRetained(obj) {
 		patch.Annotations = map[string]*string{s.Names.Retained: new("true")}
 	}
 	return patch

@@ -29,8 +29,9 @@ func TestWhatTheWorkflowTakesOffAnObject(t *testing.T) {
 
 	theirs := &[]string{"theirs"}
 	for disposal, want := range map[Disposal]write.Metadata{
-		Undecided:     {},
-		KeepWithOwner: {},
+		// The reference to itself is from format 3. With only the one to its owner, it would not outlast a backup.
+		Undecided:     {OwnerReferences: &[]metav1.OwnerReference{toOther}},
+		KeepWithOwner: {OwnerReferences: &[]metav1.OwnerReference{toOther}},
 		KeepForGood:   {Finalizers: theirs, OwnerReferences: &[]metav1.OwnerReference{toOther}},
 		Collect:       {Finalizers: theirs, OwnerReferences: &[]metav1.OwnerReference{toOwner, toOther}},
 		Delete:        {Finalizers: theirs},

@@ -32,7 +32,7 @@ func findFormerObjects(ctx context.Context, in SurveyInput, steps []*SurveyedSte
 		case step.Former == nil || step.Err != nil:
 		case step.Former.AreKnown:
 			found[step], err = formerByName(ctx, step.Objects, step.Former.Unrendered)
-		case in.DeletedAt != nil && !slices.ContainsFunc(steps, hasSameKind):
+		case in.IsTeardown && !slices.ContainsFunc(steps, hasSameKind):
 			found[step], err = formerByKind(ctx, step.Objects)
 		}
 		if err != nil {

@@ -2,16 +2,24 @@ package removal
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
+	"github.com/kubewait/kubewait/dependent/internal/marks"
 	"github.com/kubewait/kubewait/dependent/internal/policy"
 	"github.com/kubewait/kubewait/dependent/internal/record"
+	"github.com/kubewait/kubewait/internal/kube"
 )
 
 // FinishJobs records the ends of the owner's Jobs, and then takes the workflow's finalizer off those that have
@@ -80,4 +88,29 @@ func currentJobEnd(steps []*SurveyedStep, key client.ObjectKey, end record.JobEn
 		neverRunsItAgain := step.Intent == WantsNothing && (step.IsInactive || step.Objects.CreateOnly)
 		return step.Intent == UnknownIntent || neverRunsItAgain && step.Node.HasName(end.Step)
 	})
+}
+
+// ReleaseJobs takes the workflow's finalizer off the Jobs of an owner that will have no teardown.
+func ReleaseJobs(ctx context.Context, api *kube.Client, names *marks.Names, owner marks.Owner, rec *record.Record) error {
+	namespaces := sets.New[string]()
+	for _, step := range rec.StepsWith(kinds.Job) {
+		namespaces.Insert(rec.Namespaces(step)...).Insert(owner.Namespace)
+	}
+	if owner.Namespace == "" && !namespaces.Has(record.EveryNamespace) {
+		namespaces.Delete("")
+	}
+	patch := client.RawPatch(types.StrategicMergePatchType,
+		fmt.Appendf(nil, `{"metadata":{"$deleteFromPrimitiveList/finalizers":[%q]}}`, names.Workflow))
+	var errs []error
+	for namespace := range namespaces {
+		jobs := kube.WithKind(&metav1.PartialObjectMetadataList{}, batchv1.SchemeGroupVersion.WithKind("JobList"))
+		errs = append(errs, api.List(ctx, jobs, client.InNamespace(strings.TrimPrefix(namespace, record.EveryNamespace)),
+			client.MatchingLabels{names.OwnerUIDLabel: string(owner.UID)}))
+		for i := range jobs.Items {
+			if job := &jobs.Items[i]; slices.Contains(job.Finalizers, names.Workflow) {
+				errs = append(errs, client.IgnoreNotFound(api.Patch(ctx, job, patch, client.FieldOwner(names.Workflow))))
+			}
+		}
+	}
+	return errors.Join(errs...)
 }

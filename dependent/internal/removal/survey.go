@@ -54,8 +54,9 @@ func NewSurvey(ctx context.Context, in SurveyInput) *Survey {
 	s.Steps = addUnrecorded(in, s.Steps)
 
 	formers := findFormerObjects(ctx, in, s.Steps)
-	if in.DeletedAt != nil {
-		s.IsReloaded, s.CascadeErr = learnCascade(ctx, in, s.Steps, formers)
+	if in.IsTeardown {
+		s.IsReloaded = in.IsReloaded || reload(ctx, in.Record.Get(), s.Steps)
+		s.CascadeErr = learnCascade(ctx, in, s.Steps, formers)
 	}
 	if s.CascadeErr == nil {
 		markFormerObjects(ctx, in.Record, s.Steps, formers)
@@ -84,13 +85,13 @@ func mayDeleteContainer(step *SurveyedStep) bool {
 // describe puts what has been found in the terms of [Decide].
 func (s *Survey) describe(in SurveyInput) {
 	s.situation = Situation{
-		OwnerIsDeleted: in.DeletedAt != nil, WhyOrphaned: in.Record.Get().Teardown.WhyOrphaned(),
-		PruneUndeclared: in.PruneUndeclared,
+		OwnerIsDeleted: in.IsTeardown, WhyOrphaned: in.Record.Get().Teardown.WhyOrphaned(),
+		IsCascadeUnseen: in.Record.Get().Teardown.Cascade == record.CascadeUnseen, PruneUndeclared: in.PruneUndeclared,
 	}
 	byLabel := map[*inventory.View]map[string]*SurveyedStep{}
 	for _, step := range s.Steps {
 		s.situation.Steps = append(s.situation.Steps, &step.Step)
-		if step.Err != nil {
+		if step.Err != nil || step.isUnread {
 			s.situation.Unread = cmp.Or(s.situation.Unread, step.Name)
 		}
 		switch {
@@ -133,7 +134,7 @@ func (s *Survey) add(step *SurveyedStep, obj client.Object, resource Resource) {
 func resourceOf(s *apply.Step, obj client.Object) Resource {
 	r := Resource{
 		Kind: s.Kind.GVK.GroupKind(), Key: client.ObjectKeyFromObject(obj), UID: obj.GetUID(),
-		IsMarkedRetained: obj.GetAnnotations()[s.Names.Retained] != "", RefersToOwner: s.Owner.IsReferredToBy(obj),
+		IsMarkedRetained: s.IsMarkedRetained(obj), RefersToOwner: s.Owner.IsReferredToBy(obj),
 	}
 	for _, ref := range s.Owner.OtherReferences(obj) {
 		r.OtherOwners = append(r.OtherOwners, ref.UID)

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
@@ -27,6 +26,8 @@ type SurveyedStep struct {
 	IsInactive bool
 	// ActiveErr is why it is not known whether it is inactive, or nil.
 	ActiveErr error
+	// WasReady is set if the step was ready when its owner last lived.
+	WasReady bool
 	// NeedsReading is set if this pass could do anything about its objects.
 	NeedsReading bool
 	// Former is nil unless the objects of the operator's earlier code are to be looked for.
@@ -37,6 +38,8 @@ type SurveyedStep struct {
 	Err    error
 	// MayHaveCRD is set if its kind seems not to be installed, but its CRD may not be read.
 	MayHaveCRD bool
+	// isUnread is set if it has finished its teardown, and what it has left in place can no longer be read.
+	isUnread bool
 }
 
 // FormerSearch is what is known of the names of a step's objects.
@@ -59,12 +62,15 @@ func (s *SurveyedStep) read(ctx context.Context, rec *record.Record) {
 }
 
 // excuseErr drops an error that hides no object. A kind that is not installed has none, and neither has a step
-// that never ran. Those of an inactive step are left alone anyway.
+// that never ran. Those of an inactive step are left alone anyway, as are those that teardown has let go of.
 func (s *SurveyedStep) excuseErr(rec *record.Record) {
 	missing, isMissing := errors.AsType[*kube.NotInstalledError](s.Err)
 	s.MayHaveCRD = isMissing && missing.Unproven
-	if meta.IsNoMatchError(s.Err) || !rec.Has(s.Recorded) || s.IsInactive {
+	switch {
+	case s.Err == nil, meta.IsNoMatchError(s.Err), !rec.Has(s.Recorded), s.IsInactive:
 		s.Err = nil
+	case slices.Contains(rec.Teardown.Finished, s.Name):
+		s.Err, s.isUnread = nil, true
 	}
 }
 
@@ -93,12 +99,11 @@ type SurveyInput struct {
 	// Declared has the declared steps that may have resources. The survey fills them in.
 	Declared []*SurveyedStep
 
-	// DeletedAt is when the owner's deletion began, or nil.
-	DeletedAt *metav1.Time
-	// IsReloaded is set if an earlier survey of that deletion has read all objects from the API server.
+	IsTeardown bool
+	// DeletionVersion is the owner's resourceVersion in the event that has shown its deletion begin, or "".
+	DeletionVersion string
+	// IsReloaded is set if the views are known to have all objects, as after an earlier survey of that deletion.
 	IsReloaded bool
-	// HasAllObjects is set if that is needless.
-	HasAllObjects bool
 
 	// ReadsUndeclared is set if there may be something to do about the objects of undeclared steps.
 	ReadsUndeclared, PruneUndeclared bool

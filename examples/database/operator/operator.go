@@ -15,7 +15,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
-	v1 "github.com/kubewait/kubewait/examples/database/api/v1"
+	"github.com/kubewait/kubewait/examples/database/api/v1"
 	"github.com/kubewait/kubewait/examples/database/store"
 	"github.com/kubewait/kubewait/reschedule"
 	"github.com/kubewait/kubewait/waitfor"
@@ -25,7 +25,7 @@ import (
 // +kubebuilder:rbac:groups=database.kubewait.example,resources=databases/status,verbs=patch
 // +kubebuilder:rbac:groups=database.kubewait.example,resources=databases/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",resources=secrets;services,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=batch,resources=jobs,verbs=get;list;watch;create

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/kubewait/kubewait/internal/status"
 	"github.com/kubewait/kubewait/internal/suffix"
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
@@ -76,7 +75,7 @@ func TestClockJumps(t *testing.T) {
 		{"back by less keeps the start and does not sleep through it", []role{slow}, func(t *testing.T, w *world, r role, jump jump) {
 			jump(never / 2)
 			w.awaitStanding(r.name, "the attempt that is due is made", func(s standing) bool { return s.Attempt == 2 })
-			w.awaitSilence(2 * status.TrialLength) // A second edit any sooner would be taken for a rival's.
+			w.awaitSilence(interval)
 			shifted := jump(-never / 4)
 			s := w.awaitStanding(r.name, "an attempt that is too far off is made", func(s standing) bool { return s.Attempt == 3 })
 			assert.Equal(t, shifted.Since, s.Since)

@@ -172,7 +172,7 @@ func init() {
 			scenes: []scene{{{drop, own}}},
 		},
 		{
-			name: allowDataLoss, kinds: []kind{claims}, chance: 0.4, extraWeight: 3,
+			name: allowDataLoss, kinds: []kind{claims, external}, chance: 0.4, extraWeight: 3,
 			scenes: []scene{{{drop, own}}, offAndOn, immutableField},
 		},
 		{

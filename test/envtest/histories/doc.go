@@ -3,7 +3,8 @@
 // API and the stored formats.
 //
 // A seed gives a history: a graph of steps with their builders, the workflow's settings, some
-// events, and at last the owner's deletion in the background, in the foreground or by orphaning.
+// events, and at last the owner's deletion in the background, in the foreground or by orphaning, while
+// the operator is up, busy or down. Some teardowns end with the finalizer removed by hand.
 // An event is one of these:
 //
 //   - a spec that adds, edits, moves or drops objects, changes an immutable field or a Key,
@@ -12,7 +13,8 @@
 //   - a function of the user's that begins or ceases to fail, or to hold a change;
 //   - a webhook that begins to change what the workflow writes, or changes another writer's update;
 //   - an object that is created, edited, deleted, made unready or given a finalizer by hand;
-//   - a kind that is uninstalled or installed, or a replacement of the owner that drops its annotations.
+//   - a kind that is uninstalled or installed;
+//   - the owner being replaced, restored from a backup, or losing its finalizer by hand.
 //
 // Each history is played twice, side by side: once calmly, and once with the operator down
 // during some events and killed at a write during others. The test holds the workflow to this:

@@ -54,7 +54,9 @@ func draw(seed uint64) history {
 			metav1.DeletePropagationOrphan),
 		deletion: d.restart(),
 		release:  d.restart(),
+		isLetGo:  d.chance(0.1),
 	}
+	h.ending.isBusy = !h.ending.mayGoUnseen() && d.chance(0.4)
 	return h
 }
 
@@ -104,9 +106,9 @@ func (d dice) singleEvent(m model) []event {
 	v := pick(d, put, put, put, put, put, edit, edit, edit, reshape, drop, drop, switchOff, switchOff, switchOn,
 		switchOn, deactivate, activate, changeKey, pause, retire, failFunction, failFunction, failIncludeWhen,
 		holdChanges, markUnwell, addFinalizer, mend, startWebhook, editByWebhook, editByHand, deleteByHand,
-		replaceOwner, install)
-	if v == replaceOwner {
-		// Only a process that remembers the annotations can put them back.
+		replaceOwner, removeFinalizer, restoreOwner, restoreOwner, install)
+	if v.isOneOf(replaceOwner, removeFinalizer) {
+		// Only a process that remembers them can put them back.
 		e.restart = restart{}
 	}
 	e.changes = d.change(m, v)
@@ -187,6 +189,12 @@ func (m model) aim(v verb, s step, o objectID) []change {
 	case replaceOwner:
 		// That store's state is an annotation, which the owner's editor is free to reset.
 		return when(!m.history.has(storeAnnotation) && !m.spec.Suspend, plain)
+	case removeFinalizer:
+		return when(!m.spec.Suspend, plain)
+	case restoreOwner:
+		// The model does not follow what is lost with the status.
+		needsStatus := func(s step) bool { return s.has(once) || s.has(timeoutProceed) || m.isInactive(s) }
+		return when(!m.spec.Suspend && len(m.failing) == 0 && !slices.ContainsFunc(m.steps, needsStatus), plain)
 	default:
 		return []change{plain}
 	}

@@ -3,10 +3,12 @@ package histories
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent"
@@ -29,7 +31,7 @@ func (r *run) playEnding(ctx context.Context) error {
 		r.operator.killAt(end.deletion.killAtWrite)
 	}
 	r.outside.noteEvent(event{}, end.before.model, end.before.model)
-	if err := testbed.Client().Delete(ctx, r.blankOwner(), client.PropagationPolicy(end.policy)); err != nil {
+	if err := r.deleteOwner(ctx, end.ending); err != nil {
 		return err
 	}
 	if end.deletion.down {
@@ -42,6 +44,9 @@ func (r *run) playEnding(ctx context.Context) error {
 	}
 
 	r.event.Add(1)
+	if end.isLetGo {
+		return r.letGo(ctx, end)
+	}
 	if end.release.down {
 		r.stopOperator()
 	}
@@ -61,13 +66,50 @@ func (r *run) playEnding(ctx context.Context) error {
 	return nil
 }
 
+func (r *run) deleteOwner(ctx context.Context, e ending) error {
+	if e.isBusy {
+		r.stopOperator()
+		r.worker.Lock()
+		defer r.worker.Unlock()
+		if err := r.startOperator(0); err != nil {
+			return err
+		}
+		r.operator.awaitWatchOfOwners()
+	}
+	if err := testbed.Client().Delete(ctx, r.blankOwner(), client.PropagationPolicy(e.policy)); err != nil || !e.isBusy {
+		return err
+	}
+	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, r.patience, true, func(ctx context.Context) (bool, error) {
+		now, err := r.look(ctx)
+		return now.unfinished() == "" || now.owner != nil && !slices.Contains(now.owner.Finalizers, metav1.FinalizerOrphanDependents), err
+	})
+}
+
+// letGo removes the finalizer by hand. The owner then goes, and no object is left that cannot.
+func (r *run) letGo(ctx context.Context, end teardown) error {
+	if err := errors.Join(r.removeFinalizer(ctx), r.mendObjects(ctx)); err != nil {
+		return err
+	}
+	return r.settle(ctx, func(situation) *fault { return nil }, func(w situation) *fault {
+		if w.now.owner != nil {
+			return broke(teardownIsExact, "the owner stays, though its finalizer was removed")
+		}
+		for _, o := range w.now.ids() {
+			if stored := w.now.objects[o]; end.hasFinalizer() && stored.whole != nil && slices.Contains(stored.whole.GetFinalizers(), flowName) {
+				return broke(teardownIsExact, "%s keeps the workflow's finalizer", o)
+			}
+		}
+		return nil
+	})
+}
+
 func (t teardown) orphans() bool { return t.policy == metav1.DeletePropagationOrphan }
 
 // orphaningShows reports whether the operator can know of it: it saw the deletion, or an
 // object has lost its reference.
 func (t teardown) orphaningShows() bool {
-	for _, stored := range t.before.now.objects {
-		if stored.refersToOwner {
+	for o, stored := range t.before.now.objects {
+		if stored.refersToOwner && t.before.isUndisturbed() && !t.mayHaveOldReferences(stored) && t.before.wanted()[o] != "" {
 			return true
 		}
 	}
@@ -86,10 +128,21 @@ func (m model) backups() []step {
 	return slices.DeleteFunc(m.stepsThatAreOn(), func(s step) bool { return s.kind != backup })
 }
 
+// isData reports whether teardown needs consent to delete the object or resource with no backup.
+func (m model) isData(o objectID, stored object) bool {
+	isBackedUp := func(s step) bool {
+		return s.kind == backup && slices.ContainsFunc(m.parents(s), func(parent step) bool {
+			return parent.kind == external && (parent.id == stored.holder || m.comesAfter(parent, stored.holder))
+		})
+	}
+	return m.holdsDataWithoutConsent(o, stored) ||
+		o.isExternal() && !m.step(stored.holder).has(allowDataLoss) && slices.ContainsFunc(m.declared(), isBackedUp)
+}
+
 // lacksBackup reports whether the object holds data that stays, because a backup of it may have been given up.
 func (w situation) lacksBackup(o objectID, stored object) bool {
 	_, isDeclared := w.holderOf(stored)
-	return w.holdsDataWithoutConsent(o, stored) && slices.ContainsFunc(w.backups(), func(s step) bool {
+	return w.isData(o, stored) && slices.ContainsFunc(w.backups(), func(s step) bool {
 		coversIt := !isDeclared || w.comesAfter(s, stored.holder)
 		return coversIt && s.has(timeoutProceed) && !w.now.progress[s.id].hasEnded
 	})
@@ -117,6 +170,8 @@ func (t teardown) whyKeep(w situation, o objectID, stored object) string {
 		return "the workflow did not create it"
 	case t.orphans() && t.orphaningShows():
 		return "it was orphaned"
+	case t.orphans() && w.isData(o, stored) && (!stored.refersToOwner || t.hasFinalizer()):
+		return "it is data, and was orphaned"
 	case w.isOfAnInactiveStep(stored) && !stored.refersToOwner:
 		return "its step is inactive"
 	case collectorIsFirst && t.mayHaveOldReferences(stored):
@@ -145,8 +200,7 @@ func (t teardown) checkIsNotLost(w situation, o objectID, stored object) *fault 
 	if t.whyKeep(w, o, stored) != "" {
 		return broke(nothingIsLost, "%s was deleted, though %s", o, t.whyKeep(w, o, stored))
 	}
-	isCollectedAtOnce := t.policy == metav1.DeletePropagationForeground && !stored.refersToItself
-	if isCollectedAtOnce && t.mayHaveOldReferences(stored) || t.mayLackFinalizer() {
+	if t.policy == metav1.DeletePropagationForeground && t.mayHaveOldReferences(stored) || t.mayLackFinalizer() {
 		return nil
 	}
 	for _, s := range w.backups() {
@@ -200,7 +254,7 @@ func (t teardown) awaited(w situation) *fault {
 	if w.now.owner != nil {
 		return broke(teardownIsExact, "the owner stays")
 	}
-	if t.orphans() || t.mayGoUnseen() || t.mayLackFinalizer() {
+	if t.orphans() || t.mayLackFinalizer() {
 		return nil
 	}
 	for _, s := range w.backups() {
@@ -213,6 +267,7 @@ func (t teardown) awaited(w situation) *fault {
 		stored := w.now.objects[o]
 		_, isDeclared := w.holderOf(stored)
 		mayStay := t.whyKeep(w, o, stored) != "" || w.isRetained(stored) || w.lacksBackup(o, stored) ||
+			t.mayGoUnseen() && w.isData(o, stored) ||
 			t.isMoving(o, stored) && w.step(w.wanted()[o]).has(retain) || o.isExternal() && !isDeclared
 		if !mayStay {
 			return broke(teardownIsExact, "%s of %s stays", o, stored.holder)

@@ -90,8 +90,12 @@ const (
 	editByWebhook verb = "have a webhook rewrite"
 	editByHand    verb = "hand-edit"
 	deleteByHand  verb = "hand-delete"
-	replaceOwner  verb = "drop the owner's annotations"
-	plant         verb = "hand-create"
+	// replaceOwner is kubectl replace, which drops the owner's annotations and finalizers.
+	replaceOwner    verb = "replace the owner"
+	removeFinalizer verb = "remove the owner's finalizer"
+	// restoreOwner gives it a new UID and no status, and takes the references to it off its objects.
+	restoreOwner verb = "restore the owner"
+	plant        verb = "hand-create"
 	// plantControlled gives the object a controller that lives.
 	plantControlled verb = "hand-create for another owner"
 	removePlanted   verb = "hand-delete, unless it is adopted,"
@@ -144,13 +148,14 @@ type restart struct {
 type ending struct {
 	policy            metav1.DeletionPropagation
 	deletion, release restart
+	// isBusy has a new operator's worker held until the garbage collector has done its part.
+	isBusy bool
+	// isLetGo has the finalizer removed by hand, in place of the second part.
+	isLetGo bool
 }
 
-// mayGoUnseen reports whether the garbage collector may finish its part of the deletion before
-// the operator has stored the policy. Orphaning and foreground deletion then look alike.
-func (e ending) mayGoUnseen() bool {
-	return e.policy != metav1.DeletePropagationBackground && e.deletion != restart{}
-}
+// mayGoUnseen reports whether the operator may have to tell the policy from the objects.
+func (e ending) mayGoUnseen() bool { return e.deletion != restart{} }
 
 func (h history) has(s setting) bool { return slices.Contains(h.settings, s) }
 
@@ -170,7 +175,7 @@ func (h history) withoutRestarts() history {
 	for i := range h.events {
 		h.events[i].restart = restart{}
 	}
-	h.ending = ending{policy: h.ending.policy}
+	h.ending = ending{policy: h.ending.policy, isLetGo: h.ending.isLetGo}
 	return h
 }
 
@@ -191,6 +196,12 @@ func (h history) String() string {
 		fmt.Fprintf(&text, "%2d. %s%s\n", i, strings.Join(changes, ", "), e.restart)
 	}
 	fmt.Fprintf(&text, "%2d. delete the owner: %s%s\n", len(h.events), h.ending.policy, h.ending.deletion)
+	if h.ending.isBusy {
+		text.WriteString("    meanwhile the operator has restarted, and its worker is busy\n")
+	}
+	if h.ending.isLetGo {
+		text.WriteString("    then its finalizer is removed by hand\n")
+	}
 	fmt.Fprintf(&text, "%2d. resume, mend all and let backups finish%s\n", len(h.events)+1, h.ending.release)
 	return text.String()
 }

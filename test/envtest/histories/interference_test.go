@@ -3,7 +3,9 @@ package histories
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -39,8 +42,12 @@ func (r *run) interfere(ctx context.Context, c change) error {
 	stored, exists := r.last.objects[c.object]
 	switch {
 	case c.verb == replaceOwner:
-		patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":null}}`))
+		patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":null,"finalizers":null}}`))
 		return testbed.Client().Patch(ctx, r.blankOwner(), patch, byHand)
+	case c.verb == removeFinalizer:
+		return r.removeFinalizer(ctx)
+	case c.verb == restoreOwner && r.settled().canBeRestored():
+		return r.restoreOwner(ctx)
 	case c.verb == install:
 		return r.installWidgets(ctx)
 	case c.verb == uninstall:
@@ -53,6 +60,43 @@ func (r *run) interfere(ctx context.Context, c change) error {
 		return r.changeByHand(ctx, c, stored)
 	}
 	return nil
+}
+
+// removeFinalizer leaves those of the garbage collector.
+func (r *run) removeFinalizer(ctx context.Context) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		owner := r.blankOwner()
+		if err := testbed.Client().Get(ctx, client.ObjectKeyFromObject(owner), owner); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		controllerutil.RemoveFinalizer(owner, flowName)
+		return client.IgnoreNotFound(testbed.Client().Update(ctx, owner, byHand))
+	})
+}
+
+// canBeRestored reports whether the owner's finished work will count, and it needs no Adopt.
+func (w situation) canBeRestored() bool {
+	ids := w.now.ids()
+	return w.isUndisturbed() && !slices.ContainsFunc(ids, func(o objectID) bool { return w.now.objects[o].isMarkedRetained }) &&
+		slices.ContainsFunc(ids, func(o objectID) bool { return w.wanted()[o] != "" && o.kind() != jobs && !o.isExternal() })
+}
+
+func (r *run) restoreOwner(ctx context.Context) error {
+	for _, stored := range r.last.objects {
+		if !stored.refersToOwner {
+			continue
+		}
+		patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"ownerReferences":null}}`))
+		if err := testbed.Client().Patch(ctx, stored.whole.DeepCopyObject().(client.Object), patch, byHand); err != nil {
+			return err
+		}
+	}
+	restored := r.blankOwner()
+	restored.Annotations, restored.Finalizers, restored.Spec = r.last.owner.Annotations, r.last.owner.Finalizers, r.last.owner.Spec
+	if err := errors.Join(r.removeFinalizer(ctx), testbed.Client().Delete(ctx, r.blankOwner())); err != nil {
+		return err
+	}
+	return testbed.Client().Create(ctx, restored.DeepCopy(), byHand)
 }
 
 func (r *run) changeByHand(ctx context.Context, c change, stored object) error {

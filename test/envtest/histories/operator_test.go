@@ -33,7 +33,8 @@ type operator struct {
 	flow    *dependent.Workflow[*App]
 	stop    func()
 
-	writes atomic.Int64
+	hasWork atomic.Bool
+	writes  atomic.Int64
 	// lastWrite is the count of writes at which the process is killed, or 0.
 	lastWrite atomic.Int64
 
@@ -103,6 +104,9 @@ func (r *run) stopOperator() {
 }
 
 func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	o.hasWork.Store(true)
+	o.run.worker.RLock()
+	defer o.run.worker.RUnlock()
 	app := &App{}
 	if err := o.client.Get(ctx, req.NamespacedName, app); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
@@ -172,6 +176,13 @@ func (o *operator) killAt(write int) {
 func (o *operator) isDoomed() bool { return o.lastWrite.Load() > 0 }
 
 func (o *operator) isKilled() bool { return o.isDoomed() && o.writes.Load() >= o.lastWrite.Load() }
+
+// awaitWatchOfOwners returns once the controller has started its sources, and has an owner for its worker.
+func (o *operator) awaitWatchOfOwners() {
+	for began := time.Now(); !o.hasWork.Load() && time.Since(began) < o.run.patience; {
+		time.Sleep(10 * time.Millisecond)
+	}
+}
 
 func (o *operator) wake() { o.waiter.Notify(client.ObjectKeyFromObject(o.run.blankOwner()), 0) }
 

@@ -63,8 +63,8 @@ func (w situation) isYetToBeDeletedBy(s step, o objectID) bool {
 	case !w.isTeardown():
 		return w.mustGo(o, stored)
 	default:
-		isCollected := s.has(garbageCollect) && stored.whole.GetNamespace() != ""
-		stays := s.has(retain) || w.isInactive(s) || w.lacksBackup(o, stored)
+		isCollected := s.has(garbageCollect) && stored.refersToOwner
+		stays := s.has(retain) || w.isInactive(s) || w.lacksBackup(o, stored) || w.history.ending.mayGoUnseen() && w.isData(o, stored)
 		return !stays && !isCollected && !w.countsAsGone(stored)
 	}
 }

@@ -93,7 +93,7 @@ func (p progress) mayHaveARunningDeadline() bool {
 // mayStartAfresh reports whether the event can end what Once, Remember or Do has achieved for the step.
 func mayStartAfresh(e event, earlier, m model, s step) bool {
 	old := earlier.step(s.id)
-	return !s.skipsChecks() || m.isOff(s) || old.has(once) != s.has(once) || old.has(createOnly) != s.has(createOnly) ||
+	return !s.skipsChecks() || e.includes(restoreOwner) && (s.kind != action || !s.has(key)) || m.isOff(s) || old.has(once) != s.has(once) || old.has(createOnly) != s.has(createOnly) ||
 		keyOf(earlier.spec, old) != keyOf(m.spec, s) ||
 		!s.has(createOnly) && desiredState(earlier.spec, old) != desiredState(m.spec, s) ||
 		// The content of those steps is a part of the desired state.

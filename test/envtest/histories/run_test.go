@@ -44,6 +44,8 @@ type run struct {
 	model            atomic.Pointer[model]
 	removedJobs      atomic.Pointer[removedJobs]
 	backupsMayFinish atomic.Bool
+	// worker is held to keep the operator busy.
+	worker sync.RWMutex
 	// checkMayBeCutShort is set once a pass of this event was so slow that a deadline may have ended its requests.
 	checkMayBeCutShort atomic.Bool
 	// current is the event that is being played. It is nil if a pass may rightly not have noticed that yet.
@@ -120,7 +122,7 @@ func (r *run) playEvent(ctx context.Context, e event) error {
 	earlier := r.settled()
 	m := earlier.after(e)
 	r.mayDependOnRestarts = r.mayDependOnRestarts || mayDependOnRestarts(e, earlier, m)
-	e.restart.down = e.restart.down || e.has(verb.isRelease)
+	e.restart.down = e.restart.down || e.has(verb.isRelease) || e.includes(restoreOwner)
 	isPlanned := earlier.isUndisturbed() && (e.has(verb.changesSpec) || e.has(verb.isRelease))
 	var plan []dependent.Change
 	if isPlanned {
@@ -176,7 +178,7 @@ func (r *run) begin(ctx context.Context, e event, m model) error {
 			return err
 		}
 	}
-	if !e.has(verb.causesDrift) && !earlier.isTeardown() {
+	if !e.has(verb.causesDrift) && !e.includes(restoreOwner) && !earlier.isTeardown() {
 		r.current.Store(&playedEvent{m, generation})
 		r.firstReady.Store(r.current.Load())
 	}

@@ -38,8 +38,8 @@ type object struct {
 
 	isUnwell, hasOthersFinalizer bool
 	// These are the workflow's stored marks.
-	isMarkedRetained, refersToOwner, refersToItself bool
-	position                                        int
+	isMarkedRetained, refersToOwner bool
+	position                        int
 
 	hasOtherController bool
 	// whole is nil for an external resource.
@@ -111,7 +111,7 @@ func (s snapshot) add(item runtime.Object) error {
 	for _, reference := range obj.GetOwnerReferences() {
 		switch {
 		case reference.UID == obj.GetUID():
-			stored.refersToItself = true
+			return fmt.Errorf("%s owns itself", obj.GetName())
 		case reference.Kind == "Owner":
 			stored.refersToOwner = true
 		default:

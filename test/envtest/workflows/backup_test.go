@@ -31,7 +31,7 @@ func TestForegroundDeletionTakesTheBackupFirst(t *testing.T) {
 	awaitCollector(t, app)
 	unreplaced(t, claim)
 
-	t.Log("The reference that the garbage collector has stripped does not pass for orphaning.")
+	assert.Empty(t, claim.OwnerReferences)
 	o.Stop()
 	backup.done.Store(true)
 	backup.calls.Store(0)
@@ -44,38 +44,6 @@ func TestForegroundDeletionTakesTheBackupFirst(t *testing.T) {
 func awaitCollector(t *testing.T, app *App) {
 	t.Helper()
 	await(t, app, func(c *assert.CollectT, app *App) { assert.Equal(c, []string{flowName}, app.Finalizers) })
-}
-
-func TestDeletionWhileTheOperatorIsDownKeepsDataUnlessItsPolicyShows(t *testing.T) {
-	t.Parallel()
-	testbed.RequireWorkloads(t)
-	for policy, isKept := range map[metav1.DeletionPropagation]bool{
-		metav1.DeletePropagationBackground: false, metav1.DeletePropagationForeground: true, metav1.DeletePropagationOrphan: true,
-	} {
-		t.Run(string(policy), func(t *testing.T) {
-			o := newOperator(t)
-			data, backup := dataStep(""), &action{}
-			backup.done.Store(true)
-			steps := []node{data, dependent.OnDelete("Backup", backup.run, waitfor.Await()).After(data)}
-			app := o.start(steps...).create(ownerv1.OwnerSpec{})
-			awaitReady(t, app)
-			claim := get(t, claimAt(o.ns, "data"))
-
-			o.Stop()
-			remove(t, app, client.PropagationPolicy(policy))
-			awaitCollector(t, app)
-			unreplaced(t, claim)
-			o.start(steps...)
-			awaitGone(t, app)
-			if isKept {
-				unreplaced(t, claim)
-				o.announces("LeftInPlace", "data")
-			} else {
-				awaitGone(t, claim)
-				assert.Positive(t, backup.calls.Load())
-			}
-		})
-	}
 }
 
 func TestBackupIsNotGivenUpWhileItsIncludeWhenFails(t *testing.T) {

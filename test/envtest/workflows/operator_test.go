@@ -57,6 +57,8 @@ type operator struct {
 	// settings need no Name.
 	settings dependent.Config
 	onReport func(*App, dependent.Report)
+	// beforePass, unless it is nil, keeps the worker busy.
+	beforePass func()
 	// second is another workflow for the same owners.
 	second       []node
 	secondConfig dependent.Config
@@ -128,9 +130,13 @@ func (o *operator) prepare(steps ...node) {
 		require.NoError(o.t, err)
 	}
 	o.Manager, o.waiter, o.flow = mgr, waiter, flow
+	beforePass := o.beforePass
 	require.NoError(o.t, ctrl.NewControllerManagedBy(mgr).For(&App{}).WatchesRawSource(waiter).
 		WithOptions(controller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](5*time.Millisecond, 250*time.Millisecond)}).
 		Complete(reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+			if beforePass != nil {
+				beforePass()
+			}
 			app := &App{}
 			if err := mgr.GetClient().Get(ctx, req.NamespacedName, app); err != nil {
 				return ctrl.Result{}, client.IgnoreNotFound(err)

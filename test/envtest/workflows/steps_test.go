@@ -49,16 +49,18 @@ func shardsStep() *dependent.Step[*App, []*corev1.ConfigMap] {
 
 // webStep leaves replicas to others, and spells a quantity as the server does not.
 func webStep() *dependent.Step[*App, *appsv1.Deployment] {
-	return dependent.Object("Web", &appsv1.Deployment{}, from(func(app *App) *appsv1.Deployment {
-		labels := map[string]string{"app": "web"}
-		return &appsv1.Deployment{ObjectMeta: named("", "web"), Spec: appsv1.DeploymentSpec{
-			Selector: &metav1.LabelSelector{MatchLabels: labels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{
-				Name: "web", Image: "web:v" + app.Spec.Value,
-				Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse("1000m")}},
-			}}}},
-		}}
-	}))
+	return dependent.Object("Web", &appsv1.Deployment{}, from(deploymentOf))
+}
+
+func deploymentOf(app *App) *appsv1.Deployment {
+	labels := map[string]string{"app": "web"}
+	return &appsv1.Deployment{ObjectMeta: named("", "web"), Spec: appsv1.DeploymentSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{
+			Name: "web", Image: "web:v" + app.Spec.Value,
+			Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse("1000m")}},
+		}}}},
+	}}
 }
 
 func customStep(name string, kind testbed.Kind) *dependent.Step[*App, *unstructured.Unstructured] {
