@@ -68,9 +68,23 @@ func Stored(ctx context.Context, into client.Object) (found bool, err error) {
 	return pass.Stored(ctx, into)
 }
 
+// SaveStatus writes status fields of your own at once, such as the ID that a cloud has just chosen. Call it
+// in Ensure, Delete, or the function of a [Do] or [OnDelete] step, with the context that it was given. It works
+// even after that context has ended.
+//
+// change is given a copy of the stored owner, and only what it does to the status is saved. It is called
+// again after a conflict, so it must be safe to repeat. Every later call of the workflow's functions sees the
+// fields, whatever the cache shows. The owner of the present call does not change.
+//
+// If the write fails, so does the present call, whatever it returns. The write is then made before Ensure,
+// Delete, Do or OnDelete is next called for that owner, unless the operator stops first.
+func SaveStatus[O client.Object](ctx context.Context, change func(O)) error {
+	return pass.SaveStatus(ctx, change)
+}
+
 // Resource is something outside Kubernetes that belongs to an owner. Both methods
-// are called repeatedly, and for several owners at once. Neither may change the owner.
-// Either may return [waitfor.RetryAfter] beside its answer.
+// are called repeatedly, and for several owners at once. Neither may change the owner, but
+// for [SaveStatus]. Either may return [waitfor.RetryAfter] beside its answer.
 type Resource[O client.Object, T any] interface {
 	// Ensure creates or updates the resource, and reports Met once it is ready.
 	Ensure(ctx context.Context, owner O) (T, condition.Verdict, error)
@@ -82,6 +96,9 @@ type Resource[O client.Object, T any] interface {
 // External declares a step that manages r. The mode paces the calls of Ensure and
 // Delete; under [waitfor.Await], call [waitfor.Waiter.Notify] when r changes. The
 // step starts afresh with each generation of the owner, or with its [Step.Key].
+//
+// Once it is ready, Ensure is still called in every pass. In a paced mode the owner comes
+// back for that every ten minutes. [Step.Remember] and [Step.Once] spare those calls.
 func External[O client.Object, T any](name string, r Resource[O, T], m waitfor.Mode) *Step[O, T] {
 	step := newStep[O, T](name, pass.External)
 	step.declared.Ensure = func(ctx context.Context, owner client.Object) (any, condition.Verdict, error) {
@@ -120,8 +137,7 @@ func Do[O client.Object](
 
 // OnDelete declares a step that runs only while the owner is being deleted. It calls f
 // until that reports Met, and the steps that it is [Step.After] are deleted only then, even
-// if the owner is deleted in the foreground. In f, the Value of such an Object or Objects
-// step is what is stored in the cluster.
+// if the owner is deleted in the foreground. f can read their [Step.Value].
 //
 // Give it a [Step.Timeout] with [waitfor.Proceed], so that the owner can go even if f
 // never succeeds, as when its namespace is being deleted. The claims, volumes, Namespaces

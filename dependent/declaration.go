@@ -36,10 +36,10 @@ type stepType struct {
 
 var objectBuilders = []string{
 	"Adopt", "AllowDataLoss", "Cleanup", "CreateOnly", "DeletedWhen", "DeleteInForeground", "IfInstalled", "Once",
-	"ReadyWhen", "Replace", "ReplaceOrphaning", "RestartOn",
+	"ReadyWhen", "Replace", "ReplaceOrphaning", "RestartOn", "RetainWhen",
 }
 
-var externalBuilders = []string{"AllowDataLoss", "Cleanup", "Key", "Once", "Remember", "StableFor"}
+var externalBuilders = []string{"AllowDataLoss", "Cleanup", "Key", "Once", "Remember", "RetainWhen", "StableFor"}
 
 var stepTypes = map[pass.Type]stepType{
 	pass.Object:   {"an Object step", `["%s"]`, objectBuilders},

@@ -49,7 +49,7 @@ func TestStoredFormats(t *testing.T) {
 		f.app.ResourceVersion = ""
 		f.client = fake.NewClientBuilder().WithScheme(scheme).WithObjects(f.app).WithStatusSubresource(f.app).WithReturnManagedFields().Build()
 		members := dependent.Objects("Members", &corev1.ConfigMap{}, returning([]*corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: "member"}}})).OneAtATime()
-		f.restart(migration("Migration"), seed, external("Later", resource{}).After(seed),
+		f.restart(migration("Migration"), seed, external("Later", resource{}).After(seed), external("Early", resource{}),
 			dependent.Object("Backup", &corev1.Secret{}, returning(&corev1.Secret{
 				ObjectMeta: metav1.ObjectMeta{Namespace: "vault", Name: "backup"}, StringData: map[string]string{"key": "value"},
 			})).Cleanup(dependent.Retain),

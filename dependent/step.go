@@ -50,7 +50,7 @@ const (
 
 // ErrNoValue is wrapped by the errors of [Step.Value] and [Step.From] when the step has nothing to give
 // in this pass: it is switched off, it did not run, or it was released before it had answered. While the
-// owner is being deleted, only [OnDelete] and [Workflow.OnReport] are given values.
+// owner is being deleted, only Delete, [OnDelete], [Step.RetainWhen] and [Workflow.OnReport] are given values.
 //
 // A value that exists but could not be read is another error. That fails the step which asked for
 // it, whatever its function makes of the error.
@@ -80,9 +80,12 @@ func forAnyOwner[O client.Object, R any](
 // that step is After this one, directly or through others.
 //
 // An object is the caller's own copy. A step that was not checked in this pass,
-// because it is remembered, paced or met Once, gives the value of its last check; after
-// a restart it is checked once more for that. A step released by [waitfor.Proceed] gives
-// a value that may not be ready.
+// because it is remembered, throttled or met Once, gives the value with which it was last ready.
+// After a restart it is checked again for that, at the pace of its mode. A step released by
+// [waitfor.Proceed] gives a value that may not be ready, if it has had no other.
+//
+// In Delete and [OnDelete], objects are as they are stored, and a [Wait] step is checked. Ensure is not
+// called then, so a restart leaves an [External] step with no value: read what it has saved with [SaveStatus].
 func (s *Step[O, T]) Value(ctx context.Context) (value T, err error) {
 	if s == nil {
 		return value, errNilStep
@@ -190,6 +193,14 @@ func (s *Step[O, T]) Cleanup(p CleanupPolicy) *Step[O, T] {
 	return s.uses("Cleanup").require(p >= InOrder && p <= Retain, "Cleanup takes InOrder, GarbageCollect or Retain")
 }
 
+// RetainWhen lets each owner choose [Retain]: the step's resources are not deleted while f reports true. f is
+// asked before each deletion, so the owner's last spec decides, and its error holds the deletion. The
+// objects get no owner reference either way. Object, Objects and External only.
+func (s *Step[O, T]) RetainWhen(f func(context.Context, O) (bool, error)) *Step[O, T] {
+	s.declared.RetainWhen = forAnyOwner(f)
+	return s.uses("RetainWhen").require(f != nil, "RetainWhen needs a function")
+}
+
 // AllowDataLoss lets the step's claims, volumes, Namespaces and CRDs be deleted or replaced while
 // the owner lives. Without it they stay until the owner is deleted. It also lets them, or an External
 // step's resource, go after an [OnDelete] step was given up. Object, Objects and External only.
@@ -214,8 +225,15 @@ func (s *Step[O, T]) Timeout(d time.Duration, p waitfor.Policy) *Step[O, T] {
 	return s
 }
 
-// Remember skips the check of a ready step for d, or until the owner's spec
-// changes. It is for External steps, and for Wait steps whose subject is a Probe.
+// CheckTimeout bounds the context of each call or check, as [waitfor.Wait.CheckTimeout] does. The default is a
+// minute for Ensure, Delete and a Probe. [Do], [OnDelete] and applies have none. [waitfor.Forever] lifts it.
+func (s *Step[O, T]) CheckTimeout(d time.Duration) *Step[O, T] {
+	s.declared.Wait.CheckTimeout = d
+	return s
+}
+
+// Remember skips the check of a ready step for d, or until the owner's spec or a value that the
+// check has read changes. It is for External steps, and for Wait steps whose subject is a Probe.
 func (s *Step[O, T]) Remember(d time.Duration) *Step[O, T] {
 	s.declared.Wait.Remember = d
 	return s.uses("Remember")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
+	"github.com/kubewait/kubewait/dependent/internal/pass"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/waitfor"
 )
@@ -38,6 +39,9 @@ func validateStep(d *declaration, config Config) error {
 	}
 	if d.Settings.CreateOnly && d.Settings.Replace {
 		return errors.New("a CreateOnly object is never replaced: remove one of the two builders")
+	}
+	if d.RetainWhen != nil && d.Cleanup == pass.Retain {
+		return errors.New("Cleanup(Retain) leaves RetainWhen nothing to choose: remove one of the two builders")
 	}
 	if d.BeforeChange != nil && !d.Settings.OneAtATime {
 		return errors.New("BeforeEachChange is for objects that change in turn: add OneAtATime")

@@ -13,7 +13,7 @@ import (
 
 func TestAMetWaitWithNothingToWriteAllocatesLittle(t *testing.T) {
 	r := newRig(t)
-	owner, wait := r.owner(), waitfor.Wait{Name: "A", For: fixed(condition.Met)}
+	owner, wait := r.owner(), waitfor.Wait{Name: "A", For: fixed(condition.Met), CheckTimeout: waitfor.Forever}
 	owner.UID = "as-in-a-cluster"
 	assert.NoError(t, r.client.Update(t.Context(), owner))
 	allocations := testing.AllocsPerRun(100, func() {

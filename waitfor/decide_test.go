@@ -163,7 +163,8 @@ func TestRememberLastsForItsDurationAndKey(t *testing.T) {
 			t.Helper()
 			out := r.until(wait)
 			assert.True(t, out.Met())
-			assert.Equal(t, requeue, r.requeue(out))
+			assert.GreaterOrEqual(t, r.requeue(out), requeue)
+			assert.LessOrEqual(t, r.requeue(out), requeue+wait.Remember/5)
 			assert.Equal(t, calls, d.calls)
 		}
 		expect(1, time.Minute)

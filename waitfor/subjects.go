@@ -73,6 +73,9 @@ func In(c cluster.Cluster, s Subject) Subject { return engine.In(c, s) }
 //
 // Alone it is no failure, and the verdict beside it stands. Joined to another error, as by
 // errors.Join, the check has failed. A d of zero counts as one second.
+//
+// A wait that was met stays so while its checks fail with RetryAfter, or give it with no
+// verdict, for at most its Timeout.
 func RetryAfter(d time.Duration) error {
 	switch {
 	case d < 0:

@@ -19,6 +19,9 @@ type Wait struct {
 	// Timeout counts from Since, or from the first check that is not met. Zero means no
 	// deadline. It also bounds the context of a [Probe].
 	Timeout time.Duration
+	// CheckTimeout bounds the context of one check, so that a server which never answers does
+	// not hold a worker. Zero gives each [Probe] a minute, and [Forever] lifts the bound.
+	CheckTimeout time.Duration
 	// Since, unless it is zero, is when the Timeout begins. Pass a time that is stored, such as
 	// the owner's creation or deletion. If the deadline is past, one check decides the wait.
 	Since time.Time
@@ -28,8 +31,8 @@ type Wait struct {
 	// Key starts the wait afresh when it changes. Only its hash is stored. If it is
 	// empty, the owner's generation takes its place.
 	Key string
-	// Remember skips a met Probe for this long, and then requeues the owner to check
-	// it again. It is kept in memory, per Key.
+	// Remember skips a met Probe for this long. The owner is requeued then, or up to a fifth
+	// later, so that a fleet's checks spread out. It is kept in memory, per Key.
 	Remember time.Duration
 	// Once keeps a met wait met, with no further check, until its Key changes. It
 	// survives a restart. For a gate that must stay open through changes of the spec

@@ -65,7 +65,7 @@ func compareObjects(key objectKey, first, second, state []*field) []string {
 			if key.kind == (schema.GroupKind{Kind: "Secret"}) {
 				lines = append(lines, fmt.Sprintf("%v: %s differs", key, d.path))
 			} else {
-				lines = append(lines, fmt.Sprintf("%v: %s is %.300v, and %.300v when undisturbed", key, d.path, d.have, d.want))
+				lines = append(lines, fmt.Sprintf("%v: %s is %.300v, and %.300v when undisturbed", key, cmp.Or(d.path, "it"), d.have, d.want))
 			}
 		}
 	}
@@ -105,8 +105,11 @@ func compareFields(path string, first, second, have *field) []fieldDifference {
 		return nil
 	}
 	names := first.names()
-	if keysAreSteady := slices.Equal(names, second.names()); keysAreSteady {
+	switch {
+	case slices.Equal(names, second.names()):
 		names = slices.Compact(slices.Sorted(slices.Values(append(names, have.names()...))))
+	case len(names) == len(second.names()) && len(names) != len(have.names()): // As in a map by random IDs.
+		return []fieldDifference{{path, have, first}}
 	}
 	var found []fieldDifference
 	for _, name := range names {

@@ -18,7 +18,7 @@ func stateOfRun(t *testing.T, run, objects string) endState {
 		require.NoError(t, yaml.Unmarshal([]byte("# YAML\n{apiVersion: v1, "+text+"}"), &obj.Object))
 		parsed = append(parsed, obj)
 	}
-	return stateOf([]string{"ns-" + run}, parsed)
+	return stateOf(newNormalForm([]string{"ns-" + run}, parsed, []string{fieldPath("spec.ports"), fieldPath("{.spec.pods[*].env}")}), false, parsed)
 }
 
 func TestWhatCountsAsAnotherEndState(t *testing.T) {
@@ -38,6 +38,8 @@ func TestWhatCountsAsAnotherEndState(t *testing.T) {
 		"the order of conditions": {
 			app + ", status: {conditions: [{type: A, status: x}, {type: B, status: z}]}",
 			app + ", status: {conditions: [{type: B, status: z}, {type: A, status: x}]}", ""},
+		"an ignored list":               {app + ", spec: {ports: [a, b]}", app + ", spec: {ports: [b, a]}", ""},
+		"an ignored field of each item": {app + ", spec: {pods: [{env: a}]}", app + ", spec: {pods: [{env: b}]}", ""},
 		"more writes": {
 			"kind: App, metadata: {name: a, generation: 1}, status: {observedGeneration: 1}",
 			"kind: App, metadata: {name: a, generation: 3}, status: {observedGeneration: 3}", ""},
@@ -45,7 +47,12 @@ func TestWhatCountsAsAnotherEndState(t *testing.T) {
 			child + ", spec: {a: $, role: x}|" + another + ", spec: {a: z$, role: z}",
 			child + ", spec: {a: $, role: z}|" + another + ", spec: {a: z$, role: x}", ""},
 
-		"a value":          {app + ", spec: {size: 1}", app + ", spec: {size: 2}", "App shop: .spec.size is 2, and 1 when undisturbed"},
+		"a value": {app + ", spec: {size: 1}", app + ", spec: {size: 2}", "App shop: .spec.size is 2, and 1 when undisturbed"},
+		"a field whose name starts as an ignored one": {
+			app + ", spec: {portsOpen: 1}", app + ", spec: {portsOpen: 2}", "App shop: .spec.portsOpen is 2, and 1 when undisturbed"},
+		"a second random key": {
+			app + ", spec: {k$: a}", app + ", spec: {k$: a, l$: a}",
+			`App shop: .spec is {kthree: "a", lthree: "a"}, and {kone: "a"} when undisturbed`},
 		"a lost field":     {app + ", spec: {size: 1}", app, "App shop: .spec.size is unset, and 1 when undisturbed"},
 		"a new field":      {app, app + ", spec: {l: [a]}", `App shop: .spec.l[0] is "a", and unset when undisturbed`},
 		"a lost random ID": {app + ", status: {id: i$}", app, `App shop: .status.id is unset, and "ione" when undisturbed`},

@@ -3,6 +3,7 @@ package waittest
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -83,7 +85,21 @@ func readState(run *scenarioRun) endState {
 		}
 		namespaces, objects = append(namespaces, o.Namespace), append(objects, listed...)
 	}
-	return stateOf(namespaces, objects)
+	form := newNormalForm(namespaces, objects, run.ignored)
+	state := stateOf(form, len(namespaces) > 1, objects)
+	for _, outside := range run.outsideStates() {
+		var content any
+		encoded, err := json.Marshal(outside.read())
+		if err == nil {
+			err = utiljson.Unmarshal(encoded, &content)
+		}
+		if err != nil {
+			run.Fatalf("waittest: Also(%q) needs a state that JSON can encode: %v", outside.name, err)
+		}
+		key := objectKey{name: outside.name}
+		state[key] = append(state[key], form.field("", content))
+	}
+	return state
 }
 
 // listNamespace returns the stored objects of every kind but Event.

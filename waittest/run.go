@@ -13,10 +13,31 @@ type scenarioRun struct {
 	testing.TB
 	ctx   context.Context
 	fault *plannedFault
+	// ignored has the paths of the fields that are no part of its end state.
+	ignored []string
 
 	mu        sync.Mutex
 	cleanups  []func()
 	operators []*Operator
+	outside   []outsideState
+}
+
+// outsideState is what [Also] was given.
+type outsideState struct {
+	name string
+	read func() any
+}
+
+func (r *scenarioRun) addOutsideState(s outsideState) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.outside = append(r.outside, s)
+}
+
+func (r *scenarioRun) outsideStates() []outsideState {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.outside)
 }
 
 func (r *scenarioRun) addOperator(o *Operator) {

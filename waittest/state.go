@@ -18,12 +18,13 @@ import (
 type endState map[objectKey][]*field
 
 type objectKey struct {
+	// kind is empty for a state of [Also].
 	kind schema.GroupKind
 	// name ends in * for a generated name.
 	name string
 }
 
-func (k objectKey) String() string { return k.kind.Kind + " " + k.name }
+func (k objectKey) String() string { return strings.TrimPrefix(k.kind.Kind+" "+k.name, " ") }
 
 // field is a value, or has members by their part of a path: ".spec", "[0]", "[type=Ready]".
 // An absent field is nil.
@@ -69,9 +70,17 @@ var (
 	attempts = regexp.MustCompile(`\battempt=\d+`)
 )
 
-// stateOf puts what they stand for in the place of namespaces, UIDs and generated names.
+// indexes matches those of a path.
+var indexes = regexp.MustCompile(`\[[^]]*\]`)
+
+// fieldPath returns a path as failures give it, also for one that is written as for kubectl.
+func fieldPath(typed string) string {
+	return "." + strings.NewReplacer("[*]", "", "[]", "").Replace(strings.Trim(typed, " {}$."))
+}
+
+// newNormalForm puts what they stand for in the place of namespaces, UIDs and generated names.
 // So a reference can still be compared: it is right if it leads to the same object.
-func stateOf(namespaces []string, objects []unstructured.Unstructured) endState {
+func newNormalForm(namespaces []string, objects []unstructured.Unstructured, ignored []string) normalForm {
 	standIns := map[string]string{}
 	for i, namespace := range namespaces {
 		standIns[namespace] = fmt.Sprintf("<namespace %d>", i+1)
@@ -87,20 +96,22 @@ func stateOf(namespaces []string, objects []unstructured.Unstructured) endState 
 	for _, text := range slices.SortedFunc(maps.Keys(standIns), func(a, b string) int { return len(b) - len(a) }) {
 		pairs = append(pairs, text, standIns[text])
 	}
-	replacer := strings.NewReplacer(pairs...)
+	return normalForm{standIns: strings.NewReplacer(pairs...), ignored: ignored}
+}
 
+func stateOf(form normalForm, hasManyNamespaces bool, objects []unstructured.Unstructured) endState {
 	state := endState{}
 	for _, obj := range objects {
-		form := normalForm{replacer, obj.GetGeneration()}
+		form.generation = obj.GetGeneration()
 		key := objectKey{obj.GroupVersionKind().GroupKind(), form.text(obj.GetName())}
-		if len(namespaces) > 1 {
-			key.name = standIns[obj.GetNamespace()] + "/" + key.name
+		if hasManyNamespaces {
+			key.name = form.text(obj.GetNamespace()) + "/" + key.name
 		}
 		content := obj.DeepCopy()
 		content.SetManagedFields(nil)
 		content.SetGeneration(0)
 		content.SetFinalizers(slices.Sorted(slices.Values(content.GetFinalizers())))
-		state[key] = append(state[key], form.field(content.Object))
+		state[key] = append(state[key], form.field("", content.Object))
 	}
 	for _, alike := range state {
 		slices.SortFunc(alike, func(a, b *field) int { return cmp.Compare(a.String(), b.String()) })
@@ -111,6 +122,7 @@ func stateOf(namespaces []string, objects []unstructured.Unstructured) endState 
 // normalForm converts the content of one object.
 type normalForm struct {
 	standIns   *strings.Replacer
+	ignored    []string
 	generation int64
 }
 
@@ -119,8 +131,14 @@ func (n normalForm) text(s string) string {
 }
 
 // field takes decoded JSON.
-func (n normalForm) field(value any) *field {
+func (n normalForm) field(path string, value any) *field {
 	members := map[string]*field{}
+	add := func(name string, member any) {
+		isIgnored := func(p string) bool { return p == path+name || p == indexes.ReplaceAllString(path+name, "") }
+		if !slices.ContainsFunc(n.ignored, isIgnored) {
+			members[name] = n.field(path+name, member)
+		}
+	}
 	switch value := value.(type) {
 	case map[string]any:
 		for name, member := range value {
@@ -129,17 +147,16 @@ func (n normalForm) field(value any) *field {
 			case name == "observedGeneration" && member == n.generation:
 				members["."+name] = &field{value: "<current>"}
 			default:
-				members["."+n.text(name)] = n.field(member)
+				add("."+n.text(name), member)
 			}
 		}
 	case []any:
 		for i, name := range itemNames(value) {
-			members["["+name+"]"] = n.field(value[i])
+			add("["+name+"]", value[i])
 		}
 	case string:
 		return &field{value: strconv.Quote(n.text(value))}
-	case nil:
-		return &field{value: "null"}
+	case nil: // Go gives this for an empty list or map as well.
 	default:
 		return &field{value: fmt.Sprint(value)}
 	}

@@ -27,7 +27,27 @@ func Sample(n int) SweepOption { return func(s *sweep) { s.sample = n } }
 // and what only counts writes: resourceVersion, generation and managedFields. The state
 // is read once the scenario has returned and the operator has stopped writing, and a
 // difference counts only if it stays for five seconds.
-func SameEndState() SweepOption { return func(s *sweep) { s.comparesEndState = true } }
+//
+// Each of ignore is the path of a field that is left out in every object, and in the states of [Also], with
+// all below it. Give "spec.ports" for a list in random order. A path with no index, such as
+// "spec.containers.env", stands for all items of its lists.
+func SameEndState(ignore ...string) SweepOption {
+	return func(s *sweep) { s.comparesEndState, s.ignored = true, append(s.ignored, ignore...) }
+}
+
+// Also has [SameEndState] compare something besides the cluster, such as a fake cloud's resources. Call
+// it in a scenario, with the t that it is given. state is called several times after the scenario has
+// returned, before its cleanups, and is compared as JSON, so only exported fields count. A failure gives
+// the name. Outside a sweep it does nothing.
+func Also(t testing.TB, name string, state func() any) {
+	t.Helper()
+	if name == "" || state == nil {
+		t.Fatal("waittest: Also needs a name and a function")
+	}
+	if run, isSwept := t.(*scenarioRun); isSwept {
+		run.addOutsideState(outsideState{name, state})
+	}
+}
 
 // KillAtEachWrite runs the scenario once undisturbed, and then twice for each write
 // that its operator makes. One run kills the operator before the server has that
@@ -68,6 +88,7 @@ type sweep struct {
 	parallel         int
 	sample           int
 	comparesEndState bool
+	ignored          []string
 }
 
 func newSweep(t testing.TB, scenario func(testing.TB), opts []SweepOption, kinds ...faultKind) *sweep {
@@ -87,6 +108,11 @@ func newSweep(t testing.TB, scenario func(testing.TB), opts []SweepOption, kinds
 	}
 	if s.sample < 0 {
 		t.Fatalf("waittest: Sample is %d: pass 1 or more, or 0 for every run", s.sample)
+	}
+	for i, path := range s.ignored {
+		if s.ignored[i] = fieldPath(path); s.ignored[i] == "." {
+			t.Fatalf("waittest: SameEndState cannot ignore %q: pass a path such as \"spec.ports\"", path)
+		}
 	}
 	return s
 }
@@ -176,7 +202,7 @@ func (s *sweep) runEach(faults []*plannedFault, check func(*scenarioRun)) {
 // runScenario calls atEnd after a scenario that has passed, while its operators still run.
 func (s *sweep) runScenario(t testing.TB, fault *plannedFault, atEnd func(*scenarioRun)) {
 	ctx, cancel := context.WithCancel(context.Background())
-	run := &scenarioRun{TB: t, ctx: ctx, fault: fault}
+	run := &scenarioRun{TB: t, ctx: ctx, fault: fault, ignored: s.ignored}
 	defer func() {
 		if happened := fault.whatHappened(); happened != "" {
 			t.Logf("waittest: %s", happened)

@@ -136,3 +136,25 @@ func TestSampleSpreadsItsRunsOverTheWrites(t *testing.T) {
 		})
 	}
 }
+
+func TestAlsoShowsWhatTheClusterDoesNot(t *testing.T) {
+	t.Parallel()
+	scenario := func(t testing.TB) {
+		provider := &cloud{}
+		waittest.Also(t, "buckets", func() any { return provider.count() })
+		op := waittest.Start(t, configOf(func(ctx context.Context, c client.Client, owner *ownerv1.Owner) (ctrl.Result, error) {
+			if owner.Status.Note != "" {
+				return ctrl.Result{}, nil
+			}
+			provider.createBucket("")
+			owner.Status.Note = "created"
+			return ctrl.Result{}, c.Status().Update(ctx, owner)
+		}))
+		op.Await(hasNote(createOwner(t, op), "created"))
+	}
+	output := failureOf(t, func(t testing.TB) { waittest.KillAtEachWrite(t, scenario, waittest.SameEndState()) })
+	assert.Contains(t, output, "buckets: it is 2, and 1 when undisturbed")
+
+	output = failureOf(t, func(t testing.TB) { waittest.KillAtEachWrite(t, scenario, waittest.SameEndState(" ")) })
+	assert.Contains(t, output, `pass a path such as "spec.ports"`)
+}

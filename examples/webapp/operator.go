@@ -14,7 +14,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
-	v1 "github.com/kubewait/kubewait/examples/webapp/api/v1"
+	"github.com/kubewait/kubewait/examples/webapp/api/v1"
 	"github.com/kubewait/kubewait/reschedule"
 	"github.com/kubewait/kubewait/waitfor"
 )
@@ -56,7 +56,7 @@ func newWorkflow(waiter *waitfor.Waiter, cloudURL string) (*dependent.Workflow[*
 
 	backoff := reschedule.Exponential(500*time.Millisecond, time.Minute)
 	db := dependent.External("Database", database{cloudURL, credentials}, waitfor.Reschedule(backoff)).
-		After(credentials).Timeout(time.Hour, waitfor.Fail()).Remember(10 * time.Minute)
+		After(credentials).Timeout(time.Hour, waitfor.RequeueAfter(time.Minute)).Remember(10 * time.Minute)
 
 	// A Job cannot be changed, so each version gets a new one.
 	migration := dependent.Object("Migration", &batchv1.Job{}, func(ctx context.Context, app *v1.App) (*batchv1.Job, error) {

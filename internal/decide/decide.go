@@ -20,6 +20,8 @@ type Finding struct {
 	Recheck time.Duration
 	// RetryAfter is the least time until the next check.
 	RetryAfter time.Duration
+	// IsThrottled is set if a RetryAfter has come in place of a verdict, and nothing else keeps the subject unmet.
+	IsThrottled bool
 	// WakeAt is when a Time in the subject comes. MetByThen is set if that will be enough,
 	// and OnlyTime if nothing else can help.
 	WakeAt              time.Time

@@ -65,7 +65,7 @@ func (s State) Unpause(spec Spec, now time.Time) State {
 		s.Generation = spec.Generation
 	}
 	length := max(RoundUp(now).Sub(s.PausedAt), 0)
-	for _, t := range []*time.Time{&s.Since, &s.Next, &s.MetSince} {
+	for _, t := range []*time.Time{&s.Since, &s.Next, &s.MetSince, &s.ThrottledSince} {
 		if !t.IsZero() {
 			*t = t.Add(length)
 		}

@@ -54,6 +54,7 @@ func (r *Rules) Result(d *Decision, seen *Observation) Result {
 
 	switch {
 	case result.Met:
+		result.Requeue = r.untilThrottledCheck(s, now)
 	case s.InProgress():
 		if isRetriedByController := !r.IsPaced() || seen.Misconfigured; seen.Err != nil && !s.Released && isRetriedByController {
 			result.Err = fmt.Errorf("wait %q: %w", r.Name, seen.Err)

@@ -130,7 +130,7 @@ func (r *Rules) IsDue(s *State, now time.Time) bool {
 	switch {
 	case s.Once && !r.ChecksAfterOnce:
 		return false
-	case s.InProgress() && r.IsExpired(s, now):
+	case s.InProgress() && r.IsExpired(s, now), r.isThrottledForTooLong(s, now):
 		return true
 	case now.Before(s.NotBefore):
 		return false

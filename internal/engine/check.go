@@ -18,28 +18,35 @@ import (
 // maxSaveMargin is the most that is kept of the context's time for the status write.
 const maxSaveMargin = 2 * time.Second
 
-// observe checks the subject, for no longer than limit unless that is zero. It reports
+// observe checks the wait's subject, for no longer than limit unless that is zero. It reports
 // false if the context cut the check short, which then counts for nothing.
-func observe(ctx context.Context, subject Subject, in checkInput, limit time.Duration, c clock.PassiveClock) (decide.Observation, bool) {
+func observe(
+	ctx context.Context, w *Wait, in checkInput, limit time.Duration, c clock.PassiveClock,
+) (decide.Observation, bool) {
 	if ctx.Err() != nil {
 		return decide.Observation{}, false
 	}
 	bounded := ctx
 	// A watched read of one object bounds itself, and is too cheap to pay for a timer.
-	if _, isOneObject := subject.checker.(*object); !isOneObject || !in.reader.IsWatching() {
+	if _, isOneObject := w.For.checker.(*object); !isOneObject || !in.reader.IsWatching() || w.CheckTimeout > 0 {
 		var cancel context.CancelFunc
-		bounded, cancel = limitCheck(ctx, limit)
+		bounded, cancel = limitCheck(ctx, limit, w.CheckTimeout)
 		defer cancel()
 	}
-	seen := observeNow(bounded, subject, in, c)
+	if w.CheckTimeout == 0 {
+		in.probeTimeout = DefaultCheckTimeout
+	}
+	seen := observeNow(bounded, w.For, in, c)
+	seen.Err = blameCheckTimeout(bounded, seen.Err)
 	return seen, isCompleted(ctx, &seen)
 }
 
-// limitCheck returns the context of a check. It ends after limit, unless that is zero, and in time to save the result.
-func limitCheck(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+// limitCheck returns the context of a check. It ends after limit or checkTimeout, of which zero means never,
+// and in time to save the result.
+func limitCheck(ctx context.Context, limit, checkTimeout time.Duration) (context.Context, context.CancelFunc) {
 	limit = decide.Sooner(limit, timeToSpare(ctx))
-	if limit == 0 {
-		return ctx, func() {}
+	if decide.Sooner(limit, checkTimeout) == checkTimeout {
+		return withCheckTimeout(ctx, checkTimeout)
 	}
 	return context.WithTimeout(ctx, limit)
 }

@@ -64,6 +64,7 @@ func (g *group) check(ctx context.Context, in checkInput) (decide.Finding, error
 		}
 		members = append(members, found)
 	}
+	whole.IsThrottled = whole.RetryAfter > 0 && g.isThrottled(members)
 	if g.oneIsEnough {
 		sumAny(&whole, members)
 	} else {
@@ -73,6 +74,16 @@ func (g *group) check(ctx context.Context, in checkInput) (decide.Finding, error
 		return whole, nil
 	}
 	return whole, joinRetryably(errs)
+}
+
+// isThrottled reports whether the group would be met if its throttled members were, and is not without them.
+func (g *group) isThrottled(members []decide.Finding) bool {
+	isMet := func(m decide.Finding) bool { return m.State == condition.Met }
+	unmet := slices.DeleteFunc(slices.Clone(members), isMet)
+	if g.oneIsEnough {
+		return len(unmet) == len(members) && slices.ContainsFunc(unmet, func(m decide.Finding) bool { return m.IsThrottled })
+	}
+	return len(unmet) > 0 && !slices.ContainsFunc(unmet, func(m decide.Finding) bool { return !m.IsThrottled })
 }
 
 // sumAll gives whole the gravest verdict, and the messages of those that have it.

@@ -23,7 +23,7 @@ var (
 	errMetadataChanged = errors.New("the owner's labels or annotations changed")
 )
 
-// interrupter ends a Poll when its owner changes. The queue cannot do that: it
+// interrupter ends a Poll's sleep when its owner changes. The queue cannot do that: it
 // withholds an owner's events until the reconcile returns.
 type interrupter struct {
 	// version is that of the owner that the reconcile has. Events up to it are no news.

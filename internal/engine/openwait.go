@@ -48,6 +48,9 @@ type OpenOptions struct {
 	Subject string
 	// ChecksAfterOnce has checks fall due even after the wait has been met with Once. See [OpenWait.StayMet].
 	ChecksAfterOnce bool
+	// IsOutside is for a check of a system outside Kubernetes. A met wait then rides out throttling, as that of
+	// a Probe does. In a paced mode it also has the owner come back, since no event tells of drift.
+	IsOutside bool
 }
 
 // Open reads where the wait stands. It ignores the wait's For. The pass must be usable, and not paused.
@@ -63,11 +66,12 @@ func (p *Pass) Open(ctx context.Context, wait Wait, options OpenOptions) *OpenWa
 	}
 	if a.Mode.kind == decide.Poll {
 		o.poller = p.newPoller(ctx, o.active[:])
-		o.ctx = o.poller.ctx
 	}
 	a.rules = a.Wait.rules(p.draft.Generation())
 	a.rules.ChecksAfterOnce = options.ChecksAfterOnce
+	a.watchesForDrift = options.IsOutside && a.rules.IsPaced() && !a.Once
 	p.resume(o.ctx, a, o.began)
+	a.mayStayMet = a.mayStayMet && options.IsOutside
 	return o
 }
 
@@ -77,7 +81,7 @@ func (o *OpenWait) Next() bool {
 	a := &o.active[0]
 	for o.awaitRound() {
 		if o.ctx.Err() == nil && a.isDue(o.began) {
-			o.checkCtx, o.cancelCheck = limitCheck(o.ctx, a.rules.CheckLimit(&a.state, o.began))
+			o.checkCtx, o.cancelCheck = limitCheck(o.ctx, a.rules.CheckLimit(&a.state, o.began), a.CheckTimeout)
 			return true
 		}
 		o.pass.step(o.ctx, a, o.began) // It makes no check either.
@@ -98,7 +102,7 @@ func (o *OpenWait) awaitRound() bool {
 	return true
 }
 
-// Context is that of the present check. It ends at the deadline, and when a Poll is interrupted.
+// Context is that of the present check. It ends at the deadline, and after the CheckTimeout, which has no default here.
 func (o *OpenWait) Context() context.Context { return o.checkCtx }
 
 // IsFinalCheck reports whether the present check decides the timeout.
@@ -115,8 +119,8 @@ func (o *OpenWait) WasMetOnce() bool { return o.active[0].state.Once }
 
 // Decide takes the result of the present check, as that of a Probe.
 func (o *OpenWait) Decide(verdict condition.Verdict, err error) {
+	o.verdict, o.err = verdict, blameCheckTimeout(o.checkCtx, err)
 	o.cancelCheck()
-	o.verdict, o.err = verdict, err
 	a := &o.active[0]
 	seen := observeNow(o.ctx, a.For, a.input(watch.Reader{}, watch.Stakes{}, o.began), o.pass.waiter.services.Clock)
 	o.pass.decideOn(o.ctx, a, &seen, isCompleted(o.ctx, &seen))

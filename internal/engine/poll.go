@@ -20,12 +20,12 @@ func (p *Pass) poll(ctx context.Context, waits []activeWait) {
 	rounds := p.newPoller(ctx, waits)
 	defer rounds.end()
 	for i := range waits {
-		p.start(rounds.ctx, &waits[i])
+		p.start(ctx, &waits[i])
 	}
 	for rounds.sleep() {
 		for i := range waits {
 			if a := &waits[i]; a.blocks() {
-				p.step(rounds.ctx, a, p.waiter.now())
+				p.step(ctx, a, p.waiter.now())
 			}
 		}
 	}
@@ -35,7 +35,8 @@ func (p *Pass) poll(ctx context.Context, waits []activeWait) {
 type poller struct {
 	pass  *Pass
 	waits []activeWait
-	// ctx is parent, but also ends when the owner changes.
+	// ctx is for sleeping. It is parent, but also ends when the owner changes. A check is not cut short by that,
+	// since its reply may be the only word of something that it has created.
 	parent, ctx  context.Context
 	stopWatching func()
 	// stopBy is the end of the last sleep on the real clock, or zero for no limit.

@@ -32,12 +32,16 @@ func (p *probe) validate() error {
 func (*probe) readsCluster() bool { return false }
 
 func (p *probe) check(ctx context.Context, in checkInput) (decide.Finding, error) {
+	ctx, cancel := withCheckTimeout(ctx, in.probeTimeout)
+	defer cancel()
 	verdict, err := p.f(ctx)
+	err = blameCheckTimeout(ctx, err)
 	retryAfter, failed := decide.SplitRetryAfter(err)
 	if failed {
-		return decide.Finding{RetryAfter: retryAfter}, fmt.Errorf("%s: %w", p.name, err)
+		return decide.Finding{RetryAfter: retryAfter, IsThrottled: retryAfter > 0}, fmt.Errorf("%s: %w", p.name, err)
 	}
 	found := decide.Finding{State: verdict.State, Reason: verdict.Reason, Own: verdict.Message, Message: p.name + ": " + wording(verdict), RetryAfter: retryAfter}
+	found.IsThrottled = retryAfter > 0 && verdict.State == condition.Unknown
 	if in.needsWitnesses {
 		found.Witnesses = in.witness(p.name, false)
 	}

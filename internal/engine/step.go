@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"time"
@@ -8,6 +9,14 @@ import (
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/status"
 	"github.com/kubewait/kubewait/internal/watch"
+)
+
+const (
+	// driftCheck is the longest time between two checks for drift. Each comes up to driftJitter sooner.
+	driftCheck  = 10 * time.Minute
+	driftJitter = time.Minute
+	// The timer of Remember is late by up to this part of it.
+	rememberJitterDivisor = 5
 )
 
 // activeWait is one wait during one call of Until.
@@ -20,6 +29,10 @@ type activeWait struct {
 	note   status.Note
 	// mayUndoMet is set if the wait was met, or may have been.
 	mayUndoMet bool
+	// mayStayMet is set if the wait is known to have been met under its present key.
+	mayStayMet bool
+	// watchesForDrift has a met wait checked again after driftCheck.
+	watchesForDrift bool
 	// isStoredAsMet is set if the owner has the wait as met, and this process last decided otherwise.
 	isStoredAsMet bool
 	// isResumed is set if an earlier process has left the wait unmet, and this one has not seen it yet.
@@ -64,8 +77,12 @@ func (p *Pass) resume(ctx context.Context, a *activeWait, now time.Time) {
 	a.mayUndoMet = wasOrMayBeMet && a.before.Generation == a.rules.Generation
 	a.isStoredAsMet = prior.IsStoredAsMet
 	a.isResumed = prior.Note.UnmetSince.IsZero() && a.state.ClockRuns()
-	if r := prior.Note.Remembered; r != nil && a.before.Reason == decide.Met && a.rules.HasKey(r.KeyHash, a.before.Generation) {
-		a.note.Remembered = r
+	switch hasKey := a.rules.HasKey(cmp.Or(a.before.KeyHash, prior.Note.MetKey), a.before.Generation); {
+	case a.before.Reason != decide.Met || a.state.Once:
+	case prior.IsOutdated:
+		a.state = decide.State{}
+	case hasKey:
+		a.mayStayMet, a.note.Remembered = true, prior.Note.Remembered
 	}
 }
 
@@ -117,7 +134,14 @@ func (p *Pass) decideOn(ctx context.Context, a *activeWait, seen *decide.Observa
 		a.recheck = status.ShortRequeue
 		return
 	}
+	if a.mayStayMet && a.rules.StaysMet(&a.before, seen) {
+		a.state = a.rules.StayMet(a.before, seen)
+		a.note.Remembered = nil
+		p.skipCheck(ctx, a, seen.Ended)
+		return
+	}
 	decision := a.rules.Decide(&a.state, seen)
+	a.mayStayMet = false
 	a.result.Verdict = ownVerdict(seen, a.For)
 	a.remember(&decision.State, seen.Ended)
 	a.conclude(&decision, seen)
@@ -134,6 +158,10 @@ func (p *Pass) put(ctx context.Context, a *activeWait, seen *decide.Observation)
 		a.note.Unreported = &status.Transition{Before: a.before, Mode: a.rules.Mode, Timeout: a.Timeout}
 	}
 	a.note.OnSchedule = seen.OnlyTime || !a.state.MetSince.IsZero() && a.state.InProgress()
+	a.note.MetKey = ""
+	if a.state.Reason == decide.Met {
+		a.note.MetKey = a.rules.KeyHash
+	}
 	a.before = a.state
 	decided := status.Decided{State: &a.state, Note: a.note, Rules: &a.rules, Verdict: &a.result.Verdict}
 	a.result.Condition, a.result.HasVerdict = p.draft.PutWait(ctx, a.Name, decided, seen.Ended), true
@@ -147,7 +175,7 @@ func (p *Pass) check(ctx context.Context, a *activeWait, now time.Time) (seen de
 		IsFinal: a.rules.IsFinalCheck(&a.state, now), IsResumed: a.isResumed, IsMet: a.isMet(),
 		MayUndoMet: a.mayUndoMet, MayUndoAnothersMet: a.isStoredAsMet,
 	}
-	return observe(ctx, a.For, a.input(p.reader(), stakes, now), a.rules.CheckLimit(&a.state, now), p.waiter.services.Clock)
+	return observe(ctx, &a.Wait, a.input(p.reader(), stakes, now), a.rules.CheckLimit(&a.state, now), p.waiter.services.Clock)
 }
 
 func (w *Wait) input(reader watch.Reader, stakes watch.Stakes, now time.Time) checkInput {
@@ -160,15 +188,21 @@ func (w *Wait) input(reader watch.Reader, stakes watch.Stakes, now time.Time) ch
 func (a *activeWait) remember(state *decide.State, now time.Time) {
 	a.note.Remembered = nil
 	if a.Remember > 0 && state.Reason == decide.Met {
-		a.note.Remembered = &status.Remembered{KeyHash: a.rules.KeyHash, At: now, Verdict: a.result.Verdict}
+		a.note.Remembered = &status.Remembered{
+			At: now, Jitter: rand.N(a.Remember/rememberJitterDivisor + 1), Verdict: a.result.Verdict,
+		}
 	}
 }
 
 // conclude works out the outcome and the timers of a decision.
 func (a *activeWait) conclude(decision *decide.Decision, seen *decide.Observation) {
 	result := a.rules.Result(decision, seen)
-	if a.note.Remembered != nil {
-		result.Requeue = max(a.Remember-max(seen.Ended.Sub(a.note.Remembered.At), 0), decision.NotBefore.Sub(seen.Ended))
+	switch r, held := a.note.Remembered, decision.NotBefore.Sub(seen.Ended); {
+	case r != nil:
+		left := a.Remember - max(seen.Ended.Sub(r.At), 0)
+		result.Requeue = max(left, left+r.Jitter, held) // The sum may overflow.
+	case a.watchesForDrift && result.Met && result.Requeue == 0:
+		result.Requeue = max(driftCheck-rand.N(driftJitter), held)
 	}
 	checked := seen.Checked || a.outcome.checked
 	a.state, a.outcome, a.recheck = decision.State, outcomeOf(&result), result.Recheck

@@ -36,6 +36,8 @@ type checkInput struct {
 	step *stepSubject
 	// needsWitnesses is set for a wait with StableFor.
 	needsWitnesses bool
+	// probeTimeout bounds each Probe, unless it is zero.
+	probeTimeout time.Duration
 }
 
 func (s Subject) validate() error {

@@ -23,7 +23,7 @@ func (w *Waiter) Until(ctx context.Context, obj client.Object, waits ...Wait) Ou
 		wait, now := &waits[0], w.now()
 		rules := wait.rules(stored.ObservedGeneration)
 		stakes := watch.Stakes{IsFinal: rules.IsFinalCheck(&decide.State{}, now), IsMet: true, MayUndoMet: true}
-		seen, completed := observe(ctx, wait.For, wait.input(w.readerFor(registration), stakes, now),
+		seen, completed := observe(ctx, wait, wait.input(w.readerFor(registration), stakes, now),
 			rules.CheckLimit(&decide.State{}, now), w.services.Clock)
 		if isAsStored(&seen, stored.Message) {
 			result := status.Result{Condition: stored, Verdict: ownVerdict(&seen, wait.For), HasVerdict: true}
@@ -51,7 +51,7 @@ func (w *Waiter) settled(obj client.Object, waits []Wait) (*owner.Registration, 
 	if err != nil || w.store.IsStale(registration, obj) {
 		return nil, metav1.Condition{}
 	}
-	stored, isSettled := w.store.Settled(registration, obj, waits[0].Name)
+	stored, isSettled := w.store.Settled(registration, obj, waits[0].Name, waits[0].keyHash())
 	if !isSettled || waits[0].mistake() != nil || w.hasPauseToFollow(registration, obj) {
 		return nil, metav1.Condition{}
 	}

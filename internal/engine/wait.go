@@ -13,17 +13,18 @@ import (
 
 // Wait has the fields of waitfor.Wait, which documents them, so that either converts to the other.
 type Wait struct {
-	Name        string
-	For         Subject
-	Mode        Mode
-	Timeout     time.Duration
-	Since       time.Time
-	OnTimeout   Policy
-	Key         string
-	Remember    time.Duration
-	Once        bool
-	StableFor   time.Duration
-	VerdictOnly bool
+	Name         string
+	For          Subject
+	Mode         Mode
+	Timeout      time.Duration
+	CheckTimeout time.Duration
+	Since        time.Time
+	OnTimeout    Policy
+	Key          string
+	Remember     time.Duration
+	Once         bool
+	StableFor    time.Duration
+	VerdictOnly  bool
 }
 
 // Validate is documented in package waitfor.
@@ -44,6 +45,8 @@ func (w *Wait) mistake() error {
 	switch {
 	case w.Timeout < 0:
 		return fmt.Errorf("the Timeout is negative (%v): set a positive one, or 0 for no deadline", w.Timeout)
+	case w.CheckTimeout < 0:
+		return fmt.Errorf("the CheckTimeout is negative (%v): set a positive one, or Forever for none", w.CheckTimeout)
 	case !w.Since.IsZero() && (w.Since.Unix() < 0 || w.Since.Year() > 9000):
 		return fmt.Errorf("the time in Since is out of range (%v): set a stored one, such as the owner's creation, or leave it zero", w.Since)
 	case w.Remember < 0:
@@ -68,15 +71,20 @@ func (w *Wait) rules(generation int64) decide.Rules {
 	rules := decide.Rules{
 		Name: w.Name, Mode: w.Mode.kind, Backoff: w.Mode.backoff, Timeout: w.Timeout,
 		Policy: w.OnTimeout.kind, PolicyDelay: w.OnTimeout.after,
-		Generation: generation, Once: w.Once, StableFor: w.StableFor,
+		KeyHash: w.keyHash(), Generation: generation, Once: w.Once, StableFor: w.StableFor,
 	}
 	if !w.Since.IsZero() {
 		rules.From = decide.RoundUp(w.Since)
 	}
-	if w.Key != "" {
-		rules.KeyHash = shortHash(w.Key)
-	}
 	return rules
+}
+
+// keyHash is empty for a wait with no Key.
+func (w *Wait) keyHash() string {
+	if w.Key == "" {
+		return ""
+	}
+	return shortHash(w.Key)
 }
 
 // shortHash is the stored form of a Key, and of whatever else the suffix only compares.

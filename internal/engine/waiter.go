@@ -208,6 +208,7 @@ func (w *Waiter) Check(ctx context.Context, subject Subject) (condition.Verdict,
 		return condition.Verdict{}, err
 	}
 	in := checkInput{reader: watch.Reader{Client: w.services.Kube, Watches: w.watches}, now: w.now()}
+	in.probeTimeout = DefaultCheckTimeout
 	found, err := checkSafely(ctx, subject.checker, in)
 	return condition.Verdict{State: found.State, Reason: found.Reason, Message: found.Message}, err
 }

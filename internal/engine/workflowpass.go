@@ -84,6 +84,17 @@ func (p *Pass) PatchOwner(ctx context.Context, patch func(context.Context, strin
 	return p.draft.PatchOwner(ctx, patch)
 }
 
+// SaveStatusNow is [status.Draft.SaveFields].
+func (p *Pass) SaveStatusNow(ctx context.Context, change func(client.Object)) (status.SavedFields, error) {
+	return p.draft.SaveFields(ctx, change)
+}
+
+// Version is the newest resourceVersion of the owner that the pass knows.
+func (p *Pass) Version() string { return p.draft.Version() }
+
+// Outdate has a met wait checked in this pass, though it may be remembered or throttled, unless it has Once.
+func (p *Pass) Outdate(name string) { p.draft.Outdate(name) }
+
 // SaveStatusFields makes Commit's one write also carry the status fields, besides
 // the conditions, that the caller's owner then has.
 func (p *Pass) SaveStatusFields() {

@@ -26,6 +26,13 @@ func (d *Draft) Reserve(name string) bool {
 	return wasFree
 }
 
+// Outdate sets [Prior.IsOutdated] for this pass.
+func (d *Draft) Outdate(name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.mentions.at(d.waitKey(name)).isOutdated = true
+}
+
 // Decided is a wait's new state, and what goes with it.
 type Decided struct {
 	State *decide.State

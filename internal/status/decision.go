@@ -47,6 +47,8 @@ type decision struct {
 type Note struct {
 	// UnmetSince is when the wait stopped being met, for the watchdog. It is zero otherwise.
 	UnmetSince time.Time
+	// MetKey is the hash of the Key of a wait that is met. A plain Met does not store it.
+	MetKey string
 	// Remembered is set for a met Probe that need not be called again yet.
 	Remembered *Remembered
 	// Unreported is set from a wait's transition until that has been saved.
@@ -59,8 +61,9 @@ type Note struct {
 
 // Remembered is the check of a Probe that stands for later ones.
 type Remembered struct {
-	KeyHash string
-	At      time.Time
+	At time.Time
+	// Jitter is how late the timer for the next check is.
+	Jitter  time.Duration
 	Verdict condition.Verdict
 }
 
@@ -189,13 +192,13 @@ func (m *memory) forget(k key) {
 	m.decisions.delete(k)
 }
 
-// Settled returns the named wait's condition if that is a plain Met of obj's generation, which
+// Settled returns the named wait's condition if that is a plain Met of obj's generation and the key, which
 // this process has decided, reported and seen stored, and obj still has.
-func (s *Store) Settled(r *owner.Registration, obj client.Object, name string) (metav1.Condition, bool) {
+func (s *Store) Settled(r *owner.Registration, obj client.Object, name, keyHash string) (metav1.Condition, bool) {
 	l, _ := s.memoryOf(r).decisionOn(key{name: name})
 	c := l.condition
 	isMet := l.isWait && c.Reason == decide.Met && c.ObservedGeneration == obj.GetGeneration() && !strings.HasSuffix(c.Message, "]")
-	isAtRest := l.overwrite == nil && l.note == Note{} && !l.isKept
+	isAtRest := l.overwrite == nil && l.note == Note{MetKey: keyHash} && !l.isKept
 	if !isMet || !isAtRest || l.over != nil {
 		return c, false
 	}

@@ -47,7 +47,7 @@ type Draft struct {
 
 // mention is what a pass has done with a name. The decision itself is in memory.
 type mention struct {
-	isReserved, isDecided, isRemoved bool
+	isReserved, isDecided, isRemoved, isOutdated bool
 	// ignoreAttempts is set if a new attempt alone is no reason to write.
 	ignoreAttempts bool
 	hasVerdict     bool
@@ -190,6 +190,8 @@ type Prior struct {
 	Note Note
 	// IsKept is set if the state is in memory alone, on purpose.
 	IsKept bool
+	// IsOutdated is set if being met counts for nothing, unless it was with Once.
+	IsOutdated bool
 	// IsStoredAsMet is set if the owner has the wait as met for this generation, and State does not.
 	IsStoredAsMet bool
 }
@@ -203,7 +205,8 @@ func (d *Draft) Wait(ctx context.Context, name string) Prior {
 	if !l.isWait { // A Set or Remove before the wait does not start it afresh in every pass.
 		l = d.adopt(k)
 	}
-	prior := Prior{State: decide.Parse(l.condition, d.generation), Note: l.note, IsKept: l.isKept}
+	m, _ := d.mentions.get(k)
+	prior := Prior{State: decide.Parse(l.condition, d.generation), Note: l.note, IsKept: l.isKept, IsOutdated: m.isOutdated}
 	if l.over != nil && l.over.Reason == decide.Met && prior.Reason != decide.Met {
 		prior.IsStoredAsMet = decide.Parse(*l.over, d.generation).Generation == d.generation
 	}

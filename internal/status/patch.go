@@ -79,36 +79,45 @@ func (d *Draft) patch(ctx context.Context, w statusWrite) error {
 	if err != nil {
 		return err
 	}
+	reply, err := d.patchOver(ctx, base, w)
+	if reply == nil {
+		return err
+	}
+	return d.accept(reply, w)
+}
+
+// patchOver returns the API server's reply, or nil if nothing was written. base is the stored owner.
+func (d *Draft) patchOver(ctx context.Context, base client.Object, w statusWrite) (client.Object, error) {
 	conditions, _ := Conditions(base)
 	mayLackRequired := len(conditions) == 0
 	for {
 		reply := base.DeepCopyObject().(client.Object)
 		if err := d.edit(reply, w.changes, w.observe); err != nil {
-			return err
+			return nil, err
 		}
 		fields, err := statusDiff(base, reply)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if fields = overlay(w.fields, fields); len(fields) == 0 {
-			return nil // It differs only in what the owner's Go type has no room for.
+			return nil, nil // It differs only in what the owner's Go type has no room for.
 		}
 		if mayLackRequired {
 			d.addRequired(fields, base)
 		}
 		body, err := json.Marshal(map[string]any{"metadata": map[string]string{"resourceVersion": base.GetResourceVersion()}, "status": fields})
 		if err != nil {
-			return err
+			return nil, err
 		}
 		sentFor := d.store.schemaOf(d.owner)
 		err = d.store.Kube.PatchStatus(ctx, reply, client.RawPatch(types.MergePatchType, body))
 		if err == nil {
-			return d.accept(reply, w)
+			return reply, nil
 		}
 		d.memory.writeFailed(base.GetResourceVersion(), err)
 		names, isNew := d.learnRequired(err, sentFor)
 		if canDoBetter := isNew || names > 0 && !mayLackRequired; !canDoBetter {
-			return err
+			return nil, err
 		}
 		mayLackRequired = true
 	}

@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -145,13 +146,23 @@ func (d *Draft) planObserving(p *plan) {
 	}
 }
 
-// write saves the annotation first, so that a wait's old condition never goes before it has moved.
+// write saves the annotation before the conditions, so that a wait's old condition never goes before it has moved.
+// The caller's fields come before both, so that no wait is done without them.
 func (d *Draft) write(ctx context.Context, p *plan, summary []string) error {
 	if d.store.Target == ToCaller {
 		if err := d.edit(d.owner, p.status.changes, p.status.observe); err != nil {
 			return err
 		}
 		return d.readFrom(d.owner)
+	}
+	if len(p.waits) > 0 && len(p.status.fields) > 0 {
+		switch err := d.patch(ctx, statusWrite{fields: p.status.fields}); {
+		case err == nil:
+			p.status.fields = nil
+		// The second write tells what is wrong with these, and saves what it can.
+		case !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err):
+			return d.explain(ctx, err)
+		}
 	}
 	if len(p.waits) > 0 || d.hasOwnGeneration {
 		if err := d.saveAnnotation(ctx, p.waits); err != nil {

@@ -44,6 +44,8 @@ type Fields struct {
 	From time.Time
 	// Verdict has the state and the reason of the last check, while checks may be skipped.
 	Verdict string
+	// ThrottledSince is when the checks of a wait that stays met began to be throttled.
+	ThrottledSince time.Time
 }
 
 // field is one key of the suffix. format gives "" for a value that is left out.
@@ -70,6 +72,7 @@ var keys = []field{
 	wordField("spec", func(f *Fields) *string { return &f.SpecHash }),
 	timeField("from", func(f *Fields) *time.Time { return &f.From }),
 	wordField("verdict", func(f *Fields) *string { return &f.Verdict }),
+	timeField("throttled", func(f *Fields) *time.Time { return &f.ThrottledSince }),
 }
 
 // Split returns the text of a message and its suffix. A garbled suffix counts as

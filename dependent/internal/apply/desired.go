@@ -99,6 +99,9 @@ func digestsOf(s *Step, in DesireInput) ([]digest, error) {
 		if s.OneAtATime {
 			sum = sum.with(strconv.Itoa(i))
 		}
+		if s.Retain && s.GivesNoReference { // RetainWhen may change its answer.
+			sum = sum.with("retained")
+		}
 		for _, input := range in.RestartOn {
 			sum = sum.with(input.Hash)
 		}

@@ -25,9 +25,9 @@ type Settings struct {
 	Readiness   Readiness
 	DeletedWhen condition.Condition
 
-	Retain, Adopt, CreateOnly, OneAtATime bool
-	AllowDataLoss, DeleteInForeground     bool
-	Replace, ReplaceOrphaning             bool
+	Adopt, CreateOnly, OneAtATime     bool
+	AllowDataLoss, DeleteInForeground bool
+	Replace, ReplaceOrphaning         bool
 	// Immutable has the fields that the author has declared to be so.
 	Immutable []fields.Path
 
@@ -45,6 +45,8 @@ type Step struct {
 	Access
 	Judge  Judge
 	Memory *Memory
+	// Retain is set by the step's Cleanup, or by its RetainWhen.
+	Retain bool
 	// IsWorkVoid is set if the Jobs that an earlier owner has left must not pass for the step's.
 	IsWorkVoid bool
 }

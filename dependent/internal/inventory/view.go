@@ -116,7 +116,9 @@ func (v *View) loadFromFeedLocked(ctx context.Context, namespace string, mayBeSt
 	isNew := func(item *Item) bool { return isIn(covered, item.Key) && !v.hasLoadedLocked(item.Key.Namespace) }
 	cache.store.copyTo(v.objects, v.options.Owner, isNew)
 	for _, earlier := range v.options.EarlierOwners {
-		cache.store.copyTo(v.objects, earlier, func(item *Item) bool { return isNew(item) && v.options.IsLeft(item.Object()) })
+		cache.store.copyTo(v.objects, earlier, func(item *Item) bool {
+			return isNew(item) && v.options.IsLeft(item.Object())
+		})
 	}
 	if coverage.State == feed.Overdue {
 		return v.listInLocked(ctx, namespace)

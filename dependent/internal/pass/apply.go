@@ -20,7 +20,11 @@ func applySteps(ctx context.Context, p *pass) []Result {
 
 // applyStep runs a step, unless an earlier one holds it back or a switch takes it out of the workflow.
 func applyStep(ctx context.Context, run *stepRun) (result Result) {
-	switch ofRequired, blocker := switchesOfRequired(run), blockerOf(run); {
+	ofRequired, blocker := switchesOfRequired(run), blockerOf(run)
+	if run.Type == External && (ofRequired.isOff() || blocker == nil) {
+		run.pass.record.SetStarted(run.Name)
+	}
+	switch {
 	case ofRequired.isOff():
 		return Result{switches: ofRequired}
 	case run.Type == OnDelete:

@@ -20,15 +20,17 @@ import (
 	"github.com/kubewait/kubewait/internal/engine"
 )
 
-// A pass is what the stages of one reconcile of one owner start from. No stage but begin changes its fields.
+// A pass is what the stages of one reconcile of one owner start from. No stage but begin changes its fields,
+// except for status.
 type pass struct {
 	passOrPlan
 	workflow *Workflow
-	// owner is the caller's, and shownOwner the same as the author's functions are given it.
-	owner, shownOwner client.Object
-	isTeardown        bool
-	memory            *ownerMemory
-	record            *record.Client
+	// owner is the caller's.
+	owner      client.Object
+	status     authorStatus
+	isTeardown bool
+	memory     *ownerMemory
+	record     *record.Client
 
 	shared apply.Shared
 	// access has one for each of the workflow's views.
@@ -78,7 +80,7 @@ func begin(
 	}
 	err := prepareOwner(ctx, p)
 	p.record.CopySavedToOwner()
-	p.shownOwner = withoutStoredState(&w.recordConfig, owner)
+	p.status.shown = withoutStoredState(&w.recordConfig, owner)
 	return p, err
 }
 
@@ -132,6 +134,7 @@ func newPass(w *Workflow, owner client.Object, memory *ownerMemory, b passOrPlan
 			p.objects[i] = apply.Step{
 				Settings: &step.Settings, Shared: &p.shared, Access: p.access[step.view],
 				Judge: cmp.Or(b.judge, step.judge), Memory: &memory.objects[i],
+				Retain: step.Cleanup == Retain || memory.steps[i].isRetained,
 			}
 		}
 	}

@@ -26,8 +26,8 @@ func awaitDeletion(
 	if options.OnTimeout == waitfor.Proceed() { // No policy lets a deletion be skipped.
 		options.OnTimeout = waitfor.RequeueAfter(apply.RecheckLater)
 	}
-	if surveyed.ActiveErr != nil && survey.HasWork(surveyed) {
-		result.Progress = failCheck(ctx, run, options, surveyed.ActiveErr)
+	if surveyed.SwitchErr != nil && survey.HasWork(surveyed) {
+		result.Progress = failCheck(ctx, run, options, surveyed.SwitchErr)
 		return result
 	}
 	wait := openWait(ctx, run, options, engine.OpenOptions{Subject: "deleting"}, record.ReasonDeleting)
@@ -78,6 +78,9 @@ type externalDeletion struct {
 // deleteExternal calls Delete, unless the resource is to stay.
 func deleteExternal(ctx context.Context, run *stepRun, decision removal.Decision) (deleted externalDeletion) {
 	p := run.pass
+	if slices.Contains(p.record.Get().Unstarted, run.Name) {
+		return externalDeletion{verdict: apply.Met("it was never created")}
+	}
 	if decision.Disposal != removal.Delete {
 		if run.isRecorded() || p.isTeardown && !run.CanBeSwitchedOff {
 			deleted.effects.events.AddNotice("kept", run.Name,
@@ -86,9 +89,14 @@ func deleteExternal(ctx context.Context, run *stepRun, decision removal.Decision
 		deleted.verdict = apply.Met("left in place")
 		return deleted
 	}
-	if err := p.record.ConfirmDeletion(ctx); err != nil {
+	err := prepareCall(ctx, p)
+	if err == nil {
+		err = p.record.ConfirmDeletion(ctx)
+	}
+	if err != nil {
 		return externalDeletion{err: err}
 	}
+	run.readsValues = true
 	deleted.verdict, deleted.err = call(ctx, run, run.Delete)
 	if deleted.verdict.State != condition.Met || failureIn(deleted.err) != nil {
 		return deleted
@@ -129,7 +137,7 @@ func runOnDelete(ctx context.Context, run *stepRun, cascadeErr error) (result Re
 	case err != nil: // No timeout may give up a function that was never called.
 		result = failOutsideWait(run, err)
 	default:
-		run.readsStored = true
+		run.readsValues = true
 		result = callUntilMet(ctx, run, run.Call, run.plainWait(deletionKey), record.ReasonDeleting)
 	}
 	if !result.proceeds {

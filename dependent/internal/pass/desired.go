@@ -30,13 +30,14 @@ func Stored(ctx context.Context, into client.Object) (found bool, err error) {
 // callDesired calls the author's function, in which [Stored] works through the reader.
 func callDesired(ctx context.Context, run *stepRun) ([]any, *apply.StoredReader, error) {
 	reader := &apply.StoredReader{Step: run.objects, JobEnds: run.pass.record.Get().Jobs}
-	unrendered, err := run.Desired(context.WithValue(ctx, storedReaderKey{}, reader), run.pass.shownOwner)
+	unrendered, err := run.Desired(context.WithValue(ctx, storedReaderKey{}, reader), run.pass.shownOwner())
 	return unrendered, reader, err
 }
 
 // desire works out what an Object or Objects step wants in this pass. It writes to none of its objects.
 func desire(ctx context.Context, run *stepRun) (desired *apply.Desired, err error) {
 	defer panics.Recover(ctx, &err)
+	_ = askIfRetained(ctx, run) // Its error holds only a deletion.
 	unrendered, reader, err := callDesired(ctx, run)
 	versions, readErr := reader.Versions()
 	if err = cmp.Or(run.errorOf(err), readErr); err != nil {
@@ -74,7 +75,7 @@ func restartInputOf(ctx context.Context, run *stepRun, source *Step) (input appl
 			input.Names[i] += "@" + marks.ShortHash([]byte(salt))
 		}
 	}
-	switch content, err := run.valueOf(ctx, source); {
+	switch content, err := valueOf(ctx, run, source); {
 	case run.resultOf(source).isOff():
 		input.Hash = "off"
 	case errors.Is(err, ErrNoValue):

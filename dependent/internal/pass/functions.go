@@ -3,7 +3,6 @@ package pass
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -12,7 +11,6 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/marks"
 	"github.com/kubewait/kubewait/dependent/internal/panics"
-	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/engine"
 	"github.com/kubewait/kubewait/waitfor"
@@ -37,6 +35,7 @@ func applyFunctionStep(ctx context.Context, run *stepRun) Result {
 	// Only after a first pass can it be known that the author reads the value from the report.
 	isOnlyVerdictRead := run.memory.hasRun && !run.pass.workflow.isReadWhileUnready(run.Step)
 	run.memory.noteRun(key)
+	outdateOnNewInputs(ctx, run)
 	var result Result
 	switch run.Type {
 	case External:
@@ -46,7 +45,7 @@ func applyFunctionStep(ctx context.Context, run *stepRun) Result {
 	default:
 		result = doOnce(ctx, run, key)
 	}
-	result.isApplied = result.value.isKnown || result.proceeds
+	result.isApplied = result.latest.isKnown || result.proceeds
 	return result
 }
 
@@ -56,7 +55,7 @@ func waitKeyOf(ctx context.Context, run *stepRun) (key string, err error) {
 	if run.Key == nil {
 		return "", nil
 	}
-	return cmp.Or(run.Key(run.pass.shownOwner), emptyKey), nil
+	return cmp.Or(run.Key(run.pass.shownOwner()), emptyKey), nil
 }
 
 // declaredSubject is what the function of a Wait step has returned. A check of the subject may fill the value in.
@@ -71,7 +70,7 @@ func declareSubject(ctx context.Context, run *stepRun) (declared declaredSubject
 	if run.Type != Wait {
 		return declared, nil
 	}
-	declared.value, declared.subject, err = run.Subject(ctx, run.pass.shownOwner)
+	declared.value, declared.subject, err = run.Subject(ctx, run.pass.shownOwner())
 	if err = run.errorOf(err); err != nil {
 		return declared, err
 	}
@@ -85,16 +84,8 @@ func awaitSubject(
 	waits := run.pass.waits
 	wait := run.ReadyWait(waits.StepSubject(declared.subject, isOnlyVerdictRead), key)
 	setSummaryBeforePoll(run, wait, waitfor.ReasonWaiting)
-	progress := progressOf(run, waits.Until(ctx, wait))
-	// Later steps must not get an empty value in place of one that a check has filled in.
-	fetch := func(ctx context.Context) (any, error) {
-		verdict, err := run.pass.workflow.waiter.Check(ctx, declared.subject)
-		if isUnmetNow := progress.State == Ready && verdict.State != condition.Met; err == nil && isUnmetNow {
-			err = errors.New(verdict.Message)
-		}
-		return declared.value, err
-	}
-	result := Result{Progress: progress, value: carryValue(run, progress, knownValue(declared.value), fetch)}
+	result := withValues(ctx, run, Result{Progress: progressOf(run, waits.Until(ctx, wait))},
+		knownValue(declared.value), recheck{declared.subject, func() any { return declared.value }})
 	if result.proceeds { // A Probe may have passed over a value that could not be read.
 		result.fail(run.Name, run.errorOf(nil))
 	}
@@ -103,35 +94,24 @@ func awaitSubject(
 
 // ensureExternal calls Ensure whenever the wait of an External step is due.
 func ensureExternal(ctx context.Context, run *stepRun, key string) (result Result) {
+	var own value
+	ensure := func(ctx context.Context, owner client.Object) (condition.Verdict, error) {
+		content, verdict, err := run.Ensure(ctx, owner)
+		err = run.errorOf(err)
+		if hasAnswered := err == nil || failureIn(err) == nil && verdict.State != condition.Unknown; hasAnswered {
+			own = knownValue(content)
+		}
+		return verdict, err
+	}
 	isChange := !wasReadyForSpec(run)
-	wait := openWait(ctx, run, run.ReadyWait(waitfor.Subject{}, key), engine.OpenOptions{Subject: run.Name},
-		waitfor.ReasonWaiting)
-	for wait.Next() {
-		content, verdict, err := callEnsure(wait.Context(), run)
-		if isChange && !errors.Is(err, record.ErrStaleOwner) {
-			result.effects.Changes = changeOf(run, apply.Run, "")
-		}
-		if failureIn(err) == nil {
-			result.value = knownValue(content)
-		}
-		wait.setVerdict(verdict, err)
+	result = callUntilMet(ctx, run, ensure, run.ReadyWait(waitfor.Subject{}, key), waitfor.ReasonWaiting)
+	if !isChange {
+		result.effects.Changes = nil
 	}
-	result.Progress = wait.close()
-	result.value = carryValue(run, result.Progress, result.value, func(ctx context.Context) (any, error) {
-		content, _, err := callEnsure(ctx, run)
-		return content, failureIn(err)
+	again := waitfor.Probe(run.Name, func(ctx context.Context) (condition.Verdict, error) {
+		return call(ctx, run, ensure)
 	})
-	return result
-}
-
-// callEnsure never does so for an owner from a stale cache.
-func callEnsure(ctx context.Context, run *stepRun) (content any, verdict condition.Verdict, err error) {
-	defer panics.Recover(ctx, &err)
-	if err := run.pass.record.Confirm(ctx); err != nil {
-		return nil, verdict, err
-	}
-	content, verdict, err = run.Ensure(ctx, run.pass.shownOwner)
-	return content, verdict, run.errorOf(err)
+	return withValues(ctx, run, result, own, recheck{again, func() any { return own.content }})
 }
 
 // wasReadyForSpec reports whether the step was ready for this spec before the pass. Ensure is called all
@@ -157,13 +137,18 @@ func doOnce(ctx context.Context, run *stepRun, key string) Result {
 		f = nil
 	}
 	result := callUntilMet(ctx, run, f, run.ReadyWait(waitfor.Subject{}, work.waitKey), waitfor.ReasonWaiting)
+	// The record is written before the status, so it waits a pass for the fields that OnReport may set.
+	isReported := run.pass.workflow.getOnReport() == nil || !result.isChecked && run.pass.memory.isReportSaved
 	switch {
-	case result.State == Ready:
-		run.pass.record.SetDone(run.Name, work.recordedKey)
-	case !work.isDone:
+	case work.isDone:
+	case result.State != Ready:
 		run.pass.record.SetDone(run.Name, "")
+	case isReported:
+		run.pass.record.SetDone(run.Name, work.recordedKey)
+	default:
+		result.effects.wakeAfter = recheckUnwatched
 	}
-	result.value = knownValue(struct{}{})
+	result.value, result.latest = knownValue(struct{}{}), knownValue(struct{}{})
 	return result
 }
 
@@ -185,7 +170,7 @@ func workOf(run *stepRun, key string) work {
 	return w
 }
 
-// An action is the function of a Do or OnDelete step, or Delete.
+// An action is the function of a Do or OnDelete step, or Ensure or Delete.
 type action = func(context.Context, client.Object) (condition.Verdict, error)
 
 // callUntilMet calls f whenever the wait is due, but never for an owner from a stale cache. f is nil if its
@@ -193,13 +178,14 @@ type action = func(context.Context, client.Object) (condition.Verdict, error)
 func callUntilMet(
 	ctx context.Context, run *stepRun, f action, options engine.Wait, summaryReason string,
 ) (result Result) {
-	wait := openWait(ctx, run, options, engine.OpenOptions{Subject: run.Name}, summaryReason)
+	wait := openWait(ctx, run, options, engine.OpenOptions{Subject: run.Name, IsOutside: run.Type == External},
+		summaryReason)
 	for wait.Next() {
 		if f == nil {
 			wait.setVerdict(apply.Met("it has finished earlier"), nil)
 			continue
 		}
-		if err := run.pass.record.Confirm(wait.Context()); err != nil {
+		if err := prepareCall(wait.Context(), run.pass); err != nil {
 			wait.setVerdict(condition.Verdict{}, err)
 			continue
 		}
@@ -213,32 +199,11 @@ func callUntilMet(
 // call calls a function of the step that gives a verdict.
 func call(ctx context.Context, run *stepRun, f action) (verdict condition.Verdict, err error) {
 	defer panics.Recover(ctx, &err)
-	verdict, err = f(ctx, run.pass.shownOwner)
+	verdict, err = f(context.WithValue(ctx, maySaveKey{}, run), run.pass.shownOwner())
 	return verdict, run.errorOf(err)
 }
 
 // changeOf returns one change that is about the step as a whole.
 func changeOf(run *stepRun, action apply.Action, reason string) []apply.Change {
 	return []apply.Change{{Step: run.Name, Action: action, Kind: run.Settings.Kind.GVK, Reason: reason}}
-}
-
-// carryValue returns the value of a step that has had its wait. own is what this pass has got, if anything. Where the
-// check was skipped or has failed, that of the last one stands in. After a restart, fetch makes one more.
-func carryValue(run *stepRun, progress Progress, own value, fetch func(context.Context) (any, error)) value {
-	key, generation, last := run.memory.waitKey, run.pass.shared.Generation, run.memory.lastValue
-	switch {
-	case progress.isChecked && own.isKnown:
-		run.memory.lastValue = &lastValue{own.content, key, generation}
-	case last != nil && last.waitKey == key && (key != "" || last.generation == generation):
-		return knownValue(last.content)
-	case !progress.isChecked && progress.proceeds:
-		return run.lazily(func(ctx context.Context) (any, error) {
-			content, err := fetch(ctx)
-			if err == nil {
-				run.memory.lastValue = &lastValue{content, key, generation}
-			}
-			return content, err
-		})
-	}
-	return own
 }

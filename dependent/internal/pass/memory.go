@@ -15,7 +15,7 @@ import (
 )
 
 // ownerMemory is what a workflow remembers of one owner between passes. It lives in the
-// waiter's registry. Losing it costs requests and repeats Events, and nothing else.
+// waiter's registry. Losing it costs requests and calls, and repeats Events.
 type ownerMemory struct {
 	owner        marks.Owner
 	recordMemory record.Memory
@@ -36,6 +36,10 @@ type ownerMemory struct {
 	// isTornDown is set once the finalizer is off, which the cache may not show yet.
 	isTornDown      bool
 	areJobsReleased bool
+	// unsavedStatus has the changes of SaveStatus that could not be written.
+	unsavedStatus []func(client.Object)
+	// isReportSaved is set if the last pass has saved its conditions, and the fields that OnReport has set.
+	isReportSaved bool
 
 	// areUndeclaredDone is set while nothing more is to be done about undeclared steps' objects until teardown.
 	areUndeclaredDone bool
@@ -104,9 +108,11 @@ func (m *ownerMemory) whyNotTornDown(step *Step) string {
 type stepMemory struct {
 	// waitKey is that of the step's last wait.
 	waitKey string
-	// lastValue is nil for a step whose objects are its value.
-	lastValue *lastValue
-	hasRun    bool
+	// checks is zero for a step whose objects are its value.
+	checks checkMemory
+	hasRun bool
+	// isRetained is the last answer of RetainWhen.
+	isRetained bool
 	// isEmpty is set from when a step that is switched off is found to have no objects, until it runs again.
 	isEmpty bool
 	// sawObjectsGo is set from when the cache has lost the step's last object, until one is applied again.
@@ -118,10 +124,3 @@ type stepMemory struct {
 
 // noteRun is called when the step's wait is about to run under the key.
 func (m *stepMemory) noteRun(waitKey string) { m.waitKey, m.hasRun, m.isEmpty = waitKey, true, false }
-
-// lastValue is the value of a step's last check.
-type lastValue struct {
-	content    any
-	waitKey    string
-	generation int64
-}

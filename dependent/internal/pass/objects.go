@@ -178,7 +178,7 @@ func beforeChangeOf(run *stepRun) policy.BeforeChange {
 		return policy.BeforeChange{}
 	}
 	ask := func(ctx context.Context, next client.ObjectKey) (condition.Verdict, error) {
-		verdict, err := run.BeforeChange(ctx, run.pass.shownOwner, next)
+		verdict, err := run.BeforeChange(ctx, run.pass.shownOwner(), next)
 		return verdict, run.errorOf(err)
 	}
 	return policy.BeforeChange{Ask: ask, Retry: run.BeforeChangeRetry}

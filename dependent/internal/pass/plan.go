@@ -40,7 +40,7 @@ func Plan(ctx context.Context, w *Workflow, owner client.Object) ([]apply.Change
 		conditions: storedConditions{w, owner}, applyObjects: policy.PlanApply, findKind: w.installed.Look,
 		backend: apply.Backend{NewWriter: write.NewPlanWriter, HasPrivateViews: true}, judge: apply.AlwaysReady{},
 	})
-	p.shownOwner = withoutStoredState(&w.recordConfig, owner)
+	p.status.shown = withoutStoredState(&w.recordConfig, owner)
 
 	results := excludeSteps(p)
 	if !p.isTeardown {
@@ -111,7 +111,7 @@ func planStep(ctx context.Context, run *stepRun) (result Result) {
 
 // unknownStep returns the result of a step that a plan cannot foresee, because of err.
 func unknownStep(run *stepRun, result Result, err error) Result {
-	result.isApplied, result.value = false, unknownValue(run)
+	result.isApplied, result.value = false, unknownValue()
 	result.effects.Changes = append(result.effects.Changes, changeOf(run, apply.Unknown, "")...)
 	// A function that is not given a value may well panic.
 	if err = run.errorOf(err); !errors.Is(err, errUnknownValue) {
@@ -120,9 +120,7 @@ func unknownStep(run *stepRun, result Result, err error) Result {
 	return result
 }
 
-func unknownValue(run *stepRun) value {
-	return run.lazily(func(context.Context) (any, error) { return nil, errUnknownValue })
-}
+func unknownValue() value { return value{lazy: &lazyValue{isDone: true, err: errUnknownValue}} }
 
 // followsNewDefinition reports whether an earlier step would create a CRD, which may be that of this step's kind.
 func followsNewDefinition(run *stepRun) bool {
@@ -169,11 +167,11 @@ func planFunctionStep(ctx context.Context, run *stepRun) (result Result, err err
 	}
 	switch {
 	case run.Type == External:
-		result.value = unknownValue(run)
+		result.value = unknownValue()
 	case run.ValueType.Size() == 0:
 		result.value = knownValue(reflect.Zero(run.ValueType).Interface())
 	default:
-		result.value = run.lazily(func(ctx context.Context) (any, error) {
+		result.value = lazily(ctx, func() (any, error) {
 			verdict, err := run.pass.workflow.waiter.Check(ctx, declared.subject)
 			if err == nil && verdict.State != condition.Met && !stored.Released {
 				err = errUnknownValue

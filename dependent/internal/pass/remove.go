@@ -180,12 +180,15 @@ func deleteStep(
 // finishRemoval sets the state and the condition of a step that is switched off and has nothing more to do.
 func finishRemoval(run *stepRun, survey *removal.Survey, surveyed *removal.SurveyedStep, result Result) Result {
 	p := run.pass
-	run.memory.waitKey, run.memory.lastValue = "", nil
+	run.memory.waitKey, run.memory.checks = "", checkMemory{}
 	if !p.isTeardown {
 		p.record.SetDone(run.Name, "")
 	}
 	if surveyed != nil {
 		noticeUntouched(run, surveyed, &result)
+		if isChoiceFinal := p.isTeardown && run.RetainWhen != nil && surveyed.Retain; isChoiceFinal {
+			p.record.FinishTeardownOf(run.Name, false)
+		}
 		if isDeleted := result.inclusion == excluded && result.proceeds; isDeleted && surveyed.IsRead {
 			noteGone(run)
 		}
@@ -230,7 +233,7 @@ func noteGone(run *stepRun) {
 	case !run.isRecorded(), p.isTeardown && !run.mayBecomeUnreadable:
 	case run.memory.isEmpty:
 		p.record.Update(func(r *record.Record) { r.SetEmpty(run.recorded) })
-	case p.isTeardown && !slices.Contains(p.record.Get().Teardown.Finished, run.Name):
+	case p.isTeardown && run.RetainWhen == nil: // Under RetainWhen that would say that they are retained.
 		p.record.FinishTeardownOf(run.Name, false)
 	}
 }

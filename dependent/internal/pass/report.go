@@ -23,6 +23,7 @@ import (
 func report(ctx context.Context, p *pass, results []Result, undeclared undeclaredResult, beginErr error) *Report {
 	all := gatherEffects(p, results, &undeclared.effects)
 	recordSecrets(p, &all)
+	saveErr := finishSavingStatus(ctx, p)
 	isComplete, err := false, beginErr
 	if err == nil {
 		isComplete, err = conclude(ctx, p, results, undeclared.holding)
@@ -30,7 +31,7 @@ func report(ctx context.Context, p *pass, results []Result, undeclared undeclare
 	if err != nil && !p.record.IsStale() {
 		setSummary(p, waitfor.ReasonCheckFailed, err.Error())
 	}
-	failOutcome(p, append(all.errs, err))
+	failOutcome(p, append(all.errs, err, saveErr))
 	saveReplacements(p, results, all.Replacements)
 	p.record.CopySavedToOwner()
 
@@ -42,7 +43,8 @@ func report(ctx context.Context, p *pass, results []Result, undeclared undeclare
 		}
 	}
 	r.Outcome = waitfor.Outcome(p.waits.Commit(ctx))
-	if p.waits.IsSaved() {
+	p.memory.isReportSaved = p.waits.IsSaved()
+	if p.memory.isReportSaved {
 		p.memory.removedConditions = append(p.memory.removedConditions, undeclared.removedConditions...)
 	}
 	if !p.isTeardown { // An owner that has been let go may be gone before its conditions are saved.

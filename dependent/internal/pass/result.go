@@ -1,21 +1,17 @@
 package pass
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/events"
-	"github.com/kubewait/kubewait/dependent/internal/inventory"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/dependent/internal/removal"
 	"github.com/kubewait/kubewait/internal/decide"
-	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -84,7 +80,8 @@ func (s switches) isOff() bool { return s.inclusion != included }
 type Result struct {
 	Progress
 	switches
-	value value
+	// value is for later steps. latest is for the report, if it is known.
+	value, latest value
 	// isDesiredKnown is set once it is known which objects the step wants in this pass, and
 	// isApplied once its resources are as it wants them, ready or not.
 	isDesiredKnown, isApplied bool
@@ -163,7 +160,9 @@ func (r *Report) Value(origin *Declaration) (content any, err error) {
 	}
 	source := r.steps.byOrigin[origin]
 	source.isReadFromReport.Store(true)
-	switch given := r.Results[source.Node.Index].value; {
+	switch given, latest := r.Results[source.Node.Index].value, r.Results[source.Node.Index].latest; {
+	case latest.isKnown:
+		content = latest.content
 	case given.isKnown:
 		content = given.content
 	case given.lazy != nil && given.lazy.isDone:
@@ -178,64 +177,3 @@ func (r *Report) Value(origin *Declaration) (content any, err error) {
 
 // OnReport is the author's function of that name.
 type OnReport func(client.Object, *Report)
-
-// A value is what a step gives to later ones. That of an Object or Objects step is a []*inventory.Item.
-type value struct {
-	content any
-	isKnown bool
-	// lazy, unless it is nil, gets a value that is not known when it is first asked for.
-	lazy *lazyValue
-}
-
-func knownValue(content any) value { return value{content: content, isKnown: true} }
-
-type lazyValue struct {
-	fetch func(context.Context) (any, error)
-
-	mu      sync.Mutex
-	isDone  bool
-	content any
-	err     error
-}
-
-// get fetches the value the first time, as a part of the work of whoever asks.
-func (l *lazyValue) get(ctx context.Context) (any, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.isDone {
-		ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
-		defer cancel()
-		l.content, l.err = l.fetch(ctx)
-		l.isDone = true
-	}
-	return l.content, l.err
-}
-
-// ErrNoValue is dependent.ErrNoValue.
-var ErrNoValue = errors.New("no value")
-
-// forAuthor copies a step's objects. It sets each copy's kind, so that what later steps derive from it is
-// the same in every pass. It returns any other value as it is.
-func forAuthor(source *Step, content any) any {
-	items, hasObjects := content.([]*inventory.Item)
-	if !hasObjects {
-		return content
-	}
-	copies := make([]client.Object, len(items))
-	for i, item := range items {
-		copies[i] = kube.WithKind(item.Object().DeepCopyObject().(client.Object), source.Settings.Kind.GVK)
-	}
-	return copies
-}
-
-func explainValueError(source *Step, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case err == ErrNoValue: //nolint:errorlint // One that is wrapped is about another step, and is a failure here.
-		return fmt.Errorf("step %q has %w in this pass", source.Name, ErrNoValue)
-	case errors.Is(err, ErrNoValue):
-		return fmt.Errorf("getting the value of step %q: %s", source.Name, err.Error())
-	}
-	return fmt.Errorf("getting the value of step %q: %w", source.Name, err)
-}

@@ -3,14 +3,11 @@ package pass
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
-	"github.com/kubewait/kubewait/dependent/internal/inventory"
-	"github.com/kubewait/kubewait/dependent/internal/panics"
-	"github.com/kubewait/kubewait/dependent/internal/removal"
 	"github.com/kubewait/kubewait/internal/decide"
 )
 
@@ -26,8 +23,12 @@ type stepRun struct {
 	prior *decide.State
 	// results has one for each step. Only those of the steps that this one waits for may be read.
 	results []Result
-	// readsStored is set while the function of an OnDelete step may be called. It is given objects as they are stored.
-	readsStored bool
+	// readsValues is set for the functions that remove a step. They are given values that this pass has not got.
+	readsValues bool
+	// inputs has the values that the functions of an External or Wait step have read, by *Step.
+	inputs sync.Map
+	// saveErr is that of the last SaveStatus in the present call.
+	saveErr atomic.Pointer[error]
 	// missed is why the step's function was not given a value that exists. It may ask on any goroutine.
 	missed atomic.Pointer[error]
 }
@@ -52,8 +53,11 @@ func (r *stepRun) isRecorded() bool { return r.pass.record.Get().Has(r.recorded)
 func (r *stepRun) isWorkVoid() bool { return slices.Contains(r.pass.record.Get().Restore.Void, r.Name) }
 
 // errorOf returns what a call of the step's function comes to, given its own error. A value that
-// could not be read outweighs whatever the function has made of that.
+// could not be read, or a status that could not be saved, outweighs whatever the function has made of that.
 func (r *stepRun) errorOf(err error) error {
+	if saveErr := r.saveErr.Swap(nil); saveErr != nil && *saveErr != nil {
+		return *saveErr
+	}
 	if missed := r.missed.Swap(nil); missed != nil {
 		return *missed
 	}
@@ -62,65 +66,4 @@ func (r *stepRun) errorOf(err error) error {
 		_ = err.Error()
 	}
 	return err
-}
-
-// valueOf returns the value of an earlier step.
-func (r *stepRun) valueOf(ctx context.Context, source *Step) (content any, err error) {
-	switch given := r.resultOf(source); {
-	case given.value.isKnown:
-		return given.value.content, nil
-	case r.readsStored:
-		content, err = storedValue(ctx, r.pass, source, given.inclusion)
-	case given.value.lazy != nil:
-		content, err = given.value.lazy.get(ctx)
-	default:
-		err = ErrNoValue
-	}
-	if err = explainValueError(source, err); err != nil && !errors.Is(err, ErrNoValue) {
-		r.missed.Store(&err)
-	}
-	return content, err
-}
-
-// lazily returns a value that is fetched when it is first asked for. fetch may call the step's functions.
-func (r *stepRun) lazily(fetch func(context.Context) (any, error)) value {
-	return value{lazy: &lazyValue{fetch: func(ctx context.Context) (content any, err error) {
-		defer panics.Recover(ctx, &err)
-		return fetch(context.WithValue(ctx, runKey{}, r))
-	}}}
-}
-
-// Value serves dependent.Step.Value. The value of an Object or Objects step is a []client.Object of copies.
-func Value(ctx context.Context, origin *Declaration) (any, error) {
-	caller, ok := ctx.Value(runKey{}).(*stepRun)
-	if !ok {
-		return nil, fmt.Errorf("step %q: call Value with the context given to a later step, or From after the pass",
-			origin.Name)
-	}
-	source := caller.pass.workflow.byOrigin[origin]
-	if source == nil || !caller.Node.Follows(source.Node) {
-		return nil, fmt.Errorf("step %q reads the Value of %q, which does not come before it: add After",
-			caller.Name, origin.Name)
-	}
-	content, err := caller.valueOf(ctx, source)
-	return forAuthor(source, content), err
-}
-
-// storedValue reads an Object or Objects step's value from the cluster, without running it.
-func storedValue(ctx context.Context, p *pass, step *Step, inclusion inclusion) (any, error) {
-	objects := &p.objects[step.Node.Index]
-	if !step.HasObjects() || inclusion == inactive || p.memory.steps[step.Node.Index].isEmpty {
-		return nil, ErrNoValue
-	}
-	if err := removal.LoadRecorded(ctx, objects, p.record.Get().Namespaces(step.recorded)); err != nil {
-		return nil, err
-	}
-	var items []*inventory.Item
-	for _, obj := range apply.StoredObjects(objects) {
-		items = append(items, inventory.ItemOf(obj))
-	}
-	if step.Type == Object && len(items) == 0 {
-		return nil, ErrNoValue
-	}
-	return items, nil
 }

@@ -58,9 +58,9 @@ type Declaration struct {
 	Subject func(context.Context, client.Object) (any, waitfor.Subject, error)
 	Call    func(context.Context, client.Object) (condition.Verdict, error)
 
-	IncludeWhen, ActiveWhen func(context.Context, client.Object) (bool, error)
-	IfInstalled             bool
-	Cleanup                 Cleanup
+	IncludeWhen, ActiveWhen, RetainWhen func(context.Context, client.Object) (bool, error)
+	IfInstalled                         bool
+	Cleanup                             Cleanup
 
 	// Wait has the options of the step's wait to be ready, and Key gives its key, unless it is nil.
 	Wait waitfor.Wait
@@ -98,12 +98,24 @@ func (d *Declaration) endsWithItsJobs() bool {
 func (d *Declaration) ReadyWait(subject waitfor.Subject, key string) engine.Wait {
 	wait := engine.Wait(d.Wait)
 	wait.Name, wait.For, wait.Key, wait.Once = d.Name, subject, key, wait.Once || d.endsWithItsJobs()
+	wait.CheckTimeout = d.checkTimeout()
 	return wait
 }
 
-// plainWait has only the step's mode and deadline.
+// checkTimeout has the default of an External step. The waiter has that of a Probe.
+func (d *Declaration) checkTimeout() time.Duration {
+	if d.Type == External && d.Wait.CheckTimeout == 0 {
+		return engine.DefaultCheckTimeout
+	}
+	return d.Wait.CheckTimeout
+}
+
+// plainWait has only the step's mode and time limits.
 func (d *Declaration) plainWait(key string) engine.Wait {
-	return engine.Wait{Name: d.Name, Key: key, Mode: d.Wait.Mode, Timeout: d.Wait.Timeout, OnTimeout: d.Wait.OnTimeout}
+	return engine.Wait{
+		Name: d.Name, Key: key, Mode: d.Wait.Mode, Timeout: d.Wait.Timeout, OnTimeout: d.Wait.OnTimeout,
+		CheckTimeout: d.checkTimeout(),
+	}
 }
 
 // A Step is a declaration in one workflow.

@@ -1,6 +1,7 @@
 package pass
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -80,8 +81,8 @@ func describeForRemoval(ctx context.Context, run *stepRun, result *Result) *remo
 	step := &removal.SurveyedStep{
 		Step: removal.Step{
 			Name: run.Name, Kind: run.Settings.Kind.GVK.GroupKind(), AreLeftoversUnused: result.isApplied || result.isOff(),
-			Retain: run.Cleanup == Retain, AllowDataLoss: run.Settings.AllowDataLoss, SwitchedOffBy: result.switchedOffBy,
-			IsBackedUp: run.isBackedUp,
+			AllowDataLoss: run.Settings.AllowDataLoss, SwitchedOffBy: result.switchedOffBy,
+			IsBackedUp: run.isBackedUp, HasRetainWhen: run.RetainWhen != nil,
 			// An inactive step's objects are not the workflow's to delete.
 			GarbageCollect: run.Cleanup == GarbageCollect || result.inclusion == inactive,
 		},
@@ -90,10 +91,11 @@ func describeForRemoval(ctx context.Context, run *stepRun, result *Result) *remo
 	}
 	switch {
 	case result.isOff():
-		step.Intent, step.ActiveErr = removal.WantsNothing, result.activeErr
+		step.Intent, step.SwitchErr = removal.WantsNothing, cmp.Or(result.activeErr, askIfRetainedWhileOff(ctx, run))
 	case result.isDesiredKnown:
-		step.Intent = removal.WantsObjects
+		step.Intent, step.SwitchErr = removal.WantsObjects, askIfRetained(ctx, run)
 	}
+	step.Retain = run.Cleanup == Retain || run.memory.isRetained
 	if !run.HasObjects() {
 		return step
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -78,7 +79,7 @@ func ask(
 	if f == nil {
 		return true, nil
 	}
-	answer, err = f(ctx, run.pass.shownOwner)
+	answer, err = f(ctx, run.pass.shownOwner())
 	if err = run.errorOf(err); err != nil {
 		return false, fmt.Errorf("%s: %w", builder, err)
 	}
@@ -129,4 +130,31 @@ func isSwitchedOffInTeardown(ctx context.Context, run *stepRun, asked map[*Step]
 		return false, nil
 	}
 	return err == nil && !isIncluded, err
+}
+
+// askIfRetained brings the step's memory and its objects up to date with RetainWhen. After an error they keep the
+// last answer.
+func askIfRetained(ctx context.Context, run *stepRun) error {
+	if run.RetainWhen == nil {
+		return nil
+	}
+	isRetained, err := ask(ctx, run, "RetainWhen", run.RetainWhen)
+	if err == nil {
+		run.memory.isRetained, run.objects.Retain = isRetained, isRetained
+	}
+	return err
+}
+
+// askIfRetainedWhileOff asks no more once teardown has let the step's resources go, since what the function
+// reads may be the next to go. Nor does it ask for a step that has none.
+func askIfRetainedWhileOff(ctx context.Context, run *stepRun) error {
+	switch rec := run.pass.record.Get(); {
+	case run.RetainWhen == nil, slices.Contains(rec.Unstarted, run.Name):
+		return nil
+	case slices.Contains(rec.Teardown.Finished, run.Name):
+		run.memory.isRetained, run.objects.Retain = true, true
+		return nil
+	}
+	run.readsValues = true
+	return askIfRetained(ctx, run)
 }

@@ -159,9 +159,9 @@ func unappliedValue(ctx context.Context, run *stepRun, progress Progress) value 
 	if !progress.proceeds && progress.isChecked {
 		return value{}
 	}
-	stored := run.lazily(func(ctx context.Context) (any, error) { return storedValue(ctx, run.pass, run.Step, included) })
+	stored := lazily(ctx, func() (any, error) { return storedValue(ctx, run.pass, run.Step, included) })
 	if progress.proceeds || run.isReadFromReport.Load() {
-		_, _ = stored.lazy.get(ctx) // Whoever asks for the value is given the error.
+		_, _ = stored.lazy.get() // Whoever asks for the value is given the error.
 	}
 	return stored
 }

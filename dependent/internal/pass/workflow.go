@@ -3,6 +3,7 @@ package pass
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -71,6 +72,9 @@ func NewWorkflow(
 		Name: config.Name, Finalizer: config.Finalizer, Condition: config.Condition,
 		FormerFinalizers: config.FormerFinalizers, Graph: g,
 	}
+	if config.HasFormer {
+		w.recordConfig.FormerCodeEnd = time.Now()
+	}
 	w.inventory = inventory.Inventory{
 		Kube: w.services.Kube, Labels: inventory.Labels{Owner: w.names.OwnerUIDLabel, Step: w.names.StepLabel},
 		Lifetime: w.services.Owners.Lifetime, Owners: w,
@@ -106,14 +110,15 @@ func (w *Workflow) add(step *Step) {
 // completeSettings adds to an Object or Objects step what its builders cannot know.
 func (w *Workflow) completeSettings(step *Step) {
 	s := &step.Settings
-	s.Node, s.Retain, s.FormerManagers = step.Node, step.Cleanup == Retain, w.config.FormerManagers
+	s.Node, s.FormerManagers = step.Node, w.config.FormerManagers
 	s.Readiness.OfWorkflow, s.Readiness.Kube, s.Readiness.GVK = w.config.ReadyWhen, w.services.Kube, s.Kind.GVK
-	// The garbage collector must not delete the objects before a backup, nor what may contain something that stays.
+	// The garbage collector must not delete the objects before a backup, nor what may stay or contain something that does.
 	isContainer := kinds.ContainsObjects(s.Kind.GVK.GroupKind())
-	s.GivesNoReference = !s.Retain && slices.ContainsFunc(w.steps, func(other *Step) bool {
-		mayKeepSomething := other.Cleanup == Retain || other.Type == OnDelete
+	mustOutlastOther := step.Cleanup != Retain && slices.ContainsFunc(w.steps, func(other *Step) bool {
+		mayKeepSomething := other.Cleanup == Retain || other.RetainWhen != nil || other.Type == OnDelete
 		return other.Type == OnDelete && other.Node.Follows(step.Node) || mayKeepSomething && isContainer
 	})
+	s.GivesNoReference = mustOutlastOther || step.RetainWhen != nil
 	// Anything may serve a custom kind.
 	step.mayBecomeUnreadable = slices.ContainsFunc(w.steps, func(other *Step) bool {
 		mayGrantAccess := other.Type == External || kinds.MayGrantAccess(other.Settings.Kind.GVK.GroupKind())

@@ -26,8 +26,9 @@ var ErrStaleOwner = errors.New("the owner has changed since it was read")
 // errRefused is wrapped when the finalizers are saved, but the record is not.
 var errRefused = errors.New("the API server refuses the workflow's record")
 
-// A Patcher orders the writes to an owner. An *engine.Pass is one, and documents the method.
+// A Patcher orders the writes to an owner. An *engine.Pass is one, and documents the methods.
 type Patcher interface {
+	Version() string
 	PatchOwner(ctx context.Context, patch func(ctx context.Context, version string) (client.Object, error)) error
 }
 
@@ -111,7 +112,8 @@ func (c *Client) AddStep(ctx context.Context, step Step, namespaces []string, ne
 	err := c.saveLocked(ctx, needsFinalizer)
 	if errors.Is(err, errRefused) {
 		stored, _ := decode(c.memory.annotation)
-		if len(namespaces) == 0 && !slices.Contains(stored.Gone, step.Name) || stored.hasWith(step, namespaces) {
+		deniesResource := slices.Contains(stored.Gone, step.Name) || slices.Contains(stored.Unstarted, step.Name)
+		if !deniesResource && (len(namespaces) == 0 || stored.hasWith(step, namespaces)) {
 			return nil
 		}
 	}
@@ -152,6 +154,15 @@ func (c *Client) SetDone(step, key string) {
 	}
 }
 
+// SetStarted takes a step out of the record's Unstarted.
+func (c *Client) SetStarted(step string) {
+	if slices.Contains(c.Get().Unstarted, step) {
+		c.Update(func(r *Record) {
+			r.Unstarted = slices.DeleteFunc(r.Unstarted, func(name string) bool { return name == step })
+		})
+	}
+}
+
 // SetSecret updates the record with the digest of a Secret, or "" if it needs none.
 func (c *Client) SetSecret(secret client.ObjectKey, digest string) {
 	if c.Get().Secrets[secret.String()] != digest {
@@ -170,6 +181,9 @@ func withEntry(entries map[string]string, key, value string) map[string]string {
 
 // FinishTeardownOf updates the record with the end of a step's part in teardown.
 func (c *Client) FinishTeardownOf(step string, isGivenUp bool) {
+	if slices.Contains(c.Get().Teardown.Finished, step) {
+		return
+	}
 	c.Update(func(r *Record) {
 		r.Teardown.UID, r.Teardown.Finished = c.owner.UID, append(r.Teardown.Finished, step)
 		if isGivenUp {
@@ -184,6 +198,18 @@ func (c *Client) Confirm(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.confirmLocked(ctx, c.memory.isConfirmed)
+}
+
+// ConfirmVersion is like Confirm, but also vouches for the owner's status.
+func (c *Client) ConfirmVersion(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := c.confirmLocked(ctx, c.memory.isVersionConfirmed)
+	if err == nil && !c.memory.isVersionConfirmed {
+		c.isStale = true
+		return ErrStaleOwner
+	}
+	return err
 }
 
 // ConfirmNow asks the API server in any case.
@@ -227,6 +253,7 @@ func (c *Client) confirmLocked(ctx context.Context, wasConfirmed bool) error {
 		return ErrStaleOwner
 	}
 	c.memory.isConfirmed, c.isFresh = true, true
+	c.memory.isVersionConfirmed = !kube.Older(c.patcher.Version(), live.GetResourceVersion())
 	return nil
 }
 
@@ -243,6 +270,13 @@ func (c *Client) IsStale() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.isStale
+}
+
+// SetStale notes that another's request has shown that.
+func (c *Client) SetStale() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.isStale = true
 }
 
 // Save stores the record.
@@ -350,7 +384,7 @@ func (c *Client) patchLocked(ctx context.Context, finalizers []string, annotatio
 		return fmt.Errorf("saving the finalizer and annotation on %s, which needs the patch verb: %w", c.owner, err)
 	}
 	c.finalizers, c.memory.annotation, c.hasWritten = finalizers, annotation, true
-	c.memory.isConfirmed, c.isFresh = true, true
+	c.memory.isConfirmed, c.memory.isVersionConfirmed, c.isFresh = true, true, true
 	return nil
 }
 

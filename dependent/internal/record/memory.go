@@ -1,6 +1,7 @@
 package record
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,8 +21,9 @@ type Memory struct {
 	// annotation is as the API server has it, and mayDiffer is set while record may encode to something else.
 	annotation string
 	mayDiffer  bool
-	// isConfirmed is set once the API server has agreed with the cache about the owner.
-	isConfirmed bool
+	// isConfirmed is set once the API server has agreed with the cache about the owner, and isVersionConfirmed once
+	// it has had the very same version.
+	isConfirmed, isVersionConfirmed bool
 }
 
 // Record returns the record as last changed, or nil before the first pass. It must not be changed.
@@ -67,6 +69,13 @@ func (m *Memory) Load(w *Workflow, obj client.Object, owner marks.Owner, conditi
 	if stored.Format < format && conditions.State(w.Condition).Reason != "" {
 		r.Restore.Stage = ""
 	}
+	if known == nil && annotation == "" && isNewOwner(w, obj) {
+		r.Unstarted = w.externalStepsWithParents()
+	}
+	r.Unstarted = slices.DeleteFunc(r.Unstarted, func(name string) bool {
+		reason := conditions.State(name).Reason
+		return reason != "" && reason != ReasonBlocked && r.Teardown.UID == ""
+	})
 	if known != nil {
 		r.fillFrom(known)
 		replacements = nil

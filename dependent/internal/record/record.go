@@ -38,6 +38,8 @@ type Record struct {
 	Steps stepList `json:"steps,omitempty"`
 	// Gone has the External steps whose resource has been deleted.
 	Gone []string `json:"gone,omitempty"`
+	// Unstarted has the External steps that have been blocked ever since the first pass of a new owner.
+	Unstarted []string `json:"unstarted,omitempty"`
 	// Unreferenced has the steps that may lack an object with a reference to the owner, though nobody has taken one away.
 	Unreferenced []string `json:"unreferenced,omitempty"`
 	Jobs         JobEnds  `json:"jobs,omitempty"`
@@ -79,6 +81,7 @@ func (r *Record) clone() *Record {
 	c := *r
 	c.Steps, c.Gone, c.Jobs = slices.Clone(r.Steps), slices.Clone(r.Gone), maps.Clone(r.Jobs)
 	c.Unreferenced, c.Done, c.Secrets = slices.Clone(r.Unreferenced), maps.Clone(r.Done), maps.Clone(r.Secrets)
+	c.Unstarted = slices.Clone(r.Unstarted)
 	c.Restore.Void = slices.Clip(r.Restore.Void)
 	c.Teardown.Finished, c.Teardown.GivenUp = slices.Clip(r.Teardown.Finished), slices.Clip(r.Teardown.GivenUp)
 	return &c
@@ -192,6 +195,7 @@ func (r *Record) fillFrom(known *Record) {
 			r.Gone = append(r.Gone, name)
 		}
 	}
+	r.Unstarted = slices.DeleteFunc(r.Unstarted, func(name string) bool { return !slices.Contains(known.Unstarted, name) })
 	for _, name := range known.Unreferenced {
 		r.SetUnreferenced(name, true)
 	}

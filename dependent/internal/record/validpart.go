@@ -41,6 +41,9 @@ func validPart(w *Workflow, stored Record, owner marks.Owner) *Record {
 			r.Secrets[name] = digest
 		}
 	}
+	if stored.UID == owner.UID {
+		r.Unstarted = w.presentNames(stored.Unstarted)
+	}
 	hasRunAgain := func(name string) bool { return r.Has(Step{ExternalKind, name}) }
 	r.Gone = slices.DeleteFunc(w.presentNames(stored.Gone), hasRunAgain)
 	for name, end := range stored.Jobs {

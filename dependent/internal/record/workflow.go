@@ -2,6 +2,7 @@ package record
 
 import (
 	"slices"
+	"time"
 
 	"github.com/kubewait/kubewait/dependent/internal/graph"
 )
@@ -12,7 +13,9 @@ type Workflow struct {
 	Name, Finalizer, Condition string
 	// FormerFinalizers are those of the operator's earlier code.
 	FormerFinalizers []string
-	Graph            *graph.Graph
+	// FormerCodeEnd is a time after which that code has seen no new owner. It is zero if there was no such code.
+	FormerCodeEnd time.Time
+	Graph         *graph.Graph
 	// Steps has one for each node of the graph.
 	Steps []DeclaredStep
 }

@@ -36,7 +36,7 @@ type Step struct {
 	// AreLeftoversUnused is set if nothing can still refer to an object that has left the step.
 	AreLeftoversUnused bool
 
-	Retain, GarbageCollect, AllowDataLoss bool
+	Retain, HasRetainWhen, GarbageCollect, AllowDataLoss bool
 	// IsBackedUp is set for an External step whose resource counts as data in teardown.
 	IsBackedUp bool
 	// SwitchedOffBy names the step that this one requires and is switched off with, if any.
@@ -65,6 +65,13 @@ type Resource struct {
 
 func (r Resource) isRetained() bool {
 	return r.Step.Retain || r.Step.Intent == Undeclared && r.IsMarkedRetained
+}
+
+func (r Resource) retention() Decision {
+	if r.Step.HasRetainWhen {
+		return Decision{KeepForGood, "its RetainWhen says so"}
+	}
+	return Decision{KeepForGood, "its Cleanup is Retain"}
 }
 
 // contains reports whether deleting r destroys other, or its content.
@@ -154,7 +161,7 @@ func (s Situation) whileOwnerLives(r Resource, candidates []*Step) Decision {
 	}
 	switch {
 	case r.isRetained():
-		return Decision{KeepForGood, "its Cleanup is Retain"}
+		return r.retention()
 	case r.Step.Intent == Undeclared && !s.PruneUndeclared:
 		const fix = "name it in Formerly, or set Config.PruneUndeclared"
 		return Decision{KeepWithOwner, "the step is no longer declared: " + fix}
@@ -178,7 +185,7 @@ func (s Situation) inTeardown(r Resource) Decision {
 	needsConsent := (kinds.IsData(r.Kind) || r.Step.IsBackedUp) && !r.Step.AllowDataLoss
 	switch {
 	case r.isRetained():
-		return Decision{KeepForGood, "its Cleanup is Retain"}
+		return r.retention()
 	case s.WhyOrphaned != "":
 		return Decision{KeepForGood, s.WhyOrphaned}
 	case s.IsCascadeUnseen && needsConsent:

@@ -91,7 +91,9 @@ func currentJobEnd(steps []*SurveyedStep, key client.ObjectKey, end record.JobEn
 }
 
 // ReleaseJobs takes the workflow's finalizer off the Jobs of an owner that will have no teardown.
-func ReleaseJobs(ctx context.Context, api *kube.Client, names *marks.Names, owner marks.Owner, rec *record.Record) error {
+func ReleaseJobs(
+	ctx context.Context, api *kube.Client, names *marks.Names, owner marks.Owner, rec *record.Record,
+) error {
 	namespaces := sets.New[string]()
 	for _, step := range rec.StepsWith(kinds.Job) {
 		namespaces.Insert(rec.Namespaces(step)...).Insert(owner.Namespace)

@@ -24,8 +24,8 @@ type SurveyedStep struct {
 	Objects *apply.Step
 	// IsInactive is set for a step that is switched off, and whose resources are not to be deleted.
 	IsInactive bool
-	// ActiveErr is why it is not known whether it is inactive, or nil.
-	ActiveErr error
+	// SwitchErr is why it is not known whether it is inactive, or retained, or else nil.
+	SwitchErr error
 	// WasReady is set if the step was ready when its owner last lived.
 	WasReady bool
 	// NeedsReading is set if this pass could do anything about its objects.
@@ -54,7 +54,7 @@ func (s *SurveyedStep) read(ctx context.Context, rec *record.Record) {
 	if s.IsRead || s.Objects == nil {
 		return
 	}
-	s.IsRead, s.Err = true, s.ActiveErr
+	s.IsRead, s.Err = true, s.SwitchErr
 	if s.Err == nil {
 		s.Err = LoadRecorded(ctx, s.Objects, rec.Namespaces(s.Recorded))
 	}

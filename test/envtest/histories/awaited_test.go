@@ -161,10 +161,10 @@ func (w situation) awaitedMarks() *fault {
 	for _, o := range w.now.ids() {
 		stored := w.now.objects[o]
 		holder, isDeclared := w.holderOf(stored)
-		isKeptUp := isDeclared && !w.isInactive(holder) && (w.wanted()[o] != "" || holder.has(retain))
-		if isKeptUp && !o.isExternal() && !stored.terminating && stored.isMarkedRetained != holder.has(retain) {
+		isKeptUp := isDeclared && !w.isInactive(holder) && (w.wanted()[o] != "" || holder.retains())
+		if isKeptUp && !o.isExternal() && !stored.terminating && stored.isMarkedRetained != holder.retains() {
 			return broke(workflowSettles, "%s is marked as retained: %t, and %s has Retain: %t",
-				o, stored.isMarkedRetained, holder.id, holder.has(retain))
+				o, stored.isMarkedRetained, holder.id, holder.retains())
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package histories
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,9 @@ const (
 	readyWhen          builder = "ReadyWhen"
 	deletedWhen        builder = "DeletedWhen"
 	retain             builder = "Cleanup(Retain)"
+	retainWhenTrue     builder = "RetainWhen(true)"
+	retainWhenFalse    builder = "RetainWhen(false)"
+	checkTimeout       builder = "CheckTimeout"
 	garbageCollect     builder = "Cleanup(GarbageCollect)"
 	allowDataLoss      builder = "AllowDataLoss"
 	rescheduleMode     builder = "Mode(Reschedule)"
@@ -168,6 +172,15 @@ func init() {
 			scenes: []scene{{{drop, own}}, offAndOn, {{retire, own}}},
 		},
 		{
+			name: retainWhenTrue, kinds: resourceKinds, chance: 0.06, excludes: []builder{retain}, args: values(always(true)),
+			scenes: []scene{{{drop, own}}, offAndOn, {{retire, own}}},
+		},
+		{
+			name: retainWhenFalse, kinds: resourceKinds, chance: 0.06, excludes: []builder{retain}, args: values(always(false)),
+			scenes: []scene{{{drop, own}}, offAndOn},
+		},
+		{name: checkTimeout, kinds: allKinds, chance: 0.05, args: values(time.Minute), scenes: []scene{failsAWhile}},
+		{
 			name: garbageCollect, kinds: objectKinds, chance: 0.2, args: values(dependent.GarbageCollect),
 			scenes: []scene{{{drop, own}}},
 		},
@@ -272,6 +285,10 @@ func init() {
 			scenes: []scene{{{drop, own}}, offAndOn, immutableField},
 		},
 	}
+}
+
+func always(answer bool) func(context.Context, *App) (bool, error) {
+	return func(context.Context, *App) (bool, error) { return answer, nil }
 }
 
 func (b builder) method() string {

@@ -268,7 +268,7 @@ func (t teardown) awaited(w situation) *fault {
 		_, isDeclared := w.holderOf(stored)
 		mayStay := t.whyKeep(w, o, stored) != "" || w.isRetained(stored) || w.lacksBackup(o, stored) ||
 			t.mayGoUnseen() && w.isData(o, stored) ||
-			t.isMoving(o, stored) && w.step(w.wanted()[o]).has(retain) || o.isExternal() && !isDeclared
+			t.isMoving(o, stored) && w.step(w.wanted()[o]).retains() || o.isExternal() && !isDeclared
 		if !mayStay {
 			return broke(teardownIsExact, "%s of %s stays", o, stored.holder)
 		}

@@ -145,7 +145,7 @@ func (m model) holderOf(stored object) (holder step, isDeclared bool) {
 func (m model) isRetained(stored object) bool {
 	holder, isDeclared := m.holderOf(stored)
 	if isDeclared {
-		return holder.has(retain)
+		return holder.retains()
 	}
 	return stored.isMarkedRetained
 }

@@ -64,7 +64,7 @@ func (w situation) isYetToBeDeletedBy(s step, o objectID) bool {
 		return w.mustGo(o, stored)
 	default:
 		isCollected := s.has(garbageCollect) && stored.refersToOwner
-		stays := s.has(retain) || w.isInactive(s) || w.lacksBackup(o, stored) || w.history.ending.mayGoUnseen() && w.isData(o, stored)
+		stays := s.retains() || w.isInactive(s) || w.lacksBackup(o, stored) || w.history.ending.mayGoUnseen() && w.isData(o, stored)
 		return !stays && !isCollected && !w.countsAsGone(stored)
 	}
 }

@@ -34,6 +34,8 @@ func (s step) has(builders ...builder) bool {
 	return slices.ContainsFunc(s.uses, func(u use) bool { return slices.Contains(builders, u.builder) })
 }
 
+func (s step) retains() bool { return s.has(retain, retainWhenTrue) }
+
 func (s step) with(u use) step {
 	s.uses = append(s.without(u).uses, u)
 	return s
