@@ -48,6 +48,18 @@ use_linter() {
 	"$golangci_lint" version
 }
 
+# use_jq is for the test of the manual's rollback.
+use_jq() {
+	! command -v jq >/dev/null || return 0
+	if has_conda; then
+		conda_install "$tools/jq" jq
+	else
+		GOBIN=$tools/jq/bin go install github.com/itchyny/gojq/cmd/gojq@v0.12.17
+		ln -sf gojq "$tools/jq/bin/jq"
+	fi
+	export PATH=$PATH:$tools/jq/bin
+}
+
 # use_controller_manager sees to it that test/envtest finds a whole control plane.
 # Without conda-forge it gets envtest's bundle, so add the one binary that lacks.
 use_controller_manager() {

@@ -1,6 +1,10 @@
 package condition
 
-import "github.com/kubewait/kubewait/internal/conditionkey"
+import (
+	"slices"
+
+	"github.com/kubewait/kubewait/internal/conditionkey"
+)
 
 // Each key holds every field that its condition's Evaluate reads. The order of
 // members and of wanted values is kept, because it shows in the message.
@@ -39,4 +43,17 @@ func (b *byKind) Key() conditionkey.Key {
 		keys = append(keys, rule.kind.Group, rule.kind.Kind, key)
 	}
 	return conditionkey.New("ReadyByKind", keys...)
+}
+
+func (ready) AsksForReadyPods(conditionkey.Key) bool { return true }
+
+func (c *combination) AsksForReadyPods(conditionkey.Key) bool {
+	asks := func(member Condition) bool { return conditionkey.AsksForReadyPods(member) }
+	return c.name == "All" && slices.ContainsFunc(c.members, asks)
+}
+
+func (b *byKind) AsksForReadyPods(conditionkey.Key) bool {
+	return !slices.ContainsFunc(b.rules, func(rule usersRule) bool {
+		return rule.kind.Group == "" && rule.kind.Kind == "Pod" && !conditionkey.AsksForReadyPods(rule.condition)
+	})
 }

@@ -37,6 +37,8 @@ func TestReadyByKind(t *testing.T) {
 		{"quota", deployment, quota, pending, "exceeded quota"},
 		{"quota", "v1 ReplicationController", quota, pending, "exceeded quota"},
 		{"OnDelete", set, "spec: {updateStrategy: {type: OnDelete}}, status: {" + one + "}", pending, "OnDelete"},
+		{"stuck after a corrected spec", set, "spec: {replicas: 3}, status: {observedGeneration: 2, replicas: 3, readyReplicas: 2, " +
+			"updatedReplicas: 2, currentRevision: a, updateRevision: a}", pending, "may have to be deleted"},
 		{"counts", set, "spec: {replicas: 3}, status: {" + one + "}", pending, "1 of 3 replicas ready"},
 		{"reverted partition", set, "spec: {replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}}, status: {updatedReplicas: 2, currentRevision: a, updateRevision: a, " + three + "}", pending, "2 of 3"},
 		{"OnDelete", "apps/v1 DaemonSet", "spec: {updateStrategy: {type: OnDelete}}, status: {observedGeneration: 2, desiredNumberScheduled: 1, currentNumberScheduled: 1}", pending, "OnDelete"},

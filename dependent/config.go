@@ -28,6 +28,9 @@ type Config struct {
 	// Any other type comes alone: use one for an owner's second workflow, or to
 	// compute Ready yourself.
 	Condition string
+	// NoSummary leaves out the conditions that sum up the steps, and status.observedGeneration. With
+	// waitfor.StoreAnnotation as well, the workflow writes only what your own code puts in the status.
+	NoSummary bool
 	// Concurrency is how many steps of one owner may run at once, and how many of its
 	// objects may be written at once. The default is 16.
 	Concurrency int
@@ -73,7 +76,8 @@ func (c Config) forPass() pass.Config {
 	former := cmp.Or(c.Former, &Former{})
 	return pass.Config{
 		Name: c.Name, Condition: c.Condition, Finalizer: c.Finalizer, Concurrency: c.Concurrency, ReadyWhen: c.ReadyWhen,
-		PruneUndeclared: c.PruneUndeclared, OnlyHoldingSteps: c.OnlyHoldingSteps, HasFormer: c.Former != nil,
+		PruneUndeclared: c.PruneUndeclared, OnlyHoldingSteps: c.OnlyHoldingSteps, NoSummary: c.NoSummary,
+		HasFormer:      c.Former != nil,
 		FormerManagers: slices.Clone(former.FieldManagers), FormerFinalizers: slices.Clone(former.Finalizers),
 	}
 }
@@ -86,6 +90,8 @@ func (c Config) validate() error {
 	case len(validation.IsQualifiedName(c.Condition)) > 0,
 		c.Condition == record.ConditionReconciling, c.Condition == record.ConditionStalled:
 		return fmt.Errorf("set Config.Condition to a condition type such as \"BackupReady\", not %q", c.Condition)
+	case c.NoSummary && c.Condition != record.ConditionReady:
+		return errors.New("with Config.NoSummary there is no summary for Config.Condition to name: remove one of them")
 	case !isOwnFinalizer(c.Finalizer):
 		return fmt.Errorf("set Config.Finalizer to one of your own, such as \"shop.example.com/cleanup\", not %q",
 			c.Finalizer)

@@ -62,8 +62,8 @@ func convertEach[To, From any](items []From) []To {
 // means the owner's. The copy lacks the workflow's own labels, annotations and owner references.
 //
 // It reports false if the API server confirms that there is none, or if it is another's. The object is then
-// written only if it is still as it was read. Otherwise desired is called again, so two leaders end with
-// one value. Once the object exists, it costs no request.
+// written only if it is still as it was read, but for its status. Otherwise desired is called again, so two
+// leaders end with one value. Once the object exists, it costs no request.
 func Stored(ctx context.Context, into client.Object) (found bool, err error) {
 	return pass.Stored(ctx, into)
 }
@@ -120,6 +120,21 @@ func Wait[O client.Object, T any](name string, f func(context.Context, O) (T, wa
 		return f(ctx, owner.(O))
 	}
 	return step.require(f != nil, "Wait needs a function")
+}
+
+// Computed declares a step that waits for nothing, and yields what f returns. Use it for a value that several
+// steps share, or to have [Step.RestartOn] follow only a part of a configuration. f is called in every pass
+// that reaches the step, by [Workflow.Plan], and in teardown if its value is asked for. It must change nothing.
+func Computed[O client.Object, T any](name string, f func(context.Context, O) (T, error)) *Step[O, T] {
+	computed := waitfor.Probe(name, func(context.Context) (condition.Verdict, error) {
+		return condition.Verdict{State: condition.Met, Message: "computed"}, nil
+	})
+	step := newStep[O, T](name, pass.Computed)
+	step.declared.Subject = func(ctx context.Context, owner client.Object) (any, waitfor.Subject, error) {
+		value, err := f(ctx, owner.(O))
+		return value, computed, err
+	}
+	return step.require(f != nil, "Computed needs a function")
 }
 
 // Do declares a step that calls f until it reports Met, and then not again until the

@@ -46,6 +46,7 @@ var stepTypes = map[pass.Type]stepType{
 	pass.Objects:  {"an Objects step", `["%s"]`, append([]string{"BeforeEachChange", "OneAtATime"}, objectBuilders...)},
 	pass.External: {"an External step", `[("%s")]`, externalBuilders},
 	pass.Wait:     {"a Wait step", `{{"%s"}}`, []string{"Key", "Once", "Remember", "StableFor"}},
+	pass.Computed: {"a Computed step", `[/"%s"/]`, nil},
 	pass.Do:       {"a Do step", `(["%s"])`, []string{"Key", "Once"}},
 	pass.OnDelete: {"an OnDelete step", `(["%s"])`, nil},
 }

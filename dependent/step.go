@@ -2,7 +2,6 @@ package dependent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"time"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent/internal/fields"
+	"github.com/kubewait/kubewait/dependent/internal/mistake"
 	"github.com/kubewait/kubewait/dependent/internal/pass"
 	"github.com/kubewait/kubewait/waitfor"
 )
@@ -56,7 +56,7 @@ const (
 // it, whatever its function makes of the error.
 var ErrNoValue = pass.ErrNoValue
 
-var errNilStep = errors.New("the step is nil: assign it before the workflow runs")
+var errNilStep = mistake.Errorf("the step is nil: assign it before the workflow runs")
 
 func newStep[O client.Object, T any](name string, stepType pass.Type) *Step[O, T] {
 	return &Step[O, T]{
@@ -135,7 +135,8 @@ func (s *Step[O, T]) AfterIfIncluded(steps ...Node[O]) *Step[O, T] {
 
 // RestartOn is like [Step.After], and the step's Pods restart when the content of one of the
 // given steps changes. That is an object but for its metadata and status, or else the JSON of the
-// step's value. Adding it restarts nothing. It is for an Object or Objects step whose kind has a Pod
+// step's value. Adding it restarts nothing, unless the takeover of an object
+// changes that. It is for an Object or Objects step whose kind has a Pod
 // template at spec.template.
 func (s *Step[O, T]) RestartOn(steps ...Node[O]) *Step[O, T] {
 	s.declared.restartOn = append(s.declared.restartOn, declarationsOf(steps)...)

@@ -177,7 +177,7 @@ func TestBadDesiredObjectIsTheStepsError(t *testing.T) {
 			_, err := f.reconcile().Result()
 			assert.ErrorContains(t, err, want)
 			assert.ErrorContains(t, err, "Config")
-			assert.Equal(t, "Unknown/CheckFailed", f.says("Config"))
+			assert.Equal(t, "False/Failed", f.says("Config"))
 		})
 	}
 }

@@ -1,7 +1,5 @@
 package waitfor_test
 
-// This file has the recipes of the manual.
-
 import (
 	"context"
 	"errors"
@@ -20,6 +18,8 @@ import (
 	"github.com/kubewait/kubewait/reschedule"
 	"github.com/kubewait/kubewait/waitfor"
 )
+
+// This file has the recipes of the manual.
 
 var (
 	noon       = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
@@ -225,4 +225,23 @@ func ExampleOutcome_Verdict() {
 	// Output:
 	// Available=False Provisioning: creating
 	// false
+}
+
+func ExampleOutcome_Verdict_missingObject() {
+	app, secret := &App{ObjectMeta: named("app")}, &corev1.Secret{ObjectMeta: named("login")}
+	waiter := waitfor.NewForClient(clientFor(app).Build(), "app")
+	hasKey := condition.Func("has a key", func(*corev1.Secret) condition.Verdict { return condition.Verdict{} })
+	for _, c := range []condition.Condition{condition.Exists(), condition.Ready(), condition.Field("{.data.key}"), hasKey} {
+		out := waiter.Until(context.Background(), app, waitfor.Wait{Name: "CredentialsReady", For: waitfor.Object(secret, c)})
+		var message string
+		if verdict, _ := out.Verdict("CredentialsReady"); verdict.Reason == "NotFound" {
+			message = "create the Secret " + secret.Name
+		}
+		fmt.Println(message)
+	}
+	// Output:
+	// create the Secret login
+	// create the Secret login
+	// create the Secret login
+	// create the Secret login
 }

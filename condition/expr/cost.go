@@ -38,6 +38,9 @@ func costOf(function string) costFunc {
 		work = costOfHolding
 	case "bytes", "string", "charAt", "lowerAscii", "reverse", "strings.quote", "substring", "trim", "upperAscii":
 		work = textBuilt
+	case "getDate", "getDayOfMonth", "getDayOfWeek", "getDayOfYear", "getFullYear", "getHours", "getMilliseconds",
+		"getMinutes", "getMonth", "getSeconds":
+		work = costOfTimeZone
 	case "indexOf", "lastIndexOf":
 		work = costOfSearching
 	case "format":
@@ -83,6 +86,15 @@ func costOfFinding(operands []ref.Val) float64 {
 		return costOfHolding(operands[:1])
 	}
 	return costOfHolding(operands)
+}
+
+// costOfTimeZone charges for a zone's name, whose file is read at each call. An offset such as "+01:00" has none.
+func costOfTimeZone(operands []ref.Val) float64 {
+	const namedZoneCost = 30
+	if len(operands) > 1 && !strings.Contains(textOf(operands[1]), ":") {
+		return namedZoneCost + textRead(operands)
+	}
+	return textRead(operands)
 }
 
 func costOfSearching(operands []ref.Val) float64 {

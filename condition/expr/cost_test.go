@@ -47,6 +47,7 @@ func TestAnOperationThatWouldCostTooMuchIsNotRun(t *testing.T) {
 		"a pattern that repeats": "''.matches(self.data.pattern)",
 		"a long pattern":         "self.data.a.matches(self.data.a)",
 		"slow parsing":           `self.numbers.all(n, !''.matches(r'(?i)[B-\x{1E942}]'))`,
+		"a named time zone":      "self.numbers.all(n, timestamp(0).getHours('Europe/Berlin') >= 0)",
 		"loops that do nothing":  "self.numbers.all(n, self.numbers.filter(m, false) == [])",
 		"reading in a loop":      "self.numbers.all(n, size(self.data.mib) > 0)",
 		"a long key in a loop":   "self.numbers.all(n, self.data[self.data.mib] == 1 || true)",
@@ -69,6 +70,7 @@ func TestOrdinaryWorkOnALargeObjectIsWithinTheLimit(t *testing.T) {
 	obj := largeObject()
 	for _, cel := range []string{
 		"size(self.data.mib) > 0 && self.data.mib.contains('yy') && self.data.mib != ''",
+		"self.numbers.all(n, timestamp(0).getHours('+01:00') == 1) && timestamp(0).getHours('UTC') == 0",
 		"self.data.a.replace('x', 'yy').size() == 200000",
 		"self.data.a.replace('x', self.data.a, 1).size() == 199999",
 		"self.items.all(i, i.ready && i.name.startsWith('member'))",

@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubewait/kubewait/dependent"
-	"github.com/kubewait/kubewait/examples/cloud/api/v1"
+	v1 "github.com/kubewait/kubewait/examples/cloud/api/v1"
 	"github.com/kubewait/kubewait/waitfor"
 )
 

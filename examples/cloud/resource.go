@@ -8,7 +8,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
-	"github.com/kubewait/kubewait/examples/cloud/api/v1"
+	v1 "github.com/kubewait/kubewait/examples/cloud/api/v1"
 	"github.com/kubewait/kubewait/examples/cloud/fakecloud"
 )
 

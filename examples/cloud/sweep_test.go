@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
-	"github.com/kubewait/kubewait/examples/cloud/api/v1"
+	v1 "github.com/kubewait/kubewait/examples/cloud/api/v1"
 	"github.com/kubewait/kubewait/examples/cloud/fakecloud"
 	"github.com/kubewait/kubewait/examples/internal/sweeps"
 	"github.com/kubewait/kubewait/waitfor"

@@ -14,7 +14,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
-	"github.com/kubewait/kubewait/examples/webapp/api/v1"
+	v1 "github.com/kubewait/kubewait/examples/webapp/api/v1"
 	"github.com/kubewait/kubewait/reschedule"
 	"github.com/kubewait/kubewait/waitfor"
 )

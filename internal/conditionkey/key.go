@@ -57,3 +57,14 @@ func Combine[C fmt.Stringer](name string, members ...C) Key {
 	}
 	return New(name, keys...)
 }
+
+// PodReadiness is a condition of this module that may ask of Pods that they are Ready. Key keeps users' types out.
+type PodReadiness interface {
+	AsksForReadyPods(Key) bool
+}
+
+// AsksForReadyPods reports whether c is met by no Pod that condition.Ready does not find ready.
+func AsksForReadyPods(c fmt.Stringer) bool {
+	readiness, ok := c.(PodReadiness)
+	return ok && readiness.AsksForReadyPods(None)
+}

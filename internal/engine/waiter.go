@@ -241,3 +241,8 @@ func IsStateAnnotation(key string) bool { return key == status.Annotation }
 
 // Generation returns the owner's as its waits follow it.
 func Generation(owner client.Object) int64 { return status.Generation(owner) }
+
+// HasSpecOf reports whether the owner has the generation, or has left it only by the writes of its waits.
+func HasSpecOf(owner client.Object, generation int64) bool {
+	return status.HasSpecOf(owner, generation)
+}

@@ -68,6 +68,9 @@ func (p *Pass) Block(name, reason, text string) {
 	p.draft.PutWait(ctx, name, status.Decided{State: &blocked}, now)
 }
 
+// RemoveWait is Remove, but under StoreAnnotation spares a condition of the author's that has the same name.
+func (p *Pass) RemoveWait(name string) { p.draft.RemoveWait(name) }
+
 // Pause stops the clocks of the named waits, which go on when the pause ends. Call
 // it, in place of Until, if the owner is paused. A name with no condition, or with
 // one that no wait wrote, such as a blocked step's, is left as it is.

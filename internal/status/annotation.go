@@ -36,8 +36,11 @@ type annotation struct {
 	UID types.UID `json:"uid,omitempty"`
 	// OwnGenerations counts the generations that the library's writes have made.
 	// A Deployment gets one with each change to an annotation.
-	OwnGenerations int64              `json:"ownGenerations,omitempty"`
-	Waits          []metav1.Condition `json:"waits,omitempty"`
+	OwnGenerations int64 `json:"ownGenerations,omitempty"`
+	// Spec is the last generation that waits have followed there, and SpecBegan was the owner's own when that began.
+	Spec      int64              `json:"spec,omitempty"`
+	SpecBegan int64              `json:"specBegan,omitempty"`
+	Waits     []metav1.Condition `json:"waits,omitempty"`
 }
 
 // annotationOf takes garbage for no annotation.
@@ -58,6 +61,15 @@ func (a annotation) generationOf(obj client.Object) int64 {
 		return obj.GetGeneration()
 	}
 	return obj.GetGeneration() - a.OwnGenerations
+}
+
+// HasSpecOf reports whether obj has the generation, or has left it only by the writes of its waits.
+func HasSpecOf(obj client.Object, generation int64) bool {
+	a, first := annotationOf(obj), obj.GetGeneration()
+	if a.SpecBegan > 0 && a.Spec == a.generationOf(obj) {
+		first = min(first, a.SpecBegan)
+	}
+	return first <= generation && generation <= obj.GetGeneration()
 }
 
 // annotated returns a wait's condition as the annotation holds it.
@@ -90,6 +102,9 @@ func (d *Draft) saveAnnotation(ctx context.Context, changes []Change) error {
 	next.Waits, _ = merge(next.Waits, next.Waits, changes, standardEntry)
 	if gvk, _ := d.store.Kube.GVK(base); gvk == appsv1.SchemeGroupVersion.WithKind("Deployment") && d.store.Kube.Cluster() != nil {
 		next.OwnGenerations = base.GetGeneration() + 1 - d.generation
+		if next.Spec != d.generation {
+			next.Spec, next.SpecBegan = d.generation, d.ownerGeneration
+		}
 	}
 	var value *string // Null removes the annotation.
 	if len(next.Waits) > 0 || next.OwnGenerations > 0 {

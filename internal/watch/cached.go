@@ -159,6 +159,16 @@ func (c *cached) list(ctx context.Context, options client.ListOptions) ([]client
 	return items, err
 }
 
+// lacksIndexFor reports whether the cache is loaded, and cannot evaluate the field selector.
+func (c *cached) lacksIndexFor(ctx context.Context, options client.ListOptions) bool {
+	if !c.isSynced.Load() {
+		return false
+	}
+	options.Limit = 1
+	_, err := c.list(ctx, options)
+	return err != nil && isUnindexed(err)
+}
+
 // withKind fills in the kind, which conditions go by. A cache leaves it out if it makes no deep copies.
 func (c *cached) withKind(obj client.Object) client.Object {
 	if _, isUnstructured := obj.(runtime.Unstructured); isUnstructured {

@@ -90,9 +90,19 @@ func explainCache(err error, namespace string) error {
 	case isOutsideCache(err):
 		return kube.Misconfigured("namespace %q is outside the manager's cache: add it to cache.Options.DefaultNamespaces, "+
 			"name the kind in waitfor.WithoutCache, or use Reschedule or Poll, which read uncached: %w", namespace, err)
-	case strings.Contains(err.Error(), "Index with name"), strings.Contains(err.Error(), "field matches are not supported"):
-		return kube.Misconfigured("the cache cannot serve this field selector: add an index with the manager's FieldIndexer, "+
-			"or select by label: %w", err)
+	case isUnindexed(err):
+		return unservedSelector(err)
 	}
 	return err
+}
+
+// isUnindexed tells by its words that a cache cannot evaluate a field selector.
+func isUnindexed(err error) bool {
+	text := strings.ToLower(err.Error())
+	return strings.Contains(text, "index with name") || strings.Contains(text, "field matches are not supported")
+}
+
+func unservedSelector(err error) error {
+	return kube.Misconfigured("neither the cache nor the API server can serve this field selector: add an index with "+
+		"the manager's FieldIndexer, or select by label: %w", err)
 }

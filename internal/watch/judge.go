@@ -85,7 +85,8 @@ type selectionJudge struct {
 
 func (j *selectionJudge) see(e *event) change {
 	before, wasMember := j.members[e.key]
-	isMember := e.object != nil && j.selector.Matches(labels.Set(e.object.GetLabels())) && (wasMember || !j.byField)
+	isMember := e.object != nil && j.selector.Matches(labels.Set(e.object.GetLabels())) && (wasMember || !j.byField) &&
+		!isLeftOut(e.object, j.condition.Condition)
 	var after condition.Verdict
 	if isMember {
 		after = e.verdict(j.condition)

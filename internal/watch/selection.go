@@ -44,7 +44,11 @@ func (r Reader) Selection(ctx context.Context, into client.ObjectList, what Sele
 			return Tally{}, err
 		}
 		items, err := kube.Items(into)
-		return s.tally(items), err
+		t := s.tally(items)
+		if err == nil && len(t.Items) < len(items) {
+			err = fill(into, t.Items, 0)
+		}
+		return t, err
 	}
 	item, err := r.Client.BlankItem(into)
 	if err != nil {
@@ -60,6 +64,9 @@ func (r Reader) Selection(ctx context.Context, into client.ObjectList, what Sele
 		if s.cache, err = s.kind.openCache(ctx, s.cacheScope()); err != nil {
 			return Tally{}, err
 		}
+	}
+	if s.cache != nil && s.isByField() && s.cache.lacksIndexFor(ctx, s.Options) {
+		s.cache = nil // The API server may know the field.
 	}
 	s.register(r.Subscriber, s.target(), s.Options.LabelSelector)
 	defer s.abandonUnlessEnded()
@@ -152,6 +159,9 @@ func (s *selectionRead) fromEitherSource(ctx context.Context) (Tally, error) {
 			return s.confirmed(ctx, s.fromCache)
 		}
 	}
+	if s.isByField() && apierrors.IsBadRequest(err) {
+		err = unservedSelector(err)
+	}
 	return t, err
 }
 
@@ -167,7 +177,7 @@ func (s *selectionRead) confirmed(ctx context.Context, source selectionSource) (
 	}
 	t := s.tally(items)
 	// Once all are met, an event tells of each that joins.
-	restsOnAbsence := !s.IsQuorum && (len(items) == 0 || s.last != readMet)
+	restsOnAbsence := !s.IsQuorum && (len(t.Items) == 0 || s.last != readMet)
 	need := s.confirmation(situation{isMet: t.State == condition.Met, restsOnAbsence: restsOnAbsence})
 	if asked || need == none {
 		return t, nil
@@ -260,8 +270,12 @@ func (s *selectionRead) tally(items []client.Object) Tally {
 	if s.query.Condition == nil {
 		return t
 	}
-	t.Verdicts = make([]condition.Verdict, len(items))
-	for i, obj := range items {
+	isLeft := func(obj client.Object) bool { return isLeftOut(obj, s.query.Condition) }
+	if slices.ContainsFunc(items, isLeft) {
+		t.Items = slices.DeleteFunc(slices.Clone(items), isLeft)
+	}
+	t.Verdicts = make([]condition.Verdict, len(t.Items))
+	for i, obj := range t.Items {
 		t.Verdicts[i] = s.query.evaluate(obj)
 		t.Counts.add(t.Verdicts[i].State, 1)
 	}

@@ -50,7 +50,7 @@ var layers = [][]string{
 	{"dependent/internal/record", "dependent/internal/inventory"},
 	{"dependent/internal/marks"},
 	{"dependent/internal/kinds"},
-	{"dependent/internal/fields", "dependent/internal/graph", "dependent/internal/panics"},
+	{"dependent/internal/fields", "dependent/internal/graph", "dependent/internal/mistake", "dependent/internal/panics"},
 	{"waitfor"},
 	{"internal/engine"},
 	{"internal/status"},

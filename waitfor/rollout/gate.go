@@ -106,7 +106,7 @@ func (g *Gate) check(ctx context.Context, owner client.Object, have Applied, wan
 	}
 	upToDate := have.Revision == want
 	firstRollout := have == Applied{}
-	specChanged := have.Generation != owner.GetGeneration()
+	specChanged := !engine.HasSpecOf(owner, have.Generation)
 	if upToDate {
 		g.needsNoTurn(s, digestOf(want))
 		return true, nil

@@ -88,6 +88,9 @@ func deploymentReady(r resource) Verdict {
 	return because(v, failure)
 }
 
+const orderedReadyHint = "OrderedReady replaces no Pod while one is not ready, so a Pod of an earlier " +
+	"revision that cannot start may have to be deleted"
+
 const onDeleteHint = "the update strategy is OnDelete, so old Pods stay until they are deleted"
 
 func statefulSetReady(r resource) Verdict {
@@ -109,6 +112,8 @@ func statefulSetReady(r resource) Verdict {
 	switch {
 	case onDelete && updated < min(total, want):
 		return short("OnDelete", updated, want, "replicas updated: "+onDeleteHint)
+	case ready < want && update != "" && updated < total-partition && spec.Str("podManagementPolicy") != "Parallel":
+		return short("ReplicasNotReady", ready, want, "replicas ready: "+orderedReadyHint)
 	case ready < want:
 		return short("ReplicasNotReady", ready, want, "replicas ready")
 	case total > want:

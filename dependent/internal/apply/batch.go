@@ -61,8 +61,8 @@ func NewBatch(s *Step, desired *Desired, policies []Policy) Batch {
 		if desired.rendered != nil {
 			o.rendered = desired.rendered[i]
 		}
-		if version, wasRead := desired.ReadVersions[o.Key]; wasRead {
-			o.readVersion = new(version)
+		if state, wasRead := desired.Read[o.Key]; wasRead {
+			o.readState = new(state)
 		}
 	}
 	return b

@@ -15,6 +15,9 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/marks"
 )
 
+// toShare ends the objection to another owner's object.
+const toShare = `; to share it, see "An object that several owners share" in kubewait's docs/recipes.md`
+
 // objectionTo says why the step may not write to live. It is nil if it may. knownUID is that of
 // the object that the step last had under this name, if any.
 func objectionTo(ctx context.Context, s *Step, live client.Object, knownUID types.UID) (*Outcome, error) {
@@ -82,8 +85,8 @@ func objectionOfController(s *Step, live client.Object) *Outcome {
 	isPredecessor := s.Owner.Succeeds(other) && s.Owner.CanBeReferredToFrom(live.GetNamespace())
 	switch {
 	case !isPredecessor:
-		return lastingObjection("it is controlled by %s %s: use another name, or remove that owner reference and Adopt it",
-			other.Kind, other.Name)
+		return lastingObjection("it is controlled by %s %s: use another name, or remove that owner reference "+
+			"and Adopt it"+toShare, other.Kind, other.Name)
 	case !s.Adopt:
 		const message = "it belongs to a deleted owner of the same name, and is yet to be garbage collected"
 		return &Outcome{Verdict: Pending(message)}
@@ -121,11 +124,13 @@ func objectionOfOwner(ctx context.Context, s *Step, marked markedOwner, live cli
 	case s.Owner.Succeeds(marked.owner), s.IsLeftByEarlierOwner(live):
 		return nil, nil
 	case !s.Adopt && !mayInherit(s, marked.owner, live):
-		return lastingObjection("it belongs to %s: use another name, or Adopt it once that is gone", marked.owner), nil
+		return lastingObjection("it belongs to %s: use another name, or Adopt it once that is gone"+toShare,
+			marked.owner), nil
 	default:
 		if alive, err := marked.owner.Read(ctx, s.Kube); alive == nil {
 			return nil, err
 		}
 	}
-	return lastingObjection("it belongs to workflow %s of %s: use another name", marked.workflow, marked.owner), nil
+	return lastingObjection("it belongs to workflow %s of %s: use another name"+toShare,
+		marked.workflow, marked.owner), nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/dependent/internal/marks"
+	"github.com/kubewait/kubewait/dependent/internal/mistake"
 )
 
 // DesireInput is all that a step's objects follow from in one pass.
@@ -20,8 +21,8 @@ type DesireInput struct {
 	Unrendered []any
 	// RestartOn has the content of the steps that this one restarts on.
 	RestartOn []RestartInput
-	// ReadVersions has the resourceVersion of each object that desired has read, or "" if it found none.
-	ReadVersions map[client.ObjectKey]string
+	// Read has what desired has read.
+	Read ReadStates
 }
 
 // RestartInput is the content of one step that a workload restarts on.
@@ -30,6 +31,8 @@ type RestartInput struct {
 	Names []string
 	// Hash is empty if the step has no value in this pass, which counts as no change.
 	Hash string
+	// HashBeforeTakeover is empty unless the workflow is taking the step's objects over.
+	HashBeforeTakeover string
 }
 
 // Desired is what a step wants in one pass, checked and ready for a [Batch].
@@ -65,7 +68,7 @@ func (d *Desired) IsWaitKeyCurrent() bool { return d.WaitKey == d.list.hash }
 func Desire(ctx context.Context, s *Step, in DesireInput) (*Desired, error) {
 	digests, err := digestsOf(s, in)
 	if err != nil {
-		return nil, err
+		return nil, mistake.Mark(err)
 	}
 	last := s.Memory.wanted.Load()
 	desired := &Desired{DesireInput: in, list: last}
@@ -75,7 +78,7 @@ func Desire(ctx context.Context, s *Step, in DesireInput) (*Desired, error) {
 			return nil, err
 		}
 		if desired.list, err = newDesiredList(s, desired.rendered, digests, in.RestartOn); err != nil {
-			return nil, err
+			return nil, mistake.Mark(err)
 		}
 	}
 	if isNewGeneration := s.Memory.generation.Swap(s.Generation) != s.Generation; isNewGeneration {

@@ -17,7 +17,8 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/write"
 )
 
-// ErrStoredChanged says that desired has built on a state of an object that is outdated, and must be called again.
+// ErrStoredChanged says that another writer has been quicker. Desired may have built on the object, and must be
+// called again.
 var ErrStoredChanged = errors.New("it has changed since desired read it")
 
 // errReadFirst has an object looked for before it is created.
@@ -37,8 +38,8 @@ type Object struct {
 	// unrendered is what desired has returned. rendered is nil until that is needed, and must not be changed.
 	unrendered any
 	rendered   *unstructured.Unstructured
-	// readVersion is the resourceVersion at which desired has read the object, "" if it found none, or nil.
-	readVersion *string
+	// readState is that in which desired has read the object, or nil if it has not.
+	readState *digest
 	// mayExist is set while the view lacks the object, and that is to be confirmed before it is created.
 	mayExist bool
 	// effects is nil while there are none.
@@ -88,13 +89,16 @@ func (o *Object) apply(ctx context.Context, readsFirst bool) (outcome Outcome, e
 		}
 	}
 	o.mayExist = live == nil && (readsFirst || o.memory.uid != "" || o.memory.isForeign)
-	for reads := 0; err == nil; reads++ {
+	for reads, lastVersion := 0, ""; err == nil; reads++ {
 		outcome, err = o.applyOver(ctx, live)
 		needsReading := errors.Is(err, errReadFirst) || errors.Is(err, write.ErrChanged)
+		if needsReading && reads == write.MaxTries && versionOf(live) != lastVersion {
+			return Outcome{}, ErrStoredChanged // It keeps changing. A conflict with no change is admission's refusal.
+		}
 		if !needsReading || reads == write.MaxTries {
 			break
 		}
-		o.mayExist = false
+		o.mayExist, lastVersion = false, versionOf(live)
 		live, err = o.step.Writer.Read(ctx, o.Key)
 	}
 	if isRefused := err != nil || outcome.Verdict.State == condition.Failed && outcome.Applied == nil; isRefused {
@@ -154,7 +158,7 @@ func (o *Object) applyMissing(ctx context.Context, terminating client.Object) (O
 		return Outcome{}, errReadFirst
 	case terminating == nil:
 	case o.step.Writer.IsGone(terminating):
-		o.readVersion = nil
+		o.readState = nil
 	default:
 		o.watchForeign(ctx)
 		return Outcome{Verdict: isTerminating}, nil
@@ -189,7 +193,7 @@ func (o *Object) askPolicies(ctx context.Context, w *Write) (*Outcome, error) {
 
 // write makes the write that is needed, unless the object is in a loop.
 func (o *Object) write(ctx context.Context, w *Write, needed need) (Outcome, error) {
-	if o.readVersion != nil && *o.readVersion != versionOf(w.Live) {
+	if o.readState != nil && *o.readState != stateOf(w.Live) {
 		return Outcome{}, ErrStoredChanged
 	}
 	if !o.mayWriteNow() {
@@ -244,7 +248,7 @@ func (o *Object) replace(ctx context.Context, w *Write, change *ImmutableChange)
 	change.Successor, w.Immutable = successor.Body, change
 	outcome, err := o.keepEffects(o.askPolicies(ctx, w))
 	if outcome.IsDeleted {
-		o.readVersion, o.memory.isReplacing = nil, true
+		o.readState, o.memory.isReplacing = nil, true
 		return Outcome{}, write.ErrChanged
 	}
 	return outcome, err

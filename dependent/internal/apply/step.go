@@ -3,7 +3,6 @@ package apply
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/fields"
 	"github.com/kubewait/kubewait/dependent/internal/graph"
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
+	"github.com/kubewait/kubewait/dependent/internal/mistake"
 	"github.com/kubewait/kubewait/dependent/internal/write"
 )
 
@@ -145,7 +145,7 @@ func (s *Step) CompleteKey(ctx context.Context, key client.ObjectKey) (client.Ob
 		key.Namespace = ""
 	case key.Namespace != "":
 	case s.Owner.Namespace == "":
-		return key, errors.New("an object has no namespace, and the owner has none to lend: set one")
+		return key, mistake.Errorf("an object has no namespace, and the owner has none to lend: set one")
 	default:
 		key.Namespace = s.Owner.Namespace
 	}
@@ -156,7 +156,7 @@ func (s *Step) CompleteKey(ctx context.Context, key client.ObjectKey) (client.Ob
 func (s *Step) Render(ctx context.Context, unrendered any) (*unstructured.Unstructured, error) {
 	rendered, err := kinds.Render(s.Kind, unrendered)
 	if err != nil {
-		return nil, err
+		return nil, mistake.Mark(err)
 	}
 	key, err := s.CompleteKey(ctx, client.ObjectKeyFromObject(rendered))
 	rendered.SetNamespace(key.Namespace)

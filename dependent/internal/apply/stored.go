@@ -2,8 +2,6 @@ package apply
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -15,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
+	"github.com/kubewait/kubewait/dependent/internal/mistake"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/internal/kube"
 )
@@ -32,6 +31,17 @@ func StoredObjects(s *Step) []client.Object {
 	return declared
 }
 
+// ReadStates has the state of each object that a call of desired has read.
+type ReadStates map[client.ObjectKey]digest
+
+// stateOf is zero for nil. It leaves out the status, whose changes are no race with an apply.
+func stateOf(obj client.Object) digest {
+	if obj == nil {
+		return 0
+	}
+	return digestOfStored(obj)
+}
+
 // A StoredReader serves dependent.Stored for one call of desired, and notes what that reads. It is
 // safe for concurrent use.
 type StoredReader struct {
@@ -39,9 +49,9 @@ type StoredReader struct {
 	// JobEnds has the Jobs that need not be looked for, if the step's kind is Job.
 	JobEnds record.JobEnds
 
-	mu       sync.Mutex
-	versions map[client.ObjectKey]string
-	err      error
+	mu     sync.Mutex
+	states ReadStates
+	err    error
 }
 
 // Read fills into with the object that it names, if that exists and is the step's to write. An absence is
@@ -58,28 +68,28 @@ func (r *StoredReader) Read(ctx context.Context, into client.Object) (found bool
 		r.err = err
 		return false, err
 	}
-	r.versions = merged(r.versions, map[client.ObjectKey]string{key: versionOf(live)})
+	r.states = merged(r.states, ReadStates{key: stateOf(live)})
 	if live != nil {
 		kube.Assign(into, withoutMarks(r.Step, live))
 	}
 	return live != nil, nil
 }
 
-// Versions returns [DesireInput.ReadVersions], and the error of a read, which desired may have taken for an absence.
-func (r *StoredReader) Versions() (map[client.ObjectKey]string, error) {
+// States returns [DesireInput.Read], and the error of a read, which desired may have taken for an absence.
+func (r *StoredReader) States() (ReadStates, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.versions, r.err
+	return r.states, r.err
 }
 
 func (r *StoredReader) keyOf(ctx context.Context, into client.Object) (client.ObjectKey, error) {
 	goType := r.Step.Kind.GoType
 	if value := reflect.ValueOf(into); !value.IsValid() || value.Type() != goType || value.IsNil() {
-		return client.ObjectKey{}, fmt.Errorf("the object for Stored is a %T: pass a %s, which is the step's kind",
+		return client.ObjectKey{}, mistake.Errorf("the object for Stored is a %T: pass a %s, which is the step's kind",
 			into, goType)
 	}
 	if into.GetName() == "" {
-		return client.ObjectKey{}, errors.New("the object for Stored has no name: set the one that desired gives it")
+		return client.ObjectKey{}, mistake.Errorf("the object for Stored has no name: set the one that desired gives it")
 	}
 	return r.Step.CompleteKey(ctx, client.ObjectKeyFromObject(into))
 }

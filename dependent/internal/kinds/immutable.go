@@ -28,6 +28,17 @@ var immutableFields = map[schema.GroupKind][][]fields.Path{
 	ReplicaSet: groups("spec.selector"),
 	Secret:     groups("data", "immutable", "type"),
 
+	{Group: "apps", Kind: "ControllerRevision"}:        groups("data"),
+	{Group: "discovery.k8s.io", Kind: "EndpointSlice"}: groups("addressType"),
+	{Group: "networking.k8s.io", Kind: "IPAddress"}:    groups("spec.parentRef"),
+	{Group: "networking.k8s.io", Kind: "IngressClass"}: groups("spec.controller"),
+	{Group: "networking.k8s.io", Kind: "ServiceCIDR"}:  groups("spec.cidrs"),
+	{Group: "node.k8s.io", Kind: "RuntimeClass"}:       groups("handler"),
+
+	{Group: "resource.k8s.io", Kind: "ResourceClaim"}:         groups("spec"),
+	{Group: "resource.k8s.io", Kind: "ResourceClaimTemplate"}: groups("spec"),
+	{Group: "resource.k8s.io", Kind: "ResourceSlice"}:         groups("spec.driver", "spec.nodeName", "spec.pool.name"),
+
 	{Group: "rbac.authorization.k8s.io", Kind: "ClusterRoleBinding"}: groups("roleRef"),
 	{Group: "rbac.authorization.k8s.io", Kind: "RoleBinding"}:        groups("roleRef"),
 	{Group: "scheduling.k8s.io", Kind: "PriorityClass"}:              groups("preemptionPolicy", "value Value"),
@@ -36,6 +47,10 @@ var immutableFields = map[schema.GroupKind][][]fields.Path{
 		"spec.volumeLifecycleModes"),
 	{Group: "storage.k8s.io", Kind: "StorageClass"}: groups("parameters", "provisioner", "reclaimPolicy",
 		"volumeBindingMode"),
+
+	{Group: "storage.k8s.io", Kind: "CSIStorageCapacity"}:    groups("nodeTopology", "storageClassName"),
+	{Group: "storage.k8s.io", Kind: "VolumeAttachment"}:      groups("spec"),
+	{Group: "storage.k8s.io", Kind: "VolumeAttributesClass"}: groups("driverName", "parameters"),
 }
 
 // ImmutableFields returns those of a built-in kind. They come in groups, because a refusal can

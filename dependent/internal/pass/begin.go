@@ -109,10 +109,12 @@ func newPass(w *Workflow, owner client.Object, memory *ownerMemory, b passOrPlan
 	p := &pass{
 		passOrPlan: b, workflow: w, owner: owner, isTeardown: owner.GetDeletionTimestamp() != nil, memory: memory,
 		record:       record.NewClient(config, w.services.Kube, b.patcher, owner, memory.owner, &memory.recordMemory),
-		priorSummary: b.conditions.State(w.config.Condition),
 		replacements: record.DecodeReplacements(config, b.conditions.State(record.ReplacingCondition(config)).Text),
 		objects:      make([]apply.Step, len(w.steps)),
 		prior:        make([]decide.State, len(w.steps)),
+	}
+	if !w.config.NoSummary { // A condition of that name is then the author's own.
+		p.priorSummary = b.conditions.State(w.config.Condition)
 	}
 	ofEarlierFormat := memory.recordMemory.Load(config, owner, memory.owner, b.conditions)
 	if p.replacements == nil {

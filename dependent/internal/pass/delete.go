@@ -131,7 +131,7 @@ func runOnDelete(ctx context.Context, run *stepRun, cascadeErr error) (result Re
 		if why := teardown.WhyOrphaned(); why != "" {
 			result.effects.events.AddNotice("kept", run.Name, "is skipped, because %s", why)
 		}
-		p.waits.Remove(run.Name)
+		p.waits.RemoveWait(run.Name)
 		result.Progress = Progress{State: Excluded, proceeds: true}
 		return result
 	case err != nil: // No timeout may give up a function that was never called.

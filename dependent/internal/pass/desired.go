@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/marks"
+	"github.com/kubewait/kubewait/dependent/internal/mistake"
 	"github.com/kubewait/kubewait/dependent/internal/panics"
 	"github.com/kubewait/kubewait/dependent/internal/policy"
 	"github.com/kubewait/kubewait/dependent/internal/removal"
@@ -21,7 +22,7 @@ type storedReaderKey struct{}
 func Stored(ctx context.Context, into client.Object) (found bool, err error) {
 	reader, ok := ctx.Value(storedReaderKey{}).(*apply.StoredReader)
 	if !ok {
-		return false, errors.New("dependent.Stored works only in the desired function of an Object or Objects step: " +
+		return false, mistake.Errorf("dependent.Stored works only in the desired function of an Object or Objects step: " +
 			"pass the context that it was given")
 	}
 	return reader.Read(ctx, into)
@@ -39,11 +40,11 @@ func desire(ctx context.Context, run *stepRun) (desired *apply.Desired, err erro
 	defer panics.Recover(ctx, &err)
 	_ = askIfRetained(ctx, run) // Its error holds only a deletion.
 	unrendered, reader, err := callDesired(ctx, run)
-	versions, readErr := reader.Versions()
+	read, readErr := reader.States()
 	if err = cmp.Or(run.errorOf(err), readErr); err != nil {
 		return nil, err
 	}
-	in := apply.DesireInput{Unrendered: unrendered, ReadVersions: versions}
+	in := apply.DesireInput{Unrendered: unrendered, Read: read}
 	for _, source := range run.RestartOn {
 		input, err := restartInputOf(ctx, run, source)
 		if err != nil {
@@ -65,7 +66,7 @@ func formerSearchOf(ctx context.Context, run *stepRun) (search *removal.FormerSe
 
 // restartInputOf returns the content of a step that this one restarts on.
 func restartInputOf(ctx context.Context, run *stepRun, source *Step) (input apply.RestartInput, err error) {
-	input.Names = source.Node.Names()
+	input.Names, input.HashBeforeTakeover = source.Node.Names(), run.pass.record.Get().TakenOver[source.Name]
 	var salt string
 	if !policy.IsMadeOfObjects(source.ValueType) {
 		if salt, err = run.pass.record.Salt(ctx); err != nil {
@@ -85,8 +86,38 @@ func restartInputOf(ctx context.Context, run *stepRun, source *Step) (input appl
 		input.Hash = policy.HashOfObjects(content)
 	default:
 		if input.Hash, err = policy.HashOfValue(content, salt); err != nil {
-			return input, fmt.Errorf("RestartOn needs a value that JSON can encode from step %q: %w", source.Name, err)
+			return input, mistake.Errorf("RestartOn needs a value that JSON can encode from step %q: %w", source.Name, err)
 		}
 	}
 	return input, nil
+}
+
+// recordInputBeforeTakeover comes before the objects of a step that a workload restarts on are first written. If some
+// exist, it saves the hash of their content, since the workload has none yet to tell a change by.
+func recordInputBeforeTakeover(ctx context.Context, run *stepRun, desired *apply.Desired) error {
+	if !run.isRestartInput {
+		return nil
+	}
+	isOurs := func(o apply.DesiredObject) bool {
+		obj := run.objects.View.Get(o.Key)
+		return obj != nil && run.objects.IsOurs(obj)
+	}
+	if slices.ContainsFunc(desired.Objects(), isOurs) {
+		return nil
+	}
+	var existing []client.Object
+	for _, wanted := range desired.Objects() {
+		live, err := run.objects.View.Read(ctx, wanted.Key)
+		if err != nil {
+			return err
+		}
+		if live != nil {
+			existing = append(existing, live)
+		}
+	}
+	if len(existing) == 0 {
+		return nil
+	}
+	run.pass.record.SetTakenOver(run.Name, policy.HashOfObjects(existing))
+	return run.pass.record.Save(ctx)
 }

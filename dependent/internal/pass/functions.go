@@ -10,6 +10,7 @@ import (
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/marks"
+	"github.com/kubewait/kubewait/dependent/internal/mistake"
 	"github.com/kubewait/kubewait/dependent/internal/panics"
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/engine"
@@ -19,7 +20,7 @@ import (
 // emptyKey stands for a Key that is "", which to a wait would mean the generation.
 const emptyKey = "(empty)"
 
-// applyFunctionStep runs an External, Wait or Do step.
+// applyFunctionStep runs an External, Wait, Computed or Do step.
 func applyFunctionStep(ctx context.Context, run *stepRun) Result {
 	key, err := waitKeyOf(ctx, run)
 	if err != nil {
@@ -40,7 +41,7 @@ func applyFunctionStep(ctx context.Context, run *stepRun) Result {
 	switch run.Type {
 	case External:
 		result = ensureExternal(ctx, run, key)
-	case Wait:
+	case Wait, Computed:
 		result = awaitSubject(ctx, run, key, declared, isOnlyVerdictRead)
 	default:
 		result = doOnce(ctx, run, key)
@@ -67,14 +68,14 @@ type declaredSubject struct {
 // declareSubject calls the function of a Wait step, and checks its subject for mistakes. It does nothing for any other.
 func declareSubject(ctx context.Context, run *stepRun) (declared declaredSubject, err error) {
 	defer panics.Recover(ctx, &err)
-	if run.Type != Wait {
+	if run.Subject == nil {
 		return declared, nil
 	}
 	declared.value, declared.subject, err = run.Subject(ctx, run.pass.shownOwner())
 	if err = run.errorOf(err); err != nil {
 		return declared, err
 	}
-	return declared, run.ReadyWait(declared.subject, "").Validate()
+	return declared, mistake.Mark(run.ReadyWait(declared.subject, "").Validate())
 }
 
 // awaitSubject runs the wait of a Wait step.

@@ -44,6 +44,10 @@ func applyObjectStep(ctx context.Context, run *stepRun) Result {
 		applied := applyDesired(wait.Context(), run, desired, needs)
 		desired = applied.desired
 		applied.addTo(&result)
+		if errors.Is(applied.Err, apply.ErrStoredChanged) { // The pass is void, as over a stale owner.
+			run.pass.record.SetStale()
+			applied.Err = record.ErrStaleOwner
+		}
 		if meta.IsNoMatchError(applied.Err) {
 			wait.setVerdict(kindIsMissing(run, &result.effects), nil)
 			break
@@ -156,6 +160,9 @@ func prepareObjects(ctx context.Context, run *stepRun, desired *apply.Desired, n
 	}
 	if err == nil {
 		err = voidWorkOnMissingData(ctx, run, desired)
+	}
+	if err == nil {
+		err = recordInputBeforeTakeover(ctx, run, desired)
 	}
 	if err != nil {
 		return err

@@ -207,7 +207,7 @@ func finishRemoval(run *stepRun, survey *removal.Survey, surveyed *removal.Surve
 		p.waits.Block(run.Name, record.ReasonDeleted, "")
 		hideCondition(p, run.Step)
 	} else {
-		p.waits.Remove(run.Name)
+		p.waits.RemoveWait(run.Name)
 	}
 	return result
 }

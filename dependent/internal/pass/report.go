@@ -100,8 +100,8 @@ func conclude(ctx context.Context, p *pass, results []Result, undeclared holding
 	held := cmp.Or(holdingStepOf(p.workflow.steps, results), undeclared)
 	isComplete = held.reason == "" && !p.record.IsStale()
 	isTornDown := isComplete && p.isTeardown && !slices.ContainsFunc(results, func(r Result) bool { return !r.proceeds })
-	if isComplete && p.record.Get().Restore.Stage != "" {
-		p.record.Update(func(r *record.Record) { r.Restore.Stage = "" })
+	if rec := p.record.Get(); isComplete && (rec.Restore.Stage != "" || len(rec.TakenOver) > 0) {
+		p.record.Update(func(r *record.Record) { r.Restore.Stage, r.TakenOver = "", nil })
 	}
 	if isTornDown {
 		err = p.record.RemoveFinalizer(ctx)
@@ -147,7 +147,7 @@ func saveReplacements(p *pass, results []Result, begun record.Replacements) {
 	})
 	name := record.ReplacingCondition(&p.workflow.recordConfig)
 	if len(left) == 0 {
-		p.waits.Remove(name)
+		p.waits.RemoveWait(name)
 		return
 	}
 	reason, text := left.Encode()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/events"
+	"github.com/kubewait/kubewait/dependent/internal/mistake"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/dependent/internal/removal"
 	"github.com/kubewait/kubewait/internal/decide"
@@ -98,6 +99,9 @@ func (r *Result) fail(step string, err error) {
 	r.effects.errs = append(r.effects.errs, fmt.Errorf("step %q: %w", step, err))
 	if r.proceeds && !errors.Is(err, record.ErrStaleOwner) {
 		r.State, r.Message, r.Err = Errored, err.Error(), err
+		if mistake.Is(err) {
+			r.State = Failed
+		}
 	}
 	r.proceeds = false
 }

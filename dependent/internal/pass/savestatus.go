@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubewait/kubewait/dependent/internal/mistake"
 	"github.com/kubewait/kubewait/dependent/internal/panics"
 )
 
@@ -37,11 +38,11 @@ type maySaveKey struct{}
 func SaveStatus[O client.Object](ctx context.Context, change func(O)) (err error) {
 	run, _ := ctx.Value(runKey{}).(*stepRun)
 	if run == nil || ctx.Value(maySaveKey{}) != run {
-		return errors.New("dependent.SaveStatus works only in Ensure, Delete, and the function of a Do or OnDelete " +
-			"step: pass the context that it was given")
+		return mistake.Errorf("dependent.SaveStatus works only in Ensure, Delete, and the function of a Do or " +
+			"OnDelete step: pass the context that it was given")
 	}
 	if _, fits := run.pass.owner.(O); !fits || change == nil {
-		err = fmt.Errorf("dependent.SaveStatus needs a function that takes the owner, a %T", run.pass.owner)
+		err = mistake.Errorf("dependent.SaveStatus needs a function that takes the owner, a %T", run.pass.owner)
 	} else {
 		err = saveStatus(ctx, run.pass, func(owner client.Object) { change(owner.(O)) })
 	}

@@ -30,6 +30,7 @@ const (
 	Wait
 	Do
 	OnDelete
+	Computed
 )
 
 // Cleanup is dependent.CleanupPolicy, which documents the values.
@@ -54,7 +55,7 @@ type Declaration struct {
 	// Ensure and Delete are those of an External step.
 	Ensure func(context.Context, client.Object) (any, condition.Verdict, error)
 	Delete func(context.Context, client.Object) (condition.Verdict, error)
-	// Subject is the function of a Wait step, and Call that of a Do or OnDelete step.
+	// Subject is the function of a Wait or Computed step, and Call that of a Do or OnDelete step.
 	Subject func(context.Context, client.Object) (any, waitfor.Subject, error)
 	Call    func(context.Context, client.Object) (condition.Verdict, error)
 
@@ -138,6 +139,8 @@ type Step struct {
 	view     int
 	judge    apply.Judge
 	duration prometheus.Observer
+	// isRestartInput is set if a workload restarts on the step.
+	isRestartInput bool
 	// isBackedUp is set for an External step whose resource counts as data.
 	isBackedUp bool
 	// mayBecomeUnreadable is set if the deletion of an earlier step may keep the operator from reading its objects.

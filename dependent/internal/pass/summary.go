@@ -83,7 +83,7 @@ func summaryOf(held holdingStep, released []string, isTeardown bool) (reason, me
 
 // setSummary adds the conditions that speak for all steps to the status write.
 func setSummary(p *pass, reason, message string) {
-	if isHeldByOtherWorkflow(p) {
+	if p.workflow.config.NoSummary || isHeldByOtherWorkflow(p) {
 		return
 	}
 	config, status := &p.workflow.config, metav1.ConditionFalse

@@ -98,7 +98,7 @@ func (u *undeclaredResult) removeCondition(p *pass, name string) (isDone bool) {
 	if isAnothers || !slices.Contains(stepReasons, p.waits.Stored(name).Reason) {
 		return true
 	}
-	p.waits.Remove(name)
+	p.waits.RemoveWait(name)
 	u.removedConditions, u.effects.wakeAfter = append(u.removedConditions, name), shortly
 	return false
 }

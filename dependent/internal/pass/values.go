@@ -13,6 +13,7 @@ import (
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/inventory"
+	"github.com/kubewait/kubewait/dependent/internal/mistake"
 	"github.com/kubewait/kubewait/dependent/internal/panics"
 	"github.com/kubewait/kubewait/dependent/internal/removal"
 	"github.com/kubewait/kubewait/internal/kube"
@@ -96,12 +97,12 @@ func (e othersError) As(target any) bool   { return errors.As(e.cause, target) }
 func Value(ctx context.Context, origin *Declaration) (any, error) {
 	caller, ok := ctx.Value(runKey{}).(*stepRun)
 	if !ok {
-		return nil, fmt.Errorf("step %q: call Value with the context given to a later step, or From after the pass",
+		return nil, mistake.Errorf("step %q: call Value with the context given to a later step, or From after the pass",
 			origin.Name)
 	}
 	source := caller.pass.workflow.byOrigin[origin]
 	if source == nil || !caller.Node.Follows(source.Node) {
-		return nil, fmt.Errorf("step %q reads the Value of %q, which does not come before it: add After",
+		return nil, mistake.Errorf("step %q reads the Value of %q, which does not come before it: add After",
 			caller.Name, origin.Name)
 	}
 	content, err := valueOf(ctx, caller, source)
@@ -129,7 +130,7 @@ func findValue(ctx context.Context, run *stepRun, source *Step) (any, error) {
 		return given.value.lazy.get()
 	case !run.readsValues, given.inclusion == inactive:
 		return nil, ErrNoValue
-	case source.Type == Wait:
+	case source.Subject != nil:
 		return readWaitValue(ctx, run, source)
 	case source.Type == External:
 		return run.pass.memory.steps[source.Node.Index].checks.remembered()

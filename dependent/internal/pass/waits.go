@@ -8,6 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubewait/kubewait/condition"
+	"github.com/kubewait/kubewait/dependent/internal/apply"
+	"github.com/kubewait/kubewait/dependent/internal/mistake"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/engine"
@@ -52,6 +54,9 @@ func (w *stepWait) setVerdict(verdict condition.Verdict, err error) {
 		return
 	}
 	w.err = failureIn(err)
+	if mistake.Is(err) {
+		verdict, err = apply.Failed(err.Error()), nil
+	}
 	w.Decide(verdict, err)
 }
 

@@ -26,12 +26,12 @@ import (
 
 // Config is dependent.Config, with its defaults.
 type Config struct {
-	Name, Condition, Finalizer        string
-	Concurrency                       int
-	ReadyWhen                         condition.Condition
-	PruneUndeclared, OnlyHoldingSteps bool
-	HasFormer                         bool
-	FormerManagers, FormerFinalizers  []string
+	Name, Condition, Finalizer                   string
+	Concurrency                                  int
+	ReadyWhen                                    condition.Condition
+	PruneUndeclared, OnlyHoldingSteps, NoSummary bool
+	HasFormer                                    bool
+	FormerManagers, FormerFinalizers             []string
 }
 
 // Workflow is all that the passes of one workflow share. It is safe for concurrent use.
@@ -97,6 +97,9 @@ func (w *Workflow) add(step *Step) {
 	case step.Type == External:
 		step.recorded.Kind = record.ExternalKind
 		step.isBackedUp = w.isBackedUp(step)
+	}
+	for _, input := range step.RestartOn {
+		input.isRestartInput = true
 	}
 	w.byOrigin[step.Origin] = step
 	w.recordConfig.Steps = append(w.recordConfig.Steps, record.DeclaredStep{

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -12,11 +11,13 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/dependent/internal/marks"
+	"github.com/kubewait/kubewait/dependent/internal/mistake"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 )
 
 // restart carries out RestartOn. A workload has a hash of each input in an annotation of its own. Its Pod template
-// gets an annotation only when one of those hashes changes, so a new input restarts nothing.
+// gets an annotation only when one of those hashes changes, so a new input restarts nothing, unless its
+// takeover has changed it.
 type restart struct {
 	step         *apply.Step
 	inputs       []apply.RestartInput
@@ -34,7 +35,7 @@ func (p *restart) ChangeBody(w *apply.Write) error {
 		return nil
 	}
 	if _, hasTemplate := kinds.TemplatePath.ValueIn(w.Body.Object).(map[string]any); !hasTemplate && len(p.inputs) > 0 {
-		return errors.New("RestartOn needs a Pod template at spec.template: have desired set one, or remove the builder")
+		return mistake.Errorf("RestartOn needs a Pod template at spec.template: have desired set one, or remove it")
 	}
 	var stored map[string]string
 	_ = json.Unmarshal([]byte(before.RestartHashes), &stored) // With none, every input is new.
@@ -43,6 +44,9 @@ func (p *restart) ChangeBody(w *apply.Write) error {
 		var last string
 		for _, name := range input.Names {
 			last = cmp.Or(last, stored[name])
+		}
+		if w.Live != nil {
+			last = cmp.Or(last, input.HashBeforeTakeover)
 		}
 		current := cmp.Or(input.Hash, last)
 		hashes[input.Names[0]], hasChanged = current, hasChanged || last != "" && last != current

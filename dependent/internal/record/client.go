@@ -154,6 +154,11 @@ func (c *Client) SetDone(step, key string) {
 	}
 }
 
+// SetTakenOver updates the record with the hash that a step's objects have before their takeover.
+func (c *Client) SetTakenOver(step, hash string) {
+	c.Update(func(r *Record) { r.TakenOver = withEntry(r.TakenOver, step, hash) })
+}
+
 // SetStarted takes a step out of the record's Unstarted.
 func (c *Client) SetStarted(step string) {
 	if slices.Contains(c.Get().Unstarted, step) {
@@ -272,7 +277,7 @@ func (c *Client) IsStale() bool {
 	return c.isStale
 }
 
-// SetStale notes that another's request has shown that.
+// SetStale makes the pass void, as if one had.
 func (c *Client) SetStale() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

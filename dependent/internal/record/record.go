@@ -47,6 +47,8 @@ type Record struct {
 	Done map[string]string `json:"done,omitempty"`
 	// Secrets has, by namespace/name, a digest of what was desired of each immutable Secret that admission has changed.
 	Secrets map[string]string `json:"secrets,omitempty"`
+	// TakenOver has the hash that each input of RestartOn had before its takeover, until the workflow is ready.
+	TakenOver map[string]string `json:"takenOver,omitempty"`
 	// Salt keys the hashes of RestartOn, for values that are no objects.
 	Salt     string   `json:"salt,omitempty"`
 	Teardown Teardown `json:"teardown,omitzero"`
@@ -200,6 +202,7 @@ func (r *Record) fillFrom(known *Record) {
 		r.SetUnreferenced(name, true)
 	}
 	r.Jobs, r.Done, r.Secrets = union(known.Jobs, r.Jobs), union(known.Done, r.Done), union(known.Secrets, r.Secrets)
+	r.TakenOver = union(known.TakenOver, r.TakenOver)
 	r.Restore, r.Salt = known.Restore, cmp.Or(r.Salt, known.Salt)
 	if r.Teardown.UID == "" {
 		r.Teardown = known.Teardown

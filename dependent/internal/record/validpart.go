@@ -30,19 +30,14 @@ func validPart(w *Workflow, stored Record, owner marks.Owner) *Record {
 		isOfStep := func(name string) bool { return name == entry.Name || w.presentName(name) == entry.Name }
 		r.SetUnreferenced(entry.Name, slices.ContainsFunc(stored.Unreferenced, isOfStep))
 	}
-	r.Done, r.Secrets = map[string]string{}, map[string]string{}
-	for name, key := range stored.Done {
-		if present := w.presentName(name); present != "" && len(key) <= maxName {
-			r.Done[present] = key
-		}
-	}
+	r.Done, r.Secrets = byPresentName(w, stored.Done), map[string]string{}
 	for name, digest := range stored.Secrets {
 		if len(r.Secrets) < maxObjects && len(name)+len(digest) <= maxName {
 			r.Secrets[name] = digest
 		}
 	}
 	if stored.UID == owner.UID {
-		r.Unstarted = w.presentNames(stored.Unstarted)
+		r.Unstarted, r.TakenOver = w.presentNames(stored.Unstarted), byPresentName(w, stored.TakenOver)
 	}
 	hasRunAgain := func(name string) bool { return r.Has(Step{ExternalKind, name}) }
 	r.Gone = slices.DeleteFunc(w.presentNames(stored.Gone), hasRunAgain)
@@ -70,6 +65,17 @@ func validPart(w *Workflow, stored Record, owner marks.Owner) *Record {
 		}
 	}
 	return r
+}
+
+// byPresentName returns the entries of the steps that are still declared.
+func byPresentName(w *Workflow, stored map[string]string) map[string]string {
+	valid := map[string]string{}
+	for name, value := range stored {
+		if present := w.presentName(name); present != "" && len(value) <= maxName {
+			valid[present] = value
+		}
+	}
+	return valid
 }
 
 // addValidSteps adds the declared steps under their present names, and as many others as the bounds allow.

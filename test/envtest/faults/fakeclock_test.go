@@ -264,11 +264,11 @@ var timerScenes = map[string]func(*timedScene){
 
 		s.op.Settles(interval / 2)
 		calls := cloud.calls.Load()
-		s.clock.Step(6 * time.Hour)
+		s.clock.Step(7*time.Hour + 12*time.Minute) // Its timer is up to a fifth late.
 		testbed.Eventually(s.t, func(c *assert.CollectT) { assert.Greater(c, cloud.calls.Load(), calls) })
 
 		require.NoError(s.t, s.op.Client.Delete(s.t.Context(), s.owner()))
-		s.awaitWait(waitfor.ReasonWaiting, field("next", 8*time.Hour))
+		s.awaitWait(waitfor.ReasonWaiting, field("next", 9*time.Hour+12*time.Minute))
 		s.clock.Step(time.Hour)
 		s.op.Await(waitfor.Object(s.owner(), condition.Deleted()))
 	},

@@ -28,6 +28,7 @@ import (
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/waitfor"
+	"github.com/kubewait/kubewait/waitfor/rollout"
 )
 
 var inAnnotation = waitfor.WithStore(waitfor.StoreAnnotation)
@@ -300,4 +301,33 @@ func TestAWorkflowsOwnAnnotationRestartsNoWaitOfADeployment(t *testing.T) {
 	testbed.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, len(op.results("a")), 1) })
 	op.settle()
 	assert.Len(t, action.called(), 1)
+}
+
+func TestADeploymentWaitsForItsTurnThoughItsWaitsMakeGenerations(t *testing.T) {
+	s := newSpace(t)
+	var gate *rollout.Gate
+	var rolledOut atomic.Bool
+	op := s.prepare(setup{
+		owner: &appsv1.Deployment{}, options: []waitfor.Option{inAnnotation},
+		reconcileAny: func(ctx context.Context, w *waitfor.Waiter, o client.Object) (reconcile.Result, error) {
+			turn := gate.Turn(o, rollout.Applied{Revision: "old", Generation: 1}, "new")
+			out := w.Until(ctx, o, waitfor.Wait{Name: name, For: turn})
+			if out.Proceed() && o.GetName() == "second" {
+				rolledOut.Store(true)
+			}
+			return out.Result()
+		},
+	})
+	gate, err := rollout.New(op.waiter, rollout.Config{Lease: client.ObjectKey{Namespace: s.ns, Name: "turn"}, MaxHold: time.Hour})
+	require.NoError(t, err)
+	op.Run()
+	for _, owner := range []string{"holder", "second"} {
+		s.create(s.deployment(owner))
+		testbed.Eventually(t, func(c *assert.CollectT) { assert.Greater(c, len(op.results(owner)), 1) })
+	}
+	op.settle()
+	assert.False(t, rolledOut.Load())
+
+	s.patch(s.deployment("second"), `{"spec":{"minReadySeconds":1}}`)
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.True(c, rolledOut.Load(), "a new spec needs no turn") })
 }

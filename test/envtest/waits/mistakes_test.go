@@ -160,7 +160,7 @@ func TestASubjectThatTheCacheCannotServeIsNamed(t *testing.T) {
 		"outside":      {waitfor.Object(space{ns: "default"}.configMap("a"), condition.Exists()), "cache.Options.DefaultNamespaces"},
 		"list-outside": {waitfor.Objects(&corev1.ConfigMapList{}, 1, condition.Exists(), client.InNamespace("default")), "cache.Options.DefaultNamespaces"},
 		"no-namespace": {waitfor.Object(space{}.configMap("a"), condition.Deleted()), "set the namespace"},
-		"no-index":     {waitfor.Objects(&corev1.ConfigMapList{}, 1, condition.Exists(), client.MatchingFields{"metadata.name": "a"}), "FieldIndexer"},
+		"no-index":     {waitfor.Objects(&corev1.ConfigMapList{}, 1, condition.Exists(), client.MatchingFields{"data.size": "a"}), "FieldIndexer"},
 		"no-scheme":    {waitfor.Object(&unregistered{*s.configMap("a")}, condition.Exists()), "add the type to the manager's scheme"},
 	}
 	op := s.start(setup{wait: func(o *ownerv1.Owner) waitfor.Wait { return waitfor.Wait{Name: name, For: cases[o.Name].subject} }})

@@ -163,6 +163,6 @@ func TestSaveStatusNamesItsMisuse(t *testing.T) {
 		return met, nil
 	}, waitfor.Await())
 	app := o.start(inDesired, ofOtherType).create(ownerv1.OwnerSpec{})
-	assert.Contains(t, awaitReason(t, app, "Config", "CheckFailed"), "works only in Ensure, Delete")
-	assert.Contains(t, awaitReason(t, app, "Call", "CheckFailed"), "takes the owner, a *ownerv1.Owner")
+	assert.Contains(t, awaitReason(t, app, "Config", "Failed"), "works only in Ensure, Delete")
+	assert.Contains(t, awaitReason(t, app, "Call", "Failed"), "takes the owner, a *ownerv1.Owner")
 }

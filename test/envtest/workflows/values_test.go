@@ -89,16 +89,16 @@ func TestMistakesAreRefusedAndReported(t *testing.T) {
 	source := configStep("Source", configMapAt("", "source"))
 	sibling := copyOf("sibling", source, (*corev1.ConfigMap).GetName)
 	app := o.start(source, sibling, new(database).step().After(sibling)).create(ownerv1.OwnerSpec{})
-	awaitReason(t, app, "sibling", "CheckFailed")
+	awaitReason(t, app, "sibling", "Failed")
 	o.settle(app)
 
 	report := o.report.Load()
 	assert.Equal(t, `STEP      STATE    MESSAGE
 Source    Ready    ConfigMap `+o.ns+`/source: exists
-sibling   Errored  step "sibling" reads the Value of "Source", which does not come before it: add After
+sibling   Failed   step "sibling" reads the Value of "Source", which does not come before it: add After
 Database  Blocked  waits for sibling
 `, report.String())
-	assert.Contains(t, report.Mermaid(), `s1["sibling<br>ConfigMap<br>Errored"]`)
+	assert.Contains(t, report.Mermaid(), `s1["sibling<br>ConfigMap<br>Failed"]`)
 
 	_, err := dependent.NewWorkflow(o.waiter, dependent.Config{Name: flowName}, source.After(sibling), sibling.After(source))
 	require.ErrorContains(t, err, "Source -> sibling -> Source")
