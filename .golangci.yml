@@ -6,6 +6,7 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -17,6 +18,12 @@ linters:
     generated: strict
     presets:
       - std-error-handling
+    rules:
+      # The limit of 120 characters is for the library, which its readers go through line by line.
+      - linters: [lll]
+        path: _test\.go$|^internal/testbed/
+      - linters: [lll]
+        path-except: ^(condition|dependent|internal|reschedule|waitfor)/
 formatters:
   enable:
     - gofmt

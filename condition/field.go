@@ -64,7 +64,8 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 		values, err = f.path.find(content)
 	}
 	if err != nil {
-		return Verdict{Unknown, "Unreadable", readiness.Explain("cannot read "+f.path.text, readiness.Clip(quotable(&o, err)))}
+		return Verdict{Unknown, "Unreadable", readiness.Explain("cannot read "+f.path.text,
+			readiness.Clip(quotable(&o, err)))}
 	}
 	if readsStatus {
 		// Values that go missing with the stale conditions came from one.
@@ -109,7 +110,8 @@ func (f *fieldCondition) judge(values []any, secret bool) Verdict {
 	case len(mismatches) > 0 && secret:
 		return Verdict{Pending, "FieldDiffers", name + " does not have the wanted value"}
 	case len(mismatches) > 0:
-		return Verdict{Pending, "FieldDiffers", fmt.Sprintf("%s is %q, want %s", name, readiness.Clip(slices.Min(mismatches)), f.wanted())}
+		return Verdict{Pending, "FieldDiffers", fmt.Sprintf("%s is %q, want %s", name, readiness.Clip(slices.Min(mismatches)),
+			f.wanted())}
 	case secret:
 		return Verdict{Met, "FieldMatches", name + " has the wanted value"}
 	}

@@ -85,7 +85,8 @@ func (c *function[T]) convert(o *view.Object, obj client.Object) (arg T, why Ver
 		err = runtime.DefaultUnstructuredConverter.FromUnstructured(content, arg)
 	}
 	if err != nil {
-		return arg, Verdict{Unknown, "Unreadable", readiness.Explain(fmt.Sprintf("%s cannot read it as %v", c.name, t), quotable(o, err))}, false
+		return arg, Verdict{Unknown, "Unreadable", readiness.Explain(fmt.Sprintf("%s cannot read it as %v", c.name, t),
+			quotable(o, err))}, false
 	}
 	return arg, Verdict{}, true
 }
@@ -109,7 +110,8 @@ func (c *function[T]) wrongKind(o *view.Object) Verdict {
 		have = o.GVK.GroupVersion().String() + " " + have
 	}
 	return Verdict{Failed, "WrongKind", fmt.Sprintf(
-		"%s takes a %v, but the object is of kind %s: change the function's parameter or the object", c.name, reflect.TypeFor[T](), have)}
+		"%s takes a %v, but the object is of kind %s: change the function's parameter or the object", c.name,
+		reflect.TypeFor[T](), have)}
 }
 
 // quotable prints what may hold values of o, unless those are secret.

@@ -44,7 +44,8 @@ func Parse(s string) (Condition, error) {
 
 func parse(s string) (Condition, error) {
 	keyword, rest, hasRest := strings.Cut(s, "=")
-	switch keyword = strings.ToLower(keyword); {
+	keyword = strings.ToLower(keyword)
+	switch {
 	case !utf8.ValidString(s):
 		return nil, errors.New("write it in UTF-8")
 	case quotes.StartsTypographic(s):
@@ -65,7 +66,8 @@ func parse(s string) (Condition, error) {
 
 func parseStatus(s string) (Condition, error) {
 	kind, want, hasWant := strings.Cut(s, "=")
-	switch want = strings.Trim(want, ` '"`); {
+	want = strings.Trim(want, ` '"`)
+	switch {
 	case !hasWant:
 		want = "True"
 	case want == "":
@@ -86,7 +88,8 @@ func parseField(s string) (Condition, error) {
 	if !hasValue {
 		return f, nil
 	}
-	switch value = strings.TrimSpace(value); {
+	value = strings.TrimSpace(value)
+	switch {
 	case strings.HasPrefix(value, "="):
 		return nil, errors.New("put a single = between the path and the value")
 	case quotes.StartsTypographic(value):

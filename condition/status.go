@@ -37,7 +37,8 @@ func statusOf(conditionType, want string) Condition {
 	case strings.TrimSpace(conditionType) == "":
 		return &broken{errors.New(`the condition type is empty: name one, such as "Ready"`)}
 	case strings.ContainsAny(conditionType, quotes.Typographic):
-		return &broken{fmt.Errorf("the condition type %q has typographic quotes, so it can never match: remove them", conditionType)}
+		return &broken{fmt.Errorf("the condition type %q has typographic quotes, so it can never match: remove them",
+			conditionType)}
 	case quotes.StartsTypographic(want):
 		return &broken{fmt.Errorf("the status %q has typographic quotes, so it can never match: remove them", want)}
 	}

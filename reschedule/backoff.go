@@ -39,7 +39,8 @@ func Exponential(initial, max time.Duration) Backoff { //nolint:revive // The na
 func (b Backoff) Validate() error {
 	switch {
 	case b.Initial <= 0:
-		return fmt.Errorf("the backoff's Initial is %v: set a positive delay, or use reschedule.Every or reschedule.Exponential", b.Initial)
+		return fmt.Errorf("the backoff's Initial is %v: set a positive delay, or use reschedule.Every or "+
+			"reschedule.Exponential", b.Initial)
 	case b.Max != 0 && b.Max < b.Initial:
 		return fmt.Errorf("the backoff's Max is %v: set it to at least Initial (%v), or to 0 for no cap", b.Max, b.Initial)
 	case b.Factor != 0 && !(b.Factor >= 1):

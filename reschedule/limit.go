@@ -93,7 +93,9 @@ func (l *limiter) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 }
 
 // fail counts a failure and returns the error to hand to the controller.
-func (l *limiter) fail(ctx context.Context, req reconcile.Request, target identity, err error, cause giveUpCause) error {
+func (l *limiter) fail(
+	ctx context.Context, req reconcile.Request, target identity, err error, cause giveUpCause,
+) error {
 	log := logf.FromContext(ctx)
 	if target.err != nil {
 		log.Error(target.err, "Cannot read the object, so its retry budget is not renewed")

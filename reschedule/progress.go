@@ -32,7 +32,9 @@ type Progress struct {
 // has no suffix or a garbled one. Unknown keys are ignored.
 func ProgressOf(c metav1.Condition) (Progress, bool) {
 	_, f := suffix.Split(c.Message)
-	return Progress{Since: f.Since, Next: f.Next, Attempt: f.Attempt, KeyHash: f.KeyHash, Released: f.Released}, !f.Since.IsZero()
+	return Progress{
+		Since: f.Since, Next: f.Next, Attempt: f.Attempt, KeyHash: f.KeyHash, Released: f.Released,
+	}, !f.Since.IsZero()
 }
 
 // TextOf returns c's message without its suffix.

@@ -46,7 +46,8 @@ func (s *settings) require(ok bool, mistake string) {
 func WithStore(s Store) Option {
 	return func(o *settings) {
 		o.Store = status.Target(s)
-		o.require(s >= StoreStatus && s <= StoreAnnotation, fmt.Sprintf("WithStore got %d: pass StoreStatus, StoreAnnotation, StoreCaller or StoreMemory", s))
+		o.require(s >= StoreStatus && s <= StoreAnnotation,
+			fmt.Sprintf("WithStore got %d: pass StoreStatus, StoreAnnotation, StoreCaller or StoreMemory", s))
 	}
 }
 
@@ -87,7 +88,8 @@ func WithPause(paused func(owner client.Object) bool) Option {
 func WithoutCache(kinds ...client.Object) Option {
 	return func(o *settings) {
 		o.Uncached = append(o.Uncached, kinds...)
-		o.require(!slices.ContainsFunc(kinds, engine.IsNil), "WithoutCache got nil: pass empty objects, such as &corev1.Secret{}")
+		o.require(!slices.ContainsFunc(kinds, engine.IsNil),
+			"WithoutCache got nil: pass empty objects, such as &corev1.Secret{}")
 	}
 }
 
@@ -104,7 +106,8 @@ func WithClock(c clock.WithDelayedExecution) Option {
 func settingsOf(opts []Option) engine.Settings {
 	s := settings{PollBudget: 1, StuckAfter: 5 * time.Minute}
 	for _, opt := range opts {
-		if s.require(opt != nil, "an option is nil: leave it out"); opt != nil {
+		s.require(opt != nil, "an option is nil: leave it out")
+		if opt != nil {
 			opt(&s)
 		}
 	}

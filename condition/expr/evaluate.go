@@ -97,7 +97,8 @@ func (p *program) run(o *view.Object, content map[string]any) condition.Verdict 
 	var cancelled interpreter.EvalCancelledError
 	switch {
 	case errors.As(err, &cancelled):
-		return verdict(condition.Failed, "CostLimit", fmt.Sprintf("%s exceeds the cost limit of %d: simplify it", name, costLimit))
+		return verdict(condition.Failed, "CostLimit",
+			fmt.Sprintf("%s exceeds the cost limit of %d: simplify it", name, costLimit))
 	case err != nil:
 		return p.explain(o, content, err)
 	case result == types.True:
@@ -126,7 +127,8 @@ func (p *program) explain(o *view.Object, content map[string]any, err error) con
 	case strings.HasPrefix(err.Error(), "index out of bounds"):
 		key = "a list item that the expression reads"
 	default:
-		if key = p.nullPath(content); key == "" {
+		key = p.nullPath(content)
+		if key == "" {
 			return unreadable(o, err)
 		}
 	}
@@ -155,7 +157,8 @@ func (p *program) nullPath(content map[string]any) (first string) {
 
 func unreadable(o *view.Object, err error) condition.Verdict {
 	if o.Sensitive() {
-		return verdict(condition.Unknown, "Unreadable", "cannot evaluate the expression; the cause is withheld, as it may quote secret data")
+		return verdict(condition.Unknown, "Unreadable",
+			"cannot evaluate the expression; the cause is withheld, as it may quote secret data")
 	}
 	return verdict(condition.Unknown, "Unreadable", fmt.Sprintf("cannot evaluate the expression: %.200s", err))
 }

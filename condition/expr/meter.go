@@ -46,7 +46,8 @@ func (c *checkpoint) Eval(activation interpreter.Activation) ref.Val {
 	m := found.(*meter)
 	m.operands[c.slot] = value
 	if c.slot == c.last {
-		if m.spent += c.cost(m.operands[c.first : c.last+1]); m.spent > costLimit {
+		m.spent += c.cost(m.operands[c.first : c.last+1])
+		if m.spent > costLimit {
 			panic(interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded}) // Eval returns it as an error.
 		}
 	}
@@ -106,7 +107,8 @@ func addCheckpoints(checked *ast.AST) *checkpoints {
 			var fields []ast.EntryExpr
 			for _, e := range node.AsStruct().Fields() {
 				field := e.AsStructField()
-				fields = append(fields, c.NewStructField(e.ID(), field.Name(), c.wrap(costOfHolding, field.Value())[0], field.IsOptional()))
+				fields = append(fields, c.NewStructField(e.ID(), field.Name(), c.wrap(costOfHolding, field.Value())[0],
+					field.IsOptional()))
 			}
 			node.SetKindCase(c.NewStruct(node.ID(), node.AsStruct().TypeName(), fields))
 		default:
@@ -148,7 +150,8 @@ func (c *checkpoints) meterLoop(node ast.Expr) {
 		}
 	}))
 	goOn := c.wrap(func([]ref.Val) float64 { return float64(nodes) / nodesPerUnit }, loop.LoopCondition())[0]
-	node.SetKindCase(c.NewComprehension(node.ID(), loop.IterRange(), loop.IterVar(), loop.AccuVar(), loop.AccuInit(), goOn, loop.LoopStep(), loop.Result()))
+	node.SetKindCase(c.NewComprehension(node.ID(), loop.IterRange(), loop.IterVar(), loop.AccuVar(), loop.AccuInit(), goOn,
+		loop.LoopStep(), loop.Result()))
 }
 
 // wrap puts each operand of one operation behind a checkpoint.

@@ -27,7 +27,8 @@ type Request struct {
 }
 
 func (r Request) String() string {
-	return fmt.Sprintf("%s %s %s/%s: %d", r.Verb, strings.TrimSuffix(r.Resource+"/"+r.Subresource, "/"), r.Namespace, r.Name, r.Code)
+	return fmt.Sprintf("%s %s %s/%s: %d", r.Verb, strings.TrimSuffix(r.Resource+"/"+r.Subresource, "/"), r.Namespace,
+		r.Name, r.Code)
 }
 
 // IsWrite reports whether the verb is any but get, list and watch.

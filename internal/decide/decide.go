@@ -146,7 +146,8 @@ func (r *Rules) stability(prior *State, seen *Observation) (since time.Time, by 
 	since = RoundUp(seen.Ended)
 	ids := make([]string, len(seen.Witnesses))
 	for i, w := range seen.Witnesses {
-		if ids[i] = w.ID; canContinue && !w.Interrupted && slices.Contains(before, w.ID) {
+		ids[i] = w.ID
+		if canContinue && !w.Interrupted && slices.Contains(before, w.ID) {
 			since = prior.MetSince
 		}
 	}

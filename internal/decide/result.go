@@ -56,7 +56,8 @@ func (r *Rules) Result(d *Decision, seen *Observation) Result {
 	case result.Met:
 		result.Requeue = r.untilThrottledCheck(s, now)
 	case s.InProgress():
-		if isRetriedByController := !r.IsPaced() || seen.Misconfigured; seen.Err != nil && !s.Released && isRetriedByController {
+		isRetriedByController := !r.IsPaced() || seen.Misconfigured
+		if seen.Err != nil && !s.Released && isRetriedByController {
 			result.Err = fmt.Errorf("wait %q: %w", r.Name, seen.Err)
 		}
 		result.Requeue = Sooner(r.untilNextCheck(d, now), result.Timer)

@@ -59,7 +59,10 @@ func Parse(c metav1.Condition, assumed int64) State {
 
 // Condition is the stored form of s, but for its LastTransitionTime.
 func (s *State) Condition(name string) metav1.Condition {
-	return metav1.Condition{Type: name, Status: s.Status, Reason: s.Reason, Message: suffix.Join(s.Text, s.Fields), ObservedGeneration: s.Generation}
+	return metav1.Condition{
+		Type: name, Status: s.Status, Reason: s.Reason, Message: suffix.Join(s.Text, s.Fields),
+		ObservedGeneration: s.Generation,
+	}
 }
 
 // Blocked returns the state of a wait that is held back for the given reason. Its
@@ -69,7 +72,10 @@ func (s *State) Blocked(reason, text string, generation int64) State {
 	blocked := State{Status: metav1.ConditionFalse, Reason: reason, Text: text}
 	sameKey := s.KeyHash != "" || s.Generation == generation
 	if sameKey && (s.Released || s.Once) {
-		blocked.Fields = suffix.Fields{Since: s.Since, Attempt: s.Attempt, Next: s.Next, KeyHash: s.KeyHash, Released: s.Released, Once: s.Once, From: s.From}
+		blocked.Fields = suffix.Fields{
+			Since: s.Since, Attempt: s.Attempt, Next: s.Next, KeyHash: s.KeyHash, Released: s.Released, Once: s.Once,
+			From: s.From,
+		}
 	}
 	blocked.Generation = generation
 	return blocked

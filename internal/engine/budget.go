@@ -50,7 +50,8 @@ func (w *worker) block(b *budget) bool {
 func (w *worker) unblock(b *budget) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.blocked--; w.blocked == 0 {
+	w.blocked--
+	if w.blocked == 0 {
 		b.release()
 	}
 }

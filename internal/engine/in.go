@@ -24,7 +24,8 @@ func (r *remote) validate() error {
 	case IsNil(r.cluster):
 		return errors.New("the cluster of waitfor.In is nil: pass one from cluster.New")
 	case !reflect.ValueOf(r.cluster).Comparable():
-		return fmt.Errorf("the cluster of waitfor.In is a %T, which cannot be told from another: pass a pointer to it", r.cluster)
+		return fmt.Errorf("the cluster of waitfor.In is a %T, which cannot be told from another: pass a pointer to it",
+			r.cluster)
 	}
 	return r.subject.validate()
 }

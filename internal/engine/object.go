@@ -53,7 +53,10 @@ func (o *object) check(ctx context.Context, in checkInput) (decide.Finding, erro
 	}
 
 	verdict := read.Verdict
-	found := decide.Finding{State: verdict.State, Reason: verdict.Reason, Own: verdict.Message, Message: kube.Describe(kind, key) + ": " + wording(verdict)}
+	found := decide.Finding{
+		State: verdict.State, Reason: verdict.Reason, Own: verdict.Message,
+		Message: kube.Describe(kind, key) + ": " + wording(verdict),
+	}
 	if in.needsWitnesses {
 		var uid types.UID
 		if read.Exists {

@@ -169,7 +169,8 @@ func (p *Pass) reserve(active []activeWait) error {
 			return err
 		}
 		if name := active[i].Name; !p.draft.Reserve(name) {
-			return fmt.Errorf("wait %q is repeated in this pass: give each wait a name of its own, or join their subjects with waitfor.All", name)
+			return fmt.Errorf("wait %q is repeated in this pass: give each wait a name of its own, or join their "+
+				"subjects with waitfor.All", name)
 		}
 	}
 	return nil

@@ -15,7 +15,8 @@ import (
 // been called in this pass, a condition that no wait has written stays as it is.
 func (p *Pass) pause(ctx context.Context, name string, isCalled bool) metav1.Condition {
 	prior := p.draft.Wait(ctx, name)
-	if hasEnded := prior.Reason == decide.Met || prior.Reason == decide.Failed; !isCalled && prior.Since.IsZero() && !hasEnded {
+	hasEnded := prior.Reason == decide.Met || prior.Reason == decide.Failed
+	if !isCalled && prior.Since.IsZero() && !hasEnded {
 		return metav1.Condition{}
 	}
 	prior.Note.IsBorrowed = false

@@ -80,7 +80,8 @@ func findPausing(owner client.Object, paused func(client.Object) bool) (pausing 
 	eachField(contentOf(bare), nil, func(path []string, _ any) {
 		content, without := runtime.DeepCopyJSON(whole), kube.Blank(bare)
 		unstructured.RemoveNestedField(content, path...)
-		if runtime.DefaultUnstructuredConverter.FromUnstructured(content, without) == nil && !isPausedSafely(without, paused) {
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(content, without) == nil &&
+			!isPausedSafely(without, paused) {
 			pausing = append(pausing, nameOf(path))
 		}
 	})

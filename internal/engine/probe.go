@@ -40,7 +40,10 @@ func (p *probe) check(ctx context.Context, in checkInput) (decide.Finding, error
 	if failed {
 		return decide.Finding{RetryAfter: retryAfter, IsThrottled: retryAfter > 0}, fmt.Errorf("%s: %w", p.name, err)
 	}
-	found := decide.Finding{State: verdict.State, Reason: verdict.Reason, Own: verdict.Message, Message: p.name + ": " + wording(verdict), RetryAfter: retryAfter}
+	found := decide.Finding{
+		State: verdict.State, Reason: verdict.Reason, Own: verdict.Message, Message: p.name + ": " + wording(verdict),
+		RetryAfter: retryAfter,
+	}
 	found.IsThrottled = retryAfter > 0 && verdict.State == condition.Unknown
 	if in.needsWitnesses {
 		found.Witnesses = in.witness(p.name, false)

@@ -62,10 +62,11 @@ func (p *Pass) warnOnce(ctx context.Context, reason, name, message string) {
 }
 
 func (w *Waiter) overwrittenAdvice() string {
-	const cause = "something erases or overwrites this condition each time that it is written, so it is kept in memory, and a restart " +
-		"would lose it. If two workflows or waiters share the name, rename one. "
+	const cause = "something erases or overwrites this condition each time that it is written, so it is kept in " +
+		"memory, and a restart would lose it. If two workflows or waiters share the name, rename one. "
 	if w.StoresInAnnotation() {
-		return cause + "If the operator builds its conditions or annotations afresh, keep those that it does not own, such as " + status.Annotation
+		return cause + "If the operator builds its conditions or annotations afresh, keep those that it does not " +
+			"own, such as " + status.Annotation
 	}
 	return cause + "If the operator builds its conditions afresh, edit the list with meta.SetStatusCondition instead, " +
 		"or use waitfor.WithStore(waitfor.StoreAnnotation)"

@@ -154,7 +154,8 @@ func (p *Pass) decideOn(ctx context.Context, a *activeWait, seen *decide.Observa
 
 // put enters the wait's state in the draft.
 func (p *Pass) put(ctx context.Context, a *activeWait, seen *decide.Observation) {
-	if a.note.Unreported = nil; decide.IsNews(&a.before, &a.state) {
+	a.note.Unreported = nil
+	if decide.IsNews(&a.before, &a.state) {
 		a.note.Unreported = &status.Transition{Before: a.before, Mode: a.rules.Mode, Timeout: a.Timeout}
 	}
 	a.note.OnSchedule = seen.OnlyTime || !a.state.MetSince.IsZero() && a.state.InProgress()
@@ -175,14 +176,17 @@ func (p *Pass) check(ctx context.Context, a *activeWait, now time.Time) (seen de
 		IsFinal: a.rules.IsFinalCheck(&a.state, now), IsResumed: a.isResumed, IsMet: a.isMet(),
 		MayUndoMet: a.mayUndoMet, MayUndoAnothersMet: a.isStoredAsMet,
 	}
-	return observe(ctx, &a.Wait, a.input(p.reader(), stakes, now), a.rules.CheckLimit(&a.state, now), p.waiter.services.Clock)
+	return observe(ctx, &a.Wait, a.input(p.reader(), stakes, now), a.rules.CheckLimit(&a.state, now),
+		p.waiter.services.Clock)
 }
 
 func (w *Wait) input(reader watch.Reader, stakes watch.Stakes, now time.Time) checkInput {
 	if w.Mode.kind != decide.Await {
 		reader.Subscriber = nil
 	}
-	return checkInput{reader: reader, now: now, path: w.Name, Stakes: stakes, verdictOnly: w.VerdictOnly, needsWitnesses: w.StableFor > 0}
+	return checkInput{
+		reader: reader, now: now, path: w.Name, Stakes: stakes, verdictOnly: w.VerdictOnly, needsWitnesses: w.StableFor > 0,
+	}
 }
 
 func (a *activeWait) remember(state *decide.State, now time.Time) {

@@ -16,7 +16,8 @@ type instant time.Time
 
 func (i instant) validate() error {
 	if time.Time(i).IsZero() {
-		return errors.New("waitfor.Time got the zero time: pass a real one, and leave the wait out while the time is not known")
+		return errors.New("waitfor.Time got the zero time: pass a real one, and leave the wait out while the time " +
+			"is not known")
 	}
 	return nil
 }
@@ -27,7 +28,9 @@ func (i instant) check(_ context.Context, in checkInput) (decide.Finding, error)
 	t := time.Time(i)
 	text := t.UTC().Format(time.RFC3339)
 	if in.now.Before(t) {
-		return decide.Finding{State: condition.Pending, Message: "it is not yet " + text, WakeAt: t, MetByThen: true, OnlyTime: true}, nil
+		return decide.Finding{
+			State: condition.Pending, Message: "it is not yet " + text, WakeAt: t, MetByThen: true, OnlyTime: true,
+		}, nil
 	}
 	found := decide.Finding{State: condition.Met, Message: "it is past " + text}
 	if in.needsWitnesses {

@@ -48,7 +48,8 @@ func (w *Wait) mistake() error {
 	case w.CheckTimeout < 0:
 		return fmt.Errorf("the CheckTimeout is negative (%v): set a positive one, or Forever for none", w.CheckTimeout)
 	case !w.Since.IsZero() && (w.Since.Unix() < 0 || w.Since.Year() > 9000):
-		return fmt.Errorf("the time in Since is out of range (%v): set a stored one, such as the owner's creation, or leave it zero", w.Since)
+		return fmt.Errorf("the time in Since is out of range (%v): set a stored one, such as the owner's creation, or "+
+			"leave it zero", w.Since)
 	case w.Remember < 0:
 		return fmt.Errorf("the Remember duration is negative (%v): set a positive one, or 0 to check every time", w.Remember)
 	case w.Remember > 0 && w.For.checker.readsCluster():
@@ -56,9 +57,11 @@ func (w *Wait) mistake() error {
 	case w.Remember > 0 && w.Once:
 		return errors.New("a wait with Once is never checked again, and one with Remember is: set only one of them")
 	case w.StableFor < 0:
-		return fmt.Errorf("the StableFor duration is negative (%v): set a positive one, or 0 to be met at the first check", w.StableFor)
+		return fmt.Errorf("the StableFor duration is negative (%v): set a positive one, or 0 to be met at the first check",
+			w.StableFor)
 	case w.Timeout > 0 && w.StableFor > w.Timeout:
-		return fmt.Errorf("StableFor (%v) is beyond the Timeout (%v), so the wait could only time out: raise Timeout", w.StableFor, w.Timeout)
+		return fmt.Errorf("StableFor (%v) is beyond the Timeout (%v), so the wait could only time out: raise Timeout",
+			w.StableFor, w.Timeout)
 	}
 	if err := w.Mode.validate(w.Timeout); err != nil {
 		return err

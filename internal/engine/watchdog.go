@@ -102,7 +102,8 @@ func (m *memory) newlyStuck(threshold time.Time) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	wasStuck := m.reportedStuck
-	if m.reportedStuck = waits != nil; wasStuck {
+	m.reportedStuck = waits != nil
+	if wasStuck {
 		return nil
 	}
 	slices.Sort(waits)

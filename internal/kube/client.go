@@ -126,7 +126,9 @@ func (c *Client) Delete(ctx context.Context, obj client.Object, opts ...client.D
 
 // PatchOwner patches an object that the controller reads through the cache, so
 // read-your-writes consistency stays in force. obj receives the reply.
-func (c *Client) PatchOwner(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+func (c *Client) PatchOwner(
+	ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption,
+) error {
 	return c.request(ctx, obj, "patch", func(ctx context.Context, _ schema.GroupVersionKind) error {
 		return c.client.Patch(ctx, obj, patch, opts...)
 	})
@@ -141,7 +143,9 @@ func (c *Client) PatchStatus(ctx context.Context, obj client.Object, patch clien
 }
 
 // request calls send under the timeout, and explains its error.
-func (c *Client) request(ctx context.Context, obj runtime.Object, verbs string, send func(context.Context, schema.GroupVersionKind) error) error {
+func (c *Client) request(
+	ctx context.Context, obj runtime.Object, verbs string, send func(context.Context, schema.GroupVersionKind) error,
+) error {
 	gvk, err := c.GVK(obj)
 	if err != nil {
 		return err
@@ -174,7 +178,8 @@ func (c *Client) explainMissing(ctx context.Context, gvk schema.GroupVersionKind
 	if c.cluster != nil {
 		return cmp.Or(c.CheckServed(ctx, gvk), notAtTheMoment(gvk, cause.Error()))
 	}
-	if _, err := c.client.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version); err != nil && apierrors.IsNotFound(cause) {
+	_, err := c.client.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
+	if err != nil && apierrors.IsNotFound(cause) {
 		return cause // Only the fake client answers for a kind that its mapper lacks.
 	}
 	return c.whyMissing(ctx, gvk, discovered{})

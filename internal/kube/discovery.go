@@ -98,7 +98,9 @@ func (c *Client) discover(ctx context.Context, gvk schema.GroupVersionKind) (dis
 	}
 	list, err := getDocument[metav1.APIResourceList](ctx, c, location)
 	found := discovered{groupVersion: len(list.APIResources) > 0}
-	at := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == gvk.Kind && !strings.Contains(r.Name, "/") })
+	at := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool {
+		return r.Kind == gvk.Kind && !strings.Contains(r.Name, "/")
+	})
 	if at < 0 {
 		return found, err
 	}

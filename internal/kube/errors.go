@@ -80,7 +80,8 @@ func forbidden(gvk schema.GroupVersionKind, verbs string, cause error) error {
 // IsRBACRefusal tells missing rights from the other refusals that have the status
 // Forbidden, such as those of quotas and admission policies.
 func IsRBACRefusal(err error) bool {
-	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot ") && strings.Contains(err.Error(), " in API group ")
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot ") &&
+		strings.Contains(err.Error(), " in API group ")
 }
 
 // isMissingResource reports a 404 that is about the URL, not about an object.

@@ -20,7 +20,9 @@ import (
 // starting, or whose aggregated API is down, leaves kinds out. This file asks the rest.
 
 var (
-	crdKind        = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
+	crdKind = schema.GroupVersionKind{
+		Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition",
+	}
 	apiServiceKind = schema.GroupVersionKind{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService"}
 )
 
@@ -68,7 +70,9 @@ func (c *Client) whyMissing(ctx context.Context, gvk schema.GroupVersionKind, li
 	if err != nil {
 		return err
 	}
-	e := evidence{builtIn: isBuiltIn(gvk.Group), groupVersionListed: listed.groupVersion, otherVersionListed: len(others) > 0}
+	e := evidence{
+		builtIn: isBuiltIn(gvk.Group), groupVersionListed: listed.groupVersion, otherVersionListed: len(others) > 0,
+	}
 	if !e.builtIn || !e.groupVersionListed {
 		var crdErr, serviceErr error
 		e.hasCRD, e.crdServes, crdErr = c.findCRD(ctx, gvk)
@@ -86,7 +90,8 @@ func (c *Client) whyMissing(ctx context.Context, gvk schema.GroupVersionKind, li
 	}
 	var missing error
 	c.kinds.update(gvk, func(k *knownKind) {
-		if k.missingAt = time.Now(); k.missing == nil {
+		k.missingAt = time.Now()
+		if k.missing == nil {
 			k.missingSince = k.missingAt
 		}
 		retryIn := recheckIn(k.missingSince)
@@ -94,7 +99,9 @@ func (c *Client) whyMissing(ctx context.Context, gvk schema.GroupVersionKind, li
 			k.missing = &NotServedError{GVK: gvk, Served: others, RetryIn: retryIn}
 		} else {
 			noMatch := meta.NoKindMatchError{GroupKind: gvk.GroupKind(), SearchedVersions: []string{gvk.Version}}
-			k.missing = &NotInstalledError{NoKindMatchError: noMatch, RetryIn: retryIn, Unproven: absence == notInstalledUnproven}
+			k.missing = &NotInstalledError{
+				NoKindMatchError: noMatch, RetryIn: retryIn, Unproven: absence == notInstalledUnproven,
+			}
 		}
 		missing = k.missing
 	})
@@ -128,7 +135,9 @@ func (c *Client) findCRD(ctx context.Context, gvk schema.GroupVersionKind) (exis
 	return exists, serves, err
 }
 
-func (c *Client) readCRD(ctx context.Context, name string, gvk schema.GroupVersionKind) (exists, serves bool, err error) {
+func (c *Client) readCRD(
+	ctx context.Context, name string, gvk schema.GroupVersionKind,
+) (exists, serves bool, err error) {
 	type version struct {
 		Name   string `json:"name"`
 		Served bool   `json:"served"`
@@ -152,7 +161,9 @@ func (c *Client) findAPIService(ctx context.Context, gvk schema.GroupVersionKind
 }
 
 // readSpec reads kinds whose Go types are not linked here. spec is a pointer to a struct.
-func (c *Client) readSpec(ctx context.Context, gvk schema.GroupVersionKind, name string, spec any) (found bool, err error) {
+func (c *Client) readSpec(
+	ctx context.Context, gvk schema.GroupVersionKind, name string, spec any,
+) (found bool, err error) {
 	var obj unstructured.Unstructured
 	obj.SetGroupVersionKind(gvk)
 	switch err := c.reader.Get(ctx, client.ObjectKey{Name: name}, &obj); {
@@ -173,6 +184,7 @@ func isBuiltIn(group string) bool {
 }
 
 var builtInGroups = []string{
-	"admissionregistration", "apiextensions", "apiregistration", "authentication", "authorization", "certificates", "coordination",
-	"discovery", "events", "flowcontrol.apiserver", "networking", "node", "rbac.authorization", "resource", "scheduling", "storage",
+	"admissionregistration", "apiextensions", "apiregistration", "authentication", "authorization", "certificates",
+	"coordination", "discovery", "events", "flowcontrol.apiserver", "networking", "node", "rbac.authorization",
+	"resource", "scheduling", "storage",
 }

@@ -152,7 +152,9 @@ func (g *Registry) informerOf(owner client.Object) (*informer, error) {
 	if known := g.informers[representation]; known != nil && !known.IsStopped() {
 		return known, nil
 	}
-	followed, err := watch.FollowOwners(lifetime, g.kube, owner, func(old, current client.Object) { g.changed(lifetime, old, current) })
+	followed, err := watch.FollowOwners(lifetime, g.kube, owner, func(old, current client.Object) {
+		g.changed(lifetime, old, current)
+	})
 	if err == nil {
 		g.informers[representation] = followed
 	}

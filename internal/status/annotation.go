@@ -100,7 +100,8 @@ func (d *Draft) saveAnnotation(ctx context.Context, changes []Change) error {
 	}
 	next := annotationOf(base)
 	next.Waits, _ = merge(next.Waits, next.Waits, changes, standardEntry)
-	if gvk, _ := d.store.Kube.GVK(base); gvk == appsv1.SchemeGroupVersion.WithKind("Deployment") && d.store.Kube.Cluster() != nil {
+	gvk, _ := d.store.Kube.GVK(base)
+	if gvk == appsv1.SchemeGroupVersion.WithKind("Deployment") && d.store.Kube.Cluster() != nil {
 		next.OwnGenerations = base.GetGeneration() + 1 - d.generation
 		if next.Spec != d.generation {
 			next.Spec, next.SpecBegan = d.generation, d.ownerGeneration
@@ -111,7 +112,8 @@ func (d *Draft) saveAnnotation(ctx context.Context, changes []Change) error {
 		encoded, _ := json.Marshal(next) // These types always encode.
 		if len(encoded) > maxAnnotation {
 			return fmt.Errorf("the %d waits of %s do not fit in the %d KiB of annotation %s: give waits constant names, "+
-				"and drop those that no longer apply with Pass.Remove", len(next.Waits), d.describeOwner(), maxAnnotation>>10, Annotation)
+				"and drop those that no longer apply with Pass.Remove", len(next.Waits), d.describeOwner(), maxAnnotation>>10,
+				Annotation)
 		}
 		value = new(string(encoded))
 	}
@@ -140,7 +142,8 @@ func copyAnnotation(to, from client.Object) {
 	}
 	annotations := map[string]string{}
 	maps.Copy(annotations, to.GetAnnotations())
-	if delete(annotations, Annotation); value != "" {
+	delete(annotations, Annotation)
+	if value != "" {
 		annotations[Annotation] = value
 	}
 	to.SetAnnotations(annotations)

@@ -27,7 +27,8 @@ type Change struct {
 }
 
 // otherStore is the fix for an owner whose status cannot hold the state of waits.
-const otherStore = "keep the state of waits out of the status with waitfor.WithStore(waitfor.StoreAnnotation), or with StoreMemory"
+const otherStore = "keep the state of waits out of the status with waitfor.WithStore(waitfor.StoreAnnotation), " +
+	"or with StoreMemory"
 
 // misfit says why obj's Go type cannot hold a wait's condition, or returns nil.
 func misfit(obj client.Object) error {
@@ -148,7 +149,9 @@ func Same(stored, decided metav1.Condition) bool {
 
 // merge returns the entries with the changes made, in time linear in both. conditions is
 // what the entries say. write is given the zero Entry for a new one.
-func merge[Entry any](entries []Entry, conditions []metav1.Condition, changes []Change, write func(Entry, metav1.Condition) (Entry, error)) ([]Entry, error) {
+func merge[Entry any](
+	entries []Entry, conditions []metav1.Condition, changes []Change, write func(Entry, metav1.Condition) (Entry, error),
+) ([]Entry, error) {
 	position := make(map[string]int, len(conditions))
 	for i, c := range slices.Backward(conditions) {
 		position[c.Type] = i
@@ -164,7 +167,8 @@ func merge[Entry any](entries []Entry, conditions []metav1.Condition, changes []
 		if !present {
 			var blank Entry
 			i, merged = len(merged), append(merged, blank)
-		} else if Same(conditions[i], change.Condition) && conditions[i].LastTransitionTime.Equal(&change.LastTransitionTime) {
+		} else if Same(conditions[i], change.Condition) &&
+			conditions[i].LastTransitionTime.Equal(&change.LastTransitionTime) {
 			continue
 		}
 		var err error

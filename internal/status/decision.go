@@ -168,7 +168,8 @@ func (l *decision) importanceOver(stored metav1.Condition, generation int64, ign
 		// To put it back at once would start the next round. Only news is worth one.
 		stored, least, ignoreAttempts = l.overwrite.written, Wording, true
 	}
-	return max(least, importances[decide.Compare(decide.Parse(stored, generation), decide.Parse(l.condition, generation), ignoreAttempts)])
+	change := decide.Compare(decide.Parse(stored, generation), decide.Parse(l.condition, generation), ignoreAttempts)
+	return max(least, importances[change])
 }
 
 func (l *decision) isOverwrittenAgain() bool { return l.overwrite != nil && l.overwrite.isRepeated }
@@ -197,7 +198,8 @@ func (m *memory) forget(k key) {
 func (s *Store) Settled(r *owner.Registration, obj client.Object, name, keyHash string) (metav1.Condition, bool) {
 	l, _ := s.memoryOf(r).decisionOn(key{name: name})
 	c := l.condition
-	isMet := l.isWait && c.Reason == decide.Met && c.ObservedGeneration == obj.GetGeneration() && !strings.HasSuffix(c.Message, "]")
+	isMet := l.isWait && c.Reason == decide.Met && c.ObservedGeneration == obj.GetGeneration() &&
+		!strings.HasSuffix(c.Message, "]")
 	isAtRest := l.overwrite == nil && l.note == Note{MetKey: keyHash} && !l.isKept
 	if !isMet || !isAtRest || l.over != nil {
 		return c, false

@@ -148,7 +148,8 @@ func (d *Draft) adopt(k key) decision {
 	stored := d.stored(k)
 	l := decision{condition: stored, isWait: true, note: Note{IsBorrowed: true}}
 	if old, found := d.conditions.get(k.name); k.inAnnotation && found && wasWrittenByAWait(old, stored) {
-		if l.isInStatus = true; stored.Type == "" {
+		l.isInStatus = true
+		if stored.Type == "" {
 			l.condition = old
 		}
 	}
@@ -175,7 +176,8 @@ func (d *Draft) recover(ctx context.Context, wasStored bool) {
 	}
 	persisted, _ := Conditions(base)
 	callers, _ := Conditions(d.owner)
-	keepsList = slices.EqualFunc(persisted, callers, Same) && base.GetAnnotations()[Annotation] == d.owner.GetAnnotations()[Annotation]
+	keepsList = slices.EqualFunc(persisted, callers, Same) &&
+		base.GetAnnotations()[Annotation] == d.owner.GetAnnotations()[Annotation]
 	if !keepsList && d.readFrom(base) == nil {
 		d.reply = base
 	}
@@ -206,7 +208,9 @@ func (d *Draft) Wait(ctx context.Context, name string) Prior {
 		l = d.adopt(k)
 	}
 	m, _ := d.mentions.get(k)
-	prior := Prior{State: decide.Parse(l.condition, d.generation), Note: l.note, IsKept: l.isKept, IsOutdated: m.isOutdated}
+	prior := Prior{
+		State: decide.Parse(l.condition, d.generation), Note: l.note, IsKept: l.isKept, IsOutdated: m.isOutdated,
+	}
 	if l.over != nil && l.over.Reason == decide.Met && prior.Reason != decide.Met {
 		prior.IsStoredAsMet = decide.Parse(*l.over, d.generation).Generation == d.generation
 	}

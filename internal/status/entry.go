@@ -106,7 +106,8 @@ func entryFields(old map[string]any, c metav1.Condition, changeTimes []string, n
 	maps.Copy(fields, old)
 	fields["type"], fields["status"], fields["reason"], fields["message"] = c.Type, string(c.Status), c.Reason, c.Message
 	fields["lastTransitionTime"] = c.LastTransitionTime.ToUnstructured()
-	if delete(fields, "observedGeneration"); c.ObservedGeneration != 0 {
+	delete(fields, "observedGeneration")
+	if c.ObservedGeneration != 0 {
 		fields["observedGeneration"] = c.ObservedGeneration
 	}
 	for _, name := range changeTimes {

@@ -42,7 +42,8 @@ func layoutOf(t reflect.Type) *layout {
 // jsonField finds the field of a struct that encoding/json would give the name. A field
 // that is not in JSON under any name of its own is matched by its Go name.
 func jsonField(t reflect.Type, name string) (reflect.StructField, bool) {
-	if t = pointee(t); t.Kind() != reflect.Struct {
+	t = pointee(t)
+	if t.Kind() != reflect.Struct {
 		return reflect.StructField{}, false
 	}
 	var embedded []reflect.StructField
@@ -76,7 +77,8 @@ func isInteger(t reflect.Type) bool { return reflect.Zero(pointee(t)).CanInt() }
 
 // valueAt returns the value at path, behind any pointer. It is invalid if one is nil.
 func valueAt(value reflect.Value, path []int) reflect.Value {
-	if value = reflect.Indirect(value); path == nil || !value.IsValid() {
+	value = reflect.Indirect(value)
+	if path == nil || !value.IsValid() {
 		return reflect.Value{}
 	}
 	field, err := value.FieldByIndexErr(path)

@@ -22,7 +22,8 @@ import (
 // ErrOwnerGone says that there is no owner to save to.
 var ErrOwnerGone = errors.New("the owner is gone")
 
-var errOwnerChanged = apierrors.NewConflict(runtimeschema.GroupResource{}, "owner", errors.New("it has changed since it was read"))
+var errOwnerChanged = apierrors.NewConflict(runtimeschema.GroupResource{}, "owner",
+	errors.New("it has changed since it was read"))
 
 // RefusedError is a status write that the owner's schema does not allow.
 type RefusedError struct{ error }
@@ -46,11 +47,16 @@ func (d *Draft) saveStatus(ctx context.Context, whole statusWrite, summary []str
 		return d.explain(ctx, refusal)
 	}
 	only := func(types []string, fields map[string]any) statusWrite {
-		changes := slices.DeleteFunc(slices.Clone(whole.changes), func(c Change) bool { return !c.Remove && !slices.Contains(types, c.Type) })
+		changes := slices.DeleteFunc(slices.Clone(whole.changes), func(c Change) bool {
+			return !c.Remove && !slices.Contains(types, c.Type)
+		})
 		return statusWrite{changes, whole.observe && (len(changes) > 0 || !d.hasUnknownShape()), fields}
 	}
 	refused := whole
-	for _, part := range []statusWrite{only(summary, whole.fields), only(summary[:1], whole.fields), only(summary, nil), only(summary[:1], nil)} {
+	parts := []statusWrite{
+		only(summary, whole.fields), only(summary[:1], whole.fields), only(summary, nil), only(summary[:1], nil),
+	}
+	for _, part := range parts {
 		if len(part.changes) == len(refused.changes) && len(part.fields) == len(refused.fields) {
 			continue
 		}
@@ -99,13 +105,16 @@ func (d *Draft) patchOver(ctx context.Context, base client.Object, w statusWrite
 		if err != nil {
 			return nil, err
 		}
-		if fields = overlay(w.fields, fields); len(fields) == 0 {
+		fields = overlay(w.fields, fields)
+		if len(fields) == 0 {
 			return nil, nil // It differs only in what the owner's Go type has no room for.
 		}
 		if mayLackRequired {
 			d.addRequired(fields, base)
 		}
-		body, err := json.Marshal(map[string]any{"metadata": map[string]string{"resourceVersion": base.GetResourceVersion()}, "status": fields})
+		body, err := json.Marshal(map[string]any{
+			"metadata": map[string]string{"resourceVersion": base.GetResourceVersion()}, "status": fields,
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -270,7 +279,8 @@ func (d *Draft) explain(ctx context.Context, err error) error {
 	case apierrors.IsNotFound(err):
 		return d.explainNotFound(ctx)
 	case isSchemaRefusal(err):
-		return &RefusedError{fmt.Errorf("the schema of %s refuses its status: %s: %w", d.describeOwner(), d.fixForSchema(err), err)}
+		return &RefusedError{fmt.Errorf("the schema of %s refuses its status: %s: %w", d.describeOwner(),
+			d.fixForSchema(err), err)}
 	}
 	return fmt.Errorf("saving the conditions of %s: %w", d.describeOwner(), err)
 }
@@ -300,7 +310,9 @@ func invalidFields(err error) []metav1.StatusCause {
 	if !ok || !apierrors.IsInvalid(err) || refusal.Status().Details == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(refusal.Status().Details.Causes), func(c metav1.StatusCause) bool { return c.Field == "" })
+	return slices.DeleteFunc(slices.Clone(refusal.Status().Details.Causes), func(c metav1.StatusCause) bool {
+		return c.Field == ""
+	})
 }
 
 // isSchemaRefusal tells the schema from a policy, which names no field, and from a webhook, which may.
@@ -309,7 +321,9 @@ func isSchemaRefusal(err error) bool {
 }
 
 func (d *Draft) fixForSchema(err error) string {
-	isAboutConditions := slices.ContainsFunc(invalidFields(err), func(c metav1.StatusCause) bool { return strings.Contains(c.Field, "conditions") })
+	isAboutConditions := slices.ContainsFunc(invalidFields(err), func(c metav1.StatusCause) bool {
+		return strings.Contains(c.Field, "conditions")
+	})
 	switch {
 	case !isAboutConditions:
 		return "set the required fields on the owner before you wait, or give them defaults in the CRD"

@@ -136,7 +136,8 @@ func (d *Draft) planObserving(p *plan) {
 	observed, has := Observed(current)
 	d.memory.mu.Lock()
 	defer d.memory.mu.Unlock()
-	switch p.status.observe = has && observed != d.ownerGeneration && !d.memory.prunesObserved; {
+	p.status.observe = has && observed != d.ownerGeneration && !d.memory.prunesObserved
+	switch {
 	case !p.status.observe:
 	case observed == 0 && d.hasUnknownShape(): // It may have no such field, so that goes only along with others.
 	case d.memory.observed == d.ownerGeneration: // Somebody has erased it, and may again.

@@ -35,7 +35,9 @@ const (
 	Substantial
 )
 
-var importances = [...]Importance{decide.NoChange: Unneeded, decide.TextChange: Wording, decide.Flip: Flip, decide.Progress: Substantial}
+var importances = [...]Importance{
+	decide.NoChange: Unneeded, decide.TextChange: Wording, decide.Flip: Flip, decide.Progress: Substantial,
+}
 
 type throttle struct {
 	lastWrite time.Time

@@ -57,7 +57,8 @@ func (g *gauges) Collect(out chan<- prometheus.Metric) {
 	for c, take := range g.sources {
 		census := take()
 		sums[series{desc: blockedDesc, controller: c.name}] += census.BlockedWorkers
-		for desc, counts := range map[*prometheus.Desc]map[string]int{inProgressDesc: census.InProgress, stuckDesc: census.Stuck} {
+		byGauge := map[*prometheus.Desc]map[string]int{inProgressDesc: census.InProgress, stuckDesc: census.Stuck}
+		for desc, counts := range byGauge {
 			for wait, n := range counts {
 				sums[series{desc, c.name, c.label(wait)}] += n
 			}

@@ -51,7 +51,8 @@ func (in *interest) unfollow() {
 		return
 	}
 	in.answer, in.reconcile = nil, nil
-	if a.followed--; a.followed == 0 {
+	a.followed--
+	if a.followed == 0 {
 		delete(a.direct.answers, a.topic.target)
 		if a.members != nil {
 			a.direct.selections.unlink(a.members.links)
@@ -225,14 +226,16 @@ func (a *answer) objectChanged(version string, isDeletion bool) {
 	if isDeletion && isKnownAbsent || !isDeletion && kube.AtLeast(a.version, version) {
 		return
 	}
-	if a.answeredBy, a.object, a.version = 0, nil, version; isDeletion {
+	a.answeredBy, a.object, a.version = 0, nil, version
+	if isDeletion {
 		a.version = ""
 	}
 	a.changes++
 	a.tellFollowers(nil)
 }
 
-// tellFollowers wakes them for a change of the object, or has it judged for them. reader, which may be nil, has seen it.
+// tellFollowers wakes them for a change of the object, or has it judged for them. reader, which may be
+// nil, has seen it.
 func (a *answer) tellFollowers(reader *interest) {
 	a.noteMissedEvents()
 	for in := range a.followers {

@@ -178,7 +178,8 @@ func (c *cached) withKind(obj client.Object) client.Object {
 }
 
 func (c *cached) sweep() {
-	if c.confirmed.sweep(); c.informer.IsStopped() {
+	c.confirmed.sweep()
+	if c.informer.IsStopped() {
 		c.close()
 	}
 }

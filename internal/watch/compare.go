@@ -46,8 +46,8 @@ func (c *cached) agrees(ctx context.Context, held, live client.Object) bool {
 		return true
 	}
 	if !c.transforms.Swap(true) {
-		log.FromContext(ctx).Info("The manager's cache transforms this kind, so awaited objects are read from the API server "+
-			"after each change", "kind", c.kind.gvk.GroupKind().String())
+		log.FromContext(ctx).Info("The manager's cache transforms this kind, so awaited objects are read from "+
+			"the API server after each change", "kind", c.kind.gvk.GroupKind().String())
 		c.kind.index.reset(c.kind)
 	}
 	return false
@@ -88,7 +88,9 @@ func (c *cached) noteComparison(obj client.Object, agrees bool) {
 // compareFirstPage stands in for the comparisons of waits that an earlier process began, which
 // would cost a request each. It returns the API server's resourceVersion, or "" if it cannot.
 func (c *cached) compareFirstPage(ctx context.Context, namespace string) string {
-	items, version, _ := c.kind.list(ctx, client.ListOptions{Namespace: namespace, FieldSelector: c.access.Fields(), Limit: firstPage})
+	items, version, _ := c.kind.list(ctx, client.ListOptions{
+		Namespace: namespace, FieldSelector: c.access.Fields(), Limit: firstPage,
+	})
 	for _, live := range items {
 		c.noteComparison(live, c.holdsSame(ctx, live))
 	}
@@ -157,7 +159,8 @@ func contentOf(obj client.Object) client.Object {
 	obj.SetGeneration(0)
 	obj.SetManagedFields(nil)
 	annotations := maps.Clone(obj.GetAnnotations())
-	if delete(annotations, corev1.LastAppliedConfigAnnotation); len(annotations) == 0 {
+	delete(annotations, corev1.LastAppliedConfigAnnotation)
+	if len(annotations) == 0 {
 		annotations = nil
 	}
 	obj.SetAnnotations(annotations)

@@ -71,7 +71,8 @@ func (k *kind) withinCachedNamespaces(ctx context.Context, items []client.Object
 	return slices.DeleteFunc(items, func(obj client.Object) bool {
 		namespace := obj.GetNamespace()
 		if _, asked := isOutside[namespace]; !asked {
-			isOutside[namespace] = isOutsideCache(k.client.Cluster().GetCache().Get(ended(ctx), client.ObjectKeyFromObject(obj), kube.Blank(probe)))
+			isOutside[namespace] = isOutsideCache(k.client.Cluster().GetCache().Get(ended(ctx), client.ObjectKeyFromObject(obj),
+				kube.Blank(probe)))
 		}
 		return isOutside[namespace]
 	})

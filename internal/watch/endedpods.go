@@ -13,7 +13,9 @@ import (
 )
 
 // podReplacers are the controllers that start another Pod in the place of one that has ended.
-var podReplacers = []string{"apps/v1 DaemonSet", "apps/v1 ReplicaSet", "apps/v1 StatefulSet", "v1 ReplicationController"}
+var podReplacers = []string{
+	"apps/v1 DaemonSet", "apps/v1 ReplicaSet", "apps/v1 StatefulSet", "v1 ReplicationController",
+}
 
 // isLeftOut reports whether a selection under c does without obj. An evicted Pod lies beside its successor until
 // it is collected, and says nothing of whether its workload is ready. That of a Job does.

@@ -122,7 +122,8 @@ func (k *kind) cacheChanged(old, current client.Object) (isRead, isNew bool) {
 	defer k.index.mu.Unlock()
 	defer d.finish()
 
-	if isRead = d.toNamed(); len(k.selections) > 0 {
+	isRead = d.toNamed()
+	if len(k.selections) > 0 {
 		k.reported.note(d.key, version)
 	}
 	selects := func(t *topic, obj client.Object) bool {

@@ -121,7 +121,8 @@ func (x *Index) register(s *Subscriber, k *kind, what target, selector labels.Se
 		}
 	}
 	r := registration{interest: in, last: in.last, isDirect: in.answer != nil, replaced: in.tracker}
-	if in.armed, in.tracker = !s.closed, t; in.armed {
+	in.armed, in.tracker = !s.closed, t
+	if in.armed {
 		in.topic.crowd = nil
 	}
 	if t != nil {

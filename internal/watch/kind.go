@@ -93,7 +93,9 @@ func (k *kind) wake(scope feed.Scope, whom feed.Audience, isDirect bool) {
 }
 
 // list asks the API server. version is the list's own.
-func (k *kind) list(ctx context.Context, options client.ListOptions) (items []client.Object, version string, err error) {
+func (k *kind) list(
+	ctx context.Context, options client.ListOptions,
+) (items []client.Object, version string, err error) {
 	list := kube.Blank(k.blankList)
 	if err := k.client.List(ctx, list, &options); err != nil {
 		return nil, "", err

@@ -45,7 +45,9 @@ type memberChange struct {
 
 // listMembers returns copies of the members. held is what the read's cache, if any, has just
 // listed. asked reports whether the API server was asked after the read began.
-func (a *answer) listMembers(ctx context.Context, r *read, held []client.Object, mustAsk bool) (items []client.Object, asked bool, err error) {
+func (a *answer) listMembers(
+	ctx context.Context, r *read, held []client.Object, mustAsk bool,
+) (items []client.Object, asked bool, err error) {
 	index, ms := r.kind.index, a.members
 	index.mu.Lock()
 	earlier, oldest := a.requests, a.oldestRequest(r.freshness(mustAsk))
@@ -102,7 +104,8 @@ func (a *answer) relist(ctx context.Context, r *read, held []client.Object) ([]c
 		key := client.ObjectKeyFromObject(obj)
 		// The cache may have caught up during the request.
 		isHeld := r.cache != nil && (r.cache.agrees(ctx, onlyHeld[key], obj) || r.cache.holdsSame(ctx, obj))
-		if delete(onlyHeld, key); !isHeld {
+		delete(onlyHeld, key)
+		if !isHeld {
 			corrections[key] = copyOf(obj)
 		}
 	}
@@ -169,7 +172,8 @@ func (a *answer) memberChanged(e metadataEvent) {
 		a.answeredBy = 0
 		a.wakeFollowers(nil)
 	default:
-		if d.awaitingCache = append(d.awaitingCache, memberChange{a, e}); len(d.awaitingCache) == 1 {
+		d.awaitingCache = append(d.awaitingCache, memberChange{a, e})
+		if len(d.awaitingCache) == 1 {
 			go d.awaitCache(d.kind.lifetime)
 		}
 	}

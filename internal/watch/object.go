@@ -152,7 +152,8 @@ func (o *objectRead) fromServer(ctx context.Context) (found judged, isCached boo
 			return judged{}, false, err
 		}
 	}
-	if isCached = reply.object != nil && o.cache != nil && o.cache.holdsSame(ctx, reply.object); isCached {
+	isCached = reply.object != nil && o.cache != nil && o.cache.holdsSame(ctx, reply.object)
+	if isCached {
 		o.cache.noteComparison(reply.object, true)
 	}
 

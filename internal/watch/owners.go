@@ -21,13 +21,16 @@ type OwnerInformer struct {
 
 // FollowOwners calls changed for each event of the informer that holds owner, until
 // lifetime ends.
-func FollowOwners(lifetime context.Context, c *kube.Client, owner client.Object, changed func(old, current client.Object)) (*OwnerInformer, error) {
+func FollowOwners(
+	lifetime context.Context, c *kube.Client, owner client.Object, changed func(old, current client.Object),
+) (*OwnerInformer, error) {
 	informers, blank := c.Cluster().GetCache(), kube.Blank(owner)
 	// A cache fills in the kind, so an owner without one was read from the API server. The
 	// controller may then watch only metadata, and that informer has synced before any reconcile.
 	if gvk, err := c.GVK(owner); err == nil && owner.GetObjectKind().GroupVersionKind().Empty() {
 		metadata := kube.WithKind(&metav1.PartialObjectMetadata{}, gvk)
-		if informer, err := informers.GetInformer(lifetime, metadata, cache.BlockUntilSynced(false)); err == nil && informer.HasSynced() {
+		informer, err := informers.GetInformer(lifetime, metadata, cache.BlockUntilSynced(false))
+		if err == nil && informer.HasSynced() {
 			blank = metadata
 		}
 	}

@@ -251,7 +251,8 @@ func (s *selectionRead) fromCache(ctx context.Context, mustAsk bool) (items []cl
 		live = append(live, part...)
 	}
 	// The owner may just have written an object that the index has yet to see.
-	if slices.ContainsFunc(live, func(obj client.Object) bool { return !s.cache.holdsSame(ctx, obj) }) && s.cache.isWhole() {
+	isBehind := func(obj client.Object) bool { return !s.cache.holdsSame(ctx, obj) }
+	if slices.ContainsFunc(live, isBehind) && s.cache.isWhole() {
 		sleep(ctx, informerLead)
 	}
 	held, err = s.cache.list(ctx, s.Options)

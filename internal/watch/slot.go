@@ -116,7 +116,10 @@ func (s slots[T]) unlink(links []link[T]) {
 		list[last] = nil
 		if last > 0 {
 			places[l.place] = list[:last]
-		} else if delete(places, l.place); len(places) == 0 {
+			continue
+		}
+		delete(places, l.place)
+		if len(places) == 0 {
 			delete(s, l.aspect)
 		}
 	}

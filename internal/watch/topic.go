@@ -66,7 +66,9 @@ func (t *topic) find(s *Subscriber, like *tracker) *interest {
 	if len(s.interests) < len(shorter) {
 		shorter = s.interests
 	}
-	i := slices.IndexFunc(shorter, func(in *interest) bool { return in.subscriber == s && in.topic == t && in.tracker.hasNameOf(like) })
+	i := slices.IndexFunc(shorter, func(in *interest) bool {
+		return in.subscriber == s && in.topic == t && in.tracker.hasNameOf(like)
+	})
 	if i < 0 {
 		return nil
 	}
@@ -82,10 +84,12 @@ func (t *topic) remove(in *interest) {
 	last := len(t.interests) - 1
 	t.interests[in.position], t.interests[last].position = t.interests[last], in.position
 	t.interests[last], in.topic = nil, nil
-	if t.interests, t.crowd = t.interests[:last], nil; last > 0 {
+	t.interests, t.crowd = t.interests[:last], nil
+	if last > 0 {
 		return
 	}
-	if delete(t.kind.topics, t.target); t.filter != nil {
+	delete(t.kind.topics, t.target)
+	if t.filter != nil {
 		t.kind.selections.unlink(t.filter.links)
 	}
 }

@@ -75,7 +75,8 @@ func (t *tracker) start(j judge, isMet bool) {
 	if j == nil || t.UntilMet && isMet {
 		t.abandon()
 	} else if !t.abandoned {
-		if t.judge = j; t.schedule() {
+		t.judge = j
+		if t.schedule() {
 			go judgeAll([]*tracker{t})
 		}
 	}

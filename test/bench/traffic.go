@@ -54,7 +54,8 @@ func (c counting) RoundTrip(req *http.Request) (*http.Response, error) {
 	case req.Method == http.MethodGet:
 		c.requests.Add(1)
 		c.reads.Add(1)
-		if req.URL.Query().Get("watch") == "true" {
+		// An informer first asks for a watch that also lists, and then, if that is refused, for a plain one.
+		if query := req.URL.Query(); query.Get("watch") == "true" && !query.Has("sendInitialEvents") {
 			c.watches.Add(1)
 		}
 	default:

@@ -25,7 +25,8 @@ type Config struct {
 
 func (c Config) validate() error {
 	if problems := validation.IsDNS1123Label(c.Lease.Namespace); len(problems) > 0 {
-		return fmt.Errorf("set Config.Lease.Namespace to a valid namespace, not %q: %s", c.Lease.Namespace, strings.Join(problems, "; "))
+		return fmt.Errorf("set Config.Lease.Namespace to a valid namespace, not %q: %s", c.Lease.Namespace,
+			strings.Join(problems, "; "))
 	}
 	if problems := validation.IsDNS1123Subdomain(c.Lease.Name); len(problems) > 0 {
 		return fmt.Errorf("set Config.Lease.Name to a valid name, not %q: %s", c.Lease.Name, strings.Join(problems, "; "))

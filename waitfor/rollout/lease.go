@@ -68,7 +68,8 @@ func (l *leaseClient) update(ctx context.Context, u leaseUpdate) error {
 		if writeErr != nil && !mayRetry {
 			return l.explain("write", writeErr)
 		}
-		if writeErr = l.write(ctx, *next); writeErr == nil {
+		writeErr = l.write(ctx, *next)
+		if writeErr == nil {
 			u.observe(readTurn(l.lease))
 			return nil
 		}
@@ -115,7 +116,8 @@ func (l *leaseClient) write(ctx context.Context, t turn) error {
 // explain names all three verbs at once, where the request's own error would name one.
 func (l *leaseClient) explain(action string, err error) error {
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(refusal) {
-		return fmt.Errorf("cannot %s Lease %s (grant get, create and update on leases.coordination.k8s.io): %w", action, l.key, refusal)
+		return fmt.Errorf("cannot %s Lease %s (grant get, create and update on leases.coordination.k8s.io): %w", action,
+			l.key, refusal)
 	}
 	return fmt.Errorf("cannot %s Lease %s: %w", action, l.key, err)
 }
@@ -131,7 +133,8 @@ func holderIsGone(ctx context.Context, c *kube.Client, h holder) bool {
 	case apierrors.IsNotFound(err):
 		return true
 	case err != nil:
-		logf.FromContext(ctx).V(1).Info("Cannot tell whether the holder of the turn exists", "holder", h.identity(), "error", err.Error())
+		logf.FromContext(ctx).V(1).Info("Cannot tell whether the holder of the turn exists", "holder", h.identity(), "error",
+			err.Error())
 		return false
 	}
 	return live.UID != h.UID || live.DeletionTimestamp != nil

@@ -27,7 +27,9 @@ func (g *Gate) stopWaiting(s *ownerState) {
 
 // requestTurn reports whether the owner may roll out. If not, the owner is in the
 // queue, and its next check is arranged.
-func (g *Gate) requestTurn(ctx context.Context, s *ownerState, kind schema.GroupVersionKind, wanted digest) (bool, error) {
+func (g *Gate) requestTurn(
+	ctx context.Context, s *ownerState, kind schema.GroupVersionKind, wanted digest,
+) (bool, error) {
 	var (
 		plan turnPlan
 		err  error

@@ -19,7 +19,9 @@ const staleRecheck = 100 * time.Millisecond
 //
 // A cache that lags hides the record of the owner's last rollout, and it would then pass the
 // queue with the next revision too. So once it wants another, the API server must confirm its version.
-func (g *Gate) skipTurn(ctx context.Context, s *ownerState, kind schema.GroupVersionKind, version string, wanted digest) (bool, error) {
+func (g *Gate) skipTurn(
+	ctx context.Context, s *ownerState, kind schema.GroupVersionKind, version string, wanted digest,
+) (bool, error) {
 	g.mu.Lock()
 	wantsAnother := s.wanted != "" && s.wanted != wanted
 	g.mu.Unlock()

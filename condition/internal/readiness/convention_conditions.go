@@ -66,7 +66,8 @@ func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
 	if isAdvice(c.kind) {
 		return
 	}
-	if !isOneOf(c.status, "True", "False", "Unknown") && vocabulary.OfPhase(c.status) >= vocabulary.Busy && e.doubts(declared) {
+	if !isOneOf(c.status, "True", "False", "Unknown") && vocabulary.OfPhase(c.status) >= vocabulary.Busy &&
+		e.doubts(declared) {
 		e.doubt(declared, c.verdict(Pending)) // some write a phase, such as InProgress, for the status
 	}
 	if tone == vocabulary.Neutral {
@@ -104,7 +105,8 @@ func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
 	case whole && !tracksSpec(c.kind) && !isOneOf(c.kind, "Admitted", "Installed", "Deployed", "Configured", "Valid"):
 		e.favour(stated)
 	case vocabulary.IsTask(e.kind): // a task is accepted, and its parts are ready, long before its end
-		if vocabulary.IsAboutWhole(c.kind, e.kind) && endsIn(c.kind, "Complete", "Completed", "Succeeded", "Successful", "Finished", "Ready") {
+		if vocabulary.IsAboutWhole(c.kind, e.kind) &&
+			endsIn(c.kind, "Complete", "Completed", "Succeeded", "Successful", "Finished", "Ready") {
 			e.favour(hinted)
 		}
 	case whole, vocabulary.IsAboutWhole(c.kind, e.kind):
@@ -160,7 +162,8 @@ func partTracksSpec(kind string) bool {
 func (e *evidence) readFault(c entry, tone vocabulary.Tone, whole bool) {
 	switch {
 	case !c.isTrue() && (c.status != "" || tone < vocabulary.Bad): // some list a fault only while it holds
-		if (whole && tone >= vocabulary.Bad || isOneOf(c.kind, "Progressing", "Reconciling")) && isOneOf(c.status, "Unknown") && e.doubts(declared) {
+		if (whole && tone >= vocabulary.Bad || isOneOf(c.kind, "Progressing", "Reconciling")) &&
+			isOneOf(c.status, "Unknown") && e.doubts(declared) {
 			e.doubt(declared, c.verdict(Pending))
 		}
 	case isOneOf(c.kind, "Progressing") && e.isSettled(c.reason()):
@@ -210,7 +213,8 @@ func (e *evidence) readShortfall(c entry, tone vocabulary.Tone, whole bool) {
 	case whole && (tracksSpec(c.kind) || isOneOf(c.kind, "Available", "Healthy")),
 		c.isFalse() && partTracksSpec(c.kind),
 		// Ready often tells of the old spec while the new one is in the works, or has failed.
-		whole && tone == vocabulary.Good && reason >= vocabulary.Busy && (reason != vocabulary.Bad || blamesError(c.reason())):
+		whole && tone == vocabulary.Good && reason >= vocabulary.Busy &&
+			(reason != vocabulary.Bad || blamesError(c.reason())):
 		e.opposeBy(c, Pending)
 		return
 	case tone == vocabulary.Live:

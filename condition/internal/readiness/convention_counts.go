@@ -33,7 +33,8 @@ func (e *evidence) readCounts(spec, status view.Value) {
 		}
 	}
 	counted, highest := false, int64(0)
-	for _, name := range [...]string{"readyReplicas", "availableReplicas", "readyInstances", "numberReady", "numberAvailable", "updatedReadyReplicas"} {
+	for _, name := range [...]string{"readyReplicas", "availableReplicas", "readyInstances", "numberReady",
+		"numberAvailable", "updatedReadyReplicas"} {
 		if n, ok := status.NumberAt(name); ok {
 			counted, highest = true, max(highest, n)
 			if n < want {
@@ -75,7 +76,8 @@ func (e *evidence) readCountsWithoutTotal(status view.Value) {
 		switch other, ok := status.NumberAt(name); {
 		case !ok:
 		case other != ready && e.doubts(stated):
-			e.doubt(stated, Verdict{Pending, "CountersDiffer", fmt.Sprintf("%d replicas are ready, but %s is %d", ready, name, other)})
+			e.doubt(stated, Verdict{Pending, "CountersDiffer",
+				fmt.Sprintf("%d replicas are ready, but %s is %d", ready, name, other)})
 		case other == ready && ready > 0:
 			e.favour(hinted)
 		}

@@ -39,9 +39,12 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 			fields = append(fields, named{role, name})
 		}
 	}
-	slices.SortFunc(fields, func(a, b named) int { return cmp.Or(cmp.Compare(a.role, b.role), cmp.Compare(a.name, b.name)) })
+	slices.SortFunc(fields, func(a, b named) int {
+		return cmp.Or(cmp.Compare(a.role, b.role), cmp.Compare(a.name, b.name))
+	})
 	for _, field := range fields {
-		if e.opposed && field.role != vocabulary.Phase && field.role != vocabulary.Aspect && field.role != vocabulary.Generation {
+		if e.opposed && field.role != vocabulary.Phase && field.role != vocabulary.Aspect &&
+			field.role != vocabulary.Generation {
 			continue // it can change neither the state nor the message
 		}
 		switch value := status.Get(field.name); {

@@ -35,7 +35,8 @@ func (e entry) describe() string { return e.verdict(Unknown).Message }
 
 func (e entry) verdict(state State) Verdict {
 	reason := e.reason()
-	return Verdict{state, cmp.Or(reason, "Condition"), Explain(e.kind+" is "+cmp.Or(e.status, "set"), reason, e.Str("message"))}
+	return Verdict{state, cmp.Or(reason, "Condition"),
+		Explain(e.kind+" is "+cmp.Or(e.status, "set"), reason, e.Str("message"))}
 }
 
 func unreported(kind string) Verdict {
@@ -70,7 +71,8 @@ func OfEntry(o *view.Object, conditionType, want string) Verdict {
 		return Verdict{State: Met}
 	case found.isTrue(), found.isFalse():
 		return found.verdict(Pending)
-	case !isOneOf(want, "True", "False", "Unknown") && !isOneOf(found.status, "", "Unknown"): // Healthy, where Degraded is wanted
+	case !isOneOf(want, "True", "False", "Unknown") &&
+		!isOneOf(found.status, "", "Unknown"): // Healthy, where Degraded is wanted
 		return found.verdict(Pending)
 	}
 	return found.verdict(Unknown)

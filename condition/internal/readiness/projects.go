@@ -13,12 +13,14 @@ var helmRepository = schema.GroupKind{Group: "source.toolkit.fluxcd.io", Kind: "
 
 // projectRules are for popular custom kinds that the conventions get wrong.
 var projectRules = indexByKind([]kindsRule{
-	{"networking.istio.io", "DestinationRule EnvoyFilter Gateway ProxyConfig ServiceEntry Sidecar VirtualService WorkloadEntry WorkloadGroup", istioReady},
+	{"networking.istio.io", "DestinationRule EnvoyFilter Gateway ProxyConfig ServiceEntry Sidecar VirtualService " +
+		"WorkloadEntry WorkloadGroup", istioReady},
 	{"security.istio.io", "AuthorizationPolicy PeerAuthentication RequestAuthentication", istioReady},
 	{"telemetry.istio.io", "Telemetry", istioReady},
 	{"extensions.istio.io", "WasmPlugin", istioReady},
 
-	{"monitoring.coreos.com", "AlertmanagerConfig PodMonitor Probe PrometheusRule ScrapeConfig ServiceMonitor", readyUnlessOpposed},
+	{"monitoring.coreos.com", "AlertmanagerConfig PodMonitor Probe PrometheusRule ScrapeConfig ServiceMonitor",
+		readyUnlessOpposed},
 	{"argoproj.io", "AppProject ClusterWorkflowTemplate CronWorkflow WorkflowTemplate", readyUnlessOpposed},
 	{"apiextensions.crossplane.io", "Composition EnvironmentConfig", readyUnlessOpposed},
 	{"snapshot.storage.k8s.io", "VolumeSnapshotClass", readyUnlessOpposed},
@@ -79,7 +81,8 @@ func istioReady(r resource) Verdict {
 		const errorLevel = 3 // the number behind ERROR in Istio's Go types
 		if isOneOf(finding.Str("level"), "ERROR") || finding.Int("level") == errorLevel {
 			kind := finding.Get("type")
-			return Verdict{Pending, "ValidationError", Explain("Istio's analysis reports an error", kind.Str("code"), kind.Str("name"))}
+			return Verdict{Pending, "ValidationError", Explain("Istio's analysis reports an error", kind.Str("code"),
+				kind.Str("name"))}
 		}
 	}
 	return readyUnlessOpposed(r)
@@ -88,7 +91,8 @@ func istioReady(r resource) Verdict {
 // isStaticHelmRepository reports an OCI repository that no controller reports on,
 // as in Flux since 2.2. Its observedGeneration can stay at the default of -1.
 func isStaticHelmRepository(o *view.Object) bool {
-	return o.GVK.GroupKind() == helmRepository && o.Get("spec").Str("type") == "oci" && o.Get("status").Get("conditions").Len() == 0
+	return o.GVK.GroupKind() == helmRepository && o.Get("spec").Str("type") == "oci" &&
+		o.Get("status").Get("conditions").Len() == 0
 }
 
 func helmRepositoryReady(r resource) Verdict {
@@ -143,7 +147,8 @@ func notebookReady(r resource) Verdict {
 	for _, state := range [...]string{"waiting", "terminated"} {
 		if detail := r.status.Get("containerState").Get(state); detail.Exists() {
 			reason := detail.Str("reason")
-			return Verdict{Pending, cmp.Or(reason, "NotRunning"), Explain("its container is "+state, reason, Clip(detail.Str("message")))}
+			return Verdict{Pending, cmp.Or(reason, "NotRunning"),
+				Explain("its container is "+state, reason, Clip(detail.Str("message")))}
 		}
 	}
 	if r.status.Int("readyReplicas") == 0 || !r.status.Get("containerState").Get("running").Exists() {

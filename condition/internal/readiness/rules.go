@@ -148,7 +148,8 @@ var kindsByGroup = sync.OnceValue(func() map[string][]string {
 func byConventionUnlessMisspelt(r resource) Verdict {
 	for _, known := range kindsByGroup()[r.GVK.Group] {
 		if strings.EqualFold(known, r.GVK.Kind) {
-			return Verdict{Failed, "MisspeltKind", fmt.Sprintf("there is no kind %q: letter case matters, so write %q", r.GVK.Kind, known)}
+			return Verdict{Failed, "MisspeltKind", fmt.Sprintf("there is no kind %q: letter case matters, so write %q",
+				r.GVK.Kind, known)}
 		}
 	}
 	return byConvention(r)

@@ -13,7 +13,8 @@ func short(reason string, have, want int64, what string) Verdict {
 }
 
 func surplus(have, want int64) Verdict {
-	return Verdict{Pending, "ScalingDown", strconv.FormatInt(have, 10) + " replicas exist, want " + strconv.FormatInt(want, 10)}
+	return Verdict{Pending, "ScalingDown", strconv.FormatInt(have, 10) + " replicas exist, want " +
+		strconv.FormatInt(want, 10)}
 }
 
 // because adds the cause that an entry gives, if it is True.

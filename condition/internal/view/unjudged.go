@@ -10,5 +10,6 @@ const (
 
 // StaleMessage says that a part of an object is [Value.Behind].
 func StaleMessage(part string, observed, generation int64) string {
-	return part + " is for generation " + strconv.FormatInt(observed, 10) + ", not yet " + strconv.FormatInt(generation, 10)
+	return part + " is for generation " + strconv.FormatInt(observed, 10) + ", not yet " +
+		strconv.FormatInt(generation, 10)
 }

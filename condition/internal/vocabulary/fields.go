@@ -33,7 +33,8 @@ func RoleOf(name string) Role {
 		return Flag
 	case "stage", "validation", "readiness", "availability":
 		return Aspect
-	case "error", "errors", "errorMessage", "errorMsg", "errMsg", "errorReason", "failure", "failureMessage", "failureReason", "problems":
+	case "error", "errors", "errorMessage", "errorMsg", "errMsg", "errorReason", "failure", "failureMessage",
+		"failureReason", "problems":
 		return Error
 	case "replicas", "readyReplicas", "availableReplicas", "readyInstances", "numberReady", "desiredNumberScheduled":
 		return Count

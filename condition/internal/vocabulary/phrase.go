@@ -87,7 +87,8 @@ func announces(word string) bool {
 func namesWork(text string) bool {
 	var b buffer
 	switch string(b.fold(text)) {
-	case "upgrade", "update", "install", "restart", "scale", "scaleup", "scaledown", "rollout", "failover", "switchover", "maintenance":
+	case "upgrade", "update", "install", "restart", "scale", "scaleup", "scaledown", "rollout", "failover", "switchover",
+		"maintenance":
 		return true
 	}
 	return false
@@ -107,7 +108,8 @@ func negate(tone Tone) Tone {
 // words too, and so speaks of a part of the object.
 func OfType(text string) (tone Tone, whole bool) {
 	text = text[max(strings.LastIndexByte(text, '/'), strings.LastIndexByte(text, '.'))+1:]
-	if tone = toneOf(text); tone != Neutral {
+	tone = toneOf(text)
+	if tone != Neutral {
 		return tone, true
 	}
 	first, rest := nextWord(text)

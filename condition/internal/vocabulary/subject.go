@@ -49,7 +49,8 @@ func IsPhaseOfTask(field, kind string) bool {
 
 // RunsOnce reports whether a kind is a task that is not started again and again.
 func RunsOnce(kind string) bool {
-	repeats := hasThisWord(kind, "Cron") || hasThisWord(kind, "Scheduled") || hasThisWord(kind, "Recurring") || hasThisWord(kind, "Scaled")
+	repeats := hasThisWord(kind, "Cron") || hasThisWord(kind, "Scheduled") || hasThisWord(kind, "Recurring") ||
+		hasThisWord(kind, "Scaled")
 	return IsTask(kind) && !repeats
 }
 
@@ -77,7 +78,8 @@ func ContradictsReady(reason string) bool {
 	if strings.HasSuffix(reason, "NotReady") || strings.HasPrefix(reason, "FailedTo") {
 		return true
 	}
-	namesFailure := strings.HasSuffix(reason, "Failed") || strings.HasSuffix(reason, "Failure") || strings.HasSuffix(reason, "Error")
+	namesFailure := strings.HasSuffix(reason, "Failed") || strings.HasSuffix(reason, "Failure") ||
+		strings.HasSuffix(reason, "Error")
 	return namesFailure && OfPhase(reason) >= Bad && !hasNegation(reason)
 }
 
