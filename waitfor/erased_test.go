@@ -1,6 +1,7 @@
 package waitfor_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -110,4 +111,22 @@ func TestWaitersThatShareANameEachKeepTheirWait(t *testing.T) {
 			assert.Equal(t, 1, once.calls)
 		})
 	}
+}
+
+func TestOwnWriteWhoseReplyWasLostIsNobodyElsesDoing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, d := newRig(t), &dial{state: condition.Pending}
+		wait := waitfor.Wait{Name: "A", For: d.subject(), Mode: every(time.Minute), Timeout: time.Hour}
+		r.until(wait)
+		time.Sleep(time.Minute)
+		stale := r.owner()
+		d.state, r.loseReply = condition.Met, errors.New("the connection has dropped")
+		r.until(wait)
+		d.state, r.loseReply = condition.Pending, nil
+		r.waiter.Until(t.Context(), stale, wait)
+
+		r.until(wait)
+		assert.Equal(t, 3, d.calls, "the next attempt is not due")
+		assert.Equal(t, 1, r.progress().Attempt)
+	})
 }

@@ -1,6 +1,7 @@
 package waitfor_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"testing"
@@ -54,6 +55,8 @@ type rig struct {
 	writes int
 	// refuse fails the status writes while it is set.
 	refuse error
+	// loseReply is returned for those that are stored, while it is set.
+	loseReply error
 }
 
 func newRig(t *testing.T, opts ...waitfor.Option) *rig {
@@ -68,7 +71,7 @@ func newRig(t *testing.T, opts ...waitfor.Option) *rig {
 				return r.refuse
 			}
 			r.writes++
-			return c.Status().Patch(ctx, obj, patch, opts...)
+			return cmp.Or(c.Status().Patch(ctx, obj, patch, opts...), r.loseReply)
 		},
 	}).Build()
 	r.restart()

@@ -65,11 +65,18 @@ func (a annotation) generationOf(obj client.Object) int64 {
 
 // HasSpecOf reports whether obj has the generation, or has left it only by the writes of its waits.
 func HasSpecOf(obj client.Object, generation int64) bool {
-	a, first := annotationOf(obj), obj.GetGeneration()
-	if a.SpecBegan > 0 && a.Spec == a.generationOf(obj) {
-		first = min(first, a.SpecBegan)
+	return annotationOf(obj).specBeganIn(obj) <= generation && generation <= obj.GetGeneration()
+}
+
+// specBeganIn returns the generation that obj had when it got its present spec.
+func (a annotation) specBeganIn(obj client.Object) int64 {
+	switch {
+	case a.SpecBegan == 0: // Format 3 did not say, so this is the earliest that it can have been.
+		return a.generationOf(obj)
+	case a.Spec == a.generationOf(obj):
+		return min(a.SpecBegan, obj.GetGeneration())
 	}
-	return first <= generation && generation <= obj.GetGeneration()
+	return obj.GetGeneration()
 }
 
 // annotated returns a wait's condition as the annotation holds it.
@@ -102,10 +109,8 @@ func (d *Draft) saveAnnotation(ctx context.Context, changes []Change) error {
 	next.Waits, _ = merge(next.Waits, next.Waits, changes, standardEntry)
 	gvk, _ := d.store.Kube.GVK(base)
 	if gvk == appsv1.SchemeGroupVersion.WithKind("Deployment") && d.store.Kube.Cluster() != nil {
+		next.Spec, next.SpecBegan = d.generation, min(next.specBeganIn(base), d.ownerGeneration)
 		next.OwnGenerations = base.GetGeneration() + 1 - d.generation
-		if next.Spec != d.generation {
-			next.Spec, next.SpecBegan = d.generation, d.ownerGeneration
-		}
 	}
 	var value *string // Null removes the annotation.
 	if len(next.Waits) > 0 || next.OwnGenerations > 0 {

@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,8 @@ type decision struct {
 	condition metav1.Condition
 	// over is what the store has in its place. It is nil if the store has condition.
 	over *metav1.Condition
+	// unanswered has the last forms of it whose write has failed. One may have been stored all the same.
+	unanswered []metav1.Condition
 	// overwrite is nil unless somebody else has changed what was stored.
 	overwrite *overwrite
 	note      Note
@@ -105,7 +108,8 @@ func (l *decision) place(stored metav1.Condition) {
 // isUndone reports whether stored is none of this process's doing.
 func (l *decision) isUndone(stored metav1.Condition) bool {
 	isAsLeft := l.over != nil && Same(stored, *l.over) || l.isKept && stored.Type == ""
-	if isAsLeft || Same(stored, l.condition) {
+	isOwn := func(sent metav1.Condition) bool { return Same(stored, sent) }
+	if isAsLeft || isOwn(l.condition) || slices.ContainsFunc(l.unanswered, isOwn) {
 		return false
 	}
 	have, want := decide.Parse(stored, 0), decide.Parse(l.condition, 0)

@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,6 +58,9 @@ func (d *Draft) Save(ctx context.Context, extras Extras) (Saved, error) {
 	}
 	if p.importance != Unneeded && !d.memory.postpone(p.importance) {
 		if err := d.write(ctx, &p, extras.Summary); err != nil {
+			if !apierrors.IsConflict(err) {
+				d.noteUnanswered()
+			}
 			return Saved{}, err
 		}
 		d.memory.noteWrite(p.importance)
@@ -204,10 +208,27 @@ func (d *Draft) noteStored() {
 	d.eachDecided(func(k key, l *decision) { l.place(d.stored(k)) })
 }
 
+// maxUnanswered bounds a decision's memory during an outage.
+const maxUnanswered = 8
+
+// noteUnanswered keeps a write whose reply was lost from being taken for somebody else's doing.
+func (d *Draft) noteUnanswered() {
+	d.eachDecided(func(k key, l *decision) {
+		sent := l.condition
+		if k.inAnnotation {
+			sent = annotated(sent)
+		}
+		if !slices.ContainsFunc(l.unanswered, func(earlier metav1.Condition) bool { return Same(earlier, sent) }) {
+			l.unanswered = slices.Concat(l.unanswered[max(len(l.unanswered)+1-maxUnanswered, 0):], []metav1.Condition{sent})
+		}
+	})
+}
+
 // noteSaved follows a complete write.
 func (d *Draft) noteSaved() {
 	d.eachDecided(func(_ key, l *decision) {
 		l.isSaved, l.isInStatus = d.store.Target.IsWrittenByUs() && !l.isKept, false
+		l.unanswered = nil
 		if l.overwrite != nil {
 			o := *l.overwrite
 			o.written, l.overwrite = l.condition, &o

@@ -25,7 +25,8 @@ func needOf(s *Step, w *Write, tolerated digest) need {
 	if mismatch := mismatchOf(s, w); mismatch != 0 && mismatch != tolerated {
 		return needsApply
 	}
-	if s.CreateOnly && !hasMarks(s, w.DesiredObject, w.Live) || !hasWantedReferences(s, w.Live) {
+	if s.CreateOnly && !hasMarks(s, w.DesiredObject, w.Live) || !hasWantedReferences(s, w.Live) ||
+		s.isWronglyRetained(w.Live) {
 		return needsMarks
 	}
 	return needsNothing

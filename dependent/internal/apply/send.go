@@ -41,6 +41,9 @@ func send(ctx context.Context, s *Step, w *Write, needed need, isSameAsLast bool
 	default:
 		result, err = update(ctx, s, w, isSameAsLast)
 	}
+	if result.reply != nil && s.isWronglyRetained(result.reply) {
+		return patchMarks(ctx, s, &Write{DesiredObject: w.DesiredObject, Live: result.reply})
+	}
 	// An apply removes no reference that another writer has set.
 	if result.reply != nil && !hasWantedReferences(s, result.reply) {
 		result.reply, err = s.Writer.SetReferences(ctx, result.reply, wantedReferences(s, result.reply))
@@ -50,8 +53,11 @@ func send(ctx context.Context, s *Step, w *Write, needed need, isSameAsLast bool
 
 func patchMarks(ctx context.Context, s *Step, w *Write) (sent, error) {
 	var patch write.Metadata
-	if s.CreateOnly {
+	switch {
+	case s.CreateOnly:
 		patch = MarksPatch(s, w.DesiredObject)
+	case s.isWronglyRetained(w.Live):
+		patch.Annotations = map[string]*string{s.Names.Retained: nil}
 	}
 	patch.OwnerReferences = new(wantedReferences(s, w.Live))
 	reply, err := s.Writer.Patch(ctx, w.Live, patch)

@@ -88,6 +88,9 @@ func (s *Step) IsMarkedRetained(obj client.Object) bool {
 	return obj.GetAnnotations()[s.Names.Retained] != ""
 }
 
+// isWronglyRetained reports whether obj has that mark from a patch, which no apply takes off.
+func (s *Step) isWronglyRetained(obj client.Object) bool { return !s.Retain && s.IsMarkedRetained(obj) }
+
 // All returns the step's objects as the view has them, wanted or not, in no order.
 func (s *Step) All() []client.Object {
 	return slices.DeleteFunc(s.View.All(), func(obj client.Object) bool {

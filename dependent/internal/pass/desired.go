@@ -68,7 +68,8 @@ func formerSearchOf(ctx context.Context, run *stepRun) (search *removal.FormerSe
 func restartInputOf(ctx context.Context, run *stepRun, source *Step) (input apply.RestartInput, err error) {
 	input.Names, input.HashBeforeTakeover = source.Node.Names(), run.pass.record.Get().TakenOver[source.Name]
 	var salt string
-	if !policy.IsMadeOfObjects(source.ValueType) {
+	isMadeOfObjects := policy.IsMadeOfObjects(source.ValueType)
+	if !isMadeOfObjects || source.Type == Computed { // A Secret that is computed has no UID to key its hash.
 		if salt, err = run.pass.record.Salt(ctx); err != nil {
 			return input, err
 		}
@@ -85,6 +86,9 @@ func restartInputOf(ctx context.Context, run *stepRun, source *Step) (input appl
 	case salt == "":
 		input.Hash = policy.HashOfObjects(content)
 	default:
+		if isMadeOfObjects {
+			content = policy.HashOfObjects(content)
+		}
 		if input.Hash, err = policy.HashOfValue(content, salt); err != nil {
 			return input, mistake.Errorf("RestartOn needs a value that JSON can encode from step %q: %w", source.Name, err)
 		}
@@ -108,7 +112,7 @@ func recordInputBeforeTakeover(ctx context.Context, run *stepRun, desired *apply
 	var existing []client.Object
 	for _, wanted := range desired.Objects() {
 		live, err := run.objects.View.Read(ctx, wanted.Key)
-		if err != nil {
+		if err != nil || live != nil && run.objects.IsOurs(live) { // The view may lack a write whose reply was lost.
 			return err
 		}
 		if live != nil {

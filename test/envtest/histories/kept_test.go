@@ -16,7 +16,8 @@ func (w situation) checkWhatIsKept(e event, before snapshot) *fault {
 		case !w.step(id).has(createOnly) || stored.uid == "" || e.doesTo(o, editByHand, editByWebhook):
 		case stored.uid != old.uid && stored.form != formOf(w.spec, o):
 			return broke(workflowSettles, "%s was created with %s, not %s", o, stored.form, formOf(w.spec, o))
-		case stored.uid == old.uid && (stored.form != old.form || restartedPods(old, stored)):
+		// The webhook changes the image of any write, and so of one that only brings the marks up to date.
+		case stored.uid == old.uid && (stored.form != old.form || restartedPods(old, stored) && !w.webhookRuns):
 			return broke(objectsAreLeftAlone, "%s was changed, though %s is CreateOnly", o, id)
 		}
 	}

@@ -346,3 +346,15 @@ func TestRetainWhenIsNotAskedOnceWhatItReadsHasGone(t *testing.T) {
 	awaitGone(t, app)
 	assert.True(t, db.exists.Load())
 }
+
+func TestObjectThatReturnsToItsStepLosesTheMarkOfRetention(t *testing.T) {
+	o, shard := newOperator(t), configMapAt("", "shard-0")
+	shard.Namespace = o.ns
+	app := o.start(shardsStep().RetainWhen(isOn)).create(ownerv1.OwnerSpec{Count: 1, Target: "off"})
+	awaitReady(t, app)
+	awaitReady(t, patch(t, app, `{"spec":{"count":0,"target":"on"}}`))
+	assert.Contains(t, get(t, shard).Annotations, flowName+".retained")
+	awaitReady(t, patch(t, app, `{"spec":{"count":1,"target":"off"}}`))
+	assert.NotContains(t, get(t, shard).Annotations, flowName+".retained")
+	o.settle(app)
+}

@@ -10,12 +10,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent"
 	"github.com/kubewait/kubewait/internal/testbed"
+	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -77,6 +79,32 @@ func TestTakeoverThatChangesAnInputRestartsThePods(t *testing.T) {
 			assert.NotContains(t, get(t, app).Annotations[flowName+".record"], "takenOver")
 		})
 	}
+}
+
+func TestManualsRollbackEndangersNoData(t *testing.T) {
+	o := newOperator(t)
+	data := dependent.Object("Data", &corev1.ConfigMap{}, from(func(app *App) *corev1.ConfigMap { return configMapAt("", app.Name) }))
+	o.start(data, dependent.OnDelete("Backup", from(func(*App) condition.Verdict { return pending }), waitfor.Await()).After(data))
+	owners := map[string]*App{}
+	for _, name := range []string{"living", "orphaned", "terminating"} {
+		owners[name] = testbed.CreateOwner(t, o.ns, name, ownerv1.OwnerSpec{})
+		awaitReady(t, owners[name])
+	}
+	remove(t, owners["orphaned"], client.PropagationPolicy(metav1.DeletePropagationOrphan))
+	awaitGone(t, owners["orphaned"])
+	remove(t, owners["terminating"])
+	o.Stop()
+	original, duplicate := get(t, configMapAt(o.ns, "living")), configMapAt(o.ns, "copy")
+	duplicate.Labels, duplicate.Annotations = original.Labels, original.Annotations
+	create(t, duplicate)
+
+	o.rollBack()
+	assert.NotEmpty(t, get(t, original).OwnerReferences)
+	for _, name := range []string{"orphaned", "terminating", "copy"} {
+		assert.Empty(t, get(t, configMapAt(o.ns, name)).OwnerReferences, name)
+	}
+	assert.Empty(t, get(t, duplicate).Labels)
+	assert.Contains(t, get(t, owners["terminating"]).Finalizers, flowName)
 }
 
 func TestManualsRollbackLeavesNoMarkAndASecondTakeoverRestartsNothing(t *testing.T) {
