@@ -73,7 +73,8 @@ func Stored(ctx context.Context, into client.Object) (found bool, err error) {
 // even after that context has ended.
 //
 // change is given a copy of the stored owner, and only what it does to the status is saved. It is called
-// again after a conflict, so it must be safe to repeat. Every later call of the workflow's functions sees the
+// again after a conflict, so it must be safe to repeat, and must not read a [Step.Value].
+// Every later call of the workflow's functions sees the
 // fields, whatever the cache shows. The owner of the present call does not change.
 //
 // If the write fails, so does the present call, whatever it returns. The write is then made before Ensure,

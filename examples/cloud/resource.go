@@ -42,7 +42,10 @@ func (r resource) Ensure(ctx context.Context, shop *v1.Shop) (address string, _ 
 	var found fakecloud.Resource
 	err := r.cloud.call(ctx, http.MethodGet, r.kind+"/"+handle.ID, nil, &found)
 	if errors.Is(err, errNotFound) { // It is too new, or has been deleted in the console. The search tells which.
-		return "", pending("not found"), r.create(ctx, shop)
+		if err := r.create(ctx, shop); err != nil { // As an error, throttling would leave the step ready.
+			return "", pending("not found: " + err.Error()), nil
+		}
+		return "", pending("not found"), nil
 	}
 	if size := r.sizeOf(shop); err == nil && found.Size != size {
 		err = r.cloud.call(ctx, http.MethodPut, r.kind+"/"+handle.ID, fakecloud.Resource{Size: size}, &found)

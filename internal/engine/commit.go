@@ -75,7 +75,7 @@ func (p *Pass) save(ctx context.Context, isLast bool) error {
 		p.followPause(ctx)
 	}
 	extras := p.extrasSoFar()
-	extras.CallerFields = extras.CallerFields && isLast
+	extras.CallerFields, extras.AwaitsCallerFields = extras.CallerFields && isLast, extras.AwaitsCallerFields && !isLast
 	saved, err := p.draft.Save(ctx, extras)
 	if err != nil {
 		if _, isRefused := errors.AsType[*status.RefusedError](err); isRefused {

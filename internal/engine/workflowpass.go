@@ -98,6 +98,14 @@ func (p *Pass) Version() string { return p.draft.Version() }
 // Outdate has a met wait checked in this pass, though it may be remembered or throttled, unless it has Once.
 func (p *Pass) Outdate(name string) { p.draft.Outdate(name) }
 
+// ExpectStatusFields says that SaveStatusFields will be called. The write before a Poll blocks then stores no
+// wait as done.
+func (p *Pass) ExpectStatusFields() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.extras.AwaitsCallerFields = true
+}
+
 // SaveStatusFields makes Commit's one write also carry the status fields, besides
 // the conditions, that the caller's owner then has.
 func (p *Pass) SaveStatusFields() {

@@ -18,8 +18,14 @@ type Extras struct {
 	Observe bool
 	// CallerFields saves the other status fields of the caller's owner.
 	CallerFields bool
+	// AwaitsCallerFields leaves out the waits that are done for good, since a later write has fields that go with them.
+	AwaitsCallerFields bool
 	// Summary has the conditions that must get out even if others are refused, the main one first.
 	Summary []string
+}
+
+func (e Extras) leavesOut(l *decision) bool {
+	return e.AwaitsCallerFields && l.isWait && decide.Parse(l.condition, 0).Once
 }
 
 // Saved is what there is to tell once a pass's decisions are saved.
@@ -64,7 +70,7 @@ func (d *Draft) Save(ctx context.Context, extras Extras) (Saved, error) {
 			return Saved{}, err
 		}
 		d.memory.noteWrite(p.importance)
-		d.noteSaved()
+		d.noteSaved(extras)
 	}
 	return Saved{Transitions: d.takeTransitions(wasSummarized), Overwritten: p.overwritten}, nil
 }
@@ -74,7 +80,8 @@ func (d *Draft) plan(ctx context.Context, extras Extras) (p plan, err error) {
 		return p, nil
 	}
 	for i := range d.mentions.rows {
-		if k := d.mentions.rows[i].key; k.inAnnotation || !d.dropsConditions {
+		k := d.mentions.rows[i].key
+		if l, _ := d.memory.decisionOn(k); (k.inAnnotation || !d.dropsConditions) && !extras.leavesOut(&l) {
 			d.planChange(&p, k, &d.mentions.rows[i].value)
 		}
 	}
@@ -225,8 +232,11 @@ func (d *Draft) noteUnanswered() {
 }
 
 // noteSaved follows a complete write.
-func (d *Draft) noteSaved() {
+func (d *Draft) noteSaved(extras Extras) {
 	d.eachDecided(func(_ key, l *decision) {
+		if extras.leavesOut(l) {
+			return
+		}
 		l.isSaved, l.isInStatus = d.store.Target.IsWrittenByUs() && !l.isKept, false
 		l.unanswered = nil
 		if l.overwrite != nil {

@@ -70,6 +70,9 @@ func begin(
 			waits.Rename(former, step.Name)
 		}
 	}
+	if w.getOnReport() != nil {
+		waits.ExpectStatusFields()
+	}
 	p := newPass(w, owner, memory, passOrPlan{
 		waits: waits, conditions: waits, patcher: waits, applyObjects: policy.Apply, findKind: w.installed.Follow,
 		backend: apply.Backend{NewWriter: write.NewCluster, Watcher: waits.Reader()},

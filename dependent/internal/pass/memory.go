@@ -113,6 +113,8 @@ type stepMemory struct {
 	hasRun bool
 	// isRetained is the last answer of RetainWhen.
 	isRetained bool
+	// savesBeforeAnswer is how many saves of the status its pass had tried by then.
+	savesBeforeAnswer int
 	// isEmpty is set from when a step that is switched off is found to have no objects, until it runs again.
 	isEmpty bool
 	// sawObjectsGo is set from when the cache has lost the step's last object, until one is applied again.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -91,6 +92,8 @@ func removeSwitchedOff(
 	case later.unapplied != "":
 		// It has nothing to delete, and so is not Blocked. It only passes the wait on to earlier steps.
 		return finishRemoval(run, survey, surveyed, result)
+	case survey.HasWork(surveyed) && isRetainAnswerOutdated(run):
+		result.Progress, result.effects.wakeAfter = block(run, "waits for RetainWhen to see the saved status"), time.Second
 	case run.Type == OnDelete && run.pass.isTeardown:
 		return withWork(result, runOnDelete(ctx, run, survey.CascadeErr))
 	default:

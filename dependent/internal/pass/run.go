@@ -27,6 +27,8 @@ type stepRun struct {
 	readsValues bool
 	// inputs has the values that the functions of an External or Wait step have read, by *Step.
 	inputs sync.Map
+	// isChangingStatus is set while the function that was given to SaveStatus runs, under the locks of the write.
+	isChangingStatus atomic.Bool
 	// saveErr is that of the last SaveStatus in the present call.
 	saveErr atomic.Pointer[error]
 	// missed is why the step's function was not given a value that exists. It may ask on any goroutine.

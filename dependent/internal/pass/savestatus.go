@@ -1,6 +1,7 @@
 package pass
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +45,11 @@ func SaveStatus[O client.Object](ctx context.Context, change func(O)) (err error
 	if _, fits := run.pass.owner.(O); !fits || change == nil {
 		err = mistake.Errorf("dependent.SaveStatus needs a function that takes the owner, a %T", run.pass.owner)
 	} else {
-		err = saveStatus(ctx, run.pass, func(owner client.Object) { change(owner.(O)) })
+		err = saveStatus(ctx, run.pass, func(owner client.Object) {
+			run.isChangingStatus.Store(true)
+			defer run.isChangingStatus.Store(false)
+			change(owner.(O))
+		})
 	}
 	run.saveErr.Store(&err)
 	return err
@@ -63,20 +68,25 @@ func saveStatus(ctx context.Context, p *pass, changes ...func(client.Object)) (e
 			p.record.SetStale()
 		}
 		shown := p.shownOwner().DeepCopyObject().(client.Object)
-		if err == nil {
-			err = saved.CopyTo(shown)
-		}
-		if err != nil {
-			p.memory.unsavedStatus = unsaved[i:]
-			return fmt.Errorf("SaveStatus: %w", err)
-		}
+		err = cmp.Or(err, saved.CopyTo(shown)) // Some fields may have been stored beside an error.
 		p.status.copiers = append(p.status.copiers, saved.CopyTo)
 		p.status.mu.Lock()
 		p.status.shown = shown
 		p.status.mu.Unlock()
+		if err != nil {
+			p.memory.unsavedStatus = unsaved[i:]
+			return fmt.Errorf("SaveStatus: %w", err)
+		}
 	}
 	p.memory.unsavedStatus = nil
 	return nil
+}
+
+// countSaves returns how many saves the pass has tried, and how many are still to be made.
+func countSaves(p *pass) (tried, unsaved int) {
+	p.status.saving.Lock()
+	defer p.status.saving.Unlock()
+	return len(p.status.copiers), len(p.memory.unsavedStatus)
 }
 
 // finishSavingStatus tries what is unsaved once more, and puts what is saved on the caller's owner. No step may

@@ -138,11 +138,21 @@ func askIfRetained(ctx context.Context, run *stepRun) error {
 	if run.RetainWhen == nil {
 		return nil
 	}
+	run.memory.savesBeforeAnswer, _ = countSaves(run.pass)
 	isRetained, err := ask(ctx, run, "RetainWhen", run.RetainWhen)
 	if err == nil {
 		run.memory.isRetained, run.objects.Retain = isRetained, isRetained
 	}
 	return err
+}
+
+// isRetainAnswerOutdated reports whether RetainWhen has not seen all that SaveStatus was given.
+func isRetainAnswerOutdated(run *stepRun) bool {
+	if run.RetainWhen == nil || slices.Contains(run.pass.record.Get().Teardown.Finished, run.Name) {
+		return false
+	}
+	tried, unsaved := countSaves(run.pass)
+	return unsaved > 0 || tried > run.memory.savesBeforeAnswer
 }
 
 // askIfRetainedWhileOff asks no more once teardown has let the step's resources go, since what the function

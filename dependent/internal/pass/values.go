@@ -126,6 +126,8 @@ func findValue(ctx context.Context, run *stepRun, source *Step) (any, error) {
 	switch {
 	case given.value.isKnown:
 		return given.value.content, nil
+	case run.isChangingStatus.Load():
+		return nil, mistake.Errorf("read the Value before SaveStatus, and not in its function")
 	case given.value.lazy != nil:
 		return given.value.lazy.get()
 	case !run.readsValues, given.inclusion == inactive:

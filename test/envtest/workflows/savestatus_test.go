@@ -166,3 +166,48 @@ func TestSaveStatusNamesItsMisuse(t *testing.T) {
 	assert.Contains(t, awaitReason(t, app, "Config", "Failed"), "works only in Ensure, Delete")
 	assert.Contains(t, awaitReason(t, app, "Call", "Failed"), "takes the owner, a *ownerv1.Owner")
 }
+
+func TestRetainWhenSeesWhatTheBackupHasSaved(t *testing.T) {
+	t.Parallel()
+	for _, result := range []string{"done", "failed"} {
+		t.Run(result, func(t *testing.T) {
+			o, db := newOperator(t), &database{}
+			step := db.step().RetainWhen(func(_ context.Context, app *App) (bool, error) {
+				return app.Status.Note == "failed" || app.Status.Note == "" && result == "done", nil
+			})
+			app := o.start(step, dependent.OnDelete("Backup", func(ctx context.Context, _ *App) (condition.Verdict, error) {
+				return met, dependent.SaveStatus(ctx, func(app *App) { app.Status.Note = result })
+			}, waitfor.Await()).After(step)).create(ownerv1.OwnerSpec{})
+			awaitReady(t, app)
+			remove(t, app)
+			awaitGone(t, app)
+			assert.Equal(t, result == "failed", db.exists.Load())
+		})
+	}
+}
+
+func TestPollStoresNoEarlierWorkAsDoneWithoutTheAuthorsFields(t *testing.T) {
+	o, db := newOperator(t), newService("")
+	o.onReport = func(app *App, _ dependent.Report) { app.Status.Note = "reported" }
+	db.answer("", pending, nil)
+	issue := dependent.Do("Issue", from(func(*App) condition.Verdict { return met }), waitfor.Await())
+	app := o.start(issue, db.step("Database").After(issue).Mode(waitfor.Poll(50*time.Millisecond))).create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Database", "Waiting")
+	assert.NotContains(t, asJSON(t, get(t, app).Status), "once=true")
+
+	db.answer("", met, nil)
+	awaitReady(t, app)
+	assert.Regexp(t, "once=true.*reported", asJSON(t, get(t, app).Status))
+}
+
+func TestLostValueThatIsReadInSaveStatusIsAnErrorAndNoDeadlock(t *testing.T) {
+	o := newOperator(t)
+	network := newService("net-1").step("Network").Once()
+	note := dependent.Do("Note", func(ctx context.Context, _ *App) (condition.Verdict, error) {
+		return pending, dependent.SaveStatus(ctx, func(app *App) { app.Status.Note, _ = network.Value(ctx) })
+	}, waitfor.Await()).After(network)
+	app := o.start(network, note).create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Note", "Waiting")
+	o.start(network, note)
+	assert.Contains(t, awaitReason(t, app, "Note", "Failed"), "before SaveStatus")
+}
