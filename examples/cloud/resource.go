@@ -42,8 +42,8 @@ func (r resource) Ensure(ctx context.Context, shop *v1.Shop) (address string, _ 
 	var found fakecloud.Resource
 	err := r.cloud.call(ctx, http.MethodGet, r.kind+"/"+handle.ID, nil, &found)
 	if errors.Is(err, errNotFound) { // It is too new, or has been deleted in the console. The search tells which.
-		if err := r.create(ctx, shop); err != nil { // As an error, throttling would leave the step ready.
-			return "", pending("not found: " + err.Error()), nil
+		if err := r.create(ctx, shop); err != nil {
+			return "", pending("not found: " + err.Error()), nil //nolint:nilerr // Throttling would leave the step ready.
 		}
 		return "", pending("not found"), nil
 	}
