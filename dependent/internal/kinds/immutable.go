@@ -13,7 +13,7 @@ var immutableFields = map[schema.GroupKind][][]fields.Path{
 	Claim: groups("spec.accessModes", "spec.dataSource", "spec.dataSourceRef", "spec.selector",
 		"spec.storageClassName", "spec.volumeMode", "spec.volumeName"),
 	Job: groups("spec.backoffLimitPerIndex", "spec.completionMode", "spec.completions", "spec.managedBy",
-		"spec.podFailurePolicy", "spec.selector", "spec.successPolicy", "spec.template"),
+		"spec.podFailurePolicy", "spec.scheduling", "spec.selector", "spec.successPolicy", "spec.template"),
 	Service: groups("spec.clusterIP spec.clusterIPs", "spec.healthCheckNodePort", "spec.ipFamilies",
 		"spec.loadBalancerClass"),
 	StatefulSet: groups("spec.podManagementPolicy", "spec.revisionHistoryLimit", "spec.selector",

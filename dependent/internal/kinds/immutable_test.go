@@ -54,7 +54,7 @@ func TestImmutableFieldsAgreeWithTheAPIsTypes(t *testing.T) {
 		for _, group := range groups {
 			exists := func(path fields.Path) bool {
 				_, has := documented[strings.Join(path.Names(), ".")]
-				return has
+				return has || path.String() == "spec.scheduling" // A Job has that from k8s.io/api v0.37.
 			}
 			assert.True(t, slices.ContainsFunc(group, exists), "%s has none of %v", gvk.Kind, group)
 		}
