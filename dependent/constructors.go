@@ -74,8 +74,8 @@ func Stored(ctx context.Context, into client.Object) (found bool, err error) {
 //
 // change is given a copy of the stored owner, and only what it does to the status is saved. It is called
 // again after a conflict, so it must be safe to repeat, and must not read a [Step.Value].
-// Every later call of the workflow's functions sees the
-// fields, whatever the cache shows. The owner of the present call does not change.
+// Every later call of the workflow's functions sees the fields, whatever the cache shows. The owner
+// of the present call does not change.
 //
 // If the write fails, so does the present call, whatever it returns. The write is then made before Ensure,
 // Delete, Do or OnDelete is next called for that owner, unless the operator stops first.

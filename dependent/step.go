@@ -135,9 +135,8 @@ func (s *Step[O, T]) AfterIfIncluded(steps ...Node[O]) *Step[O, T] {
 
 // RestartOn is like [Step.After], and the step's Pods restart when the content of one of the
 // given steps changes. That is an object but for its metadata and status, or else the JSON of the
-// step's value. Adding it restarts nothing, unless the takeover of an object
-// changes that. It is for an Object or Objects step whose kind has a Pod
-// template at spec.template.
+// step's value. Adding it restarts nothing, unless the takeover of an object changes that. It is for
+// an Object or Objects step whose kind has a Pod template at spec.template.
 func (s *Step[O, T]) RestartOn(steps ...Node[O]) *Step[O, T] {
 	s.declared.restartOn = append(s.declared.restartOn, declarationsOf(steps)...)
 	return s.After(steps...).uses("RestartOn")

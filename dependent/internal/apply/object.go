@@ -38,8 +38,8 @@ type Object struct {
 	// unrendered is what desired has returned. rendered is nil until that is needed, and must not be changed.
 	unrendered any
 	rendered   *unstructured.Unstructured
-	// readState is that in which desired has read the object, or nil if it has not.
-	readState *digest
+	// readState leads to the object's entry of [ReadStates]. It is nil if desired has not read the object.
+	readState *client.Object
 	// mayExist is set while the view lacks the object, and that is to be confirmed before it is created.
 	mayExist bool
 	// effects is nil while there are none.
@@ -193,7 +193,7 @@ func (o *Object) askPolicies(ctx context.Context, w *Write) (*Outcome, error) {
 
 // write makes the write that is needed, unless the object is in a loop.
 func (o *Object) write(ctx context.Context, w *Write, needed need) (Outcome, error) {
-	if o.readState != nil && *o.readState != stateOf(w.Live) {
+	if o.readState != nil && stateOf(*o.readState) != stateOf(w.Live) {
 		return Outcome{}, ErrStoredChanged
 	}
 	if !o.mayWriteNow() {

@@ -31,8 +31,8 @@ func StoredObjects(s *Step) []client.Object {
 	return declared
 }
 
-// ReadStates has the state of each object that a call of desired has read.
-type ReadStates map[client.ObjectKey]digest
+// ReadStates has each object as a call of desired has read it, or nil where that found none. None may be changed.
+type ReadStates map[client.ObjectKey]client.Object
 
 // stateOf is zero for nil. It leaves out the status, whose changes are no race with an apply.
 func stateOf(obj client.Object) digest {
@@ -68,7 +68,7 @@ func (r *StoredReader) Read(ctx context.Context, into client.Object) (found bool
 		r.err = err
 		return false, err
 	}
-	r.states = merged(r.states, ReadStates{key: stateOf(live)})
+	r.states = merged(r.states, ReadStates{key: live})
 	if live != nil {
 		kube.Assign(into, withoutMarks(r.Step, live))
 	}

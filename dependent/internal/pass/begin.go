@@ -29,8 +29,10 @@ type pass struct {
 	owner      client.Object
 	status     authorStatus
 	isTeardown bool
-	memory     *ownerMemory
-	record     *record.Client
+	// isOwnerMarked is set if the owner is the object of another workflow.
+	isOwnerMarked bool
+	memory        *ownerMemory
+	record        *record.Client
 
 	shared apply.Shared
 	// access has one for each of the workflow's views.
@@ -111,10 +113,11 @@ func newPass(w *Workflow, owner client.Object, memory *ownerMemory, b passOrPlan
 	config := &w.recordConfig
 	p := &pass{
 		passOrPlan: b, workflow: w, owner: owner, isTeardown: owner.GetDeletionTimestamp() != nil, memory: memory,
-		record:       record.NewClient(config, w.services.Kube, b.patcher, owner, memory.owner, &memory.recordMemory),
-		replacements: record.DecodeReplacements(config, b.conditions.State(record.ReplacingCondition(config)).Text),
-		objects:      make([]apply.Step, len(w.steps)),
-		prior:        make([]decide.State, len(w.steps)),
+		record:        record.NewClient(config, w.services.Kube, b.patcher, owner, memory.owner, &memory.recordMemory),
+		isOwnerMarked: len(marks.Among(owner.GetAnnotations())) > 0,
+		replacements:  record.DecodeReplacements(config, b.conditions.State(record.ReplacingCondition(config)).Text),
+		objects:       make([]apply.Step, len(w.steps)),
+		prior:         make([]decide.State, len(w.steps)),
 	}
 	if !w.config.NoSummary { // A condition of that name is then the author's own.
 		p.priorSummary = b.conditions.State(w.config.Condition)

@@ -129,7 +129,8 @@ func comparableForm(content any) any {
 	}
 	versions := make([]string, len(items))
 	for i, item := range items {
-		versions[i] = item.Object().GetName() + " " + item.Object().GetResourceVersion()
+		obj := item.Object()
+		versions[i] = obj.GetName() + " " + obj.GetResourceVersion()
 	}
 	return versions
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/installed"
-	"github.com/kubewait/kubewait/dependent/internal/marks"
 	"github.com/kubewait/kubewait/dependent/internal/panics"
 	"github.com/kubewait/kubewait/dependent/internal/policy"
 	"github.com/kubewait/kubewait/dependent/internal/record"
@@ -176,7 +175,7 @@ func prepareObjects(ctx context.Context, run *stepRun, desired *apply.Desired, n
 func factsOf(p *pass) policy.Facts {
 	return policy.Facts{
 		JobEnds: p.record.Get().Jobs, Replacements: p.replacements, AreReplacementsStored: p.areReplacementsStored,
-		IsOwnerMarked: len(marks.Among(p.owner.GetAnnotations())) > 0,
+		IsOwnerMarked: p.isOwnerMarked,
 	}
 }
 

@@ -162,9 +162,7 @@ func (c *Client) SetTakenOver(step, hash string) {
 // SetStarted takes a step out of the record's Unstarted.
 func (c *Client) SetStarted(step string) {
 	if slices.Contains(c.Get().Unstarted, step) {
-		c.Update(func(r *Record) {
-			r.Unstarted = slices.DeleteFunc(r.Unstarted, func(name string) bool { return name == step })
-		})
+		c.Update(func(r *Record) { r.Unstarted = without(r.Unstarted, step) })
 	}
 }
 

@@ -125,7 +125,7 @@ func (r *Record) Set(step Step, namespaces []string) {
 	r.Steps.put(stepEntry{step, AsRecorded(namespaces)})
 	if step.Kind != NoKind {
 		r.Drop(Step{NoKind, step.Name})
-		r.Gone = slices.DeleteFunc(r.Gone, func(name string) bool { return name == step.Name })
+		r.Gone = without(r.Gone, step.Name)
 	}
 }
 
@@ -163,7 +163,7 @@ func (r *Record) Drop(step Step) {
 
 // SetUnreferenced adds the step to Unreferenced, or takes it out.
 func (r *Record) SetUnreferenced(step string, isUnreferenced bool) {
-	r.Unreferenced = slices.DeleteFunc(r.Unreferenced, func(name string) bool { return name == step })
+	r.Unreferenced = without(r.Unreferenced, step)
 	if isUnreferenced {
 		r.Unreferenced = append(r.Unreferenced, step)
 		slices.Sort(r.Unreferenced)
@@ -175,6 +175,11 @@ func (r *Record) setJob(name string, end JobEnd) {
 		r.Jobs = JobEnds{}
 	}
 	r.Jobs[name] = end
+}
+
+// without takes a name out of names, in place.
+func without(names []string, name string) []string {
+	return slices.DeleteFunc(names, func(other string) bool { return other == name })
 }
 
 // union returns a new map with the entries of both. Those of the second go first.
