@@ -45,7 +45,7 @@ func (s *settings) require(ok bool, mistake string) {
 // WithStore chooses where the state of waits is kept.
 func WithStore(s Store) Option {
 	return func(o *settings) {
-		o.Store = status.Target(s)
+		o.Store = status.Destination(s)
 		o.require(s >= StoreStatus && s <= StoreAnnotation,
 			fmt.Sprintf("WithStore got %d: pass StoreStatus, StoreAnnotation, StoreCaller or StoreMemory", s))
 	}

@@ -122,7 +122,7 @@ func (o *OpenWait) Decide(verdict condition.Verdict, err error) {
 	o.verdict, o.err = verdict, blameCheckTimeout(o.checkCtx, err)
 	o.cancelCheck()
 	a := &o.active[0]
-	seen := observeNow(o.ctx, a.For, a.input(watch.Reader{}, watch.Stakes{}, o.began), o.pass.waiter.services.Clock)
+	seen := observeNow(o.ctx, a.For, a.input(watch.Reader{}, watch.WaitState{}, o.began), o.pass.waiter.services.Clock)
 	o.pass.decideOn(o.ctx, a, &seen, isCompleted(o.ctx, &seen))
 }
 

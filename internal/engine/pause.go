@@ -19,15 +19,15 @@ func (p *Pass) pause(ctx context.Context, name string, isCalled bool) metav1.Con
 	if !isCalled && prior.Since.IsZero() && !hasEnded {
 		return metav1.Condition{}
 	}
-	prior.Note.IsBorrowed = false
+	prior.Note.MayBeForeign = false
 	return p.restate(ctx, name, &prior, prior.Pause(p.specWhilePaused(), p.waiter.now()))
 }
 
 // restate enters a state that only a pause has changed.
 func (p *Pass) restate(ctx context.Context, name string, prior *status.Prior, state decide.State) metav1.Condition {
-	note := status.Note{Remembered: prior.Note.Remembered, IsBorrowed: prior.Note.IsBorrowed}
+	note := status.Note{Remembered: prior.Note.Remembered, MayBeForeign: prior.Note.MayBeForeign}
 	decided := p.draft.PutWait(ctx, name, status.Decided{State: &state, Note: note}, p.waiter.now())
-	if prior.IsKept {
+	if prior.IsMemoryOnly {
 		p.draft.KeepInMemory(name)
 	}
 	return decided

@@ -33,7 +33,7 @@ func (p *Pass) Recheck(ctx context.Context, w Wait, r *Recheck) error {
 	if !now.Before(r.due) {
 		w.Once, w.StableFor, w.Since, w.OnTimeout = false, 0, time.Time{}, Policy{kind: decide.Proceed}
 		rules := w.rules(p.draft.Generation())
-		seen, isCompleted := observe(ctx, &w, w.input(p.reader(), watch.Stakes{MayUndoMet: true}, now),
+		seen, isCompleted := observe(ctx, &w, w.input(p.reader(), watch.WaitState{MayUndoMet: true}, now),
 			rules.CheckLimit(&decide.State{}, now), p.waiter.services.Clock)
 		switch {
 		case !isCompleted:

@@ -172,20 +172,21 @@ func (p *Pass) check(ctx context.Context, a *activeWait, now time.Time) (seen de
 	if a.seenAhead != nil {
 		return *a.seenAhead, true
 	}
-	stakes := watch.Stakes{
+	waitState := watch.WaitState{
 		IsFinal: a.rules.IsFinalCheck(&a.state, now), IsResumed: a.isResumed, IsMet: a.isMet(),
 		MayUndoMet: a.mayUndoMet, MayUndoAnothersMet: a.isStoredAsMet,
 	}
-	return observe(ctx, &a.Wait, a.input(p.reader(), stakes, now), a.rules.CheckLimit(&a.state, now),
+	return observe(ctx, &a.Wait, a.input(p.reader(), waitState, now), a.rules.CheckLimit(&a.state, now),
 		p.waiter.services.Clock)
 }
 
-func (w *Wait) input(reader watch.Reader, stakes watch.Stakes, now time.Time) checkInput {
+func (w *Wait) input(reader watch.Reader, waitState watch.WaitState, now time.Time) checkInput {
 	if w.Mode.kind != decide.Await {
 		reader.Subscriber = nil
 	}
 	return checkInput{
-		reader: reader, now: now, path: w.Name, Stakes: stakes, verdictOnly: w.VerdictOnly, needsWitnesses: w.StableFor > 0,
+		reader: reader, now: now, path: w.Name, WaitState: waitState,
+		verdictOnly: w.VerdictOnly, needsWitnesses: w.StableFor > 0,
 	}
 }
 

@@ -30,7 +30,7 @@ type checkInput struct {
 	now    time.Time
 	// path names the subject among all of its owner's: the wait, and a place in it.
 	path string
-	watch.Stakes
+	watch.WaitState
 	verdictOnly bool
 	// step is nil unless the subject is that of a workflow's Wait step.
 	step *stepSubject
@@ -49,7 +49,7 @@ func (s Subject) validate() error {
 
 // query says how objects are judged by c, and what is done with their events.
 func (in *checkInput) query(c condition.Condition) watch.Query {
-	q := watch.Query{Condition: c, Name: in.path, Stakes: in.Stakes}
+	q := watch.Query{Condition: c, Name: in.path, WaitState: in.WaitState}
 	switch {
 	case in.verdictOnly || in.needsWitnesses:
 		q.Tracking = watch.Tracking{VerdictOnly: in.verdictOnly, NoticeBreaks: in.needsWitnesses}

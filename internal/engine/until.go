@@ -22,7 +22,7 @@ func (w *Waiter) Until(ctx context.Context, obj client.Object, waits ...Wait) Ou
 	if registration, stored := w.settled(obj, waits); registration != nil {
 		wait, now := &waits[0], w.now()
 		rules := wait.rules(stored.ObservedGeneration)
-		stakes := watch.Stakes{IsFinal: rules.IsFinalCheck(&decide.State{}, now), IsMet: true, MayUndoMet: true}
+		stakes := watch.WaitState{IsFinal: rules.IsFinalCheck(&decide.State{}, now), IsMet: true, MayUndoMet: true}
 		seen, completed := observe(ctx, wait, wait.input(w.readerFor(registration), stakes, now),
 			rules.CheckLimit(&decide.State{}, now), w.services.Clock)
 		if isAsStored(&seen, stored.Message) {

@@ -28,7 +28,7 @@ import (
 
 // Settings are what the options of package waitfor set.
 type Settings struct {
-	Store      status.Target
+	Store      status.Destination
 	PollBudget int
 	StuckAfter time.Duration
 	Paused     func(owner client.Object) bool
@@ -123,7 +123,7 @@ func newWaiter(c client.Client, api *kube.Client, name string, s Settings) *Wait
 		index: watch.NewIndex(services.Queue.Wake), metrics: telemetry.For(name), budget: budget{limit: s.PollBudget},
 	}
 	w.services.Owners = owner.NewRegistry(api, services.Queue, w.index)
-	w.store = &status.Store{Target: s.Store, Kube: api, Queue: services.Queue, Index: w.index, Clock: services.Clock}
+	w.store = &status.Store{Destination: s.Store, Kube: api, Queue: services.Queue, Index: w.index, Clock: services.Clock}
 	if err != nil {
 		w.mistake = fmt.Errorf("waitfor: %w", err)
 	}

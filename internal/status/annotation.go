@@ -100,8 +100,8 @@ func wasWrittenByAWait(c, moved metav1.Condition) bool {
 	return slices.Contains([]string{decide.Met, decide.Failed, "Blocked", "Deleted"}, c.Reason)
 }
 
-func (d *Draft) saveAnnotation(ctx context.Context, changes []Change) error {
-	base, err := d.persisted(ctx)
+func (d *Draft) saveAnnotationLocked(ctx context.Context, changes []Change) error {
+	base, err := d.persistedLocked(ctx)
 	if err != nil {
 		return err
 	}
@@ -135,8 +135,8 @@ func (d *Draft) saveAnnotation(ctx context.Context, changes []Change) error {
 		d.memory.writeFailed(base.GetResourceVersion(), err)
 		return fmt.Errorf("saving annotation %s of %s: %w", Annotation, d.describeOwner(), err)
 	}
-	d.hasOwnGeneration = false
-	return d.takeReply(reply)
+	d.hasUncountedGeneration = false
+	return d.takeReplyLocked(reply)
 }
 
 // copyAnnotation replaces the map instead of writing into it, as a cache may share it.

@@ -20,9 +20,9 @@ import (
 func (d *Draft) Reserve(name string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	m := d.mentions.at(d.waitKey(name))
-	wasFree := !m.isReserved
-	m.isReserved = true
+	use := d.nameUses.at(d.waitKeyLocked(name))
+	wasFree := !use.isReserved
+	use.isReserved = true
 	return wasFree
 }
 
@@ -30,7 +30,7 @@ func (d *Draft) Reserve(name string) bool {
 func (d *Draft) Outdate(name string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.mentions.at(d.waitKey(name)).isOutdated = true
+	d.nameUses.at(d.waitKeyLocked(name)).isOutdated = true
 }
 
 // Decided is a wait's new state, and what goes with it.
@@ -46,39 +46,39 @@ type Decided struct {
 func (d *Draft) PutWait(ctx context.Context, name string, decided Decided, now time.Time) metav1.Condition {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	k := d.waitKey(name)
-	l := d.last(ctx, k)
+	k := d.waitKeyLocked(name)
+	dec := d.lastDecisionLocked(ctx, k)
 	if r := decided.Rules; r != nil {
-		l.forgiveOverwrite(decided.State, cmp.Or(r.KeyHash, strconv.FormatInt(r.Generation, 10)))
+		dec.expireOverwrite(decided.State, cmp.Or(r.KeyHash, strconv.FormatInt(r.Generation, 10)))
 	}
-	d.revise(k, &l, decided.State.Condition(name), now)
+	d.setConditionLocked(k, &dec, decided.State.Condition(name), now)
 	// A transition that is still to be saved goes on from where the last one that was saved ended.
-	decided.Note.Unreported = cmp.Or(l.note.Unreported, decided.Note.Unreported)
-	l.isWait, l.note = true, decided.Note
+	decided.Note.Unreported = cmp.Or(dec.note.Unreported, decided.Note.Unreported)
+	dec.isWait, dec.note = true, decided.Note
 	switch {
-	case l.note.IsBorrowed:
+	case dec.note.MayBeForeign:
 	case decided.State.ClockRuns():
-		l.note.UnmetSince = decided.State.Since
+		dec.note.UnmetSince = decided.State.Since
 	case decided.State.Reason == decide.Failed:
-		l.note.UnmetSince = l.condition.LastTransitionTime.Time
+		dec.note.UnmetSince = dec.condition.LastTransitionTime.Time
 	}
-	d.memory.keep(k, &l)
+	d.memory.setDecision(k, &dec)
 
-	m := d.mentions.at(k)
-	m.isDecided, m.isRemoved = true, false
+	use := d.nameUses.at(k)
+	use.isDecided, use.isRemoved = true, false
 	if decided.Verdict != nil {
-		m.hasVerdict, m.verdict = true, *decided.Verdict
+		use.hasVerdict, use.verdict = true, *decided.Verdict
 	}
 	if decided.Rules != nil && decided.Rules.Timeout == decide.Forever {
-		stored := decide.Parse(d.stored(k), d.generation)
-		m.ignoreAttempts = decided.Rules.HasSettledPace(&stored)
+		stored := decide.Parse(d.storedLocked(k), d.generation)
+		use.ignoreAttempts = decided.Rules.HasSettledPace(&stored)
 	}
-	if l.isInStatus {
-		if old := d.mentions.at(d.conditionKey(name)); !old.isDecided {
+	if dec.isInStatus {
+		if old := d.nameUses.at(d.conditionKeyLocked(name)); !old.isDecided {
 			old.isRemoved = true
 		}
 	}
-	return l.condition
+	return dec.condition
 }
 
 // Set takes in a condition of the caller's own.
@@ -89,36 +89,36 @@ func (d *Draft) Set(own metav1.Condition, now time.Time) error {
 	if own.ObservedGeneration == 0 {
 		own.ObservedGeneration = d.ownerGeneration
 	}
-	k := d.conditionKey(own.Type)
-	l := d.last(context.Background(), k)
-	wasValid := own.Type != "" && Same(l.condition, own)
-	l.forgiveOverwrite(&decide.State{}, strconv.FormatInt(d.generation, 10))
-	d.revise(k, &l, own, now)
+	k := d.conditionKeyLocked(own.Type)
+	dec := d.lastDecisionLocked(context.Background(), k)
+	wasValid := own.Type != "" && Same(dec.condition, own)
+	dec.expireOverwrite(&decide.State{}, strconv.FormatInt(d.generation, 10))
+	d.setConditionLocked(k, &dec, own, now)
 	if !wasValid {
-		if err := Validate(l.condition); err != nil {
+		if err := Validate(dec.condition); err != nil {
 			return fmt.Errorf("cannot set condition %.100q: %w", own.Type, err)
 		}
 	}
-	l.isWait, l.note = false, Note{}
-	d.memory.keep(k, &l)
-	m := d.mentions.at(k)
-	m.isDecided, m.isRemoved = true, false
+	dec.isWait, dec.note = false, Note{}
+	d.memory.setDecision(k, &dec)
+	use := d.nameUses.at(k)
+	use.isDecided, use.isRemoved = true, false
 	return nil
 }
 
-// revise makes c the decision. Its LastTransitionTime follows the convention of meta.SetStatusCondition.
-func (d *Draft) revise(k key, l *decision, c metav1.Condition, now time.Time) {
-	switch prior := d.current(k, l); {
+// setConditionLocked makes c the decision. Its LastTransitionTime follows the convention of meta.SetStatusCondition.
+func (d *Draft) setConditionLocked(k key, dec *decision, c metav1.Condition, now time.Time) {
+	switch prior := d.currentConditionLocked(k, dec); {
 	case c.Status == prior.Status && !prior.LastTransitionTime.IsZero():
 		c.LastTransitionTime = prior.LastTransitionTime
 	case c.LastTransitionTime.IsZero():
 		c.LastTransitionTime = metav1.NewTime(now.Truncate(time.Second))
 	}
-	l.isSaved = l.isSaved && Same(l.condition, c)
-	l.condition, l.isKept = c, false
-	l.place(d.stored(k))
-	if isAgreed := l.over == nil; isAgreed && l.overwrite != nil && l.overwrite.written.Type == "" {
-		l.overwrite = nil
+	dec.isSaved = dec.isSaved && Same(dec.condition, c)
+	dec.condition, dec.isMemoryOnly = c, false
+	dec.noteStored(d.storedLocked(k))
+	if isAgreed := dec.storedInstead == nil; isAgreed && dec.overwrite != nil && dec.overwrite.written.Type == "" {
+		dec.overwrite = nil
 	}
 }
 
@@ -126,25 +126,25 @@ func (d *Draft) revise(k key, l *decision, c metav1.Condition, now time.Time) {
 func (d *Draft) Remove(name string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.remove(d.waitKey(name))
-	d.remove(d.conditionKey(name))
+	d.removeLocked(d.waitKeyLocked(name))
+	d.removeLocked(d.conditionKeyLocked(name))
 }
 
 // RemoveWait is Remove, but spares a condition that only shares the wait's name.
 func (d *Draft) RemoveWait(name string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	k := d.waitKey(name)
-	if d.last(context.Background(), k).isInStatus {
-		d.remove(d.conditionKey(name))
+	k := d.waitKeyLocked(name)
+	if d.lastDecisionLocked(context.Background(), k).isInStatus {
+		d.removeLocked(d.conditionKeyLocked(name))
 	}
-	d.remove(k)
+	d.removeLocked(k)
 }
 
-func (d *Draft) remove(k key) {
-	d.memory.forget(k)
-	m := d.mentions.at(k)
-	m.isDecided, m.isRemoved = false, true
+func (d *Draft) removeLocked(k key) {
+	d.memory.deleteDecision(k)
+	use := d.nameUses.at(k)
+	use.isDecided, use.isRemoved = false, true
 }
 
 // KeepInMemory has the pass's decision on the named wait remembered, and not stored, unless
@@ -152,13 +152,13 @@ func (d *Draft) remove(k key) {
 func (d *Draft) KeepInMemory(name string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	k := d.waitKey(name)
-	m, _ := d.mentions.get(k)
-	l, _ := d.memory.decisionOn(k)
-	state := decide.Parse(l.condition, d.generation)
-	if !m.isDecided || !l.isWait || state.Reason == decide.Failed || state.MustOutlastRestart() {
+	k := d.waitKeyLocked(name)
+	use, _ := d.nameUses.get(k)
+	dec, _ := d.memory.decision(k)
+	state := decide.Parse(dec.condition, d.generation)
+	if !use.isDecided || !dec.isWait || state.Reason == decide.Failed || state.MustOutlastRestart() {
 		return
 	}
-	l.isKept, l.isSaved, l.overwrite = true, false, nil
-	d.memory.keep(k, &l)
+	dec.isMemoryOnly, dec.isSaved, dec.overwrite = true, false, nil
+	d.memory.setDecision(k, &dec)
 }

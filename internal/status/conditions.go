@@ -26,12 +26,12 @@ type Change struct {
 	Remove bool
 }
 
-// otherStore is the fix for an owner whose status cannot hold the state of waits.
-const otherStore = "keep the state of waits out of the status with waitfor.WithStore(waitfor.StoreAnnotation), " +
+// otherStoreAdvice is the fix for an owner whose status cannot hold the state of waits.
+const otherStoreAdvice = "keep the state of waits out of the status with waitfor.WithStore(waitfor.StoreAnnotation), " +
 	"or with StoreMemory"
 
-// misfit says why obj's Go type cannot hold a wait's condition, or returns nil.
-func misfit(obj client.Object) error {
+// validateConditionsField says why obj's Go type cannot hold a wait's condition, or returns nil.
+func validateConditionsField(obj client.Object) error {
 	switch obj.(type) {
 	case accessor, runtime.Unstructured:
 		return nil
@@ -39,10 +39,10 @@ func misfit(obj client.Object) error {
 	switch layout := layoutOf(reflect.TypeOf(obj).Elem()); {
 	case layout.conditions == nil:
 		return fmt.Errorf("%T has no conditions: give it a Status.Conditions field of type []metav1.Condition, "+
-			"or GetConditions and SetConditions methods, or %s", obj, otherStore)
+			"or GetConditions and SetConditions methods, or %s", obj, otherStoreAdvice)
 	case layout.entry != nil && layout.entry.missing != "":
 		return fmt.Errorf("the conditions of %T have no string field %q, which a wait needs: add it to %s, or %s",
-			obj, layout.entry.missing, pointee(layout.entry.goType), otherStore)
+			obj, layout.entry.missing, pointee(layout.entry.goType), otherStoreAdvice)
 	}
 	return nil
 }
@@ -103,7 +103,7 @@ type Edit struct {
 // they are. It replaces the list instead of writing into it, as a cache may share it.
 func (e Edit) Apply(obj client.Object) error {
 	if !hasConditions(obj) {
-		return misfit(obj)
+		return validateConditionsField(obj)
 	}
 	list, err := Conditions(obj)
 	if err != nil {
@@ -119,7 +119,7 @@ func (e Edit) Apply(obj client.Object) error {
 	}
 	value := reflect.ValueOf(obj).Elem()
 	layout := layoutOf(value.Type())
-	field := reach(value, layout.conditions)
+	field := allocateField(value, layout.conditions)
 	if layout.entry == nil {
 		*standardList(field), err = merge(list, list, e.Changes, standardEntry)
 		return err

@@ -91,8 +91,8 @@ func TestAShapeThatCannotHoldAWaitNamesTheMissingField(t *testing.T) {
 			}
 		}
 	}
-	assert.ErrorContains(t, misfit(&noMessage{}), `no string field "message"`)
-	assert.ErrorContains(t, misfit(&boolStatus{}), `no string field "status"`)
+	assert.ErrorContains(t, validateConditionsField(&noMessage{}), `no string field "message"`)
+	assert.ErrorContains(t, validateConditionsField(&boolStatus{}), `no string field "status"`)
 }
 
 func TestTimestampsMoveOnlyWithTheirEntry(t *testing.T) {

@@ -29,10 +29,10 @@ type key struct {
 // restarting a clock. Its pointers lead to constant values.
 type decision struct {
 	condition metav1.Condition
-	// over is what the store has in its place. It is nil if the store has condition.
-	over *metav1.Condition
-	// unanswered has the last forms of it whose write has failed. One may have been stored all the same.
-	unanswered []metav1.Condition
+	// storedInstead is what the store has in its place. It is nil if the store has condition.
+	storedInstead *metav1.Condition
+	// failedWrites has the last forms of it whose write has failed. One may have been stored all the same.
+	failedWrites []metav1.Condition
 	// overwrite is nil unless somebody else has changed what was stored.
 	overwrite *overwrite
 	note      Note
@@ -40,8 +40,8 @@ type decision struct {
 	isWait bool
 	// isSaved is set if writing it again would change nothing, whatever the store has kept of it.
 	isSaved bool
-	// isKept is set if it belongs in memory alone.
-	isKept bool
+	// isMemoryOnly is set if it belongs in memory alone.
+	isMemoryOnly bool
 	// isInStatus is set while a wait that has moved to the annotation still has its old condition.
 	isInStatus bool
 }
@@ -58,8 +58,8 @@ type Note struct {
 	Unreported *Transition
 	// OnSchedule is set while the wait only lets a known time pass, and so is not stuck.
 	OnSchedule bool
-	// IsBorrowed is set for a wait that has only been paused or resumed, and may be another's.
-	IsBorrowed bool
+	// MayBeForeign is set for a wait that has only been paused or resumed, and may be another's.
+	MayBeForeign bool
 }
 
 // Remembered is the check of a Probe that stands for later ones.
@@ -90,108 +90,110 @@ type overwrite struct {
 	isRepeated bool
 }
 
-var nothing metav1.Condition
+var noCondition metav1.Condition
 
-// place notes what the store has.
-func (l *decision) place(stored metav1.Condition) {
+// noteStored notes what the store has.
+func (dec *decision) noteStored(stored metav1.Condition) {
 	switch {
-	case Same(stored, l.condition):
-		l.over = nil
-		l.condition.Message = stored.Message // The cache holds that string anyway.
+	case Same(stored, dec.condition):
+		dec.storedInstead = nil
+		dec.condition.Message = stored.Message // The cache holds that string anyway.
 	case stored.Type == "":
-		l.over = &nothing
-	case l.over == nil || *l.over != stored:
-		l.over = new(stored)
+		dec.storedInstead = &noCondition
+	case dec.storedInstead == nil || *dec.storedInstead != stored:
+		dec.storedInstead = new(stored)
 	}
 }
 
-// isUndone reports whether stored is none of this process's doing.
-func (l *decision) isUndone(stored metav1.Condition) bool {
-	isAsLeft := l.over != nil && Same(stored, *l.over) || l.isKept && stored.Type == ""
+// isForeignChange reports whether stored is none of this process's doing.
+func (dec *decision) isForeignChange(stored metav1.Condition) bool {
+	isAsLeft := dec.storedInstead != nil && Same(stored, *dec.storedInstead) || dec.isMemoryOnly && stored.Type == ""
 	isOwn := func(sent metav1.Condition) bool { return Same(stored, sent) }
-	if isAsLeft || isOwn(l.condition) || slices.ContainsFunc(l.unanswered, isOwn) {
+	if isAsLeft || isOwn(dec.condition) || slices.ContainsFunc(dec.failedWrites, isOwn) {
 		return false
 	}
-	have, want := decide.Parse(stored, 0), decide.Parse(l.condition, 0)
+	have, want := decide.Parse(stored, 0), decide.Parse(dec.condition, 0)
 	return !have.Precedes(&want)
 }
 
-// undo takes in that somebody else has put stored in the decision's place.
-func (l *decision) undo(stored metav1.Condition, generation int64) {
-	ours, theirs := decide.Parse(l.condition, generation), decide.Parse(stored, generation)
-	l.isSaved = false
-	switch first := l.overwrite; {
-	case l.isWait && (ours.Precedes(&theirs) || ours.IsSameAttempt(&theirs)): // Another leader has made an attempt.
-		l.condition = stored
-	case l.isWait && !l.isOverwrittenAgain() && theirs.HasOtherStart(&ours):
+// noteForeignChange takes in that somebody else has put stored in the decision's place.
+func (dec *decision) noteForeignChange(stored metav1.Condition, generation int64) {
+	ours, theirs := decide.Parse(dec.condition, generation), decide.Parse(stored, generation)
+	dec.isSaved = false
+	switch first := dec.overwrite; {
+	case dec.isWait && (ours.Precedes(&theirs) || ours.IsSameAttempt(&theirs)): // Another leader has made an attempt.
+		dec.condition = stored
+	case dec.isWait && !dec.isOverwrittenAgain() && theirs.HasOtherStart(&ours):
 		// Another leader began the wait first, or a person has moved its clock. Nothing was erased.
-		l.condition, l.note = stored, Note{}
+		dec.condition, dec.note = stored, Note{}
 	case first != nil && first.written.Type != "":
-		l.overwrite = &overwrite{written: first.written, key: first.key, isRepeated: true}
-		if erased := decide.Parse(first.erased, generation); l.isWait && ours.GoBackTo(erased) != ours {
-			l.condition = first.erased
+		dec.overwrite = &overwrite{written: first.written, key: first.key, isRepeated: true}
+		if erased := decide.Parse(first.erased, generation); dec.isWait && ours.GoBackTo(erased) != ours {
+			dec.condition = first.erased
 		}
 	default:
-		l.overwrite = &overwrite{erased: l.condition}
-		if l.isWait && (stored.Type == "" || theirs.Supersedes(&ours)) {
-			l.condition, l.note, l.isKept = stored, Note{}, false
+		dec.overwrite = &overwrite{erased: dec.condition}
+		if dec.isWait && (stored.Type == "" || theirs.Supersedes(&ours)) {
+			dec.condition, dec.note, dec.isMemoryOnly = stored, Note{}, false
 		}
 	}
-	if l.isWait && (theirs.Reason == decide.Met || theirs.Reason == decide.Failed) {
-		l.makeDue(generation)
+	if dec.isWait && (theirs.Reason == decide.Met || theirs.Reason == decide.Failed) {
+		dec.makeDue(generation)
 	}
 }
 
-// forgiveOverwrite comes before the decision becomes next, under the key. An overwrite is forgotten with a new key. A
+// expireOverwrite comes before the decision becomes next, under the key. An overwrite is forgotten with a new key. A
 // first one also is when the wait that it restarted has ended unmet, so that a person can try once more.
-func (l *decision) forgiveOverwrite(next *decide.State, key string) {
-	if l.overwrite == nil {
+func (dec *decision) expireOverwrite(next *decide.State, key string) {
+	if dec.overwrite == nil {
 		return
 	}
-	last, o := decide.State{Reason: l.condition.Reason}, *l.overwrite
+	last, o := decide.State{Reason: dec.condition.Reason}, *dec.overwrite
 	hasEnded := last.InProgress() && (next.Reason == decide.TimedOut || next.Reason == decide.Failed)
 	o.key = cmp.Or(o.key, key)
-	l.overwrite = &o
+	dec.overwrite = &o
 	if o.key != key || hasEnded && !o.isRepeated {
-		l.overwrite = nil
+		dec.overwrite = nil
 	}
 }
 
 // makeDue has the wait checked before it is written again. An end that somebody else has stored
 // may be another leader's, and newer than our last check.
-func (l *decision) makeDue(generation int64) {
-	state := decide.Parse(l.condition, generation)
+func (dec *decision) makeDue(generation int64) {
+	state := decide.Parse(dec.condition, generation)
 	state.Next = time.Time{}
-	l.condition.Message = state.Condition(l.condition.Type).Message
+	dec.condition.Message = state.Condition(dec.condition.Type).Message
 }
 
 // importanceOver says how much it matters that the decision replaces stored.
-func (l *decision) importanceOver(stored metav1.Condition, generation int64, ignoreAttempts bool) Importance {
+func (dec *decision) importanceOver(stored metav1.Condition, generation int64, ignoreAttempts bool) Importance {
 	least := Unneeded
-	if l.isOverwrittenAgain() {
+	if dec.isOverwrittenAgain() {
 		// To put it back at once would start the next round. Only news is worth one.
-		stored, least, ignoreAttempts = l.overwrite.written, Wording, true
+		stored, least, ignoreAttempts = dec.overwrite.written, Wording, true
 	}
-	change := decide.Compare(decide.Parse(stored, generation), decide.Parse(l.condition, generation), ignoreAttempts)
+	change := decide.Compare(decide.Parse(stored, generation), decide.Parse(dec.condition, generation), ignoreAttempts)
 	return max(least, importances[change])
 }
 
-func (l *decision) isOverwrittenAgain() bool { return l.overwrite != nil && l.overwrite.isRepeated }
+func (dec *decision) isOverwrittenAgain() bool {
+	return dec.overwrite != nil && dec.overwrite.isRepeated
+}
 
-func (m *memory) decisionOn(k key) (decision, bool) {
+func (m *memory) decision(k key) (decision, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.decisions.get(k)
 }
 
-func (m *memory) keep(k key, l *decision) {
+func (m *memory) setDecision(k key, dec *decision) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.decisions.reserveOne(k)
-	*m.decisions.at(k) = *l
+	*m.decisions.at(k) = *dec
 }
 
-func (m *memory) forget(k key) {
+func (m *memory) deleteDecision(k key) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.decisions.delete(k)
@@ -200,12 +202,12 @@ func (m *memory) forget(k key) {
 // Settled returns the named wait's condition if that is a plain Met of obj's generation and the key, which
 // this process has decided, reported and seen stored, and obj still has.
 func (s *Store) Settled(r *owner.Registration, obj client.Object, name, keyHash string) (metav1.Condition, bool) {
-	l, _ := s.memoryOf(r).decisionOn(key{name: name})
-	c := l.condition
-	isMet := l.isWait && c.Reason == decide.Met && c.ObservedGeneration == obj.GetGeneration() &&
+	dec, _ := s.memoryOf(r).decision(key{name: name})
+	c := dec.condition
+	isMet := dec.isWait && c.Reason == decide.Met && c.ObservedGeneration == obj.GetGeneration() &&
 		!strings.HasSuffix(c.Message, "]")
-	isAtRest := l.overwrite == nil && l.note == Note{MetKey: keyHash} && !l.isKept
-	if !isMet || !isAtRest || l.over != nil {
+	needsNoWrite := dec.overwrite == nil && dec.note == Note{MetKey: keyHash} && !dec.isMemoryOnly
+	if !isMet || !needsNoWrite || dec.storedInstead != nil {
 		return c, false
 	}
 	conditions, _ := Conditions(obj)
@@ -226,10 +228,10 @@ func (s *Store) UnmetWaits(r *owner.Registration, generation int64, visit func(U
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for i := range m.decisions.rows {
-		l := &m.decisions.rows[i].value
-		if !l.note.UnmetSince.IsZero() && l.condition.ObservedGeneration == generation {
-			state := decide.State{Reason: l.condition.Reason}
-			visit(Unmet{l.condition.Type, l.note.UnmetSince, state.InProgress(), l.note.OnSchedule})
+		dec := &m.decisions.rows[i].value
+		if !dec.note.UnmetSince.IsZero() && dec.condition.ObservedGeneration == generation {
+			state := decide.State{Reason: dec.condition.Reason}
+			visit(Unmet{dec.condition.Type, dec.note.UnmetSince, state.InProgress(), dec.note.OnSchedule})
 		}
 	}
 }

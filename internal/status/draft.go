@@ -29,24 +29,24 @@ type Draft struct {
 	scope string
 	// conditions and waits are the stored ones, from the status and from the annotation.
 	conditions, waits table[string, metav1.Condition]
-	// mentions has the names of this pass, in order.
-	mentions table[key, mention]
+	// nameUses has the names of this pass, in order.
+	nameUses table[key, nameUse]
 	// dropsConditions is set if there is nowhere to write conditions.
 	dropsConditions bool
-	// recovered is set once the stored ones have been compared with the persisted owner.
-	recovered bool
-	// hasOwnGeneration is set while the annotation does not count a generation that PatchOwner has made.
-	hasOwnGeneration bool
-	// isLetGo is set once PatchOwner has taken the last finalizer off an owner that is being deleted.
-	isLetGo bool
+	// hasReadPersisted is set once the stored ones have been compared with the persisted owner.
+	hasReadPersisted bool
+	// hasUncountedGeneration is set while the annotation does not count a generation that PatchOwner has made.
+	hasUncountedGeneration bool
+	// isOwnerDeleted is set once PatchOwner has taken the last finalizer off an owner that is being deleted.
+	isOwnerDeleted bool
 	// reply is the owner as this pass last wrote or recovered it.
 	reply client.Object
 	// version is that of this pass's last write.
 	version string
 }
 
-// mention is what a pass has done with a name. The decision itself is in memory.
-type mention struct {
+// nameUse is what a pass has done with a name. The decision itself is in memory.
+type nameUse struct {
 	isReserved, isDecided, isRemoved, isOutdated bool
 	// ignoreAttempts is set if a new attempt alone is no reason to write.
 	ignoreAttempts bool
@@ -58,7 +58,7 @@ type mention struct {
 func (s *Store) Open(d *Draft, r *owner.Registration, obj client.Object) error {
 	d.store, d.memory, d.owner = s, s.memoryOf(r), obj
 	d.generation, d.ownerGeneration = obj.GetGeneration(), obj.GetGeneration()
-	switch s.Target {
+	switch s.Destination {
 	case Nowhere:
 		d.dropsConditions = true
 	case ToAnnotation:
@@ -66,16 +66,16 @@ func (s *Store) Open(d *Draft, r *owner.Registration, obj client.Object) error {
 		d.dropsConditions = err != nil || !hasConditions(obj) || s.schemaOf(obj).hasNoStatus
 		d.generation = Generation(obj)
 	default:
-		if err := misfit(obj); err != nil {
+		if err := validateConditionsField(obj); err != nil {
 			return err
 		}
 	}
-	return d.readFrom(obj)
+	return d.readFromLocked(obj)
 }
 
-// readFrom copies what obj stores, since the caller may edit its owner during the pass.
-func (d *Draft) readFrom(obj client.Object) error {
-	if d.store.Target == ToAnnotation {
+// readFromLocked copies what obj stores, since the caller may edit its owner during the pass.
+func (d *Draft) readFromLocked(obj client.Object) error {
+	if d.store.Destination == ToAnnotation {
 		fill(&d.waits, annotationOf(obj).Waits)
 	}
 	if d.dropsConditions {
@@ -103,12 +103,14 @@ func (d *Draft) SetScope(scope string) {
 	d.scope = scope
 }
 
-func (d *Draft) waitKey(name string) key { return key{name, d.scope, d.store.Target == ToAnnotation} }
+func (d *Draft) waitKeyLocked(name string) key {
+	return key{name, d.scope, d.store.Destination == ToAnnotation}
+}
 
-func (d *Draft) conditionKey(name string) key { return key{name, d.scope, false} }
+func (d *Draft) conditionKeyLocked(name string) key { return key{name, d.scope, false} }
 
-// stored returns the zero Condition if there is none.
-func (d *Draft) stored(k key) metav1.Condition {
+// storedLocked returns the zero Condition if there is none.
+func (d *Draft) storedLocked(k key) metav1.Condition {
 	from := &d.conditions
 	if k.inAnnotation {
 		from = &d.waits
@@ -117,72 +119,72 @@ func (d *Draft) stored(k key) metav1.Condition {
 	return stored
 }
 
-// last returns the decision on k, brought up to date with what is stored now. If this process
+// lastDecisionLocked returns the decision on k, brought up to date with what is stored now. If this process
 // has made none, it makes one of what is stored.
-func (d *Draft) last(ctx context.Context, k key) decision {
-	l, isKnown := d.memory.decisionOn(k)
-	if m := d.mentions.find(k); m != nil && (m.isDecided || m.isRemoved) {
-		return l
+func (d *Draft) lastDecisionLocked(ctx context.Context, k key) decision {
+	dec, isKnown := d.memory.decision(k)
+	if use := d.nameUses.find(k); use != nil && (use.isDecided || use.isRemoved) {
+		return dec
 	}
-	if isExpected := !isKnown || l.over != &nothing; isExpected && d.stored(k).Type == "" {
-		d.recover(ctx, isKnown)
+	if isExpected := !isKnown || dec.storedInstead != &noCondition; isExpected && d.storedLocked(k).Type == "" {
+		d.readPersistedOnceLocked(ctx, isKnown)
 	}
-	stored := d.stored(k)
-	isUndone := isKnown && l.isUndone(stored)
+	stored := d.storedLocked(k)
+	isForeignChange := isKnown && dec.isForeignChange(stored)
 	switch {
-	case !isKnown, isUndone && l.note.IsBorrowed:
-		return d.adopt(k)
-	case isUndone:
-		l.undo(stored, d.generation)
-	case l.over == nil:
-		return l
+	case !isKnown, isForeignChange && dec.note.MayBeForeign:
+		return d.decisionFromStoredLocked(k)
+	case isForeignChange:
+		dec.noteForeignChange(stored, d.generation)
+	case dec.storedInstead == nil:
+		return dec
 	}
-	l.place(stored)
-	d.memory.keep(k, &l)
-	return l
+	dec.noteStored(stored)
+	d.memory.setDecision(k, &dec)
+	return dec
 }
 
-// adopt returns a decision that says what is stored. A wait that is not in the annotation
+// decisionFromStoredLocked returns a decision that says what is stored. A wait that is not in the annotation
 // goes on from its condition.
-func (d *Draft) adopt(k key) decision {
-	stored := d.stored(k)
-	l := decision{condition: stored, isWait: true, note: Note{IsBorrowed: true}}
+func (d *Draft) decisionFromStoredLocked(k key) decision {
+	stored := d.storedLocked(k)
+	dec := decision{condition: stored, isWait: true, note: Note{MayBeForeign: true}}
 	if old, found := d.conditions.get(k.name); k.inAnnotation && found && wasWrittenByAWait(old, stored) {
-		l.isInStatus = true
+		dec.isInStatus = true
 		if stored.Type == "" {
-			l.condition = old
+			dec.condition = old
 		}
 	}
-	return l
+	return dec
 }
 
-// recover reads the persisted owner, since the caller's lacks something. A caller that builds
+// readPersistedOnceLocked reads the persisted owner, since the caller's lacks something. A caller that builds
 // its status anew before it waits would otherwise restart a wait each time.
-func (d *Draft) recover(ctx context.Context, wasStored bool) {
-	if !d.store.Target.IsWrittenByUs() || d.recovered || d.reply != nil {
+func (d *Draft) readPersistedOnceLocked(ctx context.Context, wasStored bool) {
+	if !d.store.Destination.IsWrittenByUs() || d.hasReadPersisted || d.reply != nil {
 		return
 	}
 	m := d.memory
 	m.mu.Lock()
-	keepsList := m.keepsList
+	callerKeepsConditions := m.callerKeepsConditions
 	m.mu.Unlock()
-	if keepsList && !wasStored {
+	if callerKeepsConditions && !wasStored {
 		return
 	}
-	d.recovered = true
-	base, err := d.persisted(ctx)
+	d.hasReadPersisted = true
+	base, err := d.persistedLocked(ctx)
 	if err != nil {
 		return // The write will meet the same error.
 	}
 	persisted, _ := Conditions(base)
 	callers, _ := Conditions(d.owner)
-	keepsList = slices.EqualFunc(persisted, callers, Same) &&
+	callerKeepsConditions = slices.EqualFunc(persisted, callers, Same) &&
 		base.GetAnnotations()[Annotation] == d.owner.GetAnnotations()[Annotation]
-	if !keepsList && d.readFrom(base) == nil {
+	if !callerKeepsConditions && d.readFromLocked(base) == nil {
 		d.reply = base
 	}
 	m.mu.Lock()
-	m.keepsList = keepsList
+	m.callerKeepsConditions = callerKeepsConditions
 	m.mu.Unlock()
 }
 
@@ -190,8 +192,8 @@ func (d *Draft) recover(ctx context.Context, wasStored bool) {
 type Prior struct {
 	decide.State
 	Note Note
-	// IsKept is set if the state is in memory alone, on purpose.
-	IsKept bool
+	// IsMemoryOnly is set if the state is in memory alone, on purpose.
+	IsMemoryOnly bool
 	// IsOutdated is set if being met counts for nothing, unless it was with Once.
 	IsOutdated bool
 	// IsStoredAsMet is set if the owner has the wait as met for this generation, and State does not.
@@ -202,17 +204,17 @@ type Prior struct {
 func (d *Draft) Wait(ctx context.Context, name string) Prior {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	k := d.waitKey(name)
-	l := d.last(ctx, k)
-	if !l.isWait { // A Set or Remove before the wait does not start it afresh in every pass.
-		l = d.adopt(k)
+	k := d.waitKeyLocked(name)
+	dec := d.lastDecisionLocked(ctx, k)
+	if !dec.isWait { // A Set or Remove before the wait does not start it afresh in every pass.
+		dec = d.decisionFromStoredLocked(k)
 	}
-	m, _ := d.mentions.get(k)
+	use, _ := d.nameUses.get(k)
 	prior := Prior{
-		State: decide.Parse(l.condition, d.generation), Note: l.note, IsKept: l.isKept, IsOutdated: m.isOutdated,
+		State: decide.Parse(dec.condition, d.generation), Note: dec.note, IsMemoryOnly: dec.isMemoryOnly, IsOutdated: use.isOutdated,
 	}
-	if l.over != nil && l.over.Reason == decide.Met && prior.Reason != decide.Met {
-		prior.IsStoredAsMet = decide.Parse(*l.over, d.generation).Generation == d.generation
+	if dec.storedInstead != nil && dec.storedInstead.Reason == decide.Met && prior.Reason != decide.Met {
+		prior.IsStoredAsMet = decide.Parse(*dec.storedInstead, d.generation).Generation == d.generation
 	}
 	return prior
 }
@@ -221,12 +223,12 @@ func (d *Draft) Wait(ctx context.Context, name string) Prior {
 func (d *Draft) Condition(ctx context.Context, name string) metav1.Condition {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	k := d.waitKey(name)
-	if _, isKnown := d.memory.decisionOn(k); k.inAnnotation && !isKnown && d.stored(k).Type == "" {
-		k = d.conditionKey(name)
+	k := d.waitKeyLocked(name)
+	if _, isKnown := d.memory.decision(k); k.inAnnotation && !isKnown && d.storedLocked(k).Type == "" {
+		k = d.conditionKeyLocked(name)
 	}
-	l := d.last(ctx, k)
-	return d.current(k, &l)
+	dec := d.lastDecisionLocked(ctx, k)
+	return d.currentConditionLocked(k, &dec)
 }
 
 // Stored returns the named wait or condition as the owner has it, whatever has been decided
@@ -234,23 +236,23 @@ func (d *Draft) Condition(ctx context.Context, name string) metav1.Condition {
 func (d *Draft) Stored(ctx context.Context, name string) metav1.Condition {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	k := d.waitKey(name)
-	if l := d.last(ctx, k); d.store.Target == Nowhere {
-		return l.condition
+	k := d.waitKeyLocked(name)
+	if dec := d.lastDecisionLocked(ctx, k); d.store.Destination == Nowhere {
+		return dec.condition
 	}
-	return cmp.Or(d.stored(k), d.stored(d.conditionKey(name)))
+	return cmp.Or(d.storedLocked(k), d.storedLocked(d.conditionKeyLocked(name)))
 }
 
-// current is the condition to go on from. One that is no wait's holds no state, and other
+// currentConditionLocked is the condition to go on from. One that is no wait's holds no state, and other
 // passes may set it too, so there the store has the last word.
-func (d *Draft) current(k key, l *decision) metav1.Condition {
-	if l.isWait || l.isSaved || d.dropsConditions {
-		return l.condition
+func (d *Draft) currentConditionLocked(k key, dec *decision) metav1.Condition {
+	if dec.isWait || dec.isSaved || d.dropsConditions {
+		return dec.condition
 	}
-	if m := d.mentions.find(k); m != nil && (m.isDecided || m.isRemoved) {
-		return l.condition
+	if use := d.nameUses.find(k); use != nil && (use.isDecided || use.isRemoved) {
+		return dec.condition
 	}
-	return d.stored(k)
+	return d.storedLocked(k)
 }
 
 // Undecided lists the waits and conditions, stored or in memory, that the pass has not come to.
@@ -265,22 +267,22 @@ func (d *Draft) Undecided() []string {
 	d.memory.mu.Unlock()
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
-		m, _ := d.mentions.get(d.waitKey(name))
-		return m.isDecided || m.isRemoved
+		use, _ := d.nameUses.get(d.waitKeyLocked(name))
+		return use.isDecided || use.isRemoved
 	})
 }
 
 // Peek returns the wait that obj stores under the first of the names that it has, and the
 // generation that waits follow. It uses no memory.
 func (s *Store) Peek(obj client.Object, names ...string) (decide.State, int64) {
-	d := Draft{store: s, generation: obj.GetGeneration(), dropsConditions: s.Target == Nowhere}
-	if s.Target == ToAnnotation {
+	d := Draft{store: s, generation: obj.GetGeneration(), dropsConditions: s.Destination == Nowhere}
+	if s.Destination == ToAnnotation {
 		d.generation = Generation(obj)
 	}
-	_ = d.readFrom(obj) // An owner that does not fit stores nothing.
+	_ = d.readFromLocked(obj) // An owner that does not fit stores nothing.
 	for _, name := range names {
-		if l := d.adopt(d.waitKey(name)); l.condition.Type != "" {
-			return decide.Parse(l.condition, d.generation), d.generation
+		if dec := d.decisionFromStoredLocked(d.waitKeyLocked(name)); dec.condition.Type != "" {
+			return decide.Parse(dec.condition, d.generation), d.generation
 		}
 	}
 	return decide.State{}, d.generation
@@ -290,10 +292,10 @@ func (s *Store) Peek(obj client.Object, names ...string) (decide.State, int64) {
 func (d *Draft) Version() string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.newestVersion()
+	return d.newestVersionLocked()
 }
 
-func (d *Draft) newestVersion() string {
+func (d *Draft) newestVersionLocked() string {
 	version := d.owner.GetResourceVersion()
 	if d.version != "" && !kube.Older(d.version, version) {
 		return d.version

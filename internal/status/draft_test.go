@@ -32,7 +32,7 @@ func TestFailedMetadataWriteWakesTheOwnerOnceIfItMayHaveBeenStored(t *testing.T)
 		t.Run(name, func(t *testing.T) {
 			queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
 			defer queue.ShutDown()
-			store := &Store{Target: Nowhere, Queue: owner.NewQueue(nil)}
+			store := &Store{Destination: Nowhere, Queue: owner.NewQueue(nil)}
 			store.Queue.Connect(queue)
 			var draft Draft
 			require.NoError(t, store.Open(&draft, &owner.Registration{}, ownerAt("5")))

@@ -88,8 +88,8 @@ func valueAt(value reflect.Value, path []int) reflect.Value {
 	return reflect.Indirect(field)
 }
 
-// reach returns the field at path, and fills in nil pointers on the way to it.
-func reach(value reflect.Value, path []int) reflect.Value {
+// allocateField returns the field at path, and fills in nil pointers on the way to it.
+func allocateField(value reflect.Value, path []int) reflect.Value {
 	for _, i := range path {
 		if value.Kind() == reflect.Pointer && value.IsNil() {
 			value.Set(reflect.New(value.Type().Elem()))

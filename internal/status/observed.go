@@ -35,7 +35,7 @@ func SetObserved(obj client.Object, generation int64) {
 	}
 	value := reflect.ValueOf(obj).Elem()
 	if path := layoutOf(value.Type()).observed; path != nil {
-		field := reach(value, path)
+		field := allocateField(value, path)
 		if field.Kind() == reflect.Pointer {
 			field.Set(reflect.New(field.Type().Elem()))
 		}

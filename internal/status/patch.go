@@ -39,10 +39,10 @@ type statusWrite struct {
 	fields map[string]any
 }
 
-// saveStatus sends the write. If that is invalid, it sends as much of the summary as is
+// saveStatusLocked sends the write. If that is invalid, it sends as much of the summary as is
 // valid, so that the owner's users still see where it stands.
-func (d *Draft) saveStatus(ctx context.Context, whole statusWrite, summary []string) error {
-	refusal := d.patch(ctx, whole)
+func (d *Draft) saveStatusLocked(ctx context.Context, whole statusWrite, summary []string) error {
+	refusal := d.patchLocked(ctx, whole)
 	if !apierrors.IsInvalid(refusal) || len(summary) == 0 {
 		return d.explain(ctx, refusal)
 	}
@@ -60,7 +60,7 @@ func (d *Draft) saveStatus(ctx context.Context, whole statusWrite, summary []str
 		if len(part.changes) == len(refused.changes) && len(part.fields) == len(refused.fields) {
 			continue
 		}
-		err := d.patch(ctx, part)
+		err := d.patchLocked(ctx, part)
 		if apierrors.IsInvalid(err) {
 			refused = part
 			continue
@@ -70,7 +70,7 @@ func (d *Draft) saveStatus(ctx context.Context, whole statusWrite, summary []str
 		}
 		// With the waits out of the status, a schema that has room for one summary is no mistake.
 		lacksOnlySummary := len(part.fields) == len(whole.fields) && len(only(summary, nil).changes) == len(whole.changes)
-		if d.store.Target == ToAnnotation && lacksOnlySummary && isSchemaRefusal(refusal) {
+		if d.store.Destination == ToAnnotation && lacksOnlySummary && isSchemaRefusal(refusal) {
 			return nil
 		}
 		break
@@ -78,10 +78,10 @@ func (d *Draft) saveStatus(ctx context.Context, whole statusWrite, summary []str
 	return d.explain(ctx, refusal)
 }
 
-// patch sends the write under an optimistic lock. A merge patch replaces the whole list,
+// patchLocked sends the write under an optimistic lock. A merge patch replaces the whole list,
 // so the lock is what keeps the conditions of other controllers.
-func (d *Draft) patch(ctx context.Context, w statusWrite) error {
-	base, err := d.persisted(ctx)
+func (d *Draft) patchLocked(ctx context.Context, w statusWrite) error {
+	base, err := d.persistedLocked(ctx)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (d *Draft) patch(ctx context.Context, w statusWrite) error {
 	if reply == nil {
 		return err
 	}
-	return d.accept(reply, w)
+	return d.takeStatusReplyLocked(reply, w)
 }
 
 // patchOver returns the API server's reply, or nil if nothing was written. base is the stored owner.
@@ -132,9 +132,9 @@ func (d *Draft) patchOver(ctx context.Context, base client.Object, w statusWrite
 	}
 }
 
-// accept takes in the reply to a status write, and notices what a schema has dropped.
-func (d *Draft) accept(reply client.Object, w statusWrite) error {
-	if err := d.takeReply(reply); err != nil {
+// takeStatusReplyLocked takes in the reply to a status write, and notices what a schema has dropped.
+func (d *Draft) takeStatusReplyLocked(reply client.Object, w statusWrite) error {
+	if err := d.takeReplyLocked(reply); err != nil {
 		return err
 	}
 	if observed, _ := Observed(reply); w.observe {
@@ -142,24 +142,24 @@ func (d *Draft) accept(reply client.Object, w statusWrite) error {
 		d.memory.observed, d.memory.prunesObserved = d.ownerGeneration, observed != d.ownerGeneration
 		d.memory.mu.Unlock()
 	}
-	if d.store.Target == ToAnnotation {
+	if d.store.Destination == ToAnnotation {
 		return nil // No state is lost with what the schema drops.
 	}
 	for _, change := range w.changes {
 		if stored, _ := d.conditions.get(change.Type); !change.Remove && !Same(stored, change.Condition) {
 			return fmt.Errorf("the API server pruned condition %q: regenerate and apply the CRD, so that status.conditions "+
-				"has type, status, reason and message, or %s", change.Type, otherStore)
+				"has type, status, reason and message, or %s", change.Type, otherStoreAdvice)
 		}
 	}
 	return nil
 }
 
-// takeReply makes the owner as it has just been written the stored one.
-func (d *Draft) takeReply(reply client.Object) error {
+// takeReplyLocked makes the owner as it has just been written the stored one.
+func (d *Draft) takeReplyLocked(reply client.Object) error {
 	d.reply, d.version = reply, reply.GetResourceVersion()
 	d.memory.wrote(d.version, reply)
-	err := d.readFrom(reply)
-	d.noteStored()
+	err := d.readFromLocked(reply)
+	d.noteStoredLocked()
 	return err
 }
 
@@ -191,17 +191,17 @@ func overlay(under, over map[string]any) map[string]any {
 	return both
 }
 
-// callerFields returns where the caller's status differs from the persisted one, but for
+// callerFieldsLocked returns where the caller's status differs from the persisted one, but for
 // the conditions and a status.observedGeneration that this pass has written.
-func (d *Draft) callerFields(ctx context.Context) (map[string]any, error) {
-	base, err := d.persisted(ctx)
+func (d *Draft) callerFieldsLocked(ctx context.Context) (map[string]any, error) {
+	base, err := d.persistedLocked(ctx)
 	if err != nil {
 		return nil, err
 	}
 	mine := d.owner
 	if d.reply != nil {
 		mine = d.owner.DeepCopyObject().(client.Object)
-		if err := d.copySaved(mine, d.conditions.keys(), true); err != nil {
+		if err := d.copySavedLocked(mine, d.conditions.keys(), true); err != nil {
 			return nil, err
 		}
 	}
@@ -210,19 +210,19 @@ func (d *Draft) callerFields(ctx context.Context) (map[string]any, error) {
 	return fields, err
 }
 
-// knownAtVersion returns the owner as stored at the pass's version, if memory has it.
-func (d *Draft) knownAtVersion(ctx context.Context) client.Object {
-	if known := d.newestKnown(ctx); known != nil && known.GetResourceVersion() == d.newestVersion() {
+// knownAtVersionLocked returns the owner as stored at the pass's version, if memory has it.
+func (d *Draft) knownAtVersionLocked(ctx context.Context) client.Object {
+	if known := d.newestKnownLocked(ctx); known != nil && known.GetResourceVersion() == d.newestVersionLocked() {
 		return known
 	}
 	return nil
 }
 
-func (d *Draft) newestKnown(ctx context.Context) client.Object {
+func (d *Draft) newestKnownLocked(ctx context.Context) client.Object {
 	d.memory.mu.Lock()
 	known := d.memory.reply
 	d.memory.mu.Unlock()
-	if known == nil || known.GetResourceVersion() != d.newestVersion() {
+	if known == nil || known.GetResourceVersion() != d.newestVersionLocked() {
 		known, _ = d.memory.registration.Cached(ctx)
 	}
 	if known == nil || kube.RepresentationOf(known) != kube.RepresentationOf(d.owner) {
@@ -231,14 +231,14 @@ func (d *Draft) newestKnown(ctx context.Context) client.Object {
 	return known
 }
 
-// persisted returns the owner as stored at the pass's version, without the caller's
+// persistedLocked returns the owner as stored at the pass's version, without the caller's
 // unsaved edits. The result must not be changed.
-func (d *Draft) persisted(ctx context.Context) (client.Object, error) {
+func (d *Draft) persistedLocked(ctx context.Context) (client.Object, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	version := d.newestVersion()
-	if known := d.newestKnown(ctx); known != nil {
+	version := d.newestVersionLocked()
+	if known := d.newestKnownLocked(ctx); known != nil {
 		if known.GetResourceVersion() == version {
 			return known, nil
 		}
@@ -294,8 +294,8 @@ func (d *Draft) explainNotFound(ctx context.Context) error {
 		fix = "build the fake client with WithStatusSubresource"
 	}
 	switch {
-	case d.store.Target != ToAnnotation:
-		fix += ", or " + otherStore
+	case d.store.Destination != ToAnnotation:
+		fix += ", or " + otherStoreAdvice
 	case d.hasUnknownShape(): // Nothing has said that it has conditions.
 		d.store.learn(d.owner, func(s *schema) { s.hasNoStatus = true })
 		return nil
@@ -327,10 +327,10 @@ func (d *Draft) fixForSchema(err error) string {
 	switch {
 	case !isAboutConditions:
 		return "set the required fields on the owner before you wait, or give them defaults in the CRD"
-	case d.store.Target == ToAnnotation:
+	case d.store.Destination == ToAnnotation:
 		return "set only conditions that the CRD allows"
 	}
-	return "let the CRD take these conditions, or " + otherStore
+	return "let the CRD take these conditions, or " + otherStoreAdvice
 }
 
 func (d *Draft) describeOwner() string {

@@ -24,8 +24,8 @@ type Extras struct {
 	Summary []string
 }
 
-func (e Extras) leavesOut(l *decision) bool {
-	return e.AwaitsCallerFields && l.isWait && decide.Parse(l.condition, 0).Once
+func (e Extras) leavesOut(dec *decision) bool {
+	return e.AwaitsCallerFields && dec.isWait && decide.Parse(dec.condition, 0).Once
 }
 
 // Saved is what there is to tell once a pass's decisions are saved.
@@ -42,8 +42,8 @@ type Transitioned struct {
 	After decide.State
 }
 
-// plan is where the store differs from a pass's decisions, and how much that matters.
-type plan struct {
+// pendingWrite is where the store differs from a pass's decisions, and how much that matters.
+type pendingWrite struct {
 	waits       []Change
 	status      statusWrite
 	importance  Importance
@@ -54,92 +54,92 @@ type plan struct {
 func (d *Draft) Save(ctx context.Context, extras Extras) (Saved, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.isLetGo && d.store.Target.IsWrittenByUs() {
+	if d.isOwnerDeleted && d.store.Destination.IsWrittenByUs() {
 		return Saved{}, nil
 	}
-	wasSummarized := d.isSummarized(extras.Summary)
-	p, err := d.plan(ctx, extras)
+	wasSummarized := d.isSummarizedLocked(extras.Summary)
+	pending, err := d.pendingWriteLocked(ctx, extras)
 	if err != nil {
 		return Saved{}, err
 	}
-	if p.importance != Unneeded && !d.memory.postpone(p.importance) {
-		if err := d.write(ctx, &p, extras.Summary); err != nil {
+	if pending.importance != Unneeded && !d.memory.postpone(pending.importance) {
+		if err := d.writeLocked(ctx, &pending, extras.Summary); err != nil {
 			if !apierrors.IsConflict(err) {
-				d.noteUnanswered()
+				d.noteFailedWriteLocked()
 			}
 			return Saved{}, err
 		}
-		d.memory.noteWrite(p.importance)
-		d.noteSaved(extras)
+		d.memory.noteWrite(pending.importance)
+		d.noteSavedLocked(extras)
 	}
-	return Saved{Transitions: d.takeTransitions(wasSummarized), Overwritten: p.overwritten}, nil
+	return Saved{Transitions: d.takeTransitionsLocked(wasSummarized), Overwritten: pending.overwritten}, nil
 }
 
-func (d *Draft) plan(ctx context.Context, extras Extras) (p plan, err error) {
-	if d.store.Target == Nowhere {
-		return p, nil
+func (d *Draft) pendingWriteLocked(ctx context.Context, extras Extras) (pending pendingWrite, err error) {
+	if d.store.Destination == Nowhere {
+		return pending, nil
 	}
-	for i := range d.mentions.rows {
-		k := d.mentions.rows[i].key
-		if l, _ := d.memory.decisionOn(k); (k.inAnnotation || !d.dropsConditions) && !extras.leavesOut(&l) {
-			d.planChange(&p, k, &d.mentions.rows[i].value)
+	for i := range d.nameUses.rows {
+		k := d.nameUses.rows[i].key
+		if dec, _ := d.memory.decision(k); (k.inAnnotation || !d.dropsConditions) && !extras.leavesOut(&dec) {
+			d.addChangeLocked(&pending, k, &d.nameUses.rows[i].value)
 		}
 	}
-	if d.hasOwnGeneration {
-		p.importance = Substantial
+	if d.hasUncountedGeneration {
+		pending.importance = Substantial
 	}
 	if extras.Observe && !d.dropsConditions {
-		d.planObserving(&p)
+		d.addObservedGenerationLocked(&pending)
 	}
-	if extras.CallerFields && d.store.Target.IsWrittenByUs() {
-		if p.status.fields, err = d.callerFields(ctx); len(p.status.fields) > 0 {
-			p.importance = max(p.importance, callerFields)
+	if extras.CallerFields && d.store.Destination.IsWrittenByUs() {
+		if pending.status.fields, err = d.callerFieldsLocked(ctx); len(pending.status.fields) > 0 {
+			pending.importance = max(pending.importance, callerFields)
 		}
 	}
-	return p, err
+	return pending, err
 }
 
-func (d *Draft) planChange(p *plan, k key, m *mention) {
-	l, _ := d.memory.decisionOn(k)
-	stored := d.stored(k)
+func (d *Draft) addChangeLocked(pending *pendingWrite, k key, use *nameUse) {
+	dec, _ := d.memory.decision(k)
+	stored := d.storedLocked(k)
 	if k.inAnnotation {
-		l.condition = annotated(l.condition)
+		dec.condition = annotated(dec.condition)
 	}
-	change, importance := Change{Condition: l.condition}, Substantial
+	change, importance := Change{Condition: dec.condition}, Substantial
 	switch {
-	case m.isRemoved, m.isDecided && l.isKept:
+	case use.isRemoved, use.isDecided && dec.isMemoryOnly:
 		if stored.Type == "" {
 			return
 		}
 		change = Change{Condition: metav1.Condition{Type: k.name}, Remove: true}
-	case !m.isDecided, l.isSaved, Same(stored, l.condition), d.holdsAllItCan(stored, &l):
+	case !use.isDecided, dec.isSaved, Same(stored, dec.condition), d.differsOnlyInPrunedText(stored, &dec):
 		return
 	default:
-		importance = l.importanceOver(stored, d.generation, m.ignoreAttempts)
-		if l.isOverwrittenAgain() && importance == Wording {
-			p.overwritten = append(p.overwritten, k.name)
+		importance = dec.importanceOver(stored, d.generation, use.ignoreAttempts)
+		if dec.isOverwrittenAgain() && importance == Wording {
+			pending.overwritten = append(pending.overwritten, k.name)
 		}
 	}
-	p.importance = max(p.importance, importance)
+	pending.importance = max(pending.importance, importance)
 	if k.inAnnotation {
-		p.waits = append(p.waits, change)
+		pending.waits = append(pending.waits, change)
 	} else {
-		p.status.changes = append(p.status.changes, change)
+		pending.status.changes = append(pending.status.changes, change)
 	}
 }
 
 // hasUnknownShape reports whether the status may lack any field, with no Go type to say which.
 func (d *Draft) hasUnknownShape() bool {
-	return d.store.Target == ToAnnotation && isUnstructured(d.owner)
+	return d.store.Destination == ToAnnotation && isUnstructured(d.owner)
 }
 
-// holdsAllItCan reports whether a stored condition has the decided status, and no room for words.
-func (d *Draft) holdsAllItCan(stored metav1.Condition, l *decision) bool {
+// differsOnlyInPrunedText reports whether a stored condition has the decided status, and no room for words.
+func (d *Draft) differsOnlyInPrunedText(stored metav1.Condition, dec *decision) bool {
 	hasNoText := stored.Reason == "" && stored.Message == ""
-	return d.hasUnknownShape() && !l.isWait && hasNoText && stored.Status == l.condition.Status
+	return d.hasUnknownShape() && !dec.isWait && hasNoText && stored.Status == dec.condition.Status
 }
 
-func (d *Draft) planObserving(p *plan) {
+func (d *Draft) addObservedGenerationLocked(pending *pendingWrite) {
 	current := d.reply
 	if current == nil {
 		current = d.owner
@@ -147,44 +147,44 @@ func (d *Draft) planObserving(p *plan) {
 	observed, has := Observed(current)
 	d.memory.mu.Lock()
 	defer d.memory.mu.Unlock()
-	p.status.observe = has && observed != d.ownerGeneration && !d.memory.prunesObserved
+	pending.status.observe = has && observed != d.ownerGeneration && !d.memory.prunesObserved
 	switch {
-	case !p.status.observe:
+	case !pending.status.observe:
 	case observed == 0 && d.hasUnknownShape(): // It may have no such field, so that goes only along with others.
 	case d.memory.observed == d.ownerGeneration: // Somebody has erased it, and may again.
-		p.importance = max(p.importance, Wording)
+		pending.importance = max(pending.importance, Wording)
 	default:
-		p.importance = Substantial
+		pending.importance = Substantial
 	}
 }
 
-// write saves the annotation before the conditions, so that a wait's old condition never goes before it has moved.
+// writeLocked saves the annotation before the conditions, so that a wait's old condition never goes before it has moved.
 // The caller's fields come before both, so that no wait is done without them.
-func (d *Draft) write(ctx context.Context, p *plan, summary []string) error {
-	if d.store.Target == ToCaller {
-		if err := d.edit(d.owner, p.status.changes, p.status.observe); err != nil {
+func (d *Draft) writeLocked(ctx context.Context, pending *pendingWrite, summary []string) error {
+	if d.store.Destination == ToCaller {
+		if err := d.edit(d.owner, pending.status.changes, pending.status.observe); err != nil {
 			return err
 		}
-		return d.readFrom(d.owner)
+		return d.readFromLocked(d.owner)
 	}
-	if len(p.waits) > 0 && len(p.status.fields) > 0 {
-		switch err := d.patch(ctx, statusWrite{fields: p.status.fields}); {
+	if len(pending.waits) > 0 && len(pending.status.fields) > 0 {
+		switch err := d.patchLocked(ctx, statusWrite{fields: pending.status.fields}); {
 		case err == nil:
-			p.status.fields = nil
+			pending.status.fields = nil
 		// The second write tells what is wrong with these, and saves what it can.
 		case !apierrors.IsInvalid(err) && !apierrors.IsNotFound(err):
 			return d.explain(ctx, err)
 		}
 	}
-	if len(p.waits) > 0 || d.hasOwnGeneration {
-		if err := d.saveAnnotation(ctx, p.waits); err != nil {
+	if len(pending.waits) > 0 || d.hasUncountedGeneration {
+		if err := d.saveAnnotationLocked(ctx, pending.waits); err != nil {
 			return err
 		}
 	}
-	if len(p.status.changes) == 0 && len(p.status.fields) == 0 && !p.status.observe {
+	if len(pending.status.changes) == 0 && len(pending.status.fields) == 0 && !pending.status.observe {
 		return nil
 	}
-	return d.saveStatus(ctx, p.status, summary)
+	return d.saveStatusLocked(ctx, pending.status, summary)
 }
 
 // edit makes the changes on obj, in memory.
@@ -198,56 +198,56 @@ func (d *Draft) edit(obj client.Object, changes []Change, observe bool) error {
 	return Edit{Changes: changes, Now: d.store.Clock.Now(), ChangeTimes: d.store.schemaOf(d.owner).changeTimes}.Apply(obj)
 }
 
-// eachDecided lets change edit the pass's decisions in place. It must not use the memory.
-func (d *Draft) eachDecided(change func(key, *decision)) {
+// eachDecidedLocked lets change edit the pass's decisions in place. It must not use the memory.
+func (d *Draft) eachDecidedLocked(change func(key, *decision)) {
 	d.memory.mu.Lock()
 	defer d.memory.mu.Unlock()
-	for i := range d.mentions.rows {
-		k := d.mentions.rows[i].key
-		if l := d.memory.decisions.find(k); l != nil && d.mentions.rows[i].value.isDecided {
-			change(k, l)
+	for i := range d.nameUses.rows {
+		k := d.nameUses.rows[i].key
+		if dec := d.memory.decisions.find(k); dec != nil && d.nameUses.rows[i].value.isDecided {
+			change(k, dec)
 		}
 	}
 }
 
-// noteStored keeps what a write has left in the store from being taken for somebody else's doing.
-func (d *Draft) noteStored() {
-	d.eachDecided(func(k key, l *decision) { l.place(d.stored(k)) })
+// noteStoredLocked keeps what a write has left in the store from being taken for somebody else's doing.
+func (d *Draft) noteStoredLocked() {
+	d.eachDecidedLocked(func(k key, dec *decision) { dec.noteStored(d.storedLocked(k)) })
 }
 
-// maxUnanswered bounds a decision's memory during an outage.
-const maxUnanswered = 8
+// maxFailedWrites bounds a decision's memory during an outage.
+const maxFailedWrites = 8
 
-// noteUnanswered keeps a write whose reply was lost from being taken for somebody else's doing.
-func (d *Draft) noteUnanswered() {
-	d.eachDecided(func(k key, l *decision) {
-		sent := l.condition
+// noteFailedWriteLocked keeps a write whose reply was lost from being taken for somebody else's doing.
+func (d *Draft) noteFailedWriteLocked() {
+	d.eachDecidedLocked(func(k key, dec *decision) {
+		sent := dec.condition
 		if k.inAnnotation {
 			sent = annotated(sent)
 		}
-		if !slices.ContainsFunc(l.unanswered, func(earlier metav1.Condition) bool { return Same(earlier, sent) }) {
-			l.unanswered = slices.Concat(l.unanswered[max(len(l.unanswered)+1-maxUnanswered, 0):], []metav1.Condition{sent})
+		if !slices.ContainsFunc(dec.failedWrites, func(earlier metav1.Condition) bool { return Same(earlier, sent) }) {
+			dec.failedWrites = slices.Concat(dec.failedWrites[max(len(dec.failedWrites)+1-maxFailedWrites, 0):], []metav1.Condition{sent})
 		}
 	})
 }
 
-// noteSaved follows a complete write.
-func (d *Draft) noteSaved(extras Extras) {
-	d.eachDecided(func(_ key, l *decision) {
-		if extras.leavesOut(l) {
+// noteSavedLocked follows a complete write.
+func (d *Draft) noteSavedLocked(extras Extras) {
+	d.eachDecidedLocked(func(_ key, dec *decision) {
+		if extras.leavesOut(dec) {
 			return
 		}
-		l.isSaved, l.isInStatus = d.store.Target.IsWrittenByUs() && !l.isKept, false
-		l.unanswered = nil
-		if l.overwrite != nil {
-			o := *l.overwrite
-			o.written, l.overwrite = l.condition, &o
+		dec.isSaved, dec.isInStatus = d.store.Destination.IsWrittenByUs() && !dec.isMemoryOnly, false
+		dec.failedWrites = nil
+		if dec.overwrite != nil {
+			o := *dec.overwrite
+			o.written, dec.overwrite = dec.condition, &o
 		}
 	})
 }
 
-// isSummarized reports whether an earlier pass has stored the summary for this generation.
-func (d *Draft) isSummarized(summary []string) bool {
+// isSummarizedLocked reports whether an earlier pass has stored the summary for this generation.
+func (d *Draft) isSummarizedLocked(summary []string) bool {
 	if len(summary) == 0 {
 		return false
 	}
@@ -255,17 +255,17 @@ func (d *Draft) isSummarized(summary []string) bool {
 	return found && (stored.ObservedGeneration == 0 || stored.ObservedGeneration == d.ownerGeneration)
 }
 
-// takeTransitions leaves out the first sight of a wait that is kept in memory, if the summary
+// takeTransitionsLocked leaves out the first sight of a wait that is kept in memory, if the summary
 // shows that an earlier process has been here, and has reported it.
-func (d *Draft) takeTransitions(wasSummarized bool) (taken []Transitioned) {
-	d.eachDecided(func(k key, l *decision) {
-		t := l.note.Unreported
+func (d *Draft) takeTransitionsLocked(wasSummarized bool) (taken []Transitioned) {
+	d.eachDecidedLocked(func(k key, dec *decision) {
+		t := dec.note.Unreported
 		if t == nil {
 			return
 		}
-		l.note.Unreported = nil
-		if isRepeat := l.isKept && t.Before.Reason == "" && wasSummarized; !isRepeat {
-			taken = append(taken, Transitioned{t, k.name, decide.Parse(l.condition, d.generation)})
+		dec.note.Unreported = nil
+		if isRepeat := dec.isMemoryOnly && t.Before.Reason == "" && wasSummarized; !isRepeat {
+			taken = append(taken, Transitioned{t, k.name, decide.Parse(dec.condition, d.generation)})
 		}
 	})
 	return taken
@@ -279,17 +279,17 @@ type Result struct {
 	HasVerdict bool
 }
 
-// Publish puts the pass's version and what it has stored on the caller's owner, and nothing
+// CopyToOwner puts the pass's version and what it has stored on the caller's owner, and nothing
 // else. It returns the conditions as they were decided.
-func (d *Draft) Publish(observe bool) ([]Result, error) {
+func (d *Draft) CopyToOwner(observe bool) ([]Result, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	results := make([]Result, 0, len(d.mentions.rows))
-	d.eachDecided(func(k key, l *decision) {
-		m := d.mentions.find(k)
-		results = append(results, Result{l.condition, m.verdict, m.hasVerdict})
+	results := make([]Result, 0, len(d.nameUses.rows))
+	d.eachDecidedLocked(func(k key, dec *decision) {
+		use := d.nameUses.find(k)
+		results = append(results, Result{dec.condition, use.verdict, use.hasVerdict})
 	})
-	version := d.newestVersion()
+	version := d.newestVersionLocked()
 	if d.version != "" {
 		d.owner.SetResourceVersion(version)
 	}
@@ -300,19 +300,19 @@ func (d *Draft) Publish(observe bool) ([]Result, error) {
 	if d.reply.GetResourceVersion() == version && len(d.owner.GetManagedFields()) > 0 {
 		d.owner.SetManagedFields(d.reply.GetManagedFields())
 	}
-	if d.store.Target == ToAnnotation {
+	if d.store.Destination == ToAnnotation {
 		copyAnnotation(d.owner, d.reply)
 	}
 	var types []string
-	for _, r := range d.mentions.rows {
+	for _, r := range d.nameUses.rows {
 		if !r.key.inAnnotation && (r.value.isDecided || r.value.isRemoved) {
 			types = append(types, r.key.name)
 		}
 	}
-	return results, d.copySaved(d.owner, types, observe)
+	return results, d.copySavedLocked(d.owner, types, observe)
 }
 
-func (d *Draft) copySaved(to client.Object, types []string, observe bool) error {
+func (d *Draft) copySavedLocked(to client.Object, types []string, observe bool) error {
 	if d.dropsConditions {
 		return nil
 	}
@@ -331,18 +331,18 @@ func (d *Draft) copySaved(to client.Object, types []string, observe bool) error 
 func (d *Draft) PatchOwner(ctx context.Context, patch func(context.Context, string) (client.Object, error)) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	before := d.knownAtVersion(ctx)
-	reply, err := patch(ctx, d.newestVersion())
+	before := d.knownAtVersionLocked(ctx)
+	reply, err := patch(ctx, d.newestVersionLocked())
 	if err != nil {
-		d.memory.writeFailed(d.newestVersion(), err)
+		d.memory.writeFailed(d.newestVersionLocked(), err)
 		return err
 	}
 	if reply == nil {
 		return nil
 	}
 	d.version = reply.GetResourceVersion()
-	d.isLetGo = reply.GetDeletionTimestamp() != nil && len(reply.GetFinalizers()) == 0
-	d.hasOwnGeneration = d.store.Target == ToAnnotation && !d.isLetGo && Generation(reply) != d.generation
+	d.isOwnerDeleted = reply.GetDeletionTimestamp() != nil && len(reply.GetFinalizers()) == 0
+	d.hasUncountedGeneration = d.store.Destination == ToAnnotation && !d.isOwnerDeleted && Generation(reply) != d.generation
 	// The status and the waits are as they were, so the next write of them needs no read.
 	var after client.Object
 	if before != nil {

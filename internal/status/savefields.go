@@ -27,13 +27,13 @@ type SavedFields struct {
 func (d *Draft) SaveFields(ctx context.Context, change func(client.Object)) (saved SavedFields, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	base, err := d.persisted(ctx)
+	base, err := d.persistedLocked(ctx)
 	if err == nil && d.store.IsStale(d.memory.registration, base) {
 		err = errOwnerChanged
 	}
 	for writes := 1; ; writes++ {
 		if err == nil {
-			saved, err = d.saveFieldsOver(ctx, base, change)
+			saved, err = d.saveFieldsOverLocked(ctx, base, change)
 		}
 		if !apierrors.IsConflict(err) || writes == maxFieldWrites {
 			return saved, err
@@ -42,7 +42,7 @@ func (d *Draft) SaveFields(ctx context.Context, change func(client.Object)) (sav
 	}
 }
 
-func (d *Draft) saveFieldsOver(
+func (d *Draft) saveFieldsOverLocked(
 	ctx context.Context, base client.Object, change func(client.Object),
 ) (saved SavedFields, _ error) {
 	changed := base.DeepCopyObject().(client.Object)
@@ -62,7 +62,7 @@ func (d *Draft) saveFieldsOver(
 	case reply == nil:
 		reply = base
 	}
-	saved.IsPassStale = d.newestVersion() != "" && base.GetResourceVersion() != d.newestVersion()
+	saved.IsPassStale = d.newestVersionLocked() != "" && base.GetResourceVersion() != d.newestVersionLocked()
 	if !saved.IsPassStale {
 		d.version = reply.GetResourceVersion()
 	}

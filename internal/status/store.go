@@ -13,13 +13,13 @@ import (
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// Target is where conditions are saved. Its values are those of waitfor.Store.
-type Target int
+// Destination is where conditions are saved. Its values are those of waitfor.Store.
+type Destination int
 
 // The targets.
 const (
 	// ToServer patches the owner's status subresource.
-	ToServer Target = iota
+	ToServer Destination = iota
 	// ToCaller edits the caller's owner.
 	ToCaller
 	// Nowhere leaves the owner alone.
@@ -29,15 +29,15 @@ const (
 )
 
 // IsWrittenByUs reports whether saving makes requests.
-func (t Target) IsWrittenByUs() bool { return t == ToServer || t == ToAnnotation }
+func (t Destination) IsWrittenByUs() bool { return t == ToServer || t == ToAnnotation }
 
 // Store saves the conditions of one controller's owners. Set its exported fields.
 type Store struct {
-	Target Target
-	Kube   *kube.Client
-	Queue  *owner.Queue
-	Index  *watch.Index
-	Clock  clock.PassiveClock
+	Destination Destination
+	Kube        *kube.Client
+	Queue       *owner.Queue
+	Index       *watch.Index
+	Clock       clock.PassiveClock
 
 	memories owner.Slot[memory]
 
@@ -94,8 +94,8 @@ type memory struct {
 	// set if the schema dropped it.
 	observed       int64
 	prunesObserved bool
-	// keepsList is set once a caller's owner has been seen to have the stored conditions.
-	keepsList bool
+	// callerKeepsConditions is set once a caller's owner has been seen to have the stored conditions.
+	callerKeepsConditions bool
 }
 
 func (s *Store) memoryOf(r *owner.Registration) *memory {

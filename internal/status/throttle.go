@@ -13,9 +13,9 @@ const (
 	quietPeriod = 30 * time.Second
 	// maxDoublings bounds how far the timer for a message that never settles is put off.
 	maxDoublings = 5
-	// freeRepeats is how many flips, or changes of the caller's fields, are written at once
+	// unthrottledRepeats is how many flips, or changes of the caller's fields, are written at once
 	// in quick succession.
-	freeRepeats = 3
+	unthrottledRepeats = 3
 )
 
 // Importance is how much a write matters.
@@ -29,7 +29,7 @@ const (
 	Wording
 	// Flip goes back and forth, as a flaky service causes.
 	Flip
-	// callerFields changes the caller's own status fields.
+	// callerFieldsLocked changes the caller's own status fields.
 	callerFields
 	// Substantial changes are saved at once.
 	Substantial
@@ -65,7 +65,7 @@ func (m *memory) postpone(importance Importance) bool {
 	if isQuiet || woken && importance == callerFields {
 		t.repeats = 0
 	}
-	if isQuiet || importance != Wording && t.repeats < freeRepeats {
+	if isQuiet || importance != Wording && t.repeats < unthrottledRepeats {
 		return false
 	}
 	m.store.Queue.Wake(m.registration.Key(), quietPeriod<<t.rewordings-age)

@@ -16,7 +16,7 @@ func unstructuredConditions(obj runtime.Unstructured) ([]metav1.Condition, error
 	entries, isList := value.([]any)
 	if err != nil || value != nil && !isList {
 		return nil, fmt.Errorf("status.conditions of %s is not a list: make it a list of metav1.Condition, or %s",
-			obj.GetObjectKind().GroupVersionKind().Kind, otherStore)
+			obj.GetObjectKind().GroupVersionKind().Kind, otherStoreAdvice)
 	}
 	list := make([]metav1.Condition, len(entries))
 	for i, entry := range entries {

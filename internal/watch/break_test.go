@@ -14,7 +14,7 @@ import (
 
 var (
 	errThrottled = apierrors.NewTooManyRequests("throttled", 0)
-	metAlready   = Query{Stakes: Stakes{IsMet: true, MayUndoMet: true}}
+	metAlready   = Query{WaitState: WaitState{IsMet: true, MayUndoMet: true}}
 )
 
 // inEitherSource runs a test whose object x, with the given labels, is read from the cache, and one in which it is not.

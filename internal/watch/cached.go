@@ -16,13 +16,13 @@ import (
 
 // Reads wait for a new informer to sync, and the direct source answers those that have waited in vain.
 const (
-	// syncPatience is how long after the informer's start they wait.
-	syncPatience = 2 * time.Second
-	// loadingPause is how long each later read waits, for as long as a list may take. A restart
+	// syncWait is how long after the informer's start they wait.
+	syncWait = 2 * time.Second
+	// loadingWait is how long each later read waits, for as long as a list may take. A restart
 	// would otherwise ask for thousands of objects that are about to arrive.
-	loadingPause = 250 * time.Millisecond
-	// syncPoll is how often they look.
-	syncPoll = 10 * time.Millisecond
+	loadingWait = 250 * time.Millisecond
+	// syncPollInterval is how often they look.
+	syncPollInterval = 10 * time.Millisecond
 )
 
 // cached is the source that is an informer of the manager's cache.
@@ -41,19 +41,19 @@ type cached struct {
 	comparisons
 }
 
-// isWhole reports whether the cache has synced, and holds objects as the API server does. c may be nil.
-func (c *cached) isWhole() bool { return c != nil && c.isSynced.Load() && !c.transforms.Load() }
+// isUsable reports whether the cache has synced, and holds objects as the API server does. c may be nil.
+func (c *cached) isUsable() bool { return c != nil && c.isSynced.Load() && !c.transforms.Load() }
 
 // awaitSync reports whether the informer has synced in the time that a read gives it.
 func (c *cached) awaitSync(ctx context.Context) bool {
 	age := time.Since(c.startedAt)
-	patience := syncPatience - age
+	wait := syncWait - age
 	// With less than the whole kind granted, it may never sync.
-	if patience < loadingPause && age < kube.RequestTimeout && !c.informer.HasSynced() && c.kind.coverAll(ctx) == nil {
-		patience = loadingPause
+	if wait < loadingWait && age < kube.RequestTimeout && !c.informer.HasSynced() && c.kind.checkClusterWideAccess(ctx) == nil {
+		wait = loadingWait
 	}
-	for deadline := time.Now().Add(patience); !c.informer.HasSynced(); {
-		if !time.Now().Before(deadline) || !sleep(ctx, syncPoll) {
+	for deadline := time.Now().Add(wait); !c.informer.HasSynced(); {
+		if !time.Now().Before(deadline) || !sleep(ctx, syncPollInterval) {
 			return false
 		}
 	}
@@ -64,7 +64,7 @@ func (c *cached) awaitSync(ctx context.Context) bool {
 func (k *kind) openCache(ctx context.Context, within feed.Scope) (*cached, error) {
 	c := k.cached.Load()
 	if !k.isUncached.Load() && (c == nil || c.informer.IsStopped()) {
-		err := k.index.inTurn(ctx, &k.startingCache, func(ctx context.Context) error { return k.startCache(ctx, within) })
+		err := k.index.inTurn(ctx, &k.cacheStartLock, func(ctx context.Context) error { return k.startCache(ctx, within) })
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +73,7 @@ func (k *kind) openCache(ctx context.Context, within feed.Scope) (*cached, error
 	if c == nil || c.isSynced.Load() || !c.awaitSync(ctx) {
 		return c, nil
 	}
-	return c, k.index.inTurn(ctx, &k.startingCache, func(ctx context.Context) error {
+	return c, k.index.inTurn(ctx, &k.cacheStartLock, func(ctx context.Context) error {
 		if !c.isSynced.Load() {
 			c.startVersion = c.compareFirstPage(ctx, within.Namespace)
 			c.isSynced.Store(true)
@@ -92,7 +92,7 @@ func (k *kind) startCache(ctx context.Context, within feed.Scope) error {
 	}
 	// An informer that may not list and watch never syncs, hides why, and holds up every
 	// source that starts later. So the guard comes first.
-	guard, err := k.guards.Cover(ctx, within, false)
+	coverage, err := k.accessFeeds.Cover(ctx, within, false)
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (k *kind) startCache(ctx context.Context, within feed.Scope) error {
 		k.isUncached.Store(true)
 		return nil
 	}
-	c := &cached{kind: k, store: k.client.Cluster().GetCache(), access: guard.Scope, startedAt: time.Now()}
+	c := &cached{kind: k, store: k.client.Cluster().GetCache(), access: coverage.Scope, startedAt: time.Now()}
 	if c.informer, err = c.store.GetInformer(ctx, kube.Blank(k.blank), cache.BlockUntilSynced(false)); err != nil {
 		return err
 	}
@@ -177,8 +177,8 @@ func (c *cached) withKind(obj client.Object) client.Object {
 	return kube.WithKind(obj, c.kind.gvk)
 }
 
-func (c *cached) sweep() {
-	c.confirmed.sweep()
+func (c *cached) dropUnused() {
+	c.confirmed.expire()
 	if c.informer.IsStopped() {
 		c.close()
 	}
@@ -187,6 +187,6 @@ func (c *cached) sweep() {
 func (c *cached) close() {
 	if c.kind.cached.CompareAndSwap(c, nil) {
 		c.stop()
-		c.kind.index.reset(c.kind)
+		c.kind.index.wakeAllOfKind(c.kind)
 	}
 }

@@ -22,8 +22,8 @@ import (
 // This file compares the cache with the API server. A cache does not tell of its Transform,
 // but the same resourceVersion with other content proves one.
 
-// firstPage is how many objects are compared when a cache starts.
-const firstPage = 100
+// firstPageSize is how many objects are compared when a cache starts.
+const firstPageSize = 100
 
 type comparisons struct {
 	// transforms is set once a Transform is proven. The direct source answers from then on.
@@ -33,22 +33,22 @@ type comparisons struct {
 	confirmed recentVersions
 
 	mu sync.Mutex
-	// suspects is nil unless a goroutine is comparing them.
-	suspects map[client.ObjectKey]bool
+	// queued is nil unless a goroutine is comparing them.
+	queued map[client.ObjectKey]bool
 }
 
 // agrees reports whether held, which may be nil, is just what the API server has.
-func (c *cached) agrees(ctx context.Context, held, live client.Object) bool {
-	if held == nil || held.GetResourceVersion() != live.GetResourceVersion() {
+func (c *cached) agrees(ctx context.Context, inCache, live client.Object) bool {
+	if inCache == nil || inCache.GetResourceVersion() != live.GetResourceVersion() {
 		return false
 	}
-	if equality.Semantic.DeepEqual(contentOf(held), contentOf(live)) {
+	if equality.Semantic.DeepEqual(contentOf(inCache), contentOf(live)) {
 		return true
 	}
 	if !c.transforms.Swap(true) {
 		log.FromContext(ctx).Info("The manager's cache transforms this kind, so awaited objects are read from "+
 			"the API server after each change", "kind", c.kind.gvk.GroupKind().String())
-		c.kind.index.reset(c.kind)
+		c.kind.index.wakeAllOfKind(c.kind)
 	}
 	return false
 }
@@ -58,12 +58,12 @@ func (c *cached) holdsSame(ctx context.Context, live client.Object) bool {
 }
 
 // confirm asks the API server whether held is just what it has.
-func (c *cached) confirm(ctx context.Context, held client.Object, need confirmation) (bool, error) {
-	key, version := client.ObjectKeyFromObject(held), held.GetResourceVersion()
+func (c *cached) confirm(ctx context.Context, inCache client.Object, need confirmation) (bool, error) {
+	key, version := client.ObjectKeyFromObject(inCache), inCache.GetResourceVersion()
 	ask := func() (any, error) {
-		live, err := getOrNil(ctx, c.kind.client, key, held)
-		agrees := live != nil && c.agrees(ctx, held, live)
-		c.noteComparison(held, agrees)
+		live, err := getOrNil(ctx, c.kind.client, key, inCache)
+		agrees := live != nil && c.agrees(ctx, inCache, live)
+		c.noteComparison(inCache, agrees)
 		return agrees, err
 	}
 	if need == ownRead {
@@ -89,7 +89,7 @@ func (c *cached) noteComparison(obj client.Object, agrees bool) {
 // would cost a request each. It returns the API server's resourceVersion, or "" if it cannot.
 func (c *cached) compareFirstPage(ctx context.Context, namespace string) string {
 	items, version, _ := c.kind.list(ctx, client.ListOptions{
-		Namespace: namespace, FieldSelector: c.access.Fields(), Limit: firstPage,
+		Namespace: namespace, FieldSelector: c.access.Fields(), Limit: firstPageSize,
 	})
 	for _, live := range items {
 		c.noteComparison(live, c.holdsSame(ctx, live))
@@ -101,45 +101,45 @@ func (c *cached) compareFirstPage(ctx context.Context, namespace string) string 
 func (c *cached) compareLater(key client.ObjectKey) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.suspects == nil {
-		c.suspects = map[client.ObjectKey]bool{}
-		go c.compareSuspects(c.kind.lifetime)
+	if c.queued == nil {
+		c.queued = map[client.ObjectKey]bool{}
+		go c.compareQueued(c.kind.lifetime)
 	}
-	c.suspects[key] = true
+	c.queued[key] = true
 }
 
-func (c *cached) compareSuspects(ctx context.Context) {
+func (c *cached) compareQueued(ctx context.Context) {
 	for {
 		c.mu.Lock()
-		suspects := c.suspects
-		if len(suspects) == 0 {
-			c.suspects = nil
+		queued := c.queued
+		if len(queued) == 0 {
+			c.queued = nil
 			c.mu.Unlock()
 			return
 		}
-		c.suspects = map[client.ObjectKey]bool{}
+		c.queued = map[client.ObjectKey]bool{}
 		c.mu.Unlock()
-		for key := range suspects {
-			if !c.isSettled(ctx, key) && sleep(ctx, sweepEvery) {
+		for key := range queued {
+			if !c.tryCompare(ctx, key) && sleep(ctx, cleanupInterval) {
 				c.compareLater(key)
 			}
 		}
 	}
 }
 
-// isSettled compares one object, and reports false if that is worth another try.
-func (c *cached) isSettled(ctx context.Context, key client.ObjectKey) bool {
-	held := c.peek(ctx, key)
-	if held == nil || c.transforms.Load() {
+// mayUseKnown compares one object, and reports false if that is worth another try.
+func (c *cached) tryCompare(ctx context.Context, key client.ObjectKey) bool {
+	inCache := c.peek(ctx, key)
+	if inCache == nil || c.transforms.Load() {
 		return true
 	}
-	agrees, err := c.confirm(ctx, held, comparison)
+	agrees, err := c.confirm(ctx, inCache, comparison)
 	if err != nil {
 		_, isSetup := errors.AsType[*kube.SetupError](err)
 		return isSetup || kube.IsMissingKind(err)
 	}
 	// The object has changed meanwhile. That is compared if the cache has it by now.
-	if now := c.peek(ctx, key); !agrees && now != nil && now.GetResourceVersion() != held.GetResourceVersion() {
+	if now := c.peek(ctx, key); !agrees && now != nil && now.GetResourceVersion() != inCache.GetResourceVersion() {
 		c.compareLater(key)
 	}
 	return true

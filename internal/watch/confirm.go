@@ -2,8 +2,8 @@ package watch
 
 import "github.com/kubewait/kubewait/internal/feed"
 
-// Stakes is what a wait makes of a verdict.
-type Stakes struct {
+// WaitState is what a wait makes of a verdict.
+type WaitState struct {
 	// IsMet is set if the wait is met, and so may stay met while a feed is broken.
 	IsMet bool
 	// IsFinal is set for the check that decides a timeout.
@@ -18,27 +18,27 @@ type Stakes struct {
 	IsAlternative bool
 }
 
-// situation is all that decides whether a verdict from memory will do.
-type situation struct {
-	Stakes
+// verdictFacts is all that decides whether a verdict from memory will do.
+type verdictFacts struct {
+	WaitState
 	last  lastRead
 	isMet bool
-	// restsOnAbsence is set if an object that no event has told of yet would make it unmet.
-	restsOnAbsence bool
+	// dependsOnAbsence is set if an object that no event has told of yet would make it unmet.
+	dependsOnAbsence bool
 	// isRemote is set for another cluster, whose cache cannot say that it is out of reach.
 	isRemote bool
 	// changedSinceStart is set for an object that is newer than this process's cache.
 	changedSinceStart bool
-	// feed is the state of the one that the read depends on, and isSettled is set if the wait is met already.
-	feed      feed.State
-	isSettled bool
+	// feed is the state of the one that the read depends on, and mayUseKnown is set if the wait is met already.
+	feed        feed.State
+	mayUseKnown bool
 }
 
 // confirmation is what a verdict from memory needs of the API server.
 type confirmation int
 
 const (
-	none confirmation = iota
+	noConfirmation confirmation = iota
 	// comparison looks for a Transform. If its request fails, the verdict stands for now.
 	comparison
 	// sharedRead needs an answer, but one that another owner has just had will do.
@@ -47,18 +47,18 @@ const (
 	ownRead
 )
 
-func (s situation) needs() confirmation {
+func (s verdictFacts) neededConfirmation() confirmation {
 	switch {
 	case s.feed == feed.Broken:
-		return none
-	case s.feed == feed.Overdue, s.feed == feed.Recovered && s.isMet && !s.isSettled:
+		return noConfirmation
+	case s.feed == feed.Overdue, s.feed == feed.Recovered && s.isMet && !s.mayUseKnown:
 		return ownRead
-	case s.isRemote, s.isMet && s.restsOnAbsence:
+	case s.isRemote, s.isMet && s.dependsOnAbsence:
 		return ownRead
 	case s.isMet && s.last == notRead && s.changedSinceStart:
 		return comparison
 	case s.isMet:
-		return none
+		return noConfirmation
 	case s.IsFinal: // It would time the wait out.
 		return ownRead
 	case s.MayUndoAnothersMet: // Another leader may have seen a change that no event has told of yet.
@@ -68,5 +68,5 @@ func (s situation) needs() confirmation {
 	case s.last == notRead && !s.IsResumed: // It would begin the wait.
 		return comparison
 	}
-	return none
+	return noConfirmation
 }

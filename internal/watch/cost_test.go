@@ -71,7 +71,7 @@ func TestOwnersShareTheReadsOfOneObject(t *testing.T) {
 			r.requests()
 			r.store("x", "ready=no", set).toAll()
 			for _, o := range owners {
-				require.False(t, o.isMet("x", Query{Stakes: Stakes{MayUndoMet: true}}))
+				require.False(t, o.isMet("x", Query{WaitState: WaitState{MayUndoMet: true}}))
 			}
 			assert.LessOrEqual(t, r.requests(), 1, set)
 		})
@@ -87,9 +87,9 @@ func TestARestartDoesNotAskForWhatTheInformerIsLoading(t *testing.T) {
 		r.loadedAt = time.Now().Add(loading)
 		for i := range owners {
 			name := strconv.Itoa(i)
-			require.False(t, r.owner(name).isMet(name, Query{Stakes: Stakes{IsResumed: true}}))
+			require.False(t, r.owner(name).isMet(name, Query{WaitState: WaitState{IsResumed: true}}))
 		}
 		const firstPageList = 1
-		assert.LessOrEqual(t, r.requests(), int((loading-syncPatience)/loadingPause)+firstPageList)
+		assert.LessOrEqual(t, r.requests(), int((loading-syncWait)/loadingWait)+firstPageList)
 	})
 }

@@ -28,7 +28,7 @@ func IsCached(ctx context.Context, c *kube.Client, obj client.Object) bool {
 // clientCaches observes whether the manager's client reads the kind from its cache, which it
 // does not under DisableFor or ReaderFailOnMissingInformer.
 func (k *kind) clientCaches(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, syncPatience)
+	ctx, cancel := context.WithTimeout(ctx, syncWait)
 	defer cancel()
 	cluster, list := k.client.Cluster(), kube.Blank(k.blankList)
 	// A client caches no unstructured objects at all, unless it is told to. Their metadata shows DisableFor.

@@ -15,103 +15,103 @@ import (
 // outdates it. The index's lock guards it.
 type direct struct {
 	kind    *kind
-	answers map[target]*answer
+	replies map[target]*sharedReply
 	// selections has their answers by their selectors, and by the names of their corrections.
-	selections slots[*answer]
+	selections selectorIndex[*sharedReply]
 	// listing has the selections that are being listed, and so do not know their members.
-	listing map[*answer]bool
+	listing map[*sharedReply]bool
 	// awaitingCache has the changes of members that the informer is left to report, and
 	// deletedMeanwhile the versions at which objects were deleted while there are any.
 	awaitingCache    []memberChange
 	deletedMeanwhile recentVersions
 }
 
-// answerFor makes the interest a follower of the target's answer. options is nil for an object.
-func (d *direct) answerFor(in *interest, reconcile *types.UID, what target, options *client.ListOptions) *answer {
+// joinReply makes the interest a follower of the target's answer. options is nil for an object.
+func (d *direct) joinReply(sub *subscription, reconcile *types.UID, what target, options *client.ListOptions) *sharedReply {
 	d.kind.index.mu.Lock()
 	defer d.kind.index.mu.Unlock()
-	if in.topic == nil { // The owner is gone, so nothing must be kept for it.
-		return d.newAnswer(&topic{target: what}, options)
+	if sub.topic == nil { // The owner is gone, so nothing must be kept for it.
+		return d.newReply(&topic{target: what}, options)
 	}
-	if in.answer == nil {
-		if d.answers[what] == nil {
-			d.answers[what] = d.newAnswer(in.topic, options)
+	if sub.sharedReply == nil {
+		if d.replies[what] == nil {
+			d.replies[what] = d.newReply(sub.topic, options)
 		}
-		in.answer = d.answers[what]
-		in.answer.followed++
+		sub.sharedReply = d.replies[what]
+		sub.sharedReply.subscriptionCount++
 	}
-	in.reconcile = reconcile
-	return in.answer
+	sub.reconcile = reconcile
+	return sub.sharedReply
 }
 
-func (d *direct) newAnswer(t *topic, options *client.ListOptions) *answer {
-	a := &answer{direct: d, topic: t}
+func (d *direct) newReply(t *topic, options *client.ListOptions) *sharedReply {
+	shared := &sharedReply{direct: d, topic: t}
 	if options != nil {
-		a.members = &members{options: *options}
+		shared.members = &members{options: *options}
 	}
-	return a
+	return shared
 }
 
 // Listed implements feed.Listener. Events may have been missed, so each answer is compared with a new one.
 func (d *direct) Listed(scope feed.Scope, _ []client.Object, _ string) {
 	d.kind.index.mu.Lock()
 	defer d.kind.index.mu.Unlock()
-	var doubted []*answer
-	for what, a := range d.answers {
-		if a.requests == 0 || !scope.Covers(what.scope()) {
+	var unverified []*sharedReply
+	for what, shared := range d.replies {
+		if shared.requests == 0 || !scope.Covers(what.scope()) {
 			continue
 		}
-		a.beforeGap, doubted = a.requests, append(doubted, a)
-		if a.members != nil && a.answeredBy == 0 { // There is nothing to compare with.
-			a.wakeFollowers(nil)
+		shared.requestsBeforeGap, unverified = shared.requests, append(unverified, shared)
+		if shared.members != nil && shared.validRequest == 0 { // There is nothing to compare with.
+			shared.wakeOwnersLocked(nil)
 		}
 	}
-	go d.compare(d.kind.lifetime, doubted)
+	go d.compare(d.kind.lifetime, unverified)
 }
 
 // compare asks for each answer again, which wakes its followers if it has changed. What cannot be asked
 // for within the grace is left to them.
-func (d *direct) compare(ctx context.Context, doubted []*answer) {
+func (d *direct) compare(ctx context.Context, unverified []*sharedReply) {
 	began, nextPause := time.Now(), feed.Backoff()
-	for len(doubted) > 0 && time.Since(began) < feed.Grace && ctx.Err() == nil {
-		a := doubted[0]
-		doubted = doubted[1:]
-		if d.askAgain(ctx, a) == nil {
+	for len(unverified) > 0 && time.Since(began) < feed.Grace && ctx.Err() == nil {
+		shared := unverified[0]
+		unverified = unverified[1:]
+		if d.askAgain(ctx, shared) == nil {
 			nextPause = feed.Backoff()
 			continue
 		}
-		doubted = append(doubted, a)
+		unverified = append(unverified, shared)
 		sleep(ctx, nextPause())
 	}
 	d.kind.index.mu.Lock()
 	defer d.kind.index.mu.Unlock()
-	for _, a := range doubted {
-		a.forgetContent()
-		a.wakeFollowers(nil)
+	for _, shared := range unverified {
+		shared.forgetContentLocked()
+		shared.wakeOwnersLocked(nil)
 	}
 }
 
 // askAgain makes no request if a read has made one since the gap, or if nobody follows the answer any more.
-func (d *direct) askAgain(ctx context.Context, a *answer) (err error) {
+func (d *direct) askAgain(ctx context.Context, shared *sharedReply) (err error) {
 	r := &read{kind: d.kind}
 	d.kind.index.mu.Lock()
-	isDoubted := a.followed > 0 && a.beforeGap > 0
-	if c := d.kind.cached.Load(); a.members != nil && a.members.usesCache && c.isWhole() {
+	isUnverified := shared.subscriptionCount > 0 && shared.requestsBeforeGap > 0
+	if c := d.kind.cached.Load(); shared.members != nil && shared.members.usesCache && c.isUsable() {
 		r.cache = c
 	}
 	d.kind.index.mu.Unlock()
-	var held []client.Object
+	var inCache []client.Object
 	switch {
-	case !isDoubted:
+	case !isUnverified:
 		return nil
-	case a.members == nil:
-		_, err = a.getObject(ctx, nil, "", askedSinceGap)
+	case shared.members == nil:
+		_, err = shared.getObject(ctx, nil, "", askedSinceGap)
 		return err
 	case r.cache != nil:
-		held, err = r.cache.list(ctx, a.members.options)
+		inCache, err = r.cache.list(ctx, shared.members.options)
 	}
 	if err == nil {
-		_, _, err = a.listMembers(ctx, r, held, false)
+		_, _, err = shared.listMembers(ctx, r, inCache, false)
 	}
 	return err
 }
@@ -124,10 +124,10 @@ func (d *direct) Changed(_ feed.Scope, what apiwatch.EventType, obj client.Objec
 	d.kind.index.mu.Lock()
 	defer d.kind.index.mu.Unlock()
 	key, version := client.ObjectKeyFromObject(obj), obj.GetResourceVersion()
-	if a := d.answers[target{key.Namespace, key.Name}]; a != nil {
-		a.objectChanged(version, what == apiwatch.Deleted)
+	if shared := d.replies[target{key.Namespace, key.Name}]; shared != nil {
+		shared.objectChangedLocked(version, what == apiwatch.Deleted)
 	}
-	d.toSelections(metadataEvent{key, version, obj.GetLabels(), what})
+	d.notifySelectionsLocked(metadataEvent{key, version, obj.GetLabels(), what})
 }
 
 // Wake implements feed.Listener.
@@ -137,10 +137,10 @@ func (d *direct) Wake(scope feed.Scope, whom feed.Audience) { d.kind.wake(scope,
 func (d *direct) Ended(scope feed.Scope) {
 	d.kind.index.mu.Lock()
 	defer d.kind.index.mu.Unlock()
-	for what, a := range d.answers {
+	for what, shared := range d.replies {
 		if scope.Covers(what.scope()) {
-			a.forgetContent()
-			a.wakeFollowers(nil)
+			shared.forgetContentLocked()
+			shared.wakeOwnersLocked(nil)
 		}
 	}
 }
@@ -149,7 +149,7 @@ func (d *direct) Ended(scope feed.Scope) {
 func (d *direct) Uses(scope feed.Scope) bool {
 	d.kind.index.mu.Lock()
 	defer d.kind.index.mu.Unlock()
-	for what := range d.answers {
+	for what := range d.replies {
 		if scope.Covers(what.scope()) {
 			return true
 		}
@@ -157,9 +157,9 @@ func (d *direct) Uses(scope feed.Scope) bool {
 	return false
 }
 
-func (d *direct) sweepLocked() {
-	d.deletedMeanwhile.sweep()
-	for _, a := range d.answers {
-		a.sweep()
+func (d *direct) dropUnusedLocked() {
+	d.deletedMeanwhile.expire()
+	for _, shared := range d.replies {
+		shared.dropUnusedLocked()
 	}
 }

@@ -50,13 +50,13 @@ type delivery struct {
 	toJudge []*tracker
 }
 
-func (d *delivery) to(in *interest) {
-	t := in.tracker
+func (d *delivery) toSubscriptionLocked(sub *subscription) {
+	t := sub.tracker
 	if t == nil {
-		d.kind.index.fire(in)
+		d.kind.index.wakeOnceLocked(sub)
 		return
 	}
-	if t.take(d.asEvent()) {
+	if t.takeEventLocked(d.asEvent()) {
 		d.toJudge = append(d.toJudge, t)
 	}
 }
@@ -71,39 +71,39 @@ func (d *delivery) asEvent() *event {
 	return d.event
 }
 
-// toNamed delivers to the interests in the object itself, and reports whether one reads it from the cache.
-func (d *delivery) toNamed() (isRead bool) {
+// toObjectTopicLocked delivers to the interests in the object itself, and reports whether one reads it from the cache.
+func (d *delivery) toObjectTopicLocked() (isRead bool) {
 	t := d.kind.topics[target{d.key.Namespace, d.key.Name}]
 	if t == nil {
 		return false
 	}
-	if t.crowd != nil && !judgeSafely(t.crowd, d.asEvent()).verdict {
+	if t.sharedVerdicts != nil && !detectSafely(t.sharedVerdicts, d.asEvent()).verdict {
 		return true
 	}
-	for _, in := range t.interests {
-		if in.answer == nil {
-			d.to(in)
+	for _, sub := range t.subscriptions {
+		if sub.sharedReply == nil {
+			d.toSubscriptionLocked(sub)
 			isRead = d.current != nil
 		} else if d.current != nil { // A deletion may only mean that the cache's selector has lost it.
-			in.answer.objectChanged(d.current.GetResourceVersion(), false)
+			sub.sharedReply.objectChangedLocked(d.current.GetResourceVersion(), false)
 		}
 	}
-	t.crowd = crowdOf(t.interests, d.event)
+	t.sharedVerdicts = sharedVerdictsLocked(t.subscriptions, d.event)
 	return isRead
 }
 
-// toSelection delivers to the interests that read a selection from the cache, and reports whether there is one.
-func (d *delivery) toSelection(t *topic) (isRead bool) {
-	for _, in := range t.interests {
-		if in.answer == nil || in.answer.members.usesCache {
-			d.to(in)
+// toSelectionTopicLocked delivers to the interests that read a selection from the cache, and reports whether there is one.
+func (d *delivery) toSelectionTopicLocked(t *topic) (isRead bool) {
+	for _, sub := range t.subscriptions {
+		if sub.sharedReply == nil || sub.sharedReply.members.usesCache {
+			d.toSubscriptionLocked(sub)
 			isRead = true
 		}
 	}
 	return isRead
 }
 
-func (d *delivery) finish() {
+func (d *delivery) startJudging() {
 	if len(d.toJudge) > 0 {
 		go judgeAll(d.toJudge)
 	}
@@ -120,9 +120,9 @@ func (k *kind) cacheChanged(old, current client.Object) (isRead, isNew bool) {
 	d := delivery{kind: k, key: client.ObjectKeyFromObject(latest), current: current}
 	k.index.mu.Lock()
 	defer k.index.mu.Unlock()
-	defer d.finish()
+	defer d.startJudging()
 
-	isRead = d.toNamed()
+	isRead = d.toObjectTopicLocked()
 	if len(k.selections) > 0 {
 		k.reported.note(d.key, version)
 	}
@@ -131,7 +131,7 @@ func (k *kind) cacheChanged(old, current client.Object) (isRead, isNew bool) {
 	}
 	if current != nil {
 		k.selections.eachSelecting(d.key.Namespace, current.GetLabels(), func(t *topic) {
-			if selects(t, current) && d.toSelection(t) {
+			if selects(t, current) && d.toSelectionTopicLocked(t) {
 				isRead, isNew = true, isNew || !selects(t, old)
 			}
 		})
@@ -139,7 +139,7 @@ func (k *kind) cacheChanged(old, current client.Object) (isRead, isNew bool) {
 	if old != nil && (current == nil || !labels.Equals(old.GetLabels(), current.GetLabels())) {
 		k.selections.eachSelecting(d.key.Namespace, old.GetLabels(), func(t *topic) {
 			if selects(t, old) && !selects(t, current) {
-				d.toSelection(t)
+				d.toSelectionTopicLocked(t)
 			}
 		})
 	}

@@ -29,7 +29,7 @@ type Subscriber struct {
 	// Key is what gets woken.
 	Key client.ObjectKey
 
-	interests []*interest
+	subscriptions []*subscription
 	// reconcile identifies the latest. It is nil until the owner reads from the direct source.
 	reconcile atomic.Pointer[types.UID]
 	woken     bool
@@ -43,18 +43,18 @@ func (s *Subscriber) Reconciled(ctx context.Context) {
 	}
 }
 
-// add first drops what has fired and was not renewed, if the list would otherwise grow.
-func (s *Subscriber) add(in *interest) {
-	if len(s.interests) == cap(s.interests) {
-		s.interests = slices.DeleteFunc(s.interests, func(old *interest) bool {
-			isSpent := !old.isAwaited() && old.answer == nil
+// addLocked first drops what has fired and was not renewed, if the list would otherwise grow.
+func (s *Subscriber) addLocked(sub *subscription) {
+	if len(s.subscriptions) == cap(s.subscriptions) {
+		s.subscriptions = slices.DeleteFunc(s.subscriptions, func(old *subscription) bool {
+			isSpent := !old.awaitsEventLocked() && old.sharedReply == nil
 			if isSpent {
-				old.remove()
+				old.removeLocked()
 			}
 			return isSpent
 		})
 	}
-	s.interests = append(s.interests, in)
+	s.subscriptions = append(s.subscriptions, sub)
 }
 
 func (s *Subscriber) reconcileOf(ctx context.Context) *types.UID {
@@ -69,18 +69,18 @@ func (s *Subscriber) reconcileOf(ctx context.Context) *types.UID {
 
 // An interest is an owner's wish to be woken by the next change to a target. It fires
 // once, and then stays in place, unarmed, because its owner is about to renew it.
-type interest struct {
+type subscription struct {
 	subscriber *Subscriber
 	// topic is nil once the interest has been removed. position is its place there.
 	topic   *topic
 	tracker *tracker
-	// answer is set while the direct source answers for the target. reconcile is then the
+	// sharedReply is set while the direct source answers for the target. reconcile is then the
 	// owner's that last read it.
-	answer    *answer
-	reconcile *types.UID
-	position  int32
-	last      lastRead
-	armed     bool
+	sharedReply *sharedReply
+	reconcile   *types.UID
+	position    int32
+	last        lastRead
+	armed       bool
 	// missedEvents is set if the target has changed during a gap of its feed, until a tracked read has seen that.
 	missedEvents bool
 }
@@ -94,9 +94,9 @@ const (
 	readMet
 )
 
-// registration is an interest as it was before a read renewed it.
-type registration struct {
-	*interest
+// renewal is an interest as it was before a read renewed it.
+type renewal struct {
+	*subscription
 	last     lastRead
 	isDirect bool
 	replaced *tracker
@@ -109,53 +109,55 @@ func NewIndex(wake func(owner client.ObjectKey, after time.Duration)) *Index {
 
 // register arms s for the next change to an object or, with a selector, to an object that
 // matches before or after the change. t may be nil.
-func (x *Index) register(s *Subscriber, k *kind, what target, selector labels.Selector, t *tracker) registration {
+func (x *Index) register(s *Subscriber, k *kind, what target, selector labels.Selector, t *tracker) renewal {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	in := k.topics[what].find(s, t)
-	if in == nil {
-		in = &interest{subscriber: s}
+	sub := k.topics[what].findLocked(s, t)
+	if sub == nil {
+		sub = &subscription{subscriber: s}
 		if !s.closed {
-			s.add(in)
-			k.topicOf(what, selector).add(in)
+			s.addLocked(sub)
+			k.topicLocked(what, selector).addLocked(sub)
 		}
 	}
-	r := registration{interest: in, last: in.last, isDirect: in.answer != nil, replaced: in.tracker}
-	in.armed, in.tracker = !s.closed, t
-	if in.armed {
-		in.topic.crowd = nil
+	r := renewal{subscription: sub, last: sub.last, isDirect: sub.sharedReply != nil, replaced: sub.tracker}
+	sub.armed, sub.tracker = !s.closed, t
+	if sub.armed {
+		sub.topic.sharedVerdicts = nil
 	}
 	if t != nil {
-		t.index, t.interest = x, in
+		t.index, t.subscription = x, sub
 	}
 	return r
 }
 
-func (in *interest) remove() {
-	in.armed = false
-	in.unfollow()
-	in.topic.remove(in)
+func (sub *subscription) removeLocked() {
+	sub.armed = false
+	sub.leaveSharedReplyLocked()
+	sub.topic.removeLocked(sub)
 }
 
-// isAwaited reports whether the next event matters.
-func (in *interest) isAwaited() bool { return in.armed || in.tracker != nil && in.tracker.NoticeBreaks }
+// awaitsEventLocked reports whether the next event matters.
+func (sub *subscription) awaitsEventLocked() bool {
+	return sub.armed || sub.tracker != nil && sub.tracker.NoticeBreaks
+}
 
-// fire wakes the interest's owner, unless that has been done. It is called with mu held.
-func (x *Index) fire(in *interest) {
-	if in.armed {
-		in.armed, in.subscriber.woken = false, true
-		x.wake(in.subscriber.Key, 0)
+// wakeOnceLocked wakes the interest's owner, unless that has been done. It is called with mu held.
+func (x *Index) wakeOnceLocked(sub *subscription) {
+	if sub.armed {
+		sub.armed, sub.subscriber.woken = false, true
+		x.wake(sub.subscriber.Key, 0)
 	}
 }
 
-// reset wakes every owner that waits on the kind, as events may have been missed.
-func (x *Index) reset(k *kind) {
+// wakeAllOfKind wakes every owner that waits on the kind, as events may have been missed.
+func (x *Index) wakeAllOfKind(k *kind) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, t := range k.topics {
-		for _, in := range t.interests {
-			in.tracker.loseTrack()
-			x.fire(in)
+		for _, sub := range t.subscriptions {
+			sub.tracker.markEventsMissedLocked()
+			x.wakeOnceLocked(sub)
 		}
 	}
 }
@@ -165,8 +167,8 @@ func (x *Index) reset(k *kind) {
 func (x *Index) Disarm(s *Subscriber) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for _, in := range s.interests {
-		in.armed, in.last = false, notRead
+	for _, sub := range s.subscriptions {
+		sub.armed, sub.last = false, notRead
 	}
 }
 
@@ -174,10 +176,10 @@ func (x *Index) Disarm(s *Subscriber) {
 func (x *Index) Close(s *Subscriber) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for _, in := range s.interests {
-		in.remove()
+	for _, sub := range s.subscriptions {
+		sub.removeLocked()
 	}
-	s.interests, s.closed = nil, true
+	s.subscriptions, s.closed = nil, true
 }
 
 // TakeWoken reports whether an event has woken s since the last call.

@@ -17,7 +17,7 @@ import (
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func bareKind(index *Index) *kind {
-	return &kind{index: index, topics: map[target]*topic{}, selections: slots[*topic]{}}
+	return &kind{index: index, topics: map[target]*topic{}, selections: selectorIndex[*topic]{}}
 }
 
 func TestTheIndexWakesWhatAScanWould(t *testing.T) {

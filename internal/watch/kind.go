@@ -38,22 +38,22 @@ type kind struct {
 	used     atomic.Bool // since the last sweep
 
 	// cached is nil until it has started, and after its informer has stopped.
-	cached        atomic.Pointer[cached]
-	startingCache turn
-	// guards show whether the cached source is kept up to date, and events are those of the direct source.
-	guards, events *feed.Group
-	direct         direct
+	cached         atomic.Pointer[cached]
+	cacheStartLock turn
+	// accessFeeds show whether the cached source is kept up to date, and events are those of the direct source.
+	accessFeeds, metadataFeeds *feed.Group
+	direct                     direct
 
 	// reported has what the informer has lately told of, while there are selections.
 	reported recentVersions
 
 	// The index's lock guards these.
 	topics     map[target]*topic
-	selections slots[*topic]
+	selections selectorIndex[*topic]
 }
 
 func newKind(ctx context.Context, c *kube.Client, obj client.Object, index *Index) (k *kind, err error) {
-	k = &kind{client: c, index: index, blank: kube.Blank(obj), topics: map[target]*topic{}, selections: slots[*topic]{}}
+	k = &kind{client: c, index: index, blank: kube.Blank(obj), topics: map[target]*topic{}, selections: selectorIndex[*topic]{}}
 	if k.gvk, err = c.GVK(obj); err != nil {
 		return nil, err
 	}
@@ -68,10 +68,10 @@ func newKind(ctx context.Context, c *kube.Client, obj client.Object, index *Inde
 func (k *kind) start(lifetime context.Context) {
 	k.lifetime, k.end = context.WithCancel(lifetime)
 	k.direct = direct{
-		kind: k, answers: map[target]*answer{}, selections: slots[*answer]{}, listing: map[*answer]bool{},
+		kind: k, replies: map[target]*sharedReply{}, selections: selectorIndex[*sharedReply]{}, listing: map[*sharedReply]bool{},
 	}
-	k.guards = feed.Join(k.lifetime, k.client, k.gvk, feed.NoEvents, guard{k})
-	k.events = feed.Join(k.lifetime, k.client, k.gvk, feed.Metadata, &k.direct)
+	k.accessFeeds = feed.Join(k.lifetime, k.client, k.gvk, feed.NoEvents, accessListener{k})
+	k.metadataFeeds = feed.Join(k.lifetime, k.client, k.gvk, feed.Metadata, &k.direct)
 }
 
 // wake wakes the owners of the scope whose reads come from one source.
@@ -82,11 +82,11 @@ func (k *kind) wake(scope feed.Scope, whom feed.Audience, isDirect bool) {
 		if !t.overlaps(scope) {
 			continue
 		}
-		for _, in := range t.interests {
+		for _, sub := range t.subscriptions {
 			// A subject that is met may be yet to become stable.
-			isSettled := in.last == readMet && (in.tracker == nil || !in.tracker.NoticeBreaks)
-			if (in.answer != nil) == isDirect && (whom == feed.Everybody || !isSettled) {
-				k.index.fire(in)
+			isSettled := sub.last == readMet && (sub.tracker == nil || !sub.tracker.NoticeBreaks)
+			if (sub.sharedReply != nil) == isDirect && (whom == feed.Everybody || !isSettled) {
+				k.index.wakeOnceLocked(sub)
 			}
 		}
 	}
@@ -104,14 +104,14 @@ func (k *kind) list(
 	return items, list.GetResourceVersion(), err
 }
 
-func (k *kind) sweep() {
-	k.reported.sweep()
+func (k *kind) dropUnused() {
+	k.reported.expire()
 	if c := k.cached.Load(); c != nil {
-		c.sweep()
+		c.dropUnused()
 	}
 	k.index.mu.Lock()
 	defer k.index.mu.Unlock()
-	k.direct.sweepLocked()
+	k.direct.dropUnusedLocked()
 }
 
 // isIdle reports whether no owner waits for an event, and no source is starting.
@@ -119,11 +119,11 @@ func (k *kind) isIdle() bool {
 	k.index.mu.Lock()
 	defer k.index.mu.Unlock()
 	for _, t := range k.topics {
-		if slices.ContainsFunc(t.interests, (*interest).isAwaited) {
+		if slices.ContainsFunc(t.subscriptions, (*subscription).awaitsEventLocked) {
 			return false
 		}
 	}
-	return k.startingCache.over == nil
+	return k.cacheStartLock.over == nil
 }
 
 // turn lets one goroutine at a time make a request that others then need not repeat.

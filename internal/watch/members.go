@@ -12,9 +12,9 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// informerLead is how long the informer has to report a member's change, which it can have
+// informerWait is how long the informer has to report a member's change, which it can have
 // judged, before the feed wakes the owners.
-const informerLead = 200 * time.Millisecond
+const informerWait = 200 * time.Millisecond
 
 // members is the answer for a selection: how the API server's list differs from the cache's.
 type members struct {
@@ -23,8 +23,8 @@ type members struct {
 	usesCache bool
 	// corrections has each member that the cache did not hold as it is, and nil for each object
 	// that only the cache took for one. The objects must not be changed.
-	corrections map[client.ObjectKey]client.Object
-	links       []link[*answer]
+	corrections  map[client.ObjectKey]client.Object
+	indexEntries []indexEntry[*sharedReply]
 	// listVersion is that of the last list, and missed has the events during the next.
 	listVersion string
 	missed      []metadataEvent
@@ -39,44 +39,44 @@ type metadataEvent struct {
 
 // memberChange is one that the informer is left to report.
 type memberChange struct {
-	answer *answer
+	sharedReply *sharedReply
 	metadataEvent
 }
 
 // listMembers returns copies of the members. held is what the read's cache, if any, has just
 // listed. asked reports whether the API server was asked after the read began.
-func (a *answer) listMembers(
-	ctx context.Context, r *read, held []client.Object, mustAsk bool,
+func (shared *sharedReply) listMembers(
+	ctx context.Context, r *read, inCache []client.Object, mustAsk bool,
 ) (items []client.Object, asked bool, err error) {
-	index, ms := r.kind.index, a.members
+	index, ms := r.kind.index, shared.members
 	index.mu.Lock()
-	earlier, oldest := a.requests, a.oldestRequest(r.freshness(mustAsk))
+	earlier, oldest := shared.requests, shared.oldestRequestLocked(r.freshness(mustAsk))
 	index.mu.Unlock()
-	err = index.inTurn(ctx, &a.asking, func(ctx context.Context) error {
+	err = index.inTurn(ctx, &shared.requestLock, func(ctx context.Context) error {
 		index.mu.Lock()
 		if usesCache := r.cache != nil; usesCache != ms.usesCache {
-			if a.answeredBy > 0 {
-				a.wakeFollowers(r.interest)
+			if shared.validRequest > 0 {
+				shared.wakeOwnersLocked(r.subscription)
 			}
-			ms.usesCache, a.answeredBy = usesCache, 0
+			ms.usesCache, shared.validRequest = usesCache, 0
 		}
-		isAnswered, corrections := a.answeredBy >= oldest, ms.corrections
-		asked = !isAnswered || a.answeredBy > earlier
+		isValid, corrections := shared.validRequest >= oldest, ms.corrections
+		asked = !isValid || shared.validRequest > earlier
 		index.mu.Unlock()
-		if isAnswered {
-			items = corrected(held, corrections)
+		if isValid {
+			items = corrected(inCache, corrections)
 			return nil
 		}
-		items, err = a.relist(ctx, r, held)
+		items, err = shared.relist(ctx, r, inCache)
 		return err
 	})
 	return items, asked, err
 }
 
 // corrected returns copies, in the place of held.
-func corrected(held []client.Object, corrections map[client.ObjectKey]client.Object) []client.Object {
-	items := held[:0]
-	for _, obj := range held {
+func corrected(inCache []client.Object, corrections map[client.ObjectKey]client.Object) []client.Object {
+	items := inCache[:0]
+	for _, obj := range inCache {
 		if _, isCorrected := corrections[client.ObjectKeyFromObject(obj)]; !isCorrected {
 			items = append(items, copyOf(obj))
 		}
@@ -90,48 +90,48 @@ func corrected(held []client.Object, corrections map[client.ObjectKey]client.Obj
 }
 
 // relist asks for content as well as metadata. That is the same one request, and shows a Transform.
-func (a *answer) relist(ctx context.Context, r *read, held []client.Object) ([]client.Object, error) {
-	d, ms := a.direct, a.members
+func (shared *sharedReply) relist(ctx context.Context, r *read, inCache []client.Object) ([]client.Object, error) {
+	d, ms := shared.direct, shared.members
 	mu := &d.kind.index.mu
 	mu.Lock()
-	a.requests++
-	d.listing[a] = true
+	shared.requests++
+	d.listing[shared] = true
 	mu.Unlock()
 
 	items, version, err := d.kind.list(ctx, ms.options)
-	corrections, onlyHeld := map[client.ObjectKey]client.Object{}, byKey(held)
+	corrections, onlyInCache := map[client.ObjectKey]client.Object{}, byKey(inCache)
 	for _, obj := range items {
 		key := client.ObjectKeyFromObject(obj)
 		// The cache may have caught up during the request.
-		isHeld := r.cache != nil && (r.cache.agrees(ctx, onlyHeld[key], obj) || r.cache.holdsSame(ctx, obj))
-		delete(onlyHeld, key)
-		if !isHeld {
+		isInCache := r.cache != nil && (r.cache.agrees(ctx, onlyInCache[key], obj) || r.cache.holdsSame(ctx, obj))
+		delete(onlyInCache, key)
+		if !isInCache {
 			corrections[key] = copyOf(obj)
 		}
 	}
-	for key := range onlyHeld {
+	for key := range onlyInCache {
 		corrections[key] = nil
 	}
 
 	mu.Lock()
 	defer mu.Unlock()
-	if err == nil && d.answers[a.topic.target] == a {
+	if err == nil && d.replies[shared.topic.target] == shared {
 		// The events of what this list has shown will be no news.
-		if a.answeredBy > 0 && !maps.EqualFunc(ms.corrections, corrections, isSameVersion) {
-			a.wakeFollowers(r.interest)
+		if shared.validRequest > 0 && !maps.EqualFunc(ms.corrections, corrections, isSameVersion) {
+			shared.wakeOwnersLocked(r.subscription)
 		}
-		under := d.selections.emptiest(a.topic.namespace, ms.options.LabelSelector)
+		keys := d.selections.leastUsedKeys(shared.topic.namespace, ms.options.LabelSelector)
 		for key := range corrections {
-			under = append(under, nameSlot(key.Namespace, key.Name))
+			keys = append(keys, nameKey(key.Namespace, key.Name))
 		}
-		d.selections.unlink(ms.links)
+		d.selections.remove(ms.indexEntries)
 		ms.corrections = corrections
-		ms.listVersion, ms.links = version, d.selections.link(a, under...)
-		a.accept()
+		ms.listVersion, ms.indexEntries = version, d.selections.add(shared, keys...)
+		shared.acceptLatestRequestLocked()
 	}
-	delete(d.listing, a)
+	delete(d.listing, shared)
 	for _, e := range ms.missed {
-		a.memberChanged(e)
+		shared.memberChangedLocked(e)
 	}
 	ms.missed = nil
 	return items, err
@@ -141,38 +141,38 @@ func isSameVersion(a, b client.Object) bool {
 	return a == nil && b == nil || a != nil && b != nil && a.GetResourceVersion() == b.GetResourceVersion()
 }
 
-// toSelections tells those that the object is in, or may have left. An event has no old labels,
+// notifySelectionsLocked tells those that the object is in, or may have left. An event has no old labels,
 // but only a corrected member needs them: the informer reports the others.
-func (d *direct) toSelections(e metadataEvent) {
+func (d *direct) notifySelectionsLocked(e metadataEvent) {
 	if e.what == apiwatch.Deleted && len(d.awaitingCache) > 0 {
 		d.deletedMeanwhile.note(e.key, e.version)
 	}
-	for _, l := range d.selections.at(nameSlot(e.key.Namespace, e.key.Name)) {
-		l.to.memberChanged(e)
+	for _, l := range d.selections.at(nameKey(e.key.Namespace, e.key.Name)) {
+		l.value.memberChangedLocked(e)
 	}
-	d.selections.eachSelecting(e.key.Namespace, e.labels, func(a *answer) {
-		if _, isCorrected := a.members.corrections[e.key]; !isCorrected {
-			a.memberChanged(e)
+	d.selections.eachSelecting(e.key.Namespace, e.labels, func(shared *sharedReply) {
+		if _, isCorrected := shared.members.corrections[e.key]; !isCorrected {
+			shared.memberChangedLocked(e)
 		}
 	})
-	for a := range d.listing {
-		if a.topic.namespace == "" || a.topic.namespace == e.key.Namespace {
-			a.members.missed = append(a.members.missed, e)
+	for shared := range d.listing {
+		if shared.topic.namespace == "" || shared.topic.namespace == e.key.Namespace {
+			shared.members.missed = append(shared.members.missed, e)
 		}
 	}
 }
 
-func (a *answer) memberChanged(e metadataEvent) {
-	d, ms := a.direct, a.members
+func (shared *sharedReply) memberChangedLocked(e metadataEvent) {
+	d, ms := shared.direct, shared.members
 	_, isCorrected := ms.corrections[e.key]
 	isMember := e.what != apiwatch.Deleted && ms.options.LabelSelector.Matches(e.labels)
 	switch {
-	case d.listing[a], kube.AtLeast(ms.listVersion, e.version), !isCorrected && !isMember:
+	case d.listing[shared], kube.AtLeast(ms.listVersion, e.version), !isCorrected && !isMember:
 	case isCorrected || !ms.usesCache:
-		a.answeredBy = 0
-		a.wakeFollowers(nil)
+		shared.validRequest = 0
+		shared.wakeOwnersLocked(nil)
 	default:
-		d.awaitingCache = append(d.awaitingCache, memberChange{a, e})
+		d.awaitingCache = append(d.awaitingCache, memberChange{shared, e})
 		if len(d.awaitingCache) == 1 {
 			go d.awaitCache(d.kind.lifetime)
 		}
@@ -188,30 +188,30 @@ func (d *direct) awaitCache(ctx context.Context) {
 	for len(d.awaitingCache) > 0 {
 		due := d.awaitingCache
 		mu.Unlock()
-		sleep(ctx, informerLead)
+		sleep(ctx, informerWait)
 		mu.Lock()
 		d.awaitingCache = d.awaitingCache[len(due):]
 		for _, c := range due {
 			if !kube.AtLeast(d.kind.reported.of(c.key), c.version) {
-				c.report(kube.AtLeast(d.deletedMeanwhile.of(c.key), c.version))
+				c.reportLocked(kube.AtLeast(d.deletedMeanwhile.of(c.key), c.version))
 			}
 		}
 	}
 	d.awaitingCache = nil
 }
 
-func (c memberChange) report(isDeleted bool) {
-	a := c.answer
+func (c memberChange) reportLocked(isDeleted bool) {
+	shared := c.sharedReply
 	if isDeleted && c.what != apiwatch.Added { // The informer has had it, and reports its end.
 		return
 	}
 	if isDeleted { // It has come and gone, and no read will show what it was.
-		for in := range a.followers {
-			in.tracker.loseTrack()
+		for sub := range shared.subscriptionsLocked {
+			sub.tracker.markEventsMissedLocked()
 		}
 	}
-	if !kube.AtLeast(a.members.listVersion, c.version) {
-		a.answeredBy = 0
+	if !kube.AtLeast(shared.members.listVersion, c.version) {
+		shared.validRequest = 0
 	}
-	a.wakeFollowers(nil)
+	shared.wakeOwnersLocked(nil)
 }

@@ -37,16 +37,16 @@ func (r Reader) Object(ctx context.Context, key client.ObjectKey, into client.Ob
 	} else if key.Namespace == "" {
 		return ObjectResult{}, kube.NoNamespace(k.gvk, key)
 	}
-	o := objectRead{read: read{kind: k, query: q, tracker: newTracker(&q)}, key: key, floor: into.GetResourceVersion()}
+	o := objectRead{read: read{kind: k, query: q, tracker: newTracker(&q)}, key: key, minVersion: into.GetResourceVersion()}
 	if !k.isSecret {
 		if o.cache, err = k.openCache(ctx, o.scope()); err != nil {
 			return ObjectResult{}, err
 		}
 	}
 	o.register(r.Subscriber, target{key.Namespace, key.Name}, nil)
-	defer o.abandonUnlessEnded()
+	defer o.stopJudgingUnlessEnded()
 	mayReturnToCache := o.cache != nil && !o.cache.transforms.Load()
-	if !o.cache.isWhole() {
+	if !o.cache.isUsable() {
 		o.cache = nil
 	}
 
@@ -57,12 +57,12 @@ func (r Reader) Object(ctx context.Context, key client.ObjectKey, into client.Ob
 	if err != nil {
 		return ObjectResult{}, o.failed(err)
 	}
-	var j judge
+	var detector changeDetector
 	// Only a read hands an object back to the cache, so until then its events must cause one.
 	if o.tracker != nil && found.object != nil && (isCached || !mayReturnToCache) {
-		j = &objectJudge{condition: &o.tracker.condition, verdict: found.verdict, uid: found.object.GetUID()}
+		detector = &objectDetector{condition: &o.tracker.condition, verdict: found.verdict, uid: found.object.GetUID()}
 	}
-	o.end(found.isMet(), j)
+	o.end(found.isMet(), detector)
 	result := found.into(into)
 	result.SawBreak = o.sawBreak()
 	return result, nil
@@ -86,10 +86,10 @@ func (j judged) into(into client.Object) ObjectResult {
 type objectRead struct {
 	read
 	key client.ObjectKey
-	// floor is the oldest resourceVersion that may be shown, or empty.
-	floor string
-	// isRefuted is set if the API server has just disagreed with the cache.
-	isRefuted bool
+	// minVersion is the oldest resourceVersion that may be shown, or empty.
+	minVersion string
+	// isCacheWrong is set if the API server has just disagreed with the cache.
+	isCacheWrong bool
 }
 
 func (o *objectRead) scope() feed.Scope { return feed.Scope(o.key) }
@@ -108,47 +108,47 @@ func (o *objectRead) fromCache(ctx context.Context) (found judged, ok bool, err 
 		return judged{}, false, nil
 	}
 	obj, err := o.cache.get(ctx, o.key)
-	if obj == nil || o.floor != "" && !kube.AtLeast(obj.GetResourceVersion(), o.floor) {
+	if obj == nil || o.minVersion != "" && !kube.AtLeast(obj.GetResourceVersion(), o.minVersion) {
 		return judged{}, false, err
 	}
 	found = judged{obj, o.query.evaluate(obj)}
-	if err := o.cover(ctx, o.kind.guards, o.scope()); err != nil {
+	if err := o.cover(ctx, o.kind.accessFeeds, o.scope()); err != nil {
 		return judged{}, false, err
 	}
 	changedSinceStart := o.last == notRead && !kube.AtLeast(o.cache.startVersion, obj.GetResourceVersion())
-	need := o.confirmation(situation{isMet: found.isMet(), changedSinceStart: changedSinceStart})
-	if need == none {
+	need := o.confirmation(verdictFacts{isMet: found.isMet(), changedSinceStart: changedSinceStart})
+	if need == noConfirmation {
 		return found, true, nil
 	}
 	agrees, err := o.cache.confirm(ctx, obj, need)
-	if err != nil && o.tolerate(need, found.isMet(), err) {
+	if err != nil && o.verdictStands(need, found.isMet(), err) {
 		return found, true, nil
 	}
-	o.isRefuted = !agrees
+	o.isCacheWrong = !agrees
 	return found, agrees, err
 }
 
 // fromServer reads from the direct source. It hands the object back to the cache, and reports
 // that, once the cache holds the very same. So the owner never sees it go back in time.
 func (o *objectRead) fromServer(ctx context.Context) (found judged, isCached bool, err error) {
-	a, err := o.follow(ctx, target{o.key.Namespace, o.key.Name}, nil)
+	shared, err := o.joinSharedReply(ctx, target{o.key.Namespace, o.key.Name}, nil)
 	if err != nil {
 		return judged{}, false, err
 	}
-	reply, err := a.getObject(ctx, o.interest, o.floor, o.freshness(o.isRefuted))
+	reply, err := shared.getObject(ctx, o.subscription, o.minVersion, o.freshness(o.isCacheWrong))
 	if err != nil {
 		return judged{}, false, err
 	}
 	found = judged{object: copyOf(reply.object)}
 	found.verdict = o.query.evaluate(found.object)
 	// An answer is the API server's own and never goes back, so it can only be late.
-	if !reply.isFresh && o.confirmation(situation{isMet: found.isMet(), restsOnAbsence: found.object == nil}) == ownRead {
-		fresh, err := a.getObject(ctx, o.interest, "", askedNow)
+	if !reply.isFresh && o.confirmation(verdictFacts{isMet: found.isMet(), dependsOnAbsence: found.object == nil}) == ownRead {
+		fresh, err := shared.getObject(ctx, o.subscription, "", askedNow)
 		switch {
 		case err == nil:
 			reply, found.object = fresh, copyOf(fresh.object)
 			found.verdict = o.query.evaluate(found.object)
-		case !o.tolerate(ownRead, found.isMet(), err):
+		case !o.verdictStands(ownRead, found.isMet(), err):
 			return judged{}, false, err
 		}
 	}
@@ -160,7 +160,7 @@ func (o *objectRead) fromServer(ctx context.Context) (found judged, isCached boo
 	o.kind.index.mu.Lock()
 	defer o.kind.index.mu.Unlock()
 	if isCached {
-		o.unfollow()
+		o.leaveSharedReplyLocked()
 	}
 	if reply.isAheadOfEvents && o.replaced != nil {
 		o.replaced.unjudged++

@@ -23,30 +23,30 @@ var (
 )
 
 func TestWhenAVerdictFromMemoryNeedsTheAPIServer(t *testing.T) {
-	undo := Stakes{MayUndoMet: true}
+	undo := WaitState{MayUndoMet: true}
 	for title, tc := range map[string]struct {
-		situation
+		verdictFacts
 		want confirmation
 	}{
-		"it begins the wait":           {situation{}, comparison},
-		"it resumes the wait":          {situation{Stakes: Stakes{IsResumed: true}}, none},
-		"it stays unmet":               {situation{last: readUnmet}, none},
-		"it times the wait out":        {situation{Stakes: Stakes{IsFinal: true}, last: readUnmet}, ownRead},
-		"it undoes a met wait":         {situation{Stakes: undo, last: readMet}, sharedRead},
-		"another leader found it met":  {situation{Stakes: Stakes{MayUndoAnothersMet: true}, last: readUnmet}, ownRead},
-		"another alternative was met":  {situation{Stakes: Stakes{MayUndoMet: true, IsAlternative: true}, last: readUnmet}, none},
-		"it is met at the deadline":    {situation{Stakes: Stakes{IsFinal: true}, last: readUnmet, isMet: true}, none},
-		"it is met after a restart":    {situation{Stakes: undo, isMet: true}, none},
-		"a new object is met at once":  {situation{isMet: true, changedSinceStart: true}, comparison},
-		"it is met by an absence":      {situation{last: readMet, isMet: true, restsOnAbsence: true}, ownRead},
-		"it is unmet by an absence":    {situation{last: readUnmet, restsOnAbsence: true}, none},
-		"it stays met in a break":      {situation{isMet: true, restsOnAbsence: true, feed: feed.Broken, isSettled: true}, none},
-		"the break has lasted":         {situation{last: readMet, isMet: true, feed: feed.Overdue, isSettled: true}, ownRead},
-		"it gets met after an outage":  {situation{last: readMet, isMet: true, feed: feed.Recovered}, ownRead},
-		"it stays met after an outage": {situation{last: readMet, isMet: true, feed: feed.Recovered, isSettled: true}, none},
-		"it is met in another cluster": {situation{last: readMet, isMet: true, isRemote: true}, ownRead},
+		"it begins the wait":           {verdictFacts{}, comparison},
+		"it resumes the wait":          {verdictFacts{WaitState: WaitState{IsResumed: true}}, noConfirmation},
+		"it stays unmet":               {verdictFacts{last: readUnmet}, noConfirmation},
+		"it times the wait out":        {verdictFacts{WaitState: WaitState{IsFinal: true}, last: readUnmet}, ownRead},
+		"it undoes a met wait":         {verdictFacts{WaitState: undo, last: readMet}, sharedRead},
+		"another leader found it met":  {verdictFacts{WaitState: WaitState{MayUndoAnothersMet: true}, last: readUnmet}, ownRead},
+		"another alternative was met":  {verdictFacts{WaitState: WaitState{MayUndoMet: true, IsAlternative: true}, last: readUnmet}, noConfirmation},
+		"it is met at the deadline":    {verdictFacts{WaitState: WaitState{IsFinal: true}, last: readUnmet, isMet: true}, noConfirmation},
+		"it is met after a restart":    {verdictFacts{WaitState: undo, isMet: true}, noConfirmation},
+		"a new object is met at once":  {verdictFacts{isMet: true, changedSinceStart: true}, comparison},
+		"it is met by an absence":      {verdictFacts{last: readMet, isMet: true, dependsOnAbsence: true}, ownRead},
+		"it is unmet by an absence":    {verdictFacts{last: readUnmet, dependsOnAbsence: true}, noConfirmation},
+		"it stays met in a break":      {verdictFacts{isMet: true, dependsOnAbsence: true, feed: feed.Broken, mayUseKnown: true}, noConfirmation},
+		"the break has lasted":         {verdictFacts{last: readMet, isMet: true, feed: feed.Overdue, mayUseKnown: true}, ownRead},
+		"it gets met after an outage":  {verdictFacts{last: readMet, isMet: true, feed: feed.Recovered}, ownRead},
+		"it stays met after an outage": {verdictFacts{last: readMet, isMet: true, feed: feed.Recovered, mayUseKnown: true}, noConfirmation},
+		"it is met in another cluster": {verdictFacts{last: readMet, isMet: true, isRemote: true}, ownRead},
 	} {
-		assert.Equal(t, tc.want, tc.needs(), title)
+		assert.Equal(t, tc.want, tc.neededConfirmation(), title)
 	}
 }
 
@@ -95,7 +95,7 @@ func TestALaggingCacheNeverTakesAnOwnerBackInTime(t *testing.T) {
 		a := r.owner("a")
 		require.False(t, a.isMet("x", Query{}))
 		between, ready := r.store("x", "ready=soon", ""), r.store("x", "ready=yes", "")
-		require.True(t, a.isMet("x", Query{Stakes: Stakes{IsFinal: true}}))
+		require.True(t, a.isMet("x", Query{WaitState: WaitState{IsFinal: true}}))
 		between.toAll()
 		assert.True(t, a.isMet("x", Query{}))
 		ready.toAll()
@@ -119,7 +119,7 @@ func TestAReadThatIsAheadOfItsEventWakesTheOtherOwners(t *testing.T) {
 		a, b := r.owner("a"), r.owner("b")
 		require.False(t, a.isMet("x", Query{}) || b.isMet("x", Query{}))
 		ready := r.store("x", "ready=yes", "")
-		require.True(t, a.isMet("x", Query{Stakes: Stakes{IsFinal: true}}))
+		require.True(t, a.isMet("x", Query{WaitState: WaitState{IsFinal: true}}))
 		ready.toAll()
 		assert.True(t, b.wasWoken())
 		assert.False(t, a.wasWoken())
@@ -224,7 +224,7 @@ func TestReadsCarryOnAfterEtcdIsRestored(t *testing.T) {
 			r.store("x", "ready=earlier", set)
 			r.cutStreams()
 			a.wasWoken()
-			result, err := a.Object(t.Context(), client.ObjectKeyFromObject(written), written, Query{Condition: isReady, Stakes: Stakes{IsFinal: true}})
+			result, err := a.Object(t.Context(), client.ObjectKeyFromObject(written), written, Query{Condition: isReady, WaitState: WaitState{IsFinal: true}})
 			require.NoError(t, err)
 			require.True(t, result.Exists)
 			assert.Equal(t, "earlier", written.Data["ready"], set)
@@ -245,7 +245,7 @@ func TestAnObjectThatIsNoLongerReadLeavesMemory(t *testing.T) {
 			time.Sleep(time.Minute)
 			r.watches.index.mu.Lock()
 			defer r.watches.index.mu.Unlock()
-			return a.Subscriber.interests[0].answer.object
+			return a.Subscriber.subscriptions[0].sharedReply.object
 		}
 		require.True(t, a.isMet("x", Query{}))
 		require.NotNil(t, kept())
@@ -265,7 +265,7 @@ func TestAReadGoesOnAsSoonAsTheInformerHasLoaded(t *testing.T) {
 				r.store("x", "ready=yes", "").toAll()
 				r.loadedAt, r.checksContext = time.Now().Add(333*time.Millisecond), checksContext
 				assert.True(t, r.owner("a").isMet("x", Query{}))
-				assert.WithinRange(t, time.Now(), r.loadedAt, r.loadedAt.Add(syncPoll))
+				assert.WithinRange(t, time.Now(), r.loadedAt, r.loadedAt.Add(syncPollInterval))
 				assert.False(t, r.isWatchingDirectly())
 			})
 		})

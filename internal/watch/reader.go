@@ -29,7 +29,7 @@ type Query struct {
 	Condition condition.Condition
 	// Name tells an owner's tracked reads of one object or selection apart.
 	Name string
-	Stakes
+	WaitState
 	Tracking
 }
 
@@ -74,28 +74,28 @@ type read struct {
 	kind    *kind
 	query   Query
 	tracker *tracker
-	registration
+	renewal
 	// cache is nil if the manager's cache cannot be used.
 	cache *cached
-	// owesComparison is set if one was due and failed. The next read makes up for it.
-	owesComparison bool
-	// isSettled is set while the read may go by what was known before a break. feed is the state of its feed.
-	isSettled bool
-	feed      feed.State
+	// comparisonFailed is set if one was due and failed. The next read makes up for it.
+	comparisonFailed bool
+	// mayUseKnown is set while the read may go by what was known before a break. feed is the state of its feed.
+	mayUseKnown bool
+	feed        feed.State
 	// missedEvents is that of the interest, once the read has ended.
 	missedEvents bool
 }
 
 // register arms the owner for the target's next change. selector is nil for an object.
 func (r *read) register(s *Subscriber, what target, selector labels.Selector) {
-	r.registration = r.kind.index.register(s, r.kind, what, selector, r.tracker)
+	r.renewal = r.kind.index.register(s, r.kind, what, selector, r.tracker)
 	// A read with no condition is the author's own, who gets what an informer would show.
-	r.isSettled = r.query.IsMet && r.last != notRead || r.query.Condition == nil
+	r.mayUseKnown = r.query.IsMet && r.last != notRead || r.query.Condition == nil
 }
 
 // cover sees to it that one of the feeds reports the scope's changes, unless the read is settled.
 func (r *read) cover(ctx context.Context, feeds *feed.Group, within feed.Scope) error {
-	coverage, err := feeds.Cover(ctx, within, r.isSettled)
+	coverage, err := feeds.Cover(ctx, within, r.mayUseKnown)
 	r.feed = coverage.State
 	return err
 }
@@ -103,7 +103,7 @@ func (r *read) cover(ctx context.Context, feeds *feed.Group, within feed.Scope) 
 // mustReadAgain reports whether the read has gone by a broken feed, and found that it is not settled after all.
 func (r *read) mustReadAgain(isMet bool) bool {
 	isUnsettled := r.feed >= feed.Broken && !isMet && r.query.Condition != nil
-	r.isSettled = r.isSettled && !isUnsettled
+	r.mayUseKnown = r.mayUseKnown && !isUnsettled
 	return isUnsettled
 }
 
@@ -111,8 +111,8 @@ func (r *read) mustReadAgain(isMet bool) bool {
 func (r *read) failed(err error) error {
 	r.kind.index.mu.Lock()
 	defer r.kind.index.mu.Unlock()
-	if r.interest.last == readMet {
-		r.interest.last = readUnmet
+	if r.subscription.last == readMet {
+		r.subscription.last = readUnmet
 	}
 	return err
 }
@@ -122,34 +122,34 @@ func (r *read) failed(err error) error {
 func (r *read) sawBreak() bool { return r.replaced.hasSeenBreak() || r.missedEvents && !r.query.IsMet }
 
 // confirmation is what a verdict from memory needs. s has what only the caller knows.
-func (r *read) confirmation(s situation) confirmation {
+func (r *read) confirmation(s verdictFacts) confirmation {
 	if r.query.Condition == nil && !r.kind.isRemote && r.feed != feed.Overdue {
-		return none
+		return noConfirmation
 	}
-	s.Stakes, s.last, s.isRemote = r.query.Stakes, r.last, r.kind.isRemote
-	s.feed, s.isSettled = r.feed, r.isSettled
-	return s.needs()
+	s.WaitState, s.last, s.isRemote = r.query.WaitState, r.last, r.kind.isRemote
+	s.feed, s.mayUseKnown = r.feed, r.mayUseKnown
+	return s.neededConfirmation()
 }
 
-// tolerate reports whether the verdict stands although its confirmation failed with err.
-func (r *read) tolerate(need confirmation, isMet bool, err error) bool {
+// verdictStands reports whether the verdict stands although its confirmation failed with err.
+func (r *read) verdictStands(need confirmation, isMet bool, err error) bool {
 	switch {
 	case kube.IsMissingKind(err):
 		return false
 	case need != comparison: // The feed would have told of a change, unless its cluster is out of reach.
-		return isMet && r.isSettled && r.feed != feed.Overdue && !r.kind.isRemote
+		return isMet && r.mayUseKnown && r.feed != feed.Overdue && !r.kind.isRemote
 	}
-	r.owesComparison = !apierrors.IsForbidden(err)
+	r.comparisonFailed = !apierrors.IsForbidden(err)
 	return true
 }
 
 // end keeps what the read came to. j is nil if events cannot be judged.
-func (r *read) end(isMet bool, j judge) {
+func (r *read) end(isMet bool, detector changeDetector) {
 	last := readUnmet
 	if isMet {
 		last = readMet
 	}
-	if r.owesComparison || r.query.Condition == nil {
+	if r.comparisonFailed || r.query.Condition == nil {
 		last = r.last
 	}
 	if last == r.last && r.tracker == nil {
@@ -157,21 +157,21 @@ func (r *read) end(isMet bool, j judge) {
 	}
 	r.kind.index.mu.Lock()
 	defer r.kind.index.mu.Unlock()
-	r.interest.last = last
+	r.subscription.last = last
 	if r.tracker != nil {
-		r.missedEvents, r.interest.missedEvents = r.interest.missedEvents, false
-		r.tracker.start(j, isMet)
+		r.missedEvents, r.subscription.missedEvents = r.subscription.missedEvents, false
+		r.tracker.startLocked(detector, isMet)
 	}
 }
 
-// abandonUnlessEnded is deferred, so that events wake the owner after an error or a panic.
-func (r *read) abandonUnlessEnded() {
+// stopJudgingUnlessEnded is deferred, so that events wake the owner after an error or a panic.
+func (r *read) stopJudgingUnlessEnded() {
 	if r.tracker == nil {
 		return
 	}
 	r.kind.index.mu.Lock()
 	defer r.kind.index.mu.Unlock()
-	if r.tracker.judge == nil {
-		r.tracker.abandon()
+	if r.tracker.detector == nil {
+		r.tracker.stopJudgingLocked()
 	}
 }

@@ -296,7 +296,7 @@ type owner struct {
 }
 
 func (r *rig) owner(name string) owner {
-	return owner{Reader{Client: r.watches.home, Watches: r.watches, Subscriber: &Subscriber{Key: client.ObjectKey{Name: name}}}, r}
+	return owner{Reader{Client: r.watches.managerClient, Watches: r.watches, Subscriber: &Subscriber{Key: client.ObjectKey{Name: name}}}, r}
 }
 
 func (o owner) read(name string, q Query) (ObjectResult, error) {

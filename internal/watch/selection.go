@@ -69,7 +69,7 @@ func (r Reader) Selection(ctx context.Context, into client.ObjectList, what Sele
 		s.cache = nil // The API server may know the field.
 	}
 	s.register(r.Subscriber, s.target(), s.Options.LabelSelector)
-	defer s.abandonUnlessEnded()
+	defer s.stopJudgingUnlessEnded()
 
 	t, err := s.fromEitherSource(ctx)
 	if err == nil && s.mustReadAgain(t.State == condition.Met) {
@@ -78,7 +78,7 @@ func (r Reader) Selection(ctx context.Context, into client.ObjectList, what Sele
 	if err != nil {
 		return Tally{}, s.failed(err)
 	}
-	s.end(t.State == condition.Met, s.judgeOf(&t))
+	s.end(t.State == condition.Met, s.detectorOf(&t))
 	t.SawBreak = s.sawBreak()
 	return t, fill(into, t.Items, what.Options.Limit)
 }
@@ -137,7 +137,7 @@ func (s *selectionRead) needsCache(ctx context.Context) bool {
 	if s.cache != nil && s.spansNamespaces() {
 		// An outage is no reason to leave the cache.
 		wasFromCache := s.last != notRead && !s.isDirect
-		if err := s.kind.coverAll(ctx); wasFromCache || apierrors.IsForbidden(err) {
+		if err := s.kind.checkClusterWideAccess(ctx); wasFromCache || apierrors.IsForbidden(err) {
 			s.refusal = err
 		}
 	}
@@ -148,7 +148,7 @@ func (s *selectionRead) fromEitherSource(ctx context.Context) (Tally, error) {
 	if s.needsCache(ctx) {
 		return s.confirmed(ctx, s.fromCache)
 	}
-	if !s.cache.isWhole() {
+	if !s.cache.isUsable() {
 		s.cache = nil
 	}
 	t, err := s.confirmed(ctx, s.fromServer)
@@ -177,18 +177,18 @@ func (s *selectionRead) confirmed(ctx context.Context, source selectionSource) (
 	}
 	t := s.tally(items)
 	// Once all are met, an event tells of each that joins.
-	restsOnAbsence := !s.IsQuorum && (len(t.Items) == 0 || s.last != readMet)
-	need := s.confirmation(situation{isMet: t.State == condition.Met, restsOnAbsence: restsOnAbsence})
-	if asked || need == none {
+	dependsOnAbsence := !s.IsQuorum && (len(t.Items) == 0 || s.last != readMet)
+	need := s.confirmation(verdictFacts{isMet: t.State == condition.Met, dependsOnAbsence: dependsOnAbsence})
+	if asked || need == noConfirmation {
 		return t, nil
 	}
 	live, _, err := source(ctx, true)
 	switch {
-	case err != nil && s.tolerate(need, t.State == condition.Met, err):
+	case err != nil && s.verdictStands(need, t.State == condition.Met, err):
 		return t, nil
 	case err != nil:
 		return Tally{}, err
-	case s.cache.isWhole() && maps.EqualFunc(byKey(items), byKey(live), isSameVersion):
+	case s.cache.isUsable() && maps.EqualFunc(byKey(items), byKey(live), isSameVersion):
 		return t, nil
 	}
 	return s.tally(live), nil
@@ -196,20 +196,20 @@ func (s *selectionRead) confirmed(ctx context.Context, source selectionSource) (
 
 // fromServer takes the members from the direct source, and their content from the cache where it can.
 func (s *selectionRead) fromServer(ctx context.Context, mustAsk bool) (items []client.Object, asked bool, err error) {
-	var held []client.Object
+	var inCache []client.Object
 	if s.cache != nil {
-		if held, err = s.cache.list(ctx, s.Options); err != nil {
+		if inCache, err = s.cache.list(ctx, s.Options); err != nil {
 			return nil, false, err
 		}
 	}
 	if _, selects := s.Options.LabelSelector.Requirements(); !selects {
 		return nil, true, nil
 	}
-	a, err := s.follow(ctx, s.target(), &s.Options)
+	shared, err := s.joinSharedReply(ctx, s.target(), &s.Options)
 	if err != nil {
 		return nil, false, err
 	}
-	items, asked, err = a.listMembers(ctx, &s.read, held, mustAsk)
+	items, asked, err = shared.listMembers(ctx, &s.read, inCache, mustAsk)
 	if s.spansNamespaces() {
 		items = s.kind.withinCachedNamespaces(ctx, items)
 	}
@@ -219,26 +219,26 @@ func (s *selectionRead) fromServer(ctx context.Context, mustAsk bool) (items []c
 // fromCache takes the members from the cache. The API server can only tell their content.
 func (s *selectionRead) fromCache(ctx context.Context, mustAsk bool) (items []client.Object, asked bool, err error) {
 	s.kind.index.mu.Lock()
-	s.unfollow() // The API server may just have refused the selection.
+	s.leaveSharedReplyLocked() // The API server may just have refused the selection.
 	s.kind.index.mu.Unlock()
 	if !s.cache.isSynced.Load() {
-		if err := s.kind.coverAll(ctx); apierrors.IsForbidden(err) {
+		if err := s.kind.checkClusterWideAccess(ctx); apierrors.IsForbidden(err) {
 			return nil, false, fmt.Errorf("%w; if it is granted only in some namespaces, limit the manager's cache to them",
 				err)
 		}
 		return nil, false, fmt.Errorf("the manager's cache is still loading %s", s.kind.gvk.GroupKind())
 	}
-	if err := s.cover(ctx, s.kind.guards, s.cacheScope()); err != nil {
+	if err := s.cover(ctx, s.kind.accessFeeds, s.cacheScope()); err != nil {
 		return nil, false, err
 	}
-	held, err := s.cache.list(ctx, s.Options)
-	if err != nil || !mustAsk && s.cache.isWhole() {
-		return corrected(held, nil), false, err
+	inCache, err := s.cache.list(ctx, s.Options)
+	if err != nil || !mustAsk && s.cache.isUsable() {
+		return corrected(inCache, nil), false, err
 	}
 	namespaces := map[string]bool{s.Options.Namespace: true}
 	if s.refusal != nil {
 		namespaces = map[string]bool{s.ownersNamespace: true}
-		for _, obj := range held {
+		for _, obj := range inCache {
 			namespaces[obj.GetNamespace()] = true
 		}
 	}
@@ -252,15 +252,15 @@ func (s *selectionRead) fromCache(ctx context.Context, mustAsk bool) (items []cl
 	}
 	// The owner may just have written an object that the index has yet to see.
 	isBehind := func(obj client.Object) bool { return !s.cache.holdsSame(ctx, obj) }
-	if slices.ContainsFunc(live, isBehind) && s.cache.isWhole() {
-		sleep(ctx, informerLead)
+	if slices.ContainsFunc(live, isBehind) && s.cache.isUsable() {
+		sleep(ctx, informerWait)
 	}
-	held, err = s.cache.list(ctx, s.Options)
+	inCache, err = s.cache.list(ctx, s.Options)
 	newest := byKey(live)
-	for _, obj := range held {
-		if twin := newest[client.ObjectKeyFromObject(obj)]; twin != nil {
-			s.cache.agrees(ctx, obj, twin)
-			items = append(items, twin)
+	for _, obj := range inCache {
+		if fromServer := newest[client.ObjectKeyFromObject(obj)]; fromServer != nil {
+			s.cache.agrees(ctx, obj, fromServer)
+			items = append(items, fromServer)
 		}
 	}
 	return items, true, err
@@ -284,16 +284,16 @@ func (s *selectionRead) tally(items []client.Object) Tally {
 	return t
 }
 
-// judgeOf returns nil if no tracker would use it.
-func (s *selectionRead) judgeOf(t *Tally) judge {
-	if s.tracker == nil || !s.cache.isWhole() || s.tracker.UntilMet && t.State == condition.Met {
+// detectorOf returns nil if no tracker would use it.
+func (s *selectionRead) detectorOf(t *Tally) changeDetector {
+	if s.tracker == nil || !s.cache.isUsable() || s.tracker.UntilMet && t.State == condition.Met {
 		return nil
 	}
 	members := make(map[client.ObjectKey]condition.Verdict, len(t.Items))
 	for i, obj := range t.Items {
 		members[client.ObjectKeyFromObject(obj)] = t.Verdicts[i]
 	}
-	return &selectionJudge{
+	return &selectionDetector{
 		condition: &s.tracker.condition, selector: s.Options.LabelSelector, byField: s.isByField(),
 		sum: s.Sum, state: t.State, members: members, counts: t.Counts,
 	}

@@ -63,7 +63,7 @@ func TestOwnersEndWithTheRightVerdictWhateverTheOrderOfEvents(t *testing.T) {
 			var readers []*reader
 			read := func(o *reader, isFinal bool) {
 				q := o.query
-				if q.Stakes = (Stakes{IsFinal: isFinal, MayUndoMet: o.isMet}); o.isSelection {
+				if q.WaitState = (WaitState{IsFinal: isFinal, MayUndoMet: o.isMet}); o.isSelection {
 					o.isMet = o.tally(q).State == condition.Met
 				} else {
 					o.isMet = o.owner.isMet("x", q)

@@ -30,44 +30,44 @@ func (t target) overlaps(s feed.Scope) bool { return s.Covers(t.scope()) || t.sc
 // A topic has all the interests in one target, and lasts as long as they do. The index's lock guards it.
 type topic struct {
 	target
-	kind      *kind
-	interests []*interest
+	kind          *kind
+	subscriptions []*subscription
 	// filter is nil for an object.
 	filter *filter
-	// crowd is nil unless the interests have been judged alike since one was last renewed or removed.
-	crowd *crowd
+	// sharedVerdicts is nil unless the interests have been judged alike since one was last renewed or removed.
+	sharedVerdicts *sharedVerdicts
 }
 
 // filter is how the events of a selection find its topic.
 type filter struct {
-	selector labels.Selector
-	links    []link[*topic]
+	selector     labels.Selector
+	indexEntries []indexEntry[*topic]
 }
 
-// topicOf makes the topic if there is none. selector is nil for an object.
-func (k *kind) topicOf(what target, selector labels.Selector) *topic {
+// topicLocked makes the topic if there is none. selector is nil for an object.
+func (k *kind) topicLocked(what target, selector labels.Selector) *topic {
 	t := k.topics[what]
 	if t == nil {
 		t = &topic{target: what, kind: k}
 		k.topics[what] = t
 		if selector != nil {
-			t.filter = &filter{selector, k.selections.link(t, k.selections.emptiest(what.namespace, selector)...)}
+			t.filter = &filter{selector, k.selections.add(t, k.selections.leastUsedKeys(what.namespace, selector)...)}
 		}
 	}
 	return t
 }
 
-// find returns the interest of s whose tracker is named as like is, or nil. Both t and like may be nil.
-func (t *topic) find(s *Subscriber, like *tracker) *interest {
+// findLocked returns the interest of s whose tracker is named as like is, or nil. Both t and like may be nil.
+func (t *topic) findLocked(s *Subscriber, like *tracker) *subscription {
 	if t == nil {
 		return nil
 	}
-	shorter := t.interests
-	if len(s.interests) < len(shorter) {
-		shorter = s.interests
+	shorter := t.subscriptions
+	if len(s.subscriptions) < len(shorter) {
+		shorter = s.subscriptions
 	}
-	i := slices.IndexFunc(shorter, func(in *interest) bool {
-		return in.subscriber == s && in.topic == t && in.tracker.hasNameOf(like)
+	i := slices.IndexFunc(shorter, func(sub *subscription) bool {
+		return sub.subscriber == s && sub.topic == t && sub.tracker.hasNameOf(like)
 	})
 	if i < 0 {
 		return nil
@@ -75,21 +75,21 @@ func (t *topic) find(s *Subscriber, like *tracker) *interest {
 	return shorter[i]
 }
 
-func (t *topic) add(in *interest) {
-	in.topic, in.position = t, int32(len(t.interests))
-	t.interests = append(t.interests, in)
+func (t *topic) addLocked(sub *subscription) {
+	sub.topic, sub.position = t, int32(len(t.subscriptions))
+	t.subscriptions = append(t.subscriptions, sub)
 }
 
-func (t *topic) remove(in *interest) {
-	last := len(t.interests) - 1
-	t.interests[in.position], t.interests[last].position = t.interests[last], in.position
-	t.interests[last], in.topic = nil, nil
-	t.interests, t.crowd = t.interests[:last], nil
+func (t *topic) removeLocked(sub *subscription) {
+	last := len(t.subscriptions) - 1
+	t.subscriptions[sub.position], t.subscriptions[last].position = t.subscriptions[last], sub.position
+	t.subscriptions[last], sub.topic = nil, nil
+	t.subscriptions, t.sharedVerdicts = t.subscriptions[:last], nil
 	if last > 0 {
 		return
 	}
 	delete(t.kind.topics, t.target)
 	if t.filter != nil {
-		t.kind.selections.unlink(t.filter.links)
+		t.kind.selections.remove(t.filter.indexEntries)
 	}
 }

@@ -10,8 +10,8 @@ import (
 const (
 	// maxBacklog is how many events may wait for one judge. With more, its owner is woken.
 	maxBacklog = 16384
-	// slowJudge is how long events wait for their judges before their owners are woken.
-	slowJudge = 250 * time.Millisecond
+	// maxJudgingDelay is how long events wait for their judges before their owners are woken.
+	maxJudgingDelay = 250 * time.Millisecond
 	// messageAge is how long an owner may go on showing a message that has changed.
 	messageAge = 30 * time.Second
 )
@@ -33,21 +33,21 @@ type Tracking struct {
 type tracker struct {
 	Tracking
 	// name tells an owner's trackers of one object apart.
-	name      string
-	condition keyedCondition
-	index     *Index
-	interest  *interest
+	name         string
+	condition    keyedCondition
+	index        *Index
+	subscription *subscription
 
 	// judging is held while the judge runs outside the index's lock, and is taken before that.
 	judging sync.Mutex
 
-	// judge is nil until the read has ended.
-	judge   judge
-	backlog []*event
-	// scheduled is set while a goroutine is bound to empty the backlog.
-	scheduled bool
-	// abandoned is set if events are no longer judged.
-	abandoned bool
+	// detector is nil until the read has ended.
+	detector changeDetector
+	backlog  []*event
+	// isBacklogClaimed is set while a goroutine is bound to empty the backlog.
+	isBacklogClaimed bool
+	// hasStoppedJudging is set if events are no longer judged.
+	hasStoppedJudging bool
 	// unjudged counts the changes that no judge has seen.
 	unjudged int
 	sawBreak bool
@@ -69,81 +69,83 @@ func (t *tracker) hasNameOf(other *tracker) bool {
 	return t == nil && other == nil || t != nil && other != nil && t.name == other.name
 }
 
-// start ends the read. With a nil judge, every event wakes the owner.
-func (t *tracker) start(j judge, isMet bool) {
+// startLocked ends the read. With a nil judge, every event wakes the owner.
+func (t *tracker) startLocked(detector changeDetector, isMet bool) {
 	t.sawBreak = t.sawBreak || !isMet
-	if j == nil || t.UntilMet && isMet {
-		t.abandon()
-	} else if !t.abandoned {
-		t.judge = j
-		if t.schedule() {
+	if detector == nil || t.UntilMet && isMet {
+		t.stopJudgingLocked()
+	} else if !t.hasStoppedJudging {
+		t.detector = detector
+		if t.claimBacklogLocked() {
 			go judgeAll([]*tracker{t})
 		}
 	}
 }
 
-func (t *tracker) abandon() {
+func (t *tracker) stopJudgingLocked() {
 	if len(t.backlog) > 0 {
-		t.wakeOwner()
+		t.wakeOwnerLocked()
 	}
-	t.abandoned, t.unjudged, t.backlog = true, t.unjudged+len(t.backlog), nil
+	t.hasStoppedJudging, t.unjudged, t.backlog = true, t.unjudged+len(t.backlog), nil
 }
 
-// loseTrack is for events that may have been missed. t may be nil.
-func (t *tracker) loseTrack() {
+// markEventsMissedLocked is for events that may have been missed. t may be nil.
+func (t *tracker) markEventsMissedLocked() {
 	if t != nil {
-		t.abandoned, t.sawBreak, t.backlog = true, true, nil
+		t.hasStoppedJudging, t.sawBreak, t.backlog = true, true, nil
 	}
 }
 
-// take judges the event or queues it, and reports whether the caller must see to the backlog.
-func (t *tracker) take(e *event) bool {
+// takeEventLocked judges the event or queues it, and reports whether the caller must see to the backlog.
+func (t *tracker) takeEventLocked(e *event) bool {
 	if len(t.backlog) == maxBacklog {
-		t.loseTrack()
+		t.markEventsMissedLocked()
 	}
-	if t.abandoned || !t.VerdictOnly {
-		t.wakeOwner()
+	if t.hasStoppedJudging || !t.VerdictOnly {
+		t.wakeOwnerLocked()
 	}
-	isWorthJudging := t.VerdictOnly && t.interest.armed || t.NoticeBreaks && !t.sawBreak
+	isWorthJudging := t.VerdictOnly && t.subscription.armed || t.NoticeBreaks && !t.sawBreak
 	switch {
-	case t.abandoned:
+	case t.hasStoppedJudging:
 		t.unjudged++
 	case !isWorthJudging:
-	case t.judgesAtOnce():
-		t.note(judgeSafely(t.judge, e))
+	case t.judgesAtOnceLocked():
+		t.noteChangeLocked(detectSafely(t.detector, e))
 	default:
 		t.backlog = append(t.backlog, e)
-		return t.schedule()
+		return t.claimBacklogLocked()
 	}
 	return false
 }
 
-// judgesAtOnce is for a built-in condition, which is quick. The many waits on one object share its verdict.
-func (t *tracker) judgesAtOnce() bool { return t.condition.key != "" && t.judge != nil && !t.scheduled }
+// judgesAtOnceLocked is for a built-in condition, which is quick. The many waits on one object share its verdict.
+func (t *tracker) judgesAtOnceLocked() bool {
+	return t.condition.key != "" && t.detector != nil && !t.isBacklogClaimed
+}
 
-func (t *tracker) schedule() bool {
-	if t.scheduled || t.judge == nil || len(t.backlog) == 0 {
+func (t *tracker) claimBacklogLocked() bool {
+	if t.isBacklogClaimed || t.detector == nil || len(t.backlog) == 0 {
 		return false
 	}
-	t.scheduled = true
+	t.isBacklogClaimed = true
 	return true
 }
 
-func (t *tracker) note(c change) {
+func (t *tracker) noteChangeLocked(c change) {
 	isNewBreak := t.NoticeBreaks && c.isBreak && !t.sawBreak
 	t.sawBreak = t.sawBreak || c.isBreak
-	switch in := t.interest; {
+	switch sub := t.subscription; {
 	case c.verdict || isNewBreak:
-		t.wakeOwner()
-	case c.message && !t.refreshing && in.armed && in.tracker == t:
-		t.refreshing, in.subscriber.woken = true, true
-		t.index.wake(in.subscriber.Key, messageAge)
+		t.wakeOwnerLocked()
+	case c.message && !t.refreshing && sub.armed && sub.tracker == t:
+		t.refreshing, sub.subscriber.woken = true, true
+		t.index.wake(sub.subscriber.Key, messageAge)
 	}
 }
 
-func (t *tracker) wakeOwner() {
-	if t.interest.tracker == t {
-		t.index.fire(t.interest)
+func (t *tracker) wakeOwnerLocked() {
+	if t.subscription.tracker == t {
+		t.index.wakeOnceLocked(t.subscription)
 	}
 }
 
@@ -161,15 +163,15 @@ func (t *tracker) hasSeenBreak() bool {
 }
 
 // judgeAll empties the backlogs, and takes the locks itself. A slow judge delays its own owner
-// and those behind it by slowJudge at most: they are then woken to look for themselves.
+// and those behind it by maxJudgingDelay at most: they are then woken to look for themselves.
 func judgeAll(trackers []*tracker) {
-	overdue := time.AfterFunc(slowJudge, func() {
+	overdue := time.AfterFunc(maxJudgingDelay, func() {
 		index := trackers[0].index
 		index.mu.Lock()
 		defer index.mu.Unlock()
 		for _, t := range trackers {
-			if t.scheduled {
-				t.wakeOwner()
+			if t.isBacklogClaimed {
+				t.wakeOwnerLocked()
 			}
 		}
 	})
@@ -185,23 +187,23 @@ func (t *tracker) judgeBacklog() {
 	defer t.judging.Unlock()
 	t.index.mu.Lock()
 	defer t.index.mu.Unlock()
-	for t.judge != nil && len(t.backlog) > 0 {
+	for t.detector != nil && len(t.backlog) > 0 {
 		next := t.backlog[0]
 		t.backlog = t.backlog[1:]
 		t.index.mu.Unlock()
-		c := judgeSafely(t.judge, next)
+		c := detectSafely(t.detector, next)
 		t.index.mu.Lock()
-		t.note(c)
+		t.noteChangeLocked(c)
 	}
-	t.backlog, t.scheduled = nil, false
+	t.backlog, t.isBacklogClaimed = nil, false
 }
 
-// judgeSafely leaves a panic to the owner's reconcile, which will meet and report it.
-func judgeSafely(j judge, e *event) (c change) {
+// detectSafely leaves a panic to the owner's reconcile, which will meet and report it.
+func detectSafely(detector changeDetector, e *event) (c change) {
 	defer func() {
 		if recover() != nil {
 			c = change{verdict: true, isBreak: true}
 		}
 	}()
-	return j.see(e)
+	return detector.detect(e)
 }

@@ -31,7 +31,7 @@ func (r *recentVersions) of(key client.ObjectKey) string {
 	return cmp.Or(r.current[key], r.earlier[key])
 }
 
-func (r *recentVersions) sweep() {
+func (r *recentVersions) expire() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.current, r.earlier = nil, r.current

@@ -16,14 +16,14 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// sweepEvery is how often what nobody uses is looked for.
-const sweepEvery = 2 * time.Second
+// cleanupInterval is how often what nobody uses is looked for.
+const cleanupInterval = 2 * time.Second
 
 // Watches has the sources of the kinds that a waiter's owners read, in the manager's
 // cluster and in others.
 type Watches struct {
-	index *Index
-	home  *kube.Client
+	index         *Index
+	managerClient *kube.Client
 	// withoutCache has the kinds that the option of that name is given.
 	withoutCache map[schema.GroupKind]bool
 
@@ -40,13 +40,13 @@ type remote struct {
 }
 
 // NewWatches returns Watches that never use a cache for the kinds of the given objects.
-func NewWatches(home *kube.Client, index *Index, withoutCache []client.Object) (*Watches, error) {
+func NewWatches(managerClient *kube.Client, index *Index, withoutCache []client.Object) (*Watches, error) {
 	w := &Watches{
-		index: index, home: home, withoutCache: map[schema.GroupKind]bool{},
+		index: index, managerClient: managerClient, withoutCache: map[schema.GroupKind]bool{},
 		kinds: map[kindKey]*kind{}, remotes: map[cluster.Cluster]*remote{},
 	}
 	for _, obj := range withoutCache {
-		gvk, err := home.GVK(obj)
+		gvk, err := managerClient.GVK(obj)
 		if err != nil {
 			return nil, fmt.Errorf("WithoutCache: %w", err)
 		}
@@ -61,15 +61,15 @@ func (w *Watches) Start(lifetime context.Context) {
 	defer w.mu.Unlock()
 	w.lifetime = lifetime
 	go func() {
-		for sleep(lifetime, sweepEvery) {
-			w.sweep()
+		for sleep(lifetime, cleanupInterval) {
+			w.dropUnused()
 		}
 	}()
 }
 
 func (w *Watches) clientFor(c cluster.Cluster) *kube.Client {
-	if c == w.home.Cluster() {
-		return w.home
+	if c == w.managerClient.Cluster() {
+		return w.managerClient
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -100,7 +100,7 @@ func (w *Watches) kindOf(ctx context.Context, c *kube.Client, obj client.Object)
 	defer w.mu.Unlock()
 	if w.kinds[key] == nil {
 		k.start(w.lifetime)
-		k.isRemote, k.isSecret = c != w.home, k.gvk.GroupKind() == schema.GroupKind{Kind: "Secret"}
+		k.isRemote, k.isSecret = c != w.managerClient, k.gvk.GroupKind() == schema.GroupKind{Kind: "Secret"}
 		k.isUncached.Store(w.withoutCache[k.gvk.GroupKind()])
 		w.kinds[key] = k
 	}
@@ -108,14 +108,14 @@ func (w *Watches) kindOf(ctx context.Context, c *kube.Client, obj client.Object)
 	return w.kinds[key], nil
 }
 
-// sweep lets go of what is no longer used. The handlers on the manager's own informers
+// dropUnused lets go of what is no longer used. The handlers on the manager's own informers
 // stay, since adding one again is costly.
-func (w *Watches) sweep() {
+func (w *Watches) dropUnused() {
 	w.mu.RLock()
 	kinds := slices.Collect(maps.Values(w.kinds))
 	w.mu.RUnlock()
 	for _, k := range kinds {
-		k.sweep()
+		k.dropUnused()
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

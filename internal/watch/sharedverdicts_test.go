@@ -19,12 +19,12 @@ func TestNobodyInACrowdMissesAChange(t *testing.T) {
 			inRig(t, func(t *testing.T, r *rig) {
 				r.store("x", "ready=no", "").toAll()
 				var crowd []owner
-				for i := range leastCrowd {
+				for i := range minToShareVerdicts {
 					crowd = append(crowd, r.owner(strconv.Itoa(i)))
 					require.False(t, crowd[i].isMet("x", verdictOnly))
 				}
 				r.store("x", "ready=no,tick=1", "").toAll()
-				require.NotNil(t, crowd[0].Subscriber.interests[0].topic.crowd)
+				require.NotNil(t, crowd[0].Subscriber.subscriptions[0].topic.sharedVerdicts)
 
 				newcomer, forTick := r.owner("newcomer"), verdictOnly
 				forTick.Condition = condition.Field("{.data.tick}", "2")

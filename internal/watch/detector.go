@@ -8,12 +8,12 @@ import (
 	"github.com/kubewait/kubewait/condition"
 )
 
-// judge compares events with what a read has found. Its calls never overlap.
+// changeDetector compares events with what a read has found. Its calls never overlap.
 //
 // An event may be older than the read. That can wake an owner for nothing, and never
 // hides a change: the latest event always comes last.
-type judge interface {
-	see(*event) change
+type changeDetector interface {
+	detect(*event) change
 }
 
 // change is how an event differs from the read.
@@ -30,20 +30,20 @@ type keyedCondition struct {
 	key string
 }
 
-type objectJudge struct {
+type objectDetector struct {
 	condition *keyedCondition
 	// verdict is the read's. uid is empty if it found no object.
 	verdict condition.Verdict
 	uid     types.UID
 }
 
-func (j *objectJudge) see(e *event) change {
-	verdict := e.verdict(j.condition)
+func (d *objectDetector) detect(e *event) change {
+	verdict := e.verdict(d.condition)
 	// An object that has left the cache may still exist, and only a read can tell.
-	isSameObject := e.object != nil && e.object.GetUID() == j.uid
+	isSameObject := e.object != nil && e.object.GetUID() == d.uid
 	return change{
-		verdict: !sameOutcome(verdict.State, j.verdict.State) || !isSameObject,
-		message: verdict != j.verdict,
+		verdict: !sameOutcome(verdict.State, d.verdict.State) || !isSameObject,
+		message: verdict != d.verdict,
 		isBreak: verdict.State != condition.Met || !isSameObject,
 	}
 }
@@ -68,8 +68,8 @@ func (c *Counts) add(state condition.State, n int) {
 	}
 }
 
-// selectionJudge costs one evaluation for each event.
-type selectionJudge struct {
+// selectionDetector costs one evaluation for each event.
+type selectionDetector struct {
 	condition *keyedCondition
 	selector  labels.Selector
 	// byField is set if a field selector applies too, which an event cannot be tested against.
@@ -83,25 +83,25 @@ type selectionJudge struct {
 	counts  Counts
 }
 
-func (j *selectionJudge) see(e *event) change {
-	before, wasMember := j.members[e.key]
-	isMember := e.object != nil && j.selector.Matches(labels.Set(e.object.GetLabels())) && (wasMember || !j.byField) &&
-		!isLeftOut(e.object, j.condition.Condition)
+func (d *selectionDetector) detect(e *event) change {
+	before, wasMember := d.members[e.key]
+	isMember := e.object != nil && d.selector.Matches(labels.Set(e.object.GetLabels())) && (wasMember || !d.byField) &&
+		!isLeftOut(e.object, d.condition.Condition)
 	var after condition.Verdict
 	if isMember {
-		after = e.verdict(j.condition)
+		after = e.verdict(d.condition)
 	}
 	if wasMember {
-		j.counts.add(before.State, -1)
-		delete(j.members, e.key)
+		d.counts.add(before.State, -1)
+		delete(d.members, e.key)
 	}
 	if isMember {
-		j.counts.add(after.State, 1)
-		j.members[e.key] = after
+		d.counts.add(after.State, 1)
+		d.members[e.key] = after
 	}
-	state := j.sum(j.counts)
+	state := d.sum(d.counts)
 	return change{
-		verdict: j.byField || !sameOutcome(state, j.state),
+		verdict: d.byField || !sameOutcome(state, d.state),
 		message: isMember != wasMember || after != before,
 		isBreak: state != condition.Met,
 	}
