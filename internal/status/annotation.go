@@ -37,13 +37,15 @@ type annotation struct {
 	// OwnGenerations counts the generations that the library's writes have made.
 	// A Deployment gets one with each change to an annotation.
 	OwnGenerations int64 `json:"ownGenerations,omitempty"`
-	// Spec is the last generation that waits have followed there, and SpecBegan was the owner's own when that began.
+	// Spec is the last generation that a Deployment's waits have followed. SpecBegan is the Deployment's own
+	// generation when that began.
 	Spec      int64              `json:"spec,omitempty"`
 	SpecBegan int64              `json:"specBegan,omitempty"`
 	Waits     []metav1.Condition `json:"waits,omitempty"`
 }
 
-// annotationOf takes garbage for no annotation.
+// annotationOf parses the owner's annotation. One that is garbled, or was copied from another object, reads as
+// empty.
 func annotationOf(obj client.Object) annotation {
 	var parsed annotation
 	value := obj.GetAnnotations()[Annotation]
@@ -53,7 +55,7 @@ func annotationOf(obj client.Object) annotation {
 	return parsed
 }
 
-// Generation is obj's, less those that only its waits have caused.
+// Generation returns obj's generation, less those that only the writes of its waits have caused.
 func Generation(obj client.Object) int64 { return annotationOf(obj).generationOf(obj) }
 
 func (a annotation) generationOf(obj client.Object) int64 {
@@ -88,8 +90,8 @@ func annotated(c metav1.Condition) metav1.Condition {
 	return c
 }
 
-// wasWrittenByAWait tells a condition that a wait left in the status, before it moved to the
-// annotation, from the author's own of that name. moved is the annotation's, if any.
+// wasWrittenByAWait reports whether a wait left c in the status before it moved to the annotation. Otherwise c is
+// the author's own condition of that name. moved is the annotation's entry, if any.
 func wasWrittenByAWait(c, moved metav1.Condition) bool {
 	if state := decide.Parse(c, 0); !state.Since.IsZero() {
 		return true
@@ -100,6 +102,7 @@ func wasWrittenByAWait(c, moved metav1.Condition) bool {
 	return slices.Contains([]string{decide.Met, decide.Failed, "Blocked", "Deleted"}, c.Reason)
 }
 
+// saveAnnotationLocked patches the annotation with the changes, under an optimistic lock.
 func (d *Draft) saveAnnotationLocked(ctx context.Context, changes []Change) error {
 	base, err := d.persistedLocked(ctx)
 	if err != nil {
@@ -139,7 +142,8 @@ func (d *Draft) saveAnnotationLocked(ctx context.Context, changes []Change) erro
 	return d.takeReplyLocked(reply)
 }
 
-// copyAnnotation replaces the map instead of writing into it, as a cache may share it.
+// copyAnnotation gives to the annotation and the generation of from. It replaces the map instead of writing into
+// it, as a cache may share it.
 func copyAnnotation(to, from client.Object) {
 	value := from.GetAnnotations()[Annotation]
 	if value == to.GetAnnotations()[Annotation] {

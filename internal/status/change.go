@@ -16,7 +16,7 @@ import (
 
 // This file has the methods by which a pass decides. None of them writes.
 
-// Reserve reports false if the pass has already reserved the name of this wait.
+// Reserve claims a wait's name for this pass. It reports false if another wait of the pass has that name.
 func (d *Draft) Reserve(name string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -42,7 +42,7 @@ type Decided struct {
 	Verdict *condition.Verdict
 }
 
-// PutWait takes in the decision on a wait, and returns its condition.
+// PutWait records the decision on a wait, and returns its condition.
 func (d *Draft) PutWait(ctx context.Context, name string, decided Decided, now time.Time) metav1.Condition {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -81,7 +81,7 @@ func (d *Draft) PutWait(ctx context.Context, name string, decided Decided, now t
 	return dec.condition
 }
 
-// Set takes in a condition of the caller's own.
+// Set records a condition of the caller's own.
 func (d *Draft) Set(own metav1.Condition, now time.Time) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -122,7 +122,7 @@ func (d *Draft) setConditionLocked(k key, dec *decision, c metav1.Condition, now
 	}
 }
 
-// Remove takes in that the wait and the condition of this name are to go.
+// Remove records that the wait and the condition of this name are to go.
 func (d *Draft) Remove(name string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -147,8 +147,8 @@ func (d *Draft) removeLocked(k key) {
 	use.isDecided, use.isRemoved = false, true
 }
 
-// KeepInMemory has the pass's decision on the named wait remembered, and not stored, unless
-// the wait has not ended well or a restart would then change what becomes of it.
+// KeepInMemory has the pass's decision on the named wait remembered, and not stored. It does nothing if the wait
+// has failed, or if a restart would then change what becomes of it.
 func (d *Draft) KeepInMemory(name string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -24,16 +24,16 @@ type key struct {
 	inAnnotation bool
 }
 
-// decision is the last thing that this process has decided about a wait or a condition.
-// It keeps a failed write, a lagging cache or an eraser from repeating an attempt or
-// restarting a clock. Its pointers lead to constant values.
+// decision is the last thing that this process has decided about a wait or a condition. With it, no attempt is
+// repeated and no clock restarted because a write has failed, the cache lags, or another writer has erased the
+// condition. Its pointers lead to constant values.
 type decision struct {
 	condition metav1.Condition
-	// storedInstead is what the store has in its place. It is nil if the store has condition.
+	// storedInstead is what the store has in the place of condition. It is nil if the store has condition itself.
 	storedInstead *metav1.Condition
-	// failedWrites has the last forms of it whose write has failed. One may have been stored all the same.
+	// failedWrites has the last conditions whose write has failed. One may have been stored all the same.
 	failedWrites []metav1.Condition
-	// overwrite is nil unless somebody else has changed what was stored.
+	// overwrite is set if somebody else has changed what was stored.
 	overwrite *overwrite
 	note      Note
 
@@ -58,7 +58,8 @@ type Note struct {
 	Unreported *Transition
 	// OnSchedule is set while the wait only lets a known time pass, and so is not stuck.
 	OnSchedule bool
-	// MayBeForeign is set for a wait that has only been paused or resumed, and may be another's.
+	// MayBeForeign is set for a wait that this process has only read, paused or resumed. It may be another
+	// waiter's.
 	MayBeForeign bool
 }
 
@@ -78,21 +79,23 @@ type Transition struct {
 }
 
 // An overwrite is somebody else's change of a stored decision. A person who removes a condition wants its wait to
-// start afresh. An operator that builds its conditions anew, or a namesake, wants no such thing, and does it again.
+// start afresh, and does so once. An operator that builds its conditions anew, or another wait of the same name,
+// wants no such thing, and does it again.
 type overwrite struct {
 	// erased is the decision that was undone first.
 	erased metav1.Condition
 	// written is what has last been written in its place, or zero.
 	written metav1.Condition
-	// key is that of the wait since, or "" until it has been decided again.
+	// key is the wait's key since the overwrite, or "" until the wait has been decided again.
 	key string
-	// isRepeated is set once it has happened again. The decision is then gone on from as if it were stored.
+	// isRepeated is set once it has happened again. The wait then goes on from the decision, whatever is stored.
 	isRepeated bool
 }
 
+// noCondition is what storedInstead points to if the store has nothing.
 var noCondition metav1.Condition
 
-// noteStored notes what the store has.
+// noteStored records what the store has for the decision.
 func (dec *decision) noteStored(stored metav1.Condition) {
 	switch {
 	case Same(stored, dec.condition):
@@ -105,7 +108,8 @@ func (dec *decision) noteStored(stored metav1.Condition) {
 	}
 }
 
-// isForeignChange reports whether stored is none of this process's doing.
+// isForeignChange reports whether somebody else has written stored. It is not so for what the store had before, for
+// one of our own writes, or for an earlier attempt that a lagging cache shows.
 func (dec *decision) isForeignChange(stored metav1.Condition) bool {
 	isAsLeft := dec.storedInstead != nil && Same(stored, *dec.storedInstead) || dec.isMemoryOnly && stored.Type == ""
 	isOwn := func(sent metav1.Condition) bool { return Same(stored, sent) }
@@ -116,7 +120,8 @@ func (dec *decision) isForeignChange(stored metav1.Condition) bool {
 	return !have.Precedes(&want)
 }
 
-// noteForeignChange takes in that somebody else has put stored in the decision's place.
+// noteForeignChange decides what the wait goes on from, now that somebody else has put stored in the decision's
+// place.
 func (dec *decision) noteForeignChange(stored metav1.Condition, generation int64) {
 	ours, theirs := decide.Parse(dec.condition, generation), decide.Parse(stored, generation)
 	dec.isSaved = false
@@ -142,8 +147,9 @@ func (dec *decision) noteForeignChange(stored metav1.Condition, generation int64
 	}
 }
 
-// expireOverwrite comes before the decision becomes next, under the key. An overwrite is forgotten with a new key. A
-// first one also is when the wait that it restarted has ended unmet, so that a person can try once more.
+// expireOverwrite forgets an overwrite that no longer counts, just before the decision becomes next. Any is
+// forgotten with a new key. A first one also is when the wait that it restarted has ended unmet, so that a person
+// can try once more.
 func (dec *decision) expireOverwrite(next *decide.State, key string) {
 	if dec.overwrite == nil {
 		return
@@ -199,8 +205,9 @@ func (m *memory) deleteDecision(k key) {
 	m.decisions.delete(k)
 }
 
-// Settled returns the named wait's condition if that is a plain Met of obj's generation and the key, which
-// this process has decided, reported and seen stored, and obj still has.
+// Settled returns the stored condition of a wait that is met and needs no write, so that a pass can be skipped.
+// That is a plain Met, of obj's generation and of the key, which this process has decided, reported and seen
+// stored. It reports false otherwise.
 func (s *Store) Settled(r *owner.Registration, obj client.Object, name, keyHash string) (metav1.Condition, bool) {
 	dec, _ := s.memoryOf(r).decision(key{name: name})
 	c := dec.condition
@@ -222,7 +229,7 @@ type Unmet struct {
 	InProgress, OnSchedule bool
 }
 
-// UnmetWaits leaves out the waits that the owner's given generation has not come to.
+// UnmetWaits visits each of the owner's unmet waits that has been run for the given generation.
 func (s *Store) UnmetWaits(r *owner.Registration, generation int64, visit func(Unmet)) {
 	m := s.memoryOf(r)
 	m.mu.Lock()

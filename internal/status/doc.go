@@ -3,4 +3,5 @@
 //
 // A condition is in two places: on the owner, and in the owner's decisions in memory.
 // A [Draft] reads both for one pass, and brings the first up to date with the second.
+// Its methods whose names end in Locked are called with its lock held.
 package status

@@ -15,8 +15,8 @@ import (
 	"github.com/kubewait/kubewait/internal/owner"
 )
 
-// Draft is an owner's waits and conditions during one pass. It is safe for concurrent use.
-// Unless the target is ToCaller, only Publish changes the caller's owner.
+// Draft is an owner's waits and conditions during one pass. It is safe for concurrent use. Unless the destination
+// is ToCaller, only CopyToOwner changes the caller's owner.
 type Draft struct {
 	store  *Store
 	memory *memory
@@ -29,7 +29,7 @@ type Draft struct {
 	scope string
 	// conditions and waits are the stored ones, from the status and from the annotation.
 	conditions, waits table[string, metav1.Condition]
-	// nameUses has the names of this pass, in order.
+	// nameUses has the waits and conditions that this pass has touched, in order.
 	nameUses table[key, nameUse]
 	// dropsConditions is set if there is nowhere to write conditions.
 	dropsConditions bool
@@ -73,7 +73,8 @@ func (s *Store) Open(d *Draft, r *owner.Registration, obj client.Object) error {
 	return d.readFromLocked(obj)
 }
 
-// readFromLocked copies what obj stores, since the caller may edit its owner during the pass.
+// readFromLocked takes obj's waits and conditions for the stored ones. It copies them, since the caller may edit
+// its owner during the pass.
 func (d *Draft) readFromLocked(obj client.Object) error {
 	if d.store.Destination == ToAnnotation {
 		fill(&d.waits, annotationOf(obj).Waits)
@@ -109,7 +110,7 @@ func (d *Draft) waitKeyLocked(name string) key {
 
 func (d *Draft) conditionKeyLocked(name string) key { return key{name, d.scope, false} }
 
-// storedLocked returns the zero Condition if there is none.
+// storedLocked returns the wait or condition as the store has it, or the zero Condition.
 func (d *Draft) storedLocked(k key) metav1.Condition {
 	from := &d.conditions
 	if k.inAnnotation {
@@ -144,8 +145,8 @@ func (d *Draft) lastDecisionLocked(ctx context.Context, k key) decision {
 	return dec
 }
 
-// decisionFromStoredLocked returns a decision that says what is stored. A wait that is not in the annotation
-// goes on from its condition.
+// decisionFromStoredLocked returns a decision that says what is stored. A wait that is not in the annotation goes
+// on from its condition.
 func (d *Draft) decisionFromStoredLocked(k key) decision {
 	stored := d.storedLocked(k)
 	dec := decision{condition: stored, isWait: true, note: Note{MayBeForeign: true}}
@@ -158,8 +159,8 @@ func (d *Draft) decisionFromStoredLocked(k key) decision {
 	return dec
 }
 
-// readPersistedOnceLocked reads the persisted owner, since the caller's lacks something. A caller that builds
-// its status anew before it waits would otherwise restart a wait each time.
+// readPersistedOnceLocked looks in the persisted owner for a condition that the caller's lacks. A caller that
+// builds its status anew before it waits would otherwise restart the wait each time.
 func (d *Draft) readPersistedOnceLocked(ctx context.Context, wasStored bool) {
 	if !d.store.Destination.IsWrittenByUs() || d.hasReadPersisted || d.reply != nil {
 		return
@@ -211,7 +212,8 @@ func (d *Draft) Wait(ctx context.Context, name string) Prior {
 	}
 	use, _ := d.nameUses.get(k)
 	prior := Prior{
-		State: decide.Parse(dec.condition, d.generation), Note: dec.note, IsMemoryOnly: dec.isMemoryOnly, IsOutdated: use.isOutdated,
+		State: decide.Parse(dec.condition, d.generation), Note: dec.note,
+		IsMemoryOnly: dec.isMemoryOnly, IsOutdated: use.isOutdated,
 	}
 	if dec.storedInstead != nil && dec.storedInstead.Reason == decide.Met && prior.Reason != decide.Met {
 		prior.IsStoredAsMet = decide.Parse(*dec.storedInstead, d.generation).Generation == d.generation
@@ -231,8 +233,8 @@ func (d *Draft) Condition(ctx context.Context, name string) metav1.Condition {
 	return d.currentConditionLocked(k, &dec)
 }
 
-// Stored returns the named wait or condition as the owner has it, whatever has been decided
-// since. With the target Nowhere, memory stands for the owner.
+// Stored returns the named wait or condition as the owner has it, whatever has been decided since. With the
+// destination Nowhere, memory stands for the owner.
 func (d *Draft) Stored(ctx context.Context, name string) metav1.Condition {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -243,8 +245,8 @@ func (d *Draft) Stored(ctx context.Context, name string) metav1.Condition {
 	return cmp.Or(d.storedLocked(k), d.storedLocked(d.conditionKeyLocked(name)))
 }
 
-// currentConditionLocked is the condition to go on from. One that is no wait's holds no state, and other
-// passes may set it too, so there the store has the last word.
+// currentConditionLocked returns the condition to go on from. For a wait that is the decision. For the caller's own
+// condition it is the stored one, since that holds no state and other passes may set it too.
 func (d *Draft) currentConditionLocked(k key, dec *decision) metav1.Condition {
 	if dec.isWait || dec.isSaved || d.dropsConditions {
 		return dec.condition

@@ -43,7 +43,8 @@ func SetObserved(obj client.Object, generation int64) {
 	}
 }
 
-// setStatusField replaces the status instead of writing into it, as a cache may share it.
+// setStatusField sets one field of an unstructured status. It replaces the status instead of writing into it, as a
+// cache may share it.
 func setStatusField[T int64 | []any](obj runtime.Unstructured, name string, value T) {
 	content := obj.UnstructuredContent()
 	old, _ := content["status"].(map[string]any)

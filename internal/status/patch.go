@@ -92,7 +92,8 @@ func (d *Draft) patchLocked(ctx context.Context, w statusWrite) error {
 	return d.takeStatusReplyLocked(reply, w)
 }
 
-// patchOver returns the API server's reply, or nil if nothing was written. base is the stored owner.
+// patchOver sends the write as a patch of base, the stored owner, and again if the CRD requires more fields. It
+// returns the API server's reply, or nil if nothing was written.
 func (d *Draft) patchOver(ctx context.Context, base client.Object, w statusWrite) (client.Object, error) {
 	conditions, _ := Conditions(base)
 	mayLackRequired := len(conditions) == 0
@@ -132,7 +133,8 @@ func (d *Draft) patchOver(ctx context.Context, base client.Object, w statusWrite
 	}
 }
 
-// takeStatusReplyLocked takes in the reply to a status write, and notices what a schema has dropped.
+// takeStatusReplyLocked takes the reply to a status write for the stored owner, and notices what a schema has
+// dropped.
 func (d *Draft) takeStatusReplyLocked(reply client.Object, w statusWrite) error {
 	if err := d.takeReplyLocked(reply); err != nil {
 		return err
@@ -218,6 +220,8 @@ func (d *Draft) knownAtVersionLocked(ctx context.Context) client.Object {
 	return nil
 }
 
+// newestKnownLocked returns the owner from our last write if that is the pass's version, or else from the cache. It
+// is nil if neither has it in the caller's Go type.
 func (d *Draft) newestKnownLocked(ctx context.Context) client.Object {
 	d.memory.mu.Lock()
 	known := d.memory.reply
@@ -253,6 +257,7 @@ func (d *Draft) persistedLocked(ctx context.Context) (client.Object, error) {
 	return live, err
 }
 
+// liveOwner asks the API server for the owner.
 func (d *Draft) liveOwner(ctx context.Context) (client.Object, error) {
 	live := kube.Blank(d.owner)
 	err := d.store.Kube.Get(ctx, d.memory.registration.Key(), live)
@@ -315,7 +320,8 @@ func invalidFields(err error) []metav1.StatusCause {
 	})
 }
 
-// isSchemaRefusal tells the schema from a policy, which names no field, and from a webhook, which may.
+// isSchemaRefusal reports whether the CRD's schema has refused a write. A policy's refusal names no field, and a
+// webhook's says whose it is.
 func isSchemaRefusal(err error) bool {
 	return len(invalidFields(err)) > 0 && !strings.HasPrefix(err.Error(), "admission webhook")
 }

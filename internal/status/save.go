@@ -82,7 +82,7 @@ func (d *Draft) pendingWriteLocked(ctx context.Context, extras Extras) (pending 
 	for i := range d.nameUses.rows {
 		k := d.nameUses.rows[i].key
 		if dec, _ := d.memory.decision(k); (k.inAnnotation || !d.dropsConditions) && !extras.leavesOut(&dec) {
-			d.addChangeLocked(&pending, k, &d.nameUses.rows[i].value)
+			d.addChangeLocked(&pending, k, &d.nameUses.rows[i].value, &dec)
 		}
 	}
 	if d.hasUncountedGeneration {
@@ -99,8 +99,8 @@ func (d *Draft) pendingWriteLocked(ctx context.Context, extras Extras) (pending 
 	return pending, err
 }
 
-func (d *Draft) addChangeLocked(pending *pendingWrite, k key, use *nameUse) {
-	dec, _ := d.memory.decision(k)
+// addChangeLocked adds the change for one name to the write, if the store differs from the decision.
+func (d *Draft) addChangeLocked(pending *pendingWrite, k key, use *nameUse, dec *decision) {
 	stored := d.storedLocked(k)
 	if k.inAnnotation {
 		dec.condition = annotated(dec.condition)
@@ -112,7 +112,7 @@ func (d *Draft) addChangeLocked(pending *pendingWrite, k key, use *nameUse) {
 			return
 		}
 		change = Change{Condition: metav1.Condition{Type: k.name}, Remove: true}
-	case !use.isDecided, dec.isSaved, Same(stored, dec.condition), d.differsOnlyInPrunedText(stored, &dec):
+	case !use.isDecided, dec.isSaved, Same(stored, dec.condition), d.differsOnlyInPrunedText(stored, dec):
 		return
 	default:
 		importance = dec.importanceOver(stored, d.generation, use.ignoreAttempts)
@@ -139,6 +139,7 @@ func (d *Draft) differsOnlyInPrunedText(stored metav1.Condition, dec *decision) 
 	return d.hasUnknownShape() && !dec.isWait && hasNoText && stored.Status == dec.condition.Status
 }
 
+// addObservedGenerationLocked adds status.observedGeneration to the write, if it is out of date.
 func (d *Draft) addObservedGenerationLocked(pending *pendingWrite) {
 	current := d.reply
 	if current == nil {
@@ -158,8 +159,8 @@ func (d *Draft) addObservedGenerationLocked(pending *pendingWrite) {
 	}
 }
 
-// writeLocked saves the annotation before the conditions, so that a wait's old condition never goes before it has moved.
-// The caller's fields come before both, so that no wait is done without them.
+// writeLocked saves the caller's fields, then the annotation, then the conditions. In that order no wait is done
+// without its fields, and a wait's old condition never goes before the wait has moved.
 func (d *Draft) writeLocked(ctx context.Context, pending *pendingWrite, summary []string) error {
 	if d.store.Destination == ToCaller {
 		if err := d.edit(d.owner, pending.status.changes, pending.status.observe); err != nil {
@@ -226,12 +227,13 @@ func (d *Draft) noteFailedWriteLocked() {
 			sent = annotated(sent)
 		}
 		if !slices.ContainsFunc(dec.failedWrites, func(earlier metav1.Condition) bool { return Same(earlier, sent) }) {
-			dec.failedWrites = slices.Concat(dec.failedWrites[max(len(dec.failedWrites)+1-maxFailedWrites, 0):], []metav1.Condition{sent})
+			latest := dec.failedWrites[max(len(dec.failedWrites)+1-maxFailedWrites, 0):]
+			dec.failedWrites = append(slices.Clip(latest), sent)
 		}
 	})
 }
 
-// noteSavedLocked follows a complete write.
+// noteSavedLocked marks the pass's decisions as saved, after a complete write.
 func (d *Draft) noteSavedLocked(extras Extras) {
 	d.eachDecidedLocked(func(_ key, dec *decision) {
 		if extras.leavesOut(dec) {
@@ -255,8 +257,8 @@ func (d *Draft) isSummarizedLocked(summary []string) bool {
 	return found && (stored.ObservedGeneration == 0 || stored.ObservedGeneration == d.ownerGeneration)
 }
 
-// takeTransitionsLocked leaves out the first sight of a wait that is kept in memory, if the summary
-// shows that an earlier process has been here, and has reported it.
+// takeTransitionsLocked returns the transitions that are yet to be reported. It leaves out the first sight of a
+// wait that is kept in memory, if the summary shows that an earlier process has reported it.
 func (d *Draft) takeTransitionsLocked(wasSummarized bool) (taken []Transitioned) {
 	d.eachDecidedLocked(func(k key, dec *decision) {
 		t := dec.note.Unreported
@@ -279,8 +281,8 @@ type Result struct {
 	HasVerdict bool
 }
 
-// CopyToOwner puts the pass's version and what it has stored on the caller's owner, and nothing
-// else. It returns the conditions as they were decided.
+// CopyToOwner puts the pass's version and what it has stored on the caller's owner, and nothing else. It returns
+// the conditions as they were decided.
 func (d *Draft) CopyToOwner(observe bool) ([]Result, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -342,7 +344,8 @@ func (d *Draft) PatchOwner(ctx context.Context, patch func(context.Context, stri
 	}
 	d.version = reply.GetResourceVersion()
 	d.isOwnerDeleted = reply.GetDeletionTimestamp() != nil && len(reply.GetFinalizers()) == 0
-	d.hasUncountedGeneration = d.store.Destination == ToAnnotation && !d.isOwnerDeleted && Generation(reply) != d.generation
+	d.hasUncountedGeneration = d.store.Destination == ToAnnotation && !d.isOwnerDeleted &&
+		Generation(reply) != d.generation
 	// The status and the waits are as they were, so the next write of them needs no read.
 	var after client.Object
 	if before != nil {

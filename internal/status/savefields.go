@@ -80,7 +80,7 @@ func (d *Draft) saveFieldsOverLocked(
 	return saved, err
 }
 
-// prunedPath returns that of a field which a merge patch has set and the reply lacks, or "".
+// prunedPath returns the path of a field that a merge patch has set and the reply lacks, or "".
 func prunedPath(sent, stored map[string]any) string {
 	for _, name := range slices.Sorted(maps.Keys(sent)) {
 		sentMembers, isMap := sent[name].(map[string]any)
@@ -94,8 +94,11 @@ func prunedPath(sent, stored map[string]any) string {
 
 // CopyTo puts the saved fields in the status of an owner, and leaves the rest of that as it is.
 func (s SavedFields) CopyTo(obj client.Object) error {
+	if len(s.values) == 0 {
+		return nil
+	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
-	if err != nil || len(s.values) == 0 {
+	if err != nil {
 		return err
 	}
 	fields, _ := content["status"].(map[string]any)

@@ -16,11 +16,11 @@ const (
 	ShortRequeue = 200 * time.Millisecond
 	// longestRequeue is for a cache that does not.
 	longestRequeue = 30 * time.Second
-	// staleLogAfter is how long an owner is stale before that is logged, and doubted.
+	// staleLogAfter is how long an owner is stale before that is logged, and the API server is asked.
 	staleLogAfter = time.Second
 )
 
-// staleness is about a version of an owner that is known to be out of date.
+// staleness says since when the controller has been reading a version of an owner that is out of date.
 type staleness struct {
 	version string
 	since   time.Time

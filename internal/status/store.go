@@ -16,7 +16,7 @@ import (
 // Destination is where conditions are saved. Its values are those of waitfor.Store.
 type Destination int
 
-// The targets.
+// The destinations.
 const (
 	// ToServer patches the owner's status subresource.
 	ToServer Destination = iota
@@ -48,9 +48,10 @@ type Store struct {
 // schema is what writes have shown of an owner's CRD, where that differs from its Go type.
 // Its slices are never changed in place.
 type schema struct {
-	// hasNoStatus is set if there is no status subresource, and the target needs none.
+	// hasNoStatus is set if there is no status subresource, and the destination needs none.
 	hasNoStatus bool
-	// changeTimes are required of each condition, and required of the status.
+	// changeTimes are the timestamps that each condition must have, and required the fields that the status must
+	// have.
 	changeTimes, required []string
 }
 
@@ -131,7 +132,7 @@ func (m *memory) writeFailed(version string, err error) {
 	}
 }
 
-// wrote takes in the version of a write, and the whole owner if that is known.
+// wrote records the version of a write, and the whole owner if that is known.
 func (m *memory) wrote(version string, reply client.Object) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

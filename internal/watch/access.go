@@ -9,8 +9,9 @@ import (
 	"github.com/kubewait/kubewait/internal/feed"
 )
 
-// accessListener listens to feeds that have no events, on behalf of the cached source. An informer does not tell when it
-// loses its kind, as when RBAC is revoked, and goes on showing what it last had. These feeds break for the same causes.
+// accessListener tells the cached source when the operator can no longer watch its kind, as when RBAC is revoked.
+// An informer hides that, and goes on showing what it last had. So this listens to feeds that ask for no events,
+// and that break for the same causes.
 type accessListener struct{ kind *kind }
 
 // Listed implements feed.Listener.
@@ -41,7 +42,8 @@ func (g accessListener) Uses(scope feed.Scope) bool {
 	return false
 }
 
-// checkClusterWideAccess returns why the operator cannot watch the kind in all namespaces, or nil. A break is no such cause.
+// checkClusterWideAccess returns an error if the operator cannot watch the kind in all namespaces. A watch that has
+// worked and is broken for now is no error.
 func (k *kind) checkClusterWideAccess(ctx context.Context) error {
 	_, err := k.accessFeeds.Cover(ctx, feed.Scope{}, true)
 	return err

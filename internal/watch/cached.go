@@ -14,14 +14,14 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// Reads wait for a new informer to sync, and the direct source answers those that have waited in vain.
+// A read waits a little for a new informer to sync. If it does not, the read goes to the direct source.
 const (
-	// syncWait is how long after the informer's start they wait.
+	// syncWait is how long after the informer's start reads wait for it.
 	syncWait = 2 * time.Second
-	// loadingWait is how long each later read waits, for as long as a list may take. A restart
+	// loadingWait is how long each later read waits, while the informer's list may still be under way. A restart
 	// would otherwise ask for thousands of objects that are about to arrive.
 	loadingWait = 250 * time.Millisecond
-	// syncPollInterval is how often they look.
+	// syncPollInterval is how often a waiting read asks the informer.
 	syncPollInterval = 10 * time.Millisecond
 )
 
@@ -48,8 +48,9 @@ func (c *cached) isUsable() bool { return c != nil && c.isSynced.Load() && !c.tr
 func (c *cached) awaitSync(ctx context.Context) bool {
 	age := time.Since(c.startedAt)
 	wait := syncWait - age
-	// With less than the whole kind granted, it may never sync.
-	if wait < loadingWait && age < kube.RequestTimeout && !c.informer.HasSynced() && c.kind.checkClusterWideAccess(ctx) == nil {
+	mayBeLoading := age < kube.RequestTimeout && !c.informer.HasSynced()
+	// An informer that may not watch all namespaces may never sync, so reads do not go on waiting for that.
+	if wait < loadingWait && mayBeLoading && c.kind.checkClusterWideAccess(ctx) == nil {
 		wait = loadingWait
 	}
 	for deadline := time.Now().Add(wait); !c.informer.HasSynced(); {
@@ -64,7 +65,7 @@ func (c *cached) awaitSync(ctx context.Context) bool {
 func (k *kind) openCache(ctx context.Context, within feed.Scope) (*cached, error) {
 	c := k.cached.Load()
 	if !k.isUncached.Load() && (c == nil || c.informer.IsStopped()) {
-		err := k.index.inTurn(ctx, &k.cacheStartLock, func(ctx context.Context) error { return k.startCache(ctx, within) })
+		err := k.cacheStartLock.do(ctx, func(ctx context.Context) error { return k.startCache(ctx, within) })
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +74,7 @@ func (k *kind) openCache(ctx context.Context, within feed.Scope) (*cached, error
 	if c == nil || c.isSynced.Load() || !c.awaitSync(ctx) {
 		return c, nil
 	}
-	return c, k.index.inTurn(ctx, &k.cacheStartLock, func(ctx context.Context) error {
+	return c, k.cacheStartLock.do(ctx, func(ctx context.Context) error {
 		if !c.isSynced.Load() {
 			c.startVersion = c.compareFirstPage(ctx, within.Namespace)
 			c.isSynced.Store(true)
@@ -82,7 +83,8 @@ func (k *kind) openCache(ctx context.Context, within feed.Scope) (*cached, error
 	})
 }
 
-// startCache does nothing if another read has been quicker.
+// startCache starts the kind's informer and adds our handler, or notes that the kind is not cached. It does nothing
+// if another read has done so.
 func (k *kind) startCache(ctx context.Context, within feed.Scope) error {
 	if c := k.cached.Load(); c != nil && c.informer.IsStopped() {
 		c.close()
@@ -91,7 +93,7 @@ func (k *kind) startCache(ctx context.Context, within feed.Scope) error {
 		return nil
 	}
 	// An informer that may not list and watch never syncs, hides why, and holds up every
-	// source that starts later. So the guard comes first.
+	// source that starts later. So access is checked first.
 	coverage, err := k.accessFeeds.Cover(ctx, within, false)
 	if err != nil {
 		return err
@@ -125,13 +127,15 @@ func (k *kind) startCache(ctx context.Context, within feed.Scope) error {
 	return nil
 }
 
+// changed wakes the owners for an informer's event. It has the object compared with the API server's if the event
+// could hide a Transform.
 func (c *cached) changed(old, current client.Object) {
 	if isRead, isNew := c.kind.cacheChanged(old, current); isNew || isRead && looksUnchanged(old, current) {
 		c.compareLater(client.ObjectKeyFromObject(current))
 	}
 }
 
-// get returns nil if the cache lacks the object.
+// get returns a copy of the cached object, or nil if the cache lacks it.
 func (c *cached) get(ctx context.Context, key client.ObjectKey, opts ...client.GetOption) (client.Object, error) {
 	obj := kube.Blank(c.kind.blank)
 	if err := c.store.Get(ctx, key, obj, opts...); err != nil {
@@ -169,7 +173,7 @@ func (c *cached) lacksIndexFor(ctx context.Context, options client.ListOptions) 
 	return err != nil && isUnindexed(err)
 }
 
-// withKind fills in the kind, which conditions go by. A cache leaves it out if it makes no deep copies.
+// withKind fills in the object's kind, which conditions need. A cache leaves it out if it makes no deep copies.
 func (c *cached) withKind(obj client.Object) client.Object {
 	if _, isUnstructured := obj.(runtime.Unstructured); isUnstructured {
 		return obj
@@ -184,6 +188,7 @@ func (c *cached) dropUnused() {
 	}
 }
 
+// close gives up an informer that has been stopped. The owners are woken, and their reads start a new one.
 func (c *cached) close() {
 	if c.kind.cached.CompareAndSwap(c, nil) {
 		c.stop()

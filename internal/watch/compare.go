@@ -25,19 +25,21 @@ import (
 // firstPageSize is how many objects are compared when a cache starts.
 const firstPageSize = 100
 
+// comparisons is what has come of comparing one kind's cache with the API server.
 type comparisons struct {
-	// transforms is set once a Transform is proven. The direct source answers from then on.
+	// transforms is set once a Transform is proven. All reads go to the direct source from then on.
 	transforms atomic.Bool
 	requests   singleflight.Group
 	// confirmed has the versions that the API server has agreed with.
 	confirmed recentVersions
 
 	mu sync.Mutex
-	// queued is nil unless a goroutine is comparing them.
+	// queued has the objects that compareLater has left to a goroutine. It is nil while none is running.
 	queued map[client.ObjectKey]bool
 }
 
-// agrees reports whether held, which may be nil, is just what the API server has.
+// agrees reports whether the cached object, which may be nil, equals the API server's. The same version with other
+// content proves a Transform, and wakes all owners of the kind.
 func (c *cached) agrees(ctx context.Context, inCache, live client.Object) bool {
 	if inCache == nil || inCache.GetResourceVersion() != live.GetResourceVersion() {
 		return false
@@ -53,11 +55,13 @@ func (c *cached) agrees(ctx context.Context, inCache, live client.Object) bool {
 	return false
 }
 
+// holdsSame reports whether the cache now holds the object just as the API server gave it.
 func (c *cached) holdsSame(ctx context.Context, live client.Object) bool {
 	return c.agrees(ctx, c.peek(ctx, client.ObjectKeyFromObject(live)), live)
 }
 
-// confirm asks the API server whether held is just what it has.
+// confirm asks the API server whether the cached object equals its own. Unless the read needs a request of its own,
+// owners share the request and its result.
 func (c *cached) confirm(ctx context.Context, inCache client.Object, need confirmation) (bool, error) {
 	key, version := client.ObjectKeyFromObject(inCache), inCache.GetResourceVersion()
 	ask := func() (any, error) {
@@ -85,8 +89,8 @@ func (c *cached) noteComparison(obj client.Object, agrees bool) {
 	c.confirmed.note(client.ObjectKeyFromObject(obj), version)
 }
 
-// compareFirstPage stands in for the comparisons of waits that an earlier process began, which
-// would cost a request each. It returns the API server's resourceVersion, or "" if it cannot.
+// compareFirstPage looks for a Transform in the kind's first objects. That one list replaces a request for each
+// wait that an earlier process began. It returns the API server's resourceVersion, or "" if the list fails.
 func (c *cached) compareFirstPage(ctx context.Context, namespace string) string {
 	items, version, _ := c.kind.list(ctx, client.ListOptions{
 		Namespace: namespace, FieldSelector: c.access.Fields(), Limit: firstPageSize,
@@ -108,6 +112,7 @@ func (c *cached) compareLater(key client.ObjectKey) {
 	c.queued[key] = true
 }
 
+// compareQueued compares objects until the queue is empty.
 func (c *cached) compareQueued(ctx context.Context) {
 	for {
 		c.mu.Lock()
@@ -127,7 +132,7 @@ func (c *cached) compareQueued(ctx context.Context) {
 	}
 }
 
-// mayUseKnown compares one object, and reports false if that is worth another try.
+// tryCompare compares one object with the API server's. It reports false if that failed and is worth another try.
 func (c *cached) tryCompare(ctx context.Context, key client.ObjectKey) bool {
 	inCache := c.peek(ctx, key)
 	if inCache == nil || c.transforms.Load() {

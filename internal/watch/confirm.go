@@ -2,7 +2,7 @@ package watch
 
 import "github.com/kubewait/kubewait/internal/feed"
 
-// WaitState is what a wait makes of a verdict.
+// WaitState is where the wait stands that a read is for. It says what a wrong verdict from memory would cost.
 type WaitState struct {
 	// IsMet is set if the wait is met, and so may stay met while a feed is broken.
 	IsMet bool
@@ -18,7 +18,7 @@ type WaitState struct {
 	IsAlternative bool
 }
 
-// verdictFacts is all that decides whether a verdict from memory will do.
+// verdictFacts has everything that decides whether a verdict from memory needs the API server's confirmation.
 type verdictFacts struct {
 	WaitState
 	last  lastRead
@@ -29,8 +29,9 @@ type verdictFacts struct {
 	isRemote bool
 	// changedSinceStart is set for an object that is newer than this process's cache.
 	changedSinceStart bool
-	// feed is the state of the one that the read depends on, and mayUseKnown is set if the wait is met already.
-	feed        feed.State
+	// feed is the state of the feed that the read depends on.
+	feed feed.State
+	// mayUseKnown is set if the wait is met already, and so may go by what was known before a break.
 	mayUseKnown bool
 }
 
@@ -41,12 +42,13 @@ const (
 	noConfirmation confirmation = iota
 	// comparison looks for a Transform. If its request fails, the verdict stands for now.
 	comparison
-	// sharedRead needs an answer, but one that another owner has just had will do.
+	// sharedRead needs a request, but one that another owner has just made will do.
 	sharedRead
-	// ownRead needs an answer that is newer than the check.
+	// ownRead needs a request that begins after the check.
 	ownRead
 )
 
+// neededConfirmation is the one place that says when a verdict from memory needs the API server.
 func (s verdictFacts) neededConfirmation() confirmation {
 	switch {
 	case s.feed == feed.Broken:

@@ -24,12 +24,14 @@ type change struct {
 	isBreak bool
 }
 
+// keyedCondition is a condition with a key under which its verdicts can be shared.
 type keyedCondition struct {
 	condition.Condition
 	// key is the same for conditions that always agree. It is empty if a user's code is called.
 	key string
 }
 
+// objectDetector compares each event of one object with the verdict of its read.
 type objectDetector struct {
 	condition *keyedCondition
 	// verdict is the read's. uid is empty if it found no object.
@@ -48,7 +50,7 @@ func (d *objectDetector) detect(e *event) change {
 	}
 }
 
-// sameOutcome takes Unknown for Pending, as a wait does.
+// sameOutcome reports whether a wait does the same for both states. To a wait, Unknown is Pending.
 func sameOutcome(a, b condition.State) bool {
 	isOpen := func(s condition.State) bool { return s != condition.Met && s != condition.Failed }
 	return a == b || isOpen(a) && isOpen(b)
@@ -68,7 +70,7 @@ func (c *Counts) add(state condition.State, n int) {
 	}
 }
 
-// selectionDetector costs one evaluation for each event.
+// selectionDetector keeps the verdict on a selection up to date from its events, at one evaluation for each.
 type selectionDetector struct {
 	condition *keyedCondition
 	selector  labels.Selector

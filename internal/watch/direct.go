@@ -11,12 +11,12 @@ import (
 	"github.com/kubewait/kubewait/internal/feed"
 )
 
-// direct is the source that asks the API server, and keeps each answer until a feed of metadata
-// outdates it. The index's lock guards it.
+// direct is the source that asks the API server, and keeps each reply until a feed of metadata outdates it. The
+// index's lock guards it.
 type direct struct {
 	kind    *kind
 	replies map[target]*sharedReply
-	// selections has their answers by their selectors, and by the names of their corrections.
+	// selections finds the replies for selections by their selectors, and by the names of their corrections.
 	selections selectorIndex[*sharedReply]
 	// listing has the selections that are being listed, and so do not know their members.
 	listing map[*sharedReply]bool
@@ -26,8 +26,11 @@ type direct struct {
 	deletedMeanwhile recentVersions
 }
 
-// joinReply makes the interest a follower of the target's answer. options is nil for an object.
-func (d *direct) joinReply(sub *subscription, reconcile *types.UID, what target, options *client.ListOptions) *sharedReply {
+// joinReply gives the subscription the target's shared reply, which it makes if there is none. options is nil for
+// an object.
+func (d *direct) joinReply(
+	sub *subscription, reconcile *types.UID, what target, options *client.ListOptions,
+) *sharedReply {
 	d.kind.index.mu.Lock()
 	defer d.kind.index.mu.Unlock()
 	if sub.topic == nil { // The owner is gone, so nothing must be kept for it.
@@ -45,14 +48,14 @@ func (d *direct) joinReply(sub *subscription, reconcile *types.UID, what target,
 }
 
 func (d *direct) newReply(t *topic, options *client.ListOptions) *sharedReply {
-	shared := &sharedReply{direct: d, topic: t}
+	shared := &sharedReply{direct: d, topic: t, requestLock: newRequestLock()}
 	if options != nil {
 		shared.members = &members{options: *options}
 	}
 	return shared
 }
 
-// Listed implements feed.Listener. Events may have been missed, so each answer is compared with a new one.
+// Listed implements feed.Listener. Events may have been missed, so each reply is compared with a new one.
 func (d *direct) Listed(scope feed.Scope, _ []client.Object, _ string) {
 	d.kind.index.mu.Lock()
 	defer d.kind.index.mu.Unlock()
@@ -69,8 +72,8 @@ func (d *direct) Listed(scope feed.Scope, _ []client.Object, _ string) {
 	go d.compare(d.kind.lifetime, unverified)
 }
 
-// compare asks for each answer again, which wakes its followers if it has changed. What cannot be asked
-// for within the grace is left to them.
+// compare asks for each reply again, which wakes its owners if it has changed. If the requests keep failing for
+// feed.Grace, the owners are woken to make them.
 func (d *direct) compare(ctx context.Context, unverified []*sharedReply) {
 	began, nextPause := time.Now(), feed.Backoff()
 	for len(unverified) > 0 && time.Since(began) < feed.Grace && ctx.Err() == nil {
@@ -91,7 +94,8 @@ func (d *direct) compare(ctx context.Context, unverified []*sharedReply) {
 	}
 }
 
-// askAgain makes no request if a read has made one since the gap, or if nobody follows the answer any more.
+// askAgain renews a reply from before a gap of the feed. It makes no request if a read has made one since, or if
+// nobody uses the reply any more.
 func (d *direct) askAgain(ctx context.Context, shared *sharedReply) (err error) {
 	r := &read{kind: d.kind}
 	d.kind.index.mu.Lock()

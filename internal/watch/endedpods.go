@@ -17,8 +17,8 @@ var podReplacers = []string{
 	"apps/v1 DaemonSet", "apps/v1 ReplicaSet", "apps/v1 StatefulSet", "v1 ReplicationController",
 }
 
-// isLeftOut reports whether a selection under c does without obj. An evicted Pod lies beside its successor until
-// it is collected, and says nothing of whether its workload is ready. That of a Job does.
+// isLeftOut reports whether obj is an ended Pod that a selection under c ignores. An evicted Pod lies beside its
+// successor until it is collected, and says nothing of whether its workload is ready. A Job's Pod does.
 func isLeftOut(obj client.Object, c condition.Condition) bool {
 	var phase string
 	switch pod := obj.(type) {

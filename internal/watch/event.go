@@ -10,7 +10,7 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// event is one change of an object, as a judge sees it.
+// event is one change of an object, with the verdicts that have been reached on it.
 type event struct {
 	// object has its kind set, as that of a read has. It is nil for a deletion.
 	object client.Object
@@ -38,7 +38,7 @@ func (e *event) verdict(c *keyedCondition) condition.Verdict {
 	return verdict
 }
 
-// delivery is one event on its way to the interests. The index's lock is held meanwhile.
+// delivery is one event on its way to the subscriptions. The index's lock is held meanwhile.
 type delivery struct {
 	kind *kind
 	key  client.ObjectKey
@@ -50,6 +50,7 @@ type delivery struct {
 	toJudge []*tracker
 }
 
+// toSubscriptionLocked wakes the subscription's owner, or lets its tracker decide whether to.
 func (d *delivery) toSubscriptionLocked(sub *subscription) {
 	t := sub.tracker
 	if t == nil {
@@ -71,7 +72,8 @@ func (d *delivery) asEvent() *event {
 	return d.event
 }
 
-// toObjectTopicLocked delivers to the interests in the object itself, and reports whether one reads it from the cache.
+// toObjectTopicLocked delivers to the subscriptions to the object itself, and reports whether one reads it from the
+// cache.
 func (d *delivery) toObjectTopicLocked() (isRead bool) {
 	t := d.kind.topics[target{d.key.Namespace, d.key.Name}]
 	if t == nil {
@@ -92,7 +94,8 @@ func (d *delivery) toObjectTopicLocked() (isRead bool) {
 	return isRead
 }
 
-// toSelectionTopicLocked delivers to the interests that read a selection from the cache, and reports whether there is one.
+// toSelectionTopicLocked delivers to the subscriptions that read a selection from the cache, and reports whether
+// there is one.
 func (d *delivery) toSelectionTopicLocked(t *topic) (isRead bool) {
 	for _, sub := range t.subscriptions {
 		if sub.sharedReply == nil || sub.sharedReply.members.usesCache {
@@ -103,6 +106,7 @@ func (d *delivery) toSelectionTopicLocked(t *topic) (isRead bool) {
 	return isRead
 }
 
+// startJudging has the events that were queued judged off the informer's goroutine.
 func (d *delivery) startJudging() {
 	if len(d.toJudge) > 0 {
 		go judgeAll(d.toJudge)

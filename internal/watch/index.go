@@ -19,8 +19,8 @@ import (
 type Index struct {
 	wake func(owner client.ObjectKey, after time.Duration)
 
-	// mu guards the topics, answers and trackers. It is never held during a request,
-	// or while a user's function runs.
+	// mu guards the topics, shared replies and trackers. It is never held during a request, or while a user's
+	// function runs.
 	mu sync.Mutex
 }
 
@@ -30,20 +30,22 @@ type Subscriber struct {
 	Key client.ObjectKey
 
 	subscriptions []*subscription
-	// reconcile identifies the latest. It is nil until the owner reads from the direct source.
+	// reconcile is the ID of the owner's latest reconcile. It is nil until the owner reads from the direct source.
 	reconcile atomic.Pointer[types.UID]
 	woken     bool
 	closed    bool
 }
 
-// Reconciled tells of a reconcile of the owner. What that does not read may be let go of.
+// Reconciled notes that the owner has been reconciled, so that replies which that reconcile did not read can be
+// dropped.
 func (s *Subscriber) Reconciled(ctx context.Context) {
 	if s.reconcile.Load() != nil {
 		s.reconcileOf(ctx)
 	}
 }
 
-// addLocked first drops what has fired and was not renewed, if the list would otherwise grow.
+// addLocked appends a subscription. If the list is full, it first drops those that have woken the owner and were
+// not renewed.
 func (s *Subscriber) addLocked(sub *subscription) {
 	if len(s.subscriptions) == cap(s.subscriptions) {
 		s.subscriptions = slices.DeleteFunc(s.subscriptions, func(old *subscription) bool {
@@ -57,6 +59,8 @@ func (s *Subscriber) addLocked(sub *subscription) {
 	s.subscriptions = append(s.subscriptions, sub)
 }
 
+// reconcileOf notes the context's reconcile as the latest. It returns the same pointer for all reads of one
+// reconcile.
 func (s *Subscriber) reconcileOf(ctx context.Context) *types.UID {
 	id := controller.ReconcileIDFromContext(ctx)
 	if latest := s.reconcile.Load(); latest != nil && *latest == id {
@@ -67,15 +71,15 @@ func (s *Subscriber) reconcileOf(ctx context.Context) *types.UID {
 	return latest
 }
 
-// An interest is an owner's wish to be woken by the next change to a target. It fires
-// once, and then stays in place, unarmed, because its owner is about to renew it.
+// A subscription has an owner woken by the next change to a target. It does so once, and then stays in place,
+// unarmed, because its owner is about to renew it.
 type subscription struct {
 	subscriber *Subscriber
-	// topic is nil once the interest has been removed. position is its place there.
+	// topic is nil once the subscription has been removed. position is its index in the topic's list.
 	topic   *topic
 	tracker *tracker
-	// sharedReply is set while the direct source answers for the target. reconcile is then the
-	// owner's that last read it.
+	// sharedReply is set while the target is read from the direct source. reconcile is then the ID of the owner's
+	// last reconcile that has read it.
 	sharedReply *sharedReply
 	reconcile   *types.UID
 	position    int32
@@ -94,7 +98,7 @@ const (
 	readMet
 )
 
-// renewal is an interest as it was before a read renewed it.
+// renewal is a subscription that a read has just armed, with what it had before.
 type renewal struct {
 	*subscription
 	last     lastRead
@@ -142,7 +146,7 @@ func (sub *subscription) awaitsEventLocked() bool {
 	return sub.armed || sub.tracker != nil && sub.tracker.NoticeBreaks
 }
 
-// wakeOnceLocked wakes the interest's owner, unless that has been done. It is called with mu held.
+// wakeOnceLocked wakes the subscription's owner, unless that has been done since the last read.
 func (x *Index) wakeOnceLocked(sub *subscription) {
 	if sub.armed {
 		sub.armed, sub.subscriber.woken = false, true

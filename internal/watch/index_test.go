@@ -80,7 +80,7 @@ func TestTheIndexWakesWhatAScanWould(t *testing.T) {
 	}
 }
 
-func TestInterestsThatFiredAndWereNotRenewedAreDropped(t *testing.T) {
+func TestSubscriptionsThatFiredAndWereNotRenewedAreDropped(t *testing.T) {
 	index, s := NewIndex(func(client.ObjectKey, time.Duration) {}), &Subscriber{}
 	kind := bareKind(index)
 	for i := range 1000 {

@@ -27,7 +27,7 @@ type kind struct {
 	blankList client.ObjectList
 
 	isNamespaced, isRemote bool
-	// isSecret keeps the kind out of the cache, but for a selection that only that can evaluate.
+	// isSecret keeps the kind out of the cache, except for a selection that only the cache can evaluate.
 	isSecret bool
 	// isUncached is set by WithoutCache, or if the manager's client does not cache the kind.
 	isUncached atomic.Bool
@@ -35,16 +35,16 @@ type kind struct {
 	// lifetime ends the handler, and the kind's share in the feeds.
 	lifetime context.Context
 	end      context.CancelFunc
-	used     atomic.Bool // since the last sweep
+	used     atomic.Bool // since the last clean-up
 
 	// cached is nil until it has started, and after its informer has stopped.
 	cached         atomic.Pointer[cached]
-	cacheStartLock turn
-	// accessFeeds show whether the cached source is kept up to date, and events are those of the direct source.
+	cacheStartLock requestLock
+	// accessFeeds show whether the cached source is kept up to date. metadataFeeds have the direct source's events.
 	accessFeeds, metadataFeeds *feed.Group
 	direct                     direct
 
-	// reported has what the informer has lately told of, while there are selections.
+	// reported has the versions that the informer has lately reported, while there are selections.
 	reported recentVersions
 
 	// The index's lock guards these.
@@ -53,7 +53,10 @@ type kind struct {
 }
 
 func newKind(ctx context.Context, c *kube.Client, obj client.Object, index *Index) (k *kind, err error) {
-	k = &kind{client: c, index: index, blank: kube.Blank(obj), topics: map[target]*topic{}, selections: selectorIndex[*topic]{}}
+	k = &kind{
+		client: c, index: index, blank: kube.Blank(obj), cacheStartLock: newRequestLock(),
+		topics: map[target]*topic{}, selections: selectorIndex[*topic]{},
+	}
 	if k.gvk, err = c.GVK(obj); err != nil {
 		return nil, err
 	}
@@ -64,17 +67,18 @@ func newKind(ctx context.Context, c *kube.Client, obj client.Object, index *Inde
 	return k, err
 }
 
-// start joins the kind to the cluster's feeds, which opens none yet.
+// start makes the kind a listener of the cluster's feeds. No feed is opened until a read needs one.
 func (k *kind) start(lifetime context.Context) {
 	k.lifetime, k.end = context.WithCancel(lifetime)
 	k.direct = direct{
-		kind: k, replies: map[target]*sharedReply{}, selections: selectorIndex[*sharedReply]{}, listing: map[*sharedReply]bool{},
+		kind: k, replies: map[target]*sharedReply{}, selections: selectorIndex[*sharedReply]{},
+		listing: map[*sharedReply]bool{},
 	}
 	k.accessFeeds = feed.Join(k.lifetime, k.client, k.gvk, feed.NoEvents, accessListener{k})
 	k.metadataFeeds = feed.Join(k.lifetime, k.client, k.gvk, feed.Metadata, &k.direct)
 }
 
-// wake wakes the owners of the scope whose reads come from one source.
+// wake wakes the owners that read something of the scope from the direct source, or else from the cached one.
 func (k *kind) wake(scope feed.Scope, whom feed.Audience, isDirect bool) {
 	k.index.mu.Lock()
 	defer k.index.mu.Unlock()
@@ -92,7 +96,7 @@ func (k *kind) wake(scope feed.Scope, whom feed.Audience, isDirect bool) {
 	}
 }
 
-// list asks the API server. version is the list's own.
+// list returns the API server's objects, and the resourceVersion of their list.
 func (k *kind) list(
 	ctx context.Context, options client.ListOptions,
 ) (items []client.Object, version string, err error) {
@@ -123,39 +127,5 @@ func (k *kind) isIdle() bool {
 			return false
 		}
 	}
-	return k.cacheStartLock.over == nil
-}
-
-// turn lets one goroutine at a time make a request that others then need not repeat.
-// The index's lock guards it.
-type turn struct {
-	// over is nil unless somebody has the turn.
-	over chan struct{}
-}
-
-// inTurn calls f once nobody else has the turn. The time spent behind others counts toward
-// f's timeout, or each would add its own.
-func (x *Index) inTurn(ctx context.Context, t *turn, f func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
-	defer cancel()
-	x.mu.Lock()
-	for t.over != nil {
-		over := t.over
-		x.mu.Unlock()
-		select {
-		case <-over:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-		x.mu.Lock()
-	}
-	t.over = make(chan struct{})
-	x.mu.Unlock()
-	defer func() {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		close(t.over)
-		t.over = nil
-	}()
-	return f(ctx)
+	return !k.cacheStartLock.isHeld()
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// informerWait is how long the informer has to report a member's change, which it can have
-// judged, before the feed wakes the owners.
+// informerWait is how long the informer has to report a member's change before the feed wakes the owners. The
+// informer's event is better, since it has content that can be judged.
 const informerWait = 200 * time.Millisecond
 
-// members is the answer for a selection: how the API server's list differs from the cache's.
+// members is the shared reply for a selection: how the API server's list differs from the cache's.
 type members struct {
 	options client.ListOptions
 	// usesCache is set if the last list was compared with a cache.
@@ -25,7 +25,7 @@ type members struct {
 	// that only the cache took for one. The objects must not be changed.
 	corrections  map[client.ObjectKey]client.Object
 	indexEntries []indexEntry[*sharedReply]
-	// listVersion is that of the last list, and missed has the events during the next.
+	// listVersion is the resourceVersion of the last list. missed has the events that arrive during the next.
 	listVersion string
 	missed      []metadataEvent
 }
@@ -37,14 +37,14 @@ type metadataEvent struct {
 	what    apiwatch.EventType
 }
 
-// memberChange is one that the informer is left to report.
+// memberChange is a change that the feed has shown, and the informer is expected to report.
 type memberChange struct {
 	sharedReply *sharedReply
 	metadataEvent
 }
 
-// listMembers returns copies of the members. held is what the read's cache, if any, has just
-// listed. asked reports whether the API server was asked after the read began.
+// listMembers returns copies of the members, and lists them again if the reply is outdated. inCache is what the
+// read's cache, if any, has just listed. asked reports whether the API server was asked after the read began.
 func (shared *sharedReply) listMembers(
 	ctx context.Context, r *read, inCache []client.Object, mustAsk bool,
 ) (items []client.Object, asked bool, err error) {
@@ -52,7 +52,7 @@ func (shared *sharedReply) listMembers(
 	index.mu.Lock()
 	earlier, oldest := shared.requests, shared.oldestRequestLocked(r.freshness(mustAsk))
 	index.mu.Unlock()
-	err = index.inTurn(ctx, &shared.requestLock, func(ctx context.Context) error {
+	err = shared.requestLock.do(ctx, func(ctx context.Context) error {
 		index.mu.Lock()
 		if usesCache := r.cache != nil; usesCache != ms.usesCache {
 			if shared.validRequest > 0 {
@@ -73,7 +73,7 @@ func (shared *sharedReply) listMembers(
 	return items, asked, err
 }
 
-// corrected returns copies, in the place of held.
+// corrected returns copies of the cached objects with the corrections applied. It reuses the slice inCache.
 func corrected(inCache []client.Object, corrections map[client.ObjectKey]client.Object) []client.Object {
 	items := inCache[:0]
 	for _, obj := range inCache {
@@ -89,7 +89,8 @@ func corrected(inCache []client.Object, corrections map[client.ObjectKey]client.
 	return items
 }
 
-// relist asks for content as well as metadata. That is the same one request, and shows a Transform.
+// relist lists the members from the API server, and keeps how they differ from the cache's. It asks for content and
+// not only metadata, since that is the same one request and shows a Transform.
 func (shared *sharedReply) relist(ctx context.Context, r *read, inCache []client.Object) ([]client.Object, error) {
 	d, ms := shared.direct, shared.members
 	mu := &d.kind.index.mu
@@ -116,7 +117,7 @@ func (shared *sharedReply) relist(ctx context.Context, r *read, inCache []client
 	mu.Lock()
 	defer mu.Unlock()
 	if err == nil && d.replies[shared.topic.target] == shared {
-		// The events of what this list has shown will be no news.
+		// Later events for what this list shows will be ignored, so the other owners are woken now.
 		if shared.validRequest > 0 && !maps.EqualFunc(ms.corrections, corrections, isSameVersion) {
 			shared.wakeOwnersLocked(r.subscription)
 		}
@@ -141,8 +142,8 @@ func isSameVersion(a, b client.Object) bool {
 	return a == nil && b == nil || a != nil && b != nil && a.GetResourceVersion() == b.GetResourceVersion()
 }
 
-// notifySelectionsLocked tells those that the object is in, or may have left. An event has no old labels,
-// but only a corrected member needs them: the informer reports the others.
+// notifySelectionsLocked passes a feed's event to the selections that the object is in, or may have left. An event
+// has no old labels, so corrected members are found by name. The informer reports the others.
 func (d *direct) notifySelectionsLocked(e metadataEvent) {
 	if e.what == apiwatch.Deleted && len(d.awaitingCache) > 0 {
 		d.deletedMeanwhile.note(e.key, e.version)
@@ -162,6 +163,7 @@ func (d *direct) notifySelectionsLocked(e metadataEvent) {
 	}
 }
 
+// memberChangedLocked outdates the reply if the event is about a member that the informer will not report.
 func (shared *sharedReply) memberChangedLocked(e metadataEvent) {
 	d, ms := shared.direct, shared.members
 	_, isCorrected := ms.corrections[e.key]
@@ -179,8 +181,8 @@ func (shared *sharedReply) memberChangedLocked(e metadataEvent) {
 	}
 }
 
-// awaitCache outdates an answer for each change that the informer has not reported in time, as
-// when its selector leaves the member out.
+// awaitCache outdates a reply for each change that the informer has not reported in time, as when its selector
+// leaves the member out.
 func (d *direct) awaitCache(ctx context.Context) {
 	mu := &d.kind.index.mu
 	mu.Lock()
@@ -200,6 +202,8 @@ func (d *direct) awaitCache(ctx context.Context) {
 	d.awaitingCache = nil
 }
 
+// reportLocked wakes the owners for a change that the informer has not reported. isDeleted is set if the object has
+// gone since.
 func (c memberChange) reportLocked(isDeleted bool) {
 	shared := c.sharedReply
 	if isDeleted && c.what != apiwatch.Added { // The informer has had it, and reports its end.

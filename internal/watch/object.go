@@ -37,7 +37,9 @@ func (r Reader) Object(ctx context.Context, key client.ObjectKey, into client.Ob
 	} else if key.Namespace == "" {
 		return ObjectResult{}, kube.NoNamespace(k.gvk, key)
 	}
-	o := objectRead{read: read{kind: k, query: q, tracker: newTracker(&q)}, key: key, minVersion: into.GetResourceVersion()}
+	o := objectRead{
+		read: read{kind: k, query: q, tracker: newTracker(&q)}, key: key, minVersion: into.GetResourceVersion(),
+	}
 	if !k.isSecret {
 		if o.cache, err = k.openCache(ctx, o.scope()); err != nil {
 			return ObjectResult{}, err
@@ -83,6 +85,7 @@ func (j judged) into(into client.Object) ObjectResult {
 	return ObjectResult{Exists: j.object != nil, Verdict: j.verdict}
 }
 
+// objectRead is one read of one object.
 type objectRead struct {
 	read
 	key client.ObjectKey
@@ -102,7 +105,8 @@ func (o *objectRead) fromEitherSource(ctx context.Context) (found judged, isCach
 	return o.fromServer(ctx)
 }
 
-// fromCache reports false if the cache cannot answer.
+// fromCache reads and judges the cached object, and confirms the verdict if it must. It reports false if the cache
+// lacks the object or cannot be believed about it.
 func (o *objectRead) fromCache(ctx context.Context) (found judged, ok bool, err error) {
 	if o.cache == nil || o.isDirect {
 		return judged{}, false, nil
@@ -128,8 +132,8 @@ func (o *objectRead) fromCache(ctx context.Context) (found judged, ok bool, err 
 	return found, agrees, err
 }
 
-// fromServer reads from the direct source. It hands the object back to the cache, and reports
-// that, once the cache holds the very same. So the owner never sees it go back in time.
+// fromServer reads from the direct source. Once the cache holds the very same object, later reads go to the cache
+// again, and it reports that. So the owner never sees the object go back in time.
 func (o *objectRead) fromServer(ctx context.Context) (found judged, isCached bool, err error) {
 	shared, err := o.joinSharedReply(ctx, target{o.key.Namespace, o.key.Name}, nil)
 	if err != nil {
@@ -141,8 +145,9 @@ func (o *objectRead) fromServer(ctx context.Context) (found judged, isCached boo
 	}
 	found = judged{object: copyOf(reply.object)}
 	found.verdict = o.query.evaluate(found.object)
-	// An answer is the API server's own and never goes back, so it can only be late.
-	if !reply.isFresh && o.confirmation(verdictFacts{isMet: found.isMet(), dependsOnAbsence: found.object == nil}) == ownRead {
+	// A shared reply is the API server's own and never goes back, so it can only be late.
+	facts := verdictFacts{isMet: found.isMet(), dependsOnAbsence: found.object == nil}
+	if !reply.isFresh && o.confirmation(facts) == ownRead {
 		fresh, err := shared.getObject(ctx, o.subscription, "", askedNow)
 		switch {
 		case err == nil:

@@ -77,12 +77,13 @@ type read struct {
 	renewal
 	// cache is nil if the manager's cache cannot be used.
 	cache *cached
-	// comparisonFailed is set if one was due and failed. The next read makes up for it.
+	// comparisonFailed is set if a comparison with the API server was due and failed. The next read makes up for
+	// it.
 	comparisonFailed bool
 	// mayUseKnown is set while the read may go by what was known before a break. feed is the state of its feed.
 	mayUseKnown bool
 	feed        feed.State
-	// missedEvents is that of the interest, once the read has ended.
+	// missedEvents is taken over from the subscription when the read ends.
 	missedEvents bool
 }
 
@@ -93,21 +94,23 @@ func (r *read) register(s *Subscriber, what target, selector labels.Selector) {
 	r.mayUseKnown = r.query.IsMet && r.last != notRead || r.query.Condition == nil
 }
 
-// cover sees to it that one of the feeds reports the scope's changes, unless the read is settled.
+// cover opens a feed for the scope if none has it, and notes that feed's state. A broken feed is an error, unless
+// the read may use what was known.
 func (r *read) cover(ctx context.Context, feeds *feed.Group, within feed.Scope) error {
 	coverage, err := feeds.Cover(ctx, within, r.mayUseKnown)
 	r.feed = coverage.State
 	return err
 }
 
-// mustReadAgain reports whether the read has gone by a broken feed, and found that it is not settled after all.
+// mustReadAgain reports whether the read has relied on a broken feed, and found the subject unmet. Only a met wait
+// may rely on one.
 func (r *read) mustReadAgain(isMet bool) bool {
 	isUnsettled := r.feed >= feed.Broken && !isMet && r.query.Condition != nil
 	r.mayUseKnown = r.mayUseKnown && !isUnsettled
 	return isUnsettled
 }
 
-// failed has the owner woken when a broken feed is back, and returns err.
+// failed marks the subject as unmet, so that the owner is woken when a broken feed is back. It returns err.
 func (r *read) failed(err error) error {
 	r.kind.index.mu.Lock()
 	defer r.kind.index.mu.Unlock()
@@ -121,7 +124,8 @@ func (r *read) failed(err error) error {
 // counts only against a wait that is yet to be met.
 func (r *read) sawBreak() bool { return r.replaced.hasSeenBreak() || r.missedEvents && !r.query.IsMet }
 
-// confirmation is what a verdict from memory needs. s has what only the caller knows.
+// confirmation returns what a verdict from memory needs of the API server. It adds the read's facts to the
+// caller's.
 func (r *read) confirmation(s verdictFacts) confirmation {
 	if r.query.Condition == nil && !r.kind.isRemote && r.feed != feed.Overdue {
 		return noConfirmation
@@ -143,7 +147,8 @@ func (r *read) verdictStands(need confirmation, isMet bool, err error) bool {
 	return true
 }
 
-// end keeps what the read came to. j is nil if events cannot be judged.
+// end notes the read's result in the subscription, and starts its tracker. detector is nil if events cannot be
+// judged.
 func (r *read) end(isMet bool, detector changeDetector) {
 	last := readUnmet
 	if isMet {
@@ -164,7 +169,7 @@ func (r *read) end(isMet bool, detector changeDetector) {
 	}
 }
 
-// stopJudgingUnlessEnded is deferred, so that events wake the owner after an error or a panic.
+// stopJudgingUnlessEnded has every event wake the owner if the read was cut short by an error or a panic. Defer it.
 func (r *read) stopJudgingUnlessEnded() {
 	if r.tracker == nil {
 		return

@@ -83,6 +83,7 @@ func (r Reader) Selection(ctx context.Context, into client.ObjectList, what Sele
 	return t, fill(into, t.Items, what.Options.Limit)
 }
 
+// selectionRead is one read of one selection.
 type selectionRead struct {
 	read
 	Selection
@@ -266,6 +267,7 @@ func (s *selectionRead) fromCache(ctx context.Context, mustAsk bool) (items []cl
 	return items, true, err
 }
 
+// tally judges each object, and then the whole.
 func (s *selectionRead) tally(items []client.Object) Tally {
 	t := Tally{Items: items}
 	if s.query.Condition == nil {
@@ -284,7 +286,7 @@ func (s *selectionRead) tally(items []client.Object) Tally {
 	return t
 }
 
-// detectorOf returns nil if no tracker would use it.
+// detectorOf returns what judges the selection's events from this tally on, or nil if no tracker would use it.
 func (s *selectionRead) detectorOf(t *Tally) changeDetector {
 	if s.tracker == nil || !s.cache.isUsable() || s.tracker.UntilMet && t.State == condition.Met {
 		return nil

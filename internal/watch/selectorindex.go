@@ -9,19 +9,19 @@ import (
 // look-ups end in the first level, which is small enough to stay in the CPU's cache.
 type selectorIndex[T any] map[attribute]map[attributeValue][]*indexEntry[T]
 
-// A slot is something that an object can be looked up by.
+// An indexKey is something that an object can be looked up by: an attribute and its value.
 type indexKey struct {
 	attribute
 	attributeValue
 }
 
-// An aspect is what is looked at in an object, such as one label's value.
+// An attribute is what is looked at in an object, such as its name or one label.
 type attribute struct {
 	by    attributeKind
 	label string
 }
 
-// A place is what is found there: a name or a label's value, if the aspect has one.
+// An attributeValue is what is found there, in one namespace: a name or a label's value, if the attribute has one.
 type attributeValue struct{ namespace, value string }
 
 type attributeKind uint8
@@ -33,6 +33,7 @@ const (
 	byNamespace
 )
 
+// An indexEntry is a value under one key. position is its index in that key's list.
 type indexEntry[T any] struct {
 	indexKey
 	value    T
@@ -43,8 +44,8 @@ func nameKey(namespace, name string) indexKey {
 	return indexKey{attributeValue: attributeValue{namespace, name}}
 }
 
-// leastUsedKeys picks the selector's requirement whose slots hold the fewest links, so that a
-// label which every selector shares does not make one long list.
+// leastUsedKeys returns the keys under which to enter a selector. It picks the requirement whose keys have the
+// fewest entries, so that a label which every selector shares does not make one long list.
 func (s selectorIndex[T]) leastUsedKeys(namespace string, selector labels.Selector) []indexKey {
 	best, fewest := []indexKey{{attribute{by: byNamespace}, attributeValue{namespace: namespace}}}, -1
 	requirements, _ := selector.Requirements()
@@ -75,7 +76,7 @@ func (s selectorIndex[T]) at(key indexKey) []*indexEntry[T] {
 	return s[key.attribute][key.attributeValue]
 }
 
-// eachSelecting visits whatever is linked under a selector that may match the labels.
+// eachSelecting visits the value of each selector that may match the labels.
 func (s selectorIndex[T]) eachSelecting(namespace string, set labels.Set, visit func(T)) {
 	visitValue := func(a attribute, value string) {
 		byValue := s[a]
@@ -95,7 +96,7 @@ func (s selectorIndex[T]) eachSelecting(namespace string, set labels.Set, visit 
 	}
 }
 
-// add enters to under each slot. Pass the result to unlink.
+// add enters the value under each key. Pass the result to remove.
 func (s selectorIndex[T]) add(to T, keys ...indexKey) []indexEntry[T] {
 	entries := make([]indexEntry[T], len(keys))
 	for i, key := range keys {

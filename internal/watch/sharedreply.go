@@ -13,19 +13,20 @@ import (
 type sharedReply struct {
 	direct *direct
 	topic  *topic
-	// subscriptionCount counts the topic's interests that have this answer.
+	// subscriptionCount is how many of the topic's subscriptions use this reply.
 	subscriptionCount int
 
-	requestLock turn
-	// requests counts those that have begun. validRequest is the number of the one whose reply
-	// still holds, or 0.
+	requestLock requestLock
+	// requests counts the requests that have begun. validRequest is the number of the one whose reply still holds,
+	// or 0.
 	requests, validRequest int
-	// requestsBeforeGap counts those that began before a gap of the feed, until a later one is answered. It is 0 otherwise.
+	// requestsBeforeGap counts the requests that began before a gap of the feed. It is 0 again once a later one is
+	// answered.
 	requestsBeforeGap int
-	// wasUnused is set if the last sweep found that nobody reads the target any more.
+	// wasUnused is set if the last clean-up found that nobody reads the target any more.
 	wasUnused bool
 
-	// members is nil for an object, and the rest is for an object alone.
+	// members is set for a selection. The fields below it are for a single object.
 	members *members
 	// object is nil if there is none. It must not be changed.
 	object client.Object
@@ -33,18 +34,19 @@ type sharedReply struct {
 	version string
 	// changes counts the events that have outdated a reply.
 	changes int
-	// isJudging is set while a goroutine reads the object for its followers' judges.
+	// isJudging is set while a goroutine is about to read the object, to judge it for the owners.
 	isJudging bool
 }
 
-// joinSharedReply has the direct source answer for the target, and wake the owner. options is nil for an object.
+// joinSharedReply has the target read from the direct source, and opens a feed that wakes the owner. options is nil
+// for an object.
 func (r *read) joinSharedReply(ctx context.Context, what target, options *client.ListOptions) (*sharedReply, error) {
-	// The answer comes first, since it keeps the feed from ending.
+	// The reply comes first, since it keeps the feed from ending.
 	shared := r.kind.direct.joinReply(r.subscription, r.subscriber.reconcileOf(ctx), what, options)
 	return shared, r.cover(ctx, r.kind.metadataFeeds, what.scope())
 }
 
-// leaveSharedReplyLocked drops the answer with its last follower. It is called with the index's lock held.
+// leaveSharedReplyLocked ends the subscription's use of its reply. The reply is dropped with its last user.
 func (sub *subscription) leaveSharedReplyLocked() {
 	shared := sub.sharedReply
 	if shared == nil {
@@ -60,7 +62,7 @@ func (sub *subscription) leaveSharedReplyLocked() {
 	}
 }
 
-// subscriptionsLocked is an iterator.
+// subscriptionsLocked iterates over the subscriptions that use the reply.
 func (shared *sharedReply) subscriptionsLocked(yield func(*subscription) bool) {
 	for _, sub := range shared.topic.subscriptions {
 		if sub.sharedReply == shared && !yield(sub) {
@@ -69,8 +71,8 @@ func (shared *sharedReply) subscriptionsLocked(yield func(*subscription) bool) {
 	}
 }
 
-// dropUnusedLocked lets go of what the latest reconciles of the followers have not read. One of those
-// may have been under way at the last sweep.
+// dropUnusedLocked frees the content if no owner's latest reconcile has read it. It does so only at the second
+// call, since a reconcile may have been under way at the first.
 func (shared *sharedReply) dropUnusedLocked() {
 	isUnused := true
 	for sub := range shared.subscriptionsLocked {
@@ -87,10 +89,11 @@ func (shared *sharedReply) dropUnusedLocked() {
 	shared.wasUnused = isUnused
 }
 
+// forgetContentLocked outdates the reply, and frees its objects.
 func (shared *sharedReply) forgetContentLocked() {
 	shared.validRequest, shared.object = 0, nil
 	if shared.members != nil {
-		keys := map[client.ObjectKey]client.Object{} // Their events must still wake the followers.
+		keys := map[client.ObjectKey]client.Object{} // Their events must still wake the owners.
 		for key := range shared.members.corrections {
 			keys[key] = nil
 		}
@@ -98,7 +101,8 @@ func (shared *sharedReply) forgetContentLocked() {
 	}
 }
 
-// wakeOwnersLocked is for a change that no judge will see. reader, which may be nil, has seen it.
+// wakeOwnersLocked wakes the owners for a change that will not be judged. It spares reader, which may be nil, since
+// that has seen the change.
 func (shared *sharedReply) wakeOwnersLocked(reader *subscription) {
 	shared.noteMissedEventsLocked()
 	for sub := range shared.subscriptionsLocked {
@@ -115,7 +119,7 @@ func (shared *sharedReply) wakeUnjudgedLocked(sub *subscription) {
 	shared.direct.kind.index.wakeOnceLocked(sub)
 }
 
-// freshness says how recent an answer must be.
+// freshness says how recent a reply must be.
 type freshness int
 
 const (
@@ -146,7 +150,7 @@ func (shared *sharedReply) oldestRequestLocked(needed freshness) int {
 	return 1
 }
 
-// acceptLatestRequestLocked makes the reply to the latest request the answer.
+// acceptLatestRequestLocked makes the latest request's reply the valid one.
 func (shared *sharedReply) acceptLatestRequestLocked() {
 	shared.validRequest = shared.requests
 	if shared.requests > shared.requestsBeforeGap {
@@ -154,14 +158,15 @@ func (shared *sharedReply) acceptLatestRequestLocked() {
 	}
 }
 
-// noteMissedEventsLocked is called for each change. If that is the first since a gap, others may have gone unseen.
+// noteMissedEventsLocked marks the subscriptions if this change is the first since a gap, in which others may have
+// gone unseen.
 func (shared *sharedReply) noteMissedEventsLocked() {
 	for sub := range shared.subscriptionsLocked {
 		sub.missedEvents = sub.missedEvents || shared.requestsBeforeGap > 0
 	}
 }
 
-// objectReply has an object that must not be changed, or nil if there is none.
+// objectReply is the API server's object, or nil if there is none. The object must not be changed.
 type objectReply struct {
 	object client.Object
 	// isFresh is set if the API server was asked after the read began.
@@ -170,7 +175,8 @@ type objectReply struct {
 	isAheadOfEvents bool
 }
 
-// getObject asks the API server if the answer is outdated, not fresh enough, or older than floor.
+// getObject returns the shared object. It asks the API server if that is outdated, not fresh enough, or older than
+// minVersion.
 func (shared *sharedReply) getObject(
 	ctx context.Context, reader *subscription, minVersion string, needed freshness,
 ) (reply objectReply, err error) {
@@ -187,7 +193,7 @@ func (shared *sharedReply) getObject(
 	if isValid {
 		return reply, nil
 	}
-	err = k.index.inTurn(ctx, &shared.requestLock, func(ctx context.Context) error {
+	err = shared.requestLock.do(ctx, func(ctx context.Context) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if shared.validRequest >= oldest {
@@ -197,7 +203,8 @@ func (shared *sharedReply) getObject(
 		shared.requests++
 		changes := shared.changes
 		mu.Unlock()
-		obj, err := getOrNil(ctx, k.client, client.ObjectKey{Namespace: shared.topic.namespace, Name: shared.topic.text}, k.blank)
+		key := client.ObjectKey{Namespace: shared.topic.namespace, Name: shared.topic.text}
+		obj, err := getOrNil(ctx, k.client, key, k.blank)
 		mu.Lock()
 		if err != nil {
 			return err
@@ -209,7 +216,7 @@ func (shared *sharedReply) getObject(
 		reply = objectReply{object: obj, isFresh: true, isAheadOfEvents: kube.Older(shared.version, version)}
 		// A reply is believed even if it is older than all before, as after etcd is restored.
 		if shared.changes == changes || obj != nil && kube.AtLeast(version, shared.version) {
-			if version != shared.version && shared.requests > 1 { // Its event will be no news.
+			if version != shared.version && shared.requests > 1 { // Its event will be ignored.
 				shared.notifyOwnersLocked(reader)
 			}
 			shared.object, shared.version = obj, version
@@ -234,8 +241,8 @@ func (shared *sharedReply) objectChangedLocked(version string, isDeletion bool) 
 	shared.notifyOwnersLocked(nil)
 }
 
-// notifyOwnersLocked wakes them for a change of the object, or has it judged for them. reader, which may be
-// nil, has seen it.
+// notifyOwnersLocked wakes the owners for a change of the object, or has it judged for those that want only a new
+// verdict. It spares reader, which may be nil.
 func (shared *sharedReply) notifyOwnersLocked(reader *subscription) {
 	shared.noteMissedEventsLocked()
 	for sub := range shared.subscriptionsLocked {
@@ -257,7 +264,8 @@ func (sub *subscription) wakesOnVerdictOnlyLocked() bool {
 	return sub.armed && t != nil && t.detector != nil && t.VerdictOnly && !t.NoticeBreaks && !t.hasStoppedJudging
 }
 
-// readAndJudge reads the object, since an event of the feed has only metadata.
+// readAndJudge reads the object, since an event of the feed has only metadata, and delivers it to the owners'
+// trackers.
 func (shared *sharedReply) readAndJudge(ctx context.Context) {
 	k := shared.direct.kind
 	k.index.mu.Lock()

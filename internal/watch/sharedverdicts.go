@@ -6,11 +6,11 @@ import (
 	"github.com/kubewait/kubewait/condition"
 )
 
-// minToShareVerdicts is how many interests in one object make it worth remembering their verdicts.
+// minToShareVerdicts is how many subscriptions to one object make it worth remembering their verdicts.
 const minToShareVerdicts = 16
 
-// A crowd is all the interests in one object, after each has had an event judged by a built-in condition.
-// An event with the same verdicts can tell none of them anything new, so they need not be visited.
+// sharedVerdicts saves visiting each of many subscriptions to one object. It has the last verdict of every built-in
+// condition among them. An event that leaves all those verdicts as they are concerns none of the subscriptions.
 type sharedVerdicts struct {
 	uid      types.UID
 	verdicts map[string]sharedVerdict
@@ -21,13 +21,14 @@ type sharedVerdict struct {
 	verdict   condition.Verdict
 }
 
-// sharedVerdictsLocked returns nil unless every interest has just been judged on e, which may be nil.
-func sharedVerdictsLocked(interests []*subscription, e *event) *sharedVerdicts {
-	if len(interests) < minToShareVerdicts || e == nil || e.object == nil {
+// sharedVerdictsLocked collects the subscriptions' verdicts on e, which may be nil. It returns nil if there are too
+// few, or if one of them must see every event.
+func sharedVerdictsLocked(subscriptions []*subscription, e *event) *sharedVerdicts {
+	if len(subscriptions) < minToShareVerdicts || e == nil || e.object == nil {
 		return nil
 	}
 	c := &sharedVerdicts{uid: e.object.GetUID(), verdicts: map[string]sharedVerdict{}}
-	for _, sub := range interests {
+	for _, sub := range subscriptions {
 		t := sub.tracker
 		if !sub.wakesOnVerdictOnlyLocked() || !t.judgesAtOnceLocked() || sub.sharedReply != nil {
 			return nil
@@ -37,7 +38,7 @@ func sharedVerdictsLocked(interests []*subscription, e *event) *sharedVerdicts {
 	return c
 }
 
-// detect implements judge.
+// detect implements changeDetector.
 func (c *sharedVerdicts) detect(e *event) change {
 	if e.object == nil || e.object.GetUID() != c.uid {
 		return change{verdict: true}

@@ -10,7 +10,7 @@ import (
 	"github.com/kubewait/kubewait/condition"
 )
 
-func TestNobodyInACrowdMissesAChange(t *testing.T) {
+func TestNoOwnerThatSharesAVerdictMissesAChange(t *testing.T) {
 	for title, change := range map[string]func(*rig) write{
 		"of the verdict": func(r *rig) write { return r.store("x", "ready=yes", "") },
 		"to no object":   func(r *rig) write { return r.remove("x") },
@@ -18,25 +18,25 @@ func TestNobodyInACrowdMissesAChange(t *testing.T) {
 		t.Run(title, func(t *testing.T) {
 			inRig(t, func(t *testing.T, r *rig) {
 				r.store("x", "ready=no", "").toAll()
-				var crowd []owner
+				var owners []owner
 				for i := range minToShareVerdicts {
-					crowd = append(crowd, r.owner(strconv.Itoa(i)))
-					require.False(t, crowd[i].isMet("x", verdictOnly))
+					owners = append(owners, r.owner(strconv.Itoa(i)))
+					require.False(t, owners[i].isMet("x", verdictOnly))
 				}
 				r.store("x", "ready=no,tick=1", "").toAll()
-				require.NotNil(t, crowd[0].Subscriber.subscriptions[0].topic.sharedVerdicts)
+				require.NotNil(t, owners[0].Subscriber.subscriptions[0].topic.sharedVerdicts)
 
 				newcomer, forTick := r.owner("newcomer"), verdictOnly
 				forTick.Condition = condition.Field("{.data.tick}", "2")
 				require.False(t, newcomer.isMet("x", forTick))
 				r.store("x", "ready=no,tick=2", "").toAll()
 				assert.True(t, newcomer.wasWoken())
-				assert.False(t, crowd[0].wasWoken())
+				assert.False(t, owners[0].wasWoken())
 
 				r.watches.index.Close(newcomer.Subscriber)
 				r.store("x", "ready=no,tick=3", "").toAll()
 				change(r).toAll()
-				for _, o := range crowd {
+				for _, o := range owners {
 					assert.True(t, o.wasWoken())
 				}
 			})

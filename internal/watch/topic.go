@@ -27,14 +27,14 @@ func (t target) scope() feed.Scope {
 // overlaps reports whether the scope may have one of the target's objects.
 func (t target) overlaps(s feed.Scope) bool { return s.Covers(t.scope()) || t.scope().Covers(s) }
 
-// A topic has all the interests in one target, and lasts as long as they do. The index's lock guards it.
+// A topic has all the subscriptions to one target, and lasts as long as they do. The index's lock guards it.
 type topic struct {
 	target
 	kind          *kind
 	subscriptions []*subscription
 	// filter is nil for an object.
 	filter *filter
-	// sharedVerdicts is nil unless the interests have been judged alike since one was last renewed or removed.
+	// sharedVerdicts is dropped whenever a subscription is renewed or removed.
 	sharedVerdicts *sharedVerdicts
 }
 
@@ -44,7 +44,7 @@ type filter struct {
 	indexEntries []indexEntry[*topic]
 }
 
-// topicLocked makes the topic if there is none. selector is nil for an object.
+// topicLocked returns the target's topic, which it makes if there is none. selector is nil for an object.
 func (k *kind) topicLocked(what target, selector labels.Selector) *topic {
 	t := k.topics[what]
 	if t == nil {
@@ -57,7 +57,7 @@ func (k *kind) topicLocked(what target, selector labels.Selector) *topic {
 	return t
 }
 
-// findLocked returns the interest of s whose tracker is named as like is, or nil. Both t and like may be nil.
+// findLocked returns the subscription of s whose tracker has the name of like, or nil. Both t and like may be nil.
 func (t *topic) findLocked(s *Subscriber, like *tracker) *subscription {
 	if t == nil {
 		return nil

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// maxBacklog is how many events may wait for one judge. With more, its owner is woken.
+	// maxBacklog is how many events may wait to be judged for one tracker. With more, its owner is woken.
 	maxBacklog = 16384
-	// maxJudgingDelay is how long events wait for their judges before their owners are woken.
+	// maxJudgingDelay is how long events wait to be judged before their owners are woken.
 	maxJudgingDelay = 250 * time.Millisecond
 	// messageAge is how long an owner may go on showing a message that has changed.
 	messageAge = 30 * time.Second
@@ -26,10 +26,8 @@ type Tracking struct {
 	NoticeBreaks bool
 }
 
-// tracker follows the events after one read, and has a judge look at each in order. A user's
-// condition is judged off the informer's goroutine. Whenever it is in doubt, it wakes the owner.
-//
-// Unless they say otherwise, its methods are called with the index's lock held.
+// tracker judges the events after one read in order, and wakes the owner for those that matter. A user's condition
+// is judged off the informer's goroutine. Whenever the tracker is in doubt, it wakes the owner.
 type tracker struct {
 	Tracking
 	// name tells an owner's trackers of one object apart.
@@ -38,7 +36,7 @@ type tracker struct {
 	index        *Index
 	subscription *subscription
 
-	// judging is held while the judge runs outside the index's lock, and is taken before that.
+	// judging is held while the detector runs outside the index's lock, and is taken before that.
 	judging sync.Mutex
 
 	// detector is nil until the read has ended.
@@ -48,14 +46,14 @@ type tracker struct {
 	isBacklogClaimed bool
 	// hasStoppedJudging is set if events are no longer judged.
 	hasStoppedJudging bool
-	// unjudged counts the changes that no judge has seen.
+	// unjudged counts the changes that the detector has not seen.
 	unjudged int
 	sawBreak bool
 	// refreshing is set once a timer will bring the owner back for a new message.
 	refreshing bool
 }
 
-// newTracker returns nil if the query asks for no tracking. It needs no lock.
+// newTracker returns the tracker for a read, or nil if the query asks for no tracking.
 func newTracker(q *Query) *tracker {
 	if q.Tracking == (Tracking{}) {
 		return nil
@@ -64,12 +62,12 @@ func newTracker(q *Query) *tracker {
 	return &tracker{Tracking: q.Tracking, name: q.Name, condition: keyedCondition{q.Condition, key}}
 }
 
-// hasNameOf reports whether one would replace the other. Either may be nil, and neither needs the lock.
+// hasNameOf reports whether one tracker would replace the other. Either may be nil.
 func (t *tracker) hasNameOf(other *tracker) bool {
 	return t == nil && other == nil || t != nil && other != nil && t.name == other.name
 }
 
-// startLocked ends the read. With a nil judge, every event wakes the owner.
+// startLocked begins to judge events, once the read has ended. With a nil detector, every event wakes the owner.
 func (t *tracker) startLocked(detector changeDetector, isMet bool) {
 	t.sawBreak = t.sawBreak || !isMet
 	if detector == nil || t.UntilMet && isMet {
@@ -82,6 +80,7 @@ func (t *tracker) startLocked(detector changeDetector, isMet bool) {
 	}
 }
 
+// stopJudgingLocked has every event from now on wake the owner, those in the backlog included.
 func (t *tracker) stopJudgingLocked() {
 	if len(t.backlog) > 0 {
 		t.wakeOwnerLocked()
@@ -89,14 +88,14 @@ func (t *tracker) stopJudgingLocked() {
 	t.hasStoppedJudging, t.unjudged, t.backlog = true, t.unjudged+len(t.backlog), nil
 }
 
-// markEventsMissedLocked is for events that may have been missed. t may be nil.
+// markEventsMissedLocked stops the judging, and counts as a break, since events may have been missed. t may be nil.
 func (t *tracker) markEventsMissedLocked() {
 	if t != nil {
 		t.hasStoppedJudging, t.sawBreak, t.backlog = true, true, nil
 	}
 }
 
-// takeEventLocked judges the event or queues it, and reports whether the caller must see to the backlog.
+// takeEventLocked judges the event or queues it. It reports whether the caller must have the backlog judged.
 func (t *tracker) takeEventLocked(e *event) bool {
 	if len(t.backlog) == maxBacklog {
 		t.markEventsMissedLocked()
@@ -118,11 +117,13 @@ func (t *tracker) takeEventLocked(e *event) bool {
 	return false
 }
 
-// judgesAtOnceLocked is for a built-in condition, which is quick. The many waits on one object share its verdict.
+// judgesAtOnceLocked reports whether an event can be judged under the index's lock. That is so for a built-in
+// condition, which is quick, if no earlier event is waiting.
 func (t *tracker) judgesAtOnceLocked() bool {
 	return t.condition.key != "" && t.detector != nil && !t.isBacklogClaimed
 }
 
+// claimBacklogLocked reports whether the caller is now the one that must have the backlog judged.
 func (t *tracker) claimBacklogLocked() bool {
 	if t.isBacklogClaimed || t.detector == nil || len(t.backlog) == 0 {
 		return false
@@ -131,6 +132,7 @@ func (t *tracker) claimBacklogLocked() bool {
 	return true
 }
 
+// noteChangeLocked wakes the owner at once for a new verdict or a break, and later for a new message.
 func (t *tracker) noteChangeLocked(c change) {
 	isNewBreak := t.NoticeBreaks && c.isBreak && !t.sawBreak
 	t.sawBreak = t.sawBreak || c.isBreak
@@ -149,8 +151,8 @@ func (t *tracker) wakeOwnerLocked() {
 	}
 }
 
-// hasSeenBreak reports whether the subject may have been unmet at the read, or at any time
-// since. It takes the locks itself, and is for a tracker that has been replaced. t may be nil.
+// hasSeenBreak reports whether the subject may have been unmet at the read, or at any time since. It is for a
+// tracker that the next read has replaced. t may be nil.
 func (t *tracker) hasSeenBreak() bool {
 	if t == nil || !t.NoticeBreaks {
 		return false
@@ -162,8 +164,8 @@ func (t *tracker) hasSeenBreak() bool {
 	return t.sawBreak || t.unjudged > 1
 }
 
-// judgeAll empties the backlogs, and takes the locks itself. A slow judge delays its own owner
-// and those behind it by maxJudgingDelay at most: they are then woken to look for themselves.
+// judgeAll empties the trackers' backlogs. A slow condition delays its own owner and those behind it by
+// maxJudgingDelay at most: they are then woken to look for themselves.
 func judgeAll(trackers []*tracker) {
 	overdue := time.AfterFunc(maxJudgingDelay, func() {
 		index := trackers[0].index
@@ -181,7 +183,7 @@ func judgeAll(trackers []*tracker) {
 	}
 }
 
-// judgeBacklog takes the locks itself.
+// judgeBacklog judges the queued events in order.
 func (t *tracker) judgeBacklog() {
 	t.judging.Lock()
 	defer t.judging.Unlock()
@@ -198,7 +200,8 @@ func (t *tracker) judgeBacklog() {
 	t.backlog, t.isBacklogClaimed = nil, false
 }
 
-// detectSafely leaves a panic to the owner's reconcile, which will meet and report it.
+// detectSafely takes a condition's panic for a change. The owner's reconcile will meet the panic again, and report
+// it.
 func detectSafely(detector changeDetector, e *event) (c change) {
 	defer func() {
 		if recover() != nil {

@@ -7,8 +7,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// recentVersions has a resourceVersion for each object, until the second sweep after it was
-// noted. The zero value is empty, and it is safe for concurrent use.
+// recentVersions has a resourceVersion for each object, until the second call of expire after it
+// was noted. The zero value is empty, and it is safe for concurrent use.
 type recentVersions struct {
 	mu               sync.Mutex
 	current, earlier map[client.ObjectKey]string

@@ -16,7 +16,7 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// cleanupInterval is how often what nobody uses is looked for.
+// cleanupInterval is how often unused replies, kinds and clusters are dropped.
 const cleanupInterval = 2 * time.Second
 
 // Watches has the sources of the kinds that a waiter's owners read, in the manager's
@@ -36,7 +36,7 @@ type Watches struct {
 
 type remote struct {
 	client *kube.Client
-	used   atomic.Bool // since the last sweep
+	used   atomic.Bool // since the last clean-up
 }
 
 // NewWatches returns Watches that never use a cache for the kinds of the given objects.
@@ -55,7 +55,7 @@ func NewWatches(managerClient *kube.Client, index *Index, withoutCache []client.
 	return w, nil
 }
 
-// Start must come before the first read. All watches end with lifetime.
+// Start begins the clean-ups, and must come before the first read. All watches end with lifetime.
 func (w *Watches) Start(lifetime context.Context) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -131,7 +131,7 @@ func (w *Watches) dropUnused() {
 	maps.DeleteFunc(w.remotes, func(_ cluster.Cluster, r *remote) bool { return !r.used.Swap(false) && !inUse[r.client] })
 }
 
-// sleep reports false if ctx ends first.
+// sleep waits for d, and reports false if ctx ends first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
