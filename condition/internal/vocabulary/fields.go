@@ -47,7 +47,7 @@ func RoleOf(name string) Role {
 	case "conditions", "observedGeneration":
 		return Ignored
 	}
-	if verb, ok := strings.CutSuffix(name, "Generation"); ok && tellsOfProgress(strings.TrimPrefix(verb, "last")) {
+	if verb, ok := strings.CutSuffix(name, "Generation"); ok && generationVerbs.has(strings.TrimPrefix(verb, "last")) {
 		return Generation
 	}
 	for _, prefix := range [...]string{"last", "prev", "desired", "target"} { // the past, or a wish
@@ -75,17 +75,6 @@ func RoleOf(name string) Role {
 	return Other
 }
 
-// tellsOfProgress reports the words that put a generation down to the object's own
-// controller. Others, as in templateGeneration, may count for another object.
-func tellsOfProgress(verb string) bool {
-	var b buffer
-	switch string(b.fold(verb)) {
-	case "observed", "reconciled", "evaluated", "applied", "synced", "processed", "handled", "successful", "deployed":
-		return true
-	}
-	return false
-}
-
 // RoleOfFlag returns the role of an Other field that holds true or false.
 func RoleOfFlag(name string) Role {
 	if first, rest := nextWord(name); first == "is" || first == "has" {
@@ -103,9 +92,8 @@ func RoleOfFlag(name string) Role {
 // IsRecord reports whether a field's name says that it tells of past events or
 // side work, whose failures do not bear on the present.
 func IsRecord(name string) bool {
-	for word, rest := nextWord(name); word != ""; word, rest = nextWord(rest) {
-		var b buffer
-		if records[string(b.fold(strings.TrimSuffix(word, "s")))] != Neutral {
+	for word := range words(name) {
+		if historyWords.has(strings.TrimSuffix(word, "s")) {
 			return true
 		}
 	}

@@ -1,6 +1,9 @@
 package vocabulary
 
-import "strings"
+import (
+	"iter"
+	"strings"
+)
 
 // buffer holds one word or phrase; anything longer is in no list.
 type buffer [24]byte
@@ -38,6 +41,22 @@ func nextWord(text string) (word, rest string) {
 	return text[start:end], text[end:]
 }
 
+// words yields each word of text, with the text that follows it.
+func words(text string) iter.Seq2[string, string] {
+	return func(yield func(word, rest string) bool) {
+		for word, rest := nextWord(text); word != ""; word, rest = nextWord(rest) {
+			if !yield(word, rest) {
+				return
+			}
+		}
+	}
+}
+
+// withoutDomain returns the last part of a qualified condition type, such as example.com/Ready.
+func withoutDomain(conditionType string) string {
+	return conditionType[max(strings.LastIndexByte(conditionType, '/'), strings.LastIndexByte(conditionType, '.'))+1:]
+}
+
 func hasWord(text string) bool {
 	word, _ := nextWord(text)
 	return word != ""
@@ -63,37 +82,6 @@ func toneOf(text string) Tone {
 	return Neutral
 }
 
-func negates(word string) bool {
-	var b buffer
-	switch string(b.fold(word)) {
-	case "not", "no", "non", "never", "without", "cannot", "unable":
-		return true
-	}
-	return false
-}
-
-// announces reports the words that make "...Available" news and not readiness.
-func announces(word string) bool {
-	var b buffer
-	switch string(b.fold(word)) {
-	case "update", "updates", "upgrade", "upgrades", "new", "newer":
-		return true
-	}
-	return false
-}
-
-// namesWork reports the nouns that mean work under way when they are a whole phase.
-// Among other words, as in UpgradeAvailable, they say nothing.
-func namesWork(text string) bool {
-	var b buffer
-	switch string(b.fold(text)) {
-	case "upgrade", "update", "install", "restart", "scale", "scaleup", "scaledown", "rollout", "failover", "switchover",
-		"maintenance":
-		return true
-	}
-	return false
-}
-
 // negate never gives Good: "NoErrors" is no proof of readiness.
 func negate(tone Tone) Tone {
 	if tone >= Busy {
@@ -107,22 +95,22 @@ func negate(tone Tone) Tone {
 // work ("FailedCreate", "ReplacingNodes"). whole is false if the type has other
 // words too, and so speaks of a part of the object.
 func OfType(text string) (tone Tone, whole bool) {
-	text = text[max(strings.LastIndexByte(text, '/'), strings.LastIndexByte(text, '.'))+1:]
+	text = withoutDomain(text)
 	tone = toneOf(text)
 	if tone != Neutral {
 		return tone, true
 	}
 	first, rest := nextWord(text)
 	before, last, negated := "", first, false
-	for word, rest := nextWord(rest); word != ""; word, rest = nextWord(rest) {
-		negated = negated || negates(last)
+	for word := range words(rest) {
+		negated = negated || negations.has(last)
 		before, last = last, word
 	}
 	tone = toneOf(last)
 	switch opening := toneOf(first); {
 	case strings.EqualFold(before, "to") && strings.EqualFold(last, "date"):
 		tone = Good
-	case strings.EqualFold(last, "available") && announces(first):
+	case strings.EqualFold(last, "available") && newVersionWords.has(first):
 		return Neutral, false
 	case tone == Neutral && (opening >= Held || opening == Busy && isGerund(first)):
 		return opening, false
@@ -141,14 +129,14 @@ func OfPhase(text string) Tone {
 	if result != Neutral {
 		return result
 	}
-	if namesWork(text) {
+	if workNouns.has(text) {
 		return Busy
 	}
 	negated := false
-	for word, rest := nextWord(text); word != ""; word, rest = nextWord(rest) {
+	for word, rest := range words(text) {
 		tone := toneOf(word)
 		switch {
-		case negates(word):
+		case negations.has(word):
 			negated = true
 			continue
 		case strings.EqualFold(word, "exists") && !negated: // "AlreadyExists"
@@ -175,9 +163,8 @@ func OfPhase(text string) Tone {
 // running is not yet ready.
 func IsTask(kind string) bool {
 	kind, last := strings.TrimSuffix(kind, "Set"), ""
-	for word, rest := nextWord(kind); word != ""; word, rest = nextWord(rest) {
+	for word := range words(kind) {
 		last = word
 	}
-	var b buffer
-	return tasks[string(b.fold(last))] == Live
+	return taskWords.has(last)
 }

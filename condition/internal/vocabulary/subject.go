@@ -2,24 +2,17 @@ package vocabulary
 
 import "strings"
 
-// wholes are the words that stand for all of an object, or for its controller's
-// work on all of it, whatever its kind.
-var wholes = index(map[Tone]string{
-	Good: `all fully overall resource resources reconcile reconciliation sync remote condition is`,
-})
-
 // IsAboutWhole reports whether a condition type of several words speaks of a whole
 // object of this kind, as ClusterReady and ReconcileSucceeded do for a RedisCluster,
 // and not of a part, as StorageReady and ClusterNetworkReady do.
 func IsAboutWhole(conditionType, kind string) bool {
-	subject := conditionType[max(strings.LastIndexByte(conditionType, '/'), strings.LastIndexByte(conditionType, '.'))+1:]
-	subject = strings.TrimSuffix(subject, "ToDate")
+	subject := strings.TrimSuffix(withoutDomain(conditionType), "ToDate")
 	if first, _ := nextWord(subject); first == "All" { // AllReplicasReady
 		return true
 	}
-	for word, rest := nextWord(subject); hasWord(rest); word, rest = nextWord(rest) { // the last word is the verdict
-		var b buffer
-		if wholes[string(b.fold(word))] == Neutral && !hasThisWord(kind, word) {
+	for word, rest := range words(subject) {
+		// The last word says how things stand. Those before it say what is spoken of.
+		if hasWord(rest) && !wholeObjectWords.has(word) && !hasThisWord(kind, word) {
 			return false
 		}
 	}
@@ -27,7 +20,7 @@ func IsAboutWhole(conditionType, kind string) bool {
 }
 
 func hasThisWord(text, want string) bool {
-	for word, rest := nextWord(text); word != ""; word, rest = nextWord(rest) {
+	for word := range words(text) {
 		if strings.EqualFold(word, want) {
 			return true
 		}
@@ -55,14 +48,7 @@ func RunsOnce(kind string) bool {
 }
 
 // EndsRunBadly reports the phases, short of Fatal, in which a task has ended without success.
-func EndsRunBadly(phase string) bool {
-	var b buffer
-	switch string(b.fold(phase)) {
-	case "error", "errored", "failure", "timeout", "timedout", "deadlineexceeded", "denied", "rejected", "terminated":
-		return true
-	}
-	return false
-}
+func EndsRunBadly(phase string) bool { return failedRunPhases.has(phase) }
 
 // ContradictsReady reports the reasons that a True Ready condition cannot have
 // if it is right. It is strict, as a healthy object's reason often names work
@@ -84,8 +70,8 @@ func ContradictsReady(reason string) bool {
 }
 
 func hasNegation(text string) bool {
-	for word, rest := nextWord(text); word != ""; word, rest = nextWord(rest) {
-		if negates(word) {
+	for word := range words(text) {
+		if negations.has(word) {
 			return true
 		}
 	}

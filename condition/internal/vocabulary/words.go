@@ -58,14 +58,51 @@ func index(lists map[Tone]string) map[string]Tone {
 	return all
 }
 
-// tasks are the last words of kinds that run to an end.
-var tasks = index(map[Tone]string{
-	Live: `job run task workflow backup restore migration build analysis experiment evaluation test scan
-		import export snapshot operation request execution upgrade promotion rollback upload download dump benchmark`,
-})
+// wordSet is a set of words in lower case.
+type wordSet map[string]bool
 
-// records are the words, in the singular, of fields that tell of the past.
-var records = index(map[Tone]string{
-	Step: `history event attempt transition log revision version run job task step stage backup snapshot
-		operation action condition recent latest old`,
-})
+// newWordSet takes words that are separated by white space.
+func newWordSet(list string) wordSet {
+	set := wordSet{}
+	for word := range strings.FieldsSeq(list) {
+		set[word] = true
+	}
+	return set
+}
+
+// has reports whether text is in the set, ignoring letter case and all that is not a letter.
+func (s wordSet) has(text string) bool {
+	var b buffer
+	return s[string(b.fold(text))]
+}
+
+var (
+	// negations reverse the meaning of a word that follows them.
+	negations = newWordSet(`not no non never without cannot unable`)
+
+	// newVersionWords open a type such as UpdateAvailable, which tells of a new version and not of readiness.
+	newVersionWords = newWordSet(`update updates upgrade upgrades new newer`)
+
+	// workNouns mean work under way when they are a whole phase. Among other words, as in
+	// UpgradeAvailable, they say nothing.
+	workNouns = newWordSet(`upgrade update install restart scale scaleup scaledown rollout failover switchover
+		maintenance`)
+
+	// failedRunPhases are the phases, other than the Fatal ones, in which a task has ended without success.
+	failedRunPhases = newWordSet(`error errored failure timeout timedout deadlineexceeded denied rejected terminated`)
+
+	// taskWords are the last words of kinds that run to an end.
+	taskWords = newWordSet(`job run task workflow backup restore migration build analysis experiment evaluation test scan
+		import export snapshot operation request execution upgrade promotion rollback upload download dump benchmark`)
+
+	// historyWords are the words, in the singular, of fields that tell of the past or of side work.
+	historyWords = newWordSet(`history event attempt transition log revision version run job task step stage backup
+		snapshot operation action condition recent latest old`)
+
+	// wholeObjectWords stand for all of an object, or for its controller's work on all of it, whatever its kind.
+	wholeObjectWords = newWordSet(`all fully overall resource resources reconcile reconciliation sync remote condition is`)
+
+	// generationVerbs mark a field such as reconciledGeneration as another name for observedGeneration.
+	// With other words, as in templateGeneration, the field may hold the generation of another object.
+	generationVerbs = newWordSet(`observed reconciled evaluated applied synced processed handled successful deployed`)
+)
