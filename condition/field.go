@@ -69,9 +69,9 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 	}
 	if readsStatus {
 		// Values that go missing with the stale conditions came from one.
-		if current, observed, some := o.WithoutStaleConditions(content); some {
-			if fresh, _ := f.path.find(current); len(fresh) < len(values) {
-				return verdictOf(readiness.Stale(&o, f.path.text, observed))
+		if current, hasStale := o.WithoutStaleConditions(content); hasStale {
+			if fresh, _ := f.path.find(current.Content); len(fresh) < len(values) {
+				return verdictOf(readiness.Stale(&o, f.path.text, current.StaleGeneration))
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package condition
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -30,6 +31,8 @@ func Func[T client.Object](name string, f func(T) Verdict) Condition {
 	return &function[T]{cmp.Or(name, "func"), f, metadata}
 }
 
+var errWrongKind = errors.New("the object is of another kind")
+
 type function[T client.Object] struct {
 	name     string
 	f        func(T) Verdict
@@ -51,12 +54,13 @@ func (c *function[T]) Evaluate(obj client.Object) (v Verdict) {
 			v = Verdict{Unknown, "Panicked", readiness.Explain(c.name+" panicked", quotable(&o, cause))}
 		}
 	}()
-	obj = view.Unmarked(obj)
-	arg, ok := obj.(T)
-	if !ok {
-		if arg, v, ok = c.convert(&o, obj); !ok {
-			return v
-		}
+	arg, err := c.convert(&o, view.Unmarked(obj))
+	switch {
+	case errors.Is(err, errWrongKind):
+		return c.wrongKind(&o)
+	case err != nil:
+		what := fmt.Sprintf("%s cannot read it as %v", c.name, reflect.TypeFor[T]())
+		return Verdict{Unknown, "Unreadable", readiness.Explain(what, quotable(&o, err))}
 	}
 	if observed, behind := o.Get("status").Behind(o.Generation); behind && !c.metadata {
 		return verdictOf(readiness.Stale(&o, "status", observed))
@@ -66,29 +70,41 @@ func (c *function[T]) Evaluate(obj client.Object) (v Verdict) {
 	return v
 }
 
-func (c *function[T]) convert(o *view.Object, obj client.Object) (arg T, why Verdict, ok bool) {
+// convert returns obj as the T that the function takes, converting it only if it is not one already.
+// The error is errWrongKind if T is the type of another kind.
+func (c *function[T]) convert(o *view.Object, obj client.Object) (T, error) {
+	arg, ok := obj.(T)
+	if ok {
+		return arg, nil
+	}
 	t := reflect.TypeFor[T]()
 	if t.Kind() != reflect.Pointer {
-		return arg, c.wrongKind(o), false
+		return arg, errWrongKind
 	}
 	arg = reflect.New(t.Elem()).Interface().(T)
 	target, toUnstructured := any(arg).(*unstructured.Unstructured)
 	if !toUnstructured && !c.metadata && !holdsKindOf(o, obj, arg) {
-		return arg, c.wrongKind(o), false
+		return arg, errWrongKind
 	}
 	content, err := o.Content()
-	switch {
-	case err != nil:
-	case toUnstructured:
-		target.Object = content
-	default:
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(content, arg)
-	}
 	if err != nil {
-		return arg, Verdict{Unknown, "Unreadable", readiness.Explain(fmt.Sprintf("%s cannot read it as %v", c.name, t),
-			quotable(o, err))}, false
+		return arg, err
 	}
-	return arg, Verdict{}, true
+	if toUnstructured {
+		target.Object = content
+		return arg, nil
+	}
+	return arg, runtime.DefaultUnstructuredConverter.FromUnstructured(content, arg)
+}
+
+func (c *function[T]) wrongKind(o *view.Object) Verdict {
+	have := o.GVK.Kind
+	if o.GVK.Group != view.UnknownGroup {
+		have = o.GVK.GroupVersion().String() + " " + have
+	}
+	return Verdict{Failed, "WrongKind", fmt.Sprintf(
+		"%s takes a %v, but the object is of kind %s: change the function's parameter or the object", c.name,
+		reflect.TypeFor[T](), have)}
 }
 
 // holdsKindOf reports whether obj is the unstructured form of target's type, as
@@ -102,16 +118,6 @@ func holdsKindOf(o *view.Object, obj, target client.Object) bool {
 		return o.GVK.Kind == "" || o.GVK.Kind == want.GVK.Kind
 	}
 	return o.GVK == want.GVK
-}
-
-func (c *function[T]) wrongKind(o *view.Object) Verdict {
-	have := o.GVK.Kind
-	if o.GVK.Group != view.UnknownGroup {
-		have = o.GVK.GroupVersion().String() + " " + have
-	}
-	return Verdict{Failed, "WrongKind", fmt.Sprintf(
-		"%s takes a %v, but the object is of kind %s: change the function's parameter or the object", c.name,
-		reflect.TypeFor[T](), have)}
 }
 
 // quotable prints what may hold values of o, unless those are secret.

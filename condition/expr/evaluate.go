@@ -77,8 +77,8 @@ func (p *program) judge(o *view.Object, content map[string]any) condition.Verdic
 	}
 	v := p.run(o, content)
 	// A verdict that changes without the stale conditions rests on one of them.
-	if current, observed, some := o.WithoutStaleConditions(content); some && p.run(o, current).State != v.State {
-		return stale("a condition", observed, o.Generation)
+	if current, hasStale := o.WithoutStaleConditions(content); hasStale && p.run(o, current.Content).State != v.State {
+		return stale("a condition", current.StaleGeneration, o.Generation)
 	}
 	return v
 }

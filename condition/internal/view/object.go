@@ -84,13 +84,6 @@ func (o *Object) Sensitive() bool {
 		o.GVK.Group == UnknownGroup && o.Get("data").Exists()
 }
 
-// Behind reports whether v, a status or a condition, was written for an older
-// generation than this one, and which.
-func (v Value) Behind(generation int64) (observed int64, behind bool) {
-	observed, ok := v.NumberAt("observedGeneration")
-	return observed, ok && observed < generation
-}
-
 // Content returns the object as decoded JSON, which the caller must not change.
 func (o *Object) Content() (map[string]any, error) {
 	if u, ok := o.source.(runtime.Unstructured); ok {
@@ -136,24 +129,32 @@ func (o *Object) convert(typed any) (content map[string]any, err error) {
 	return content, nil
 }
 
-// WithoutStaleConditions returns a shallow copy of content whose
-// status.conditions lack the entries that are Behind, and the generation that
-// one of those observed. If there are none, some is false.
-func (o *Object) WithoutStaleConditions(content map[string]any) (current map[string]any, observed int64, some bool) {
+// CurrentContent is an object's content without the conditions that are for an older generation.
+type CurrentContent struct {
+	// Content is a shallow copy, which the caller must not change.
+	Content map[string]any
+	// StaleGeneration is the observedGeneration of one of the conditions that were left out.
+	StaleGeneration int64
+}
+
+// WithoutStaleConditions leaves the entries that are [Value.Behind] out of content's status.conditions,
+// so that a caller can see whether its result depends on them. It returns false if there are none.
+func (o *Object) WithoutStaleConditions(content map[string]any) (CurrentContent, bool) {
 	status, _ := content["status"].(map[string]any)
 	list, _ := status["conditions"].([]any)
 	fresh := make([]any, 0, len(list))
+	var current CurrentContent
 	for _, item := range list {
-		if generation, behind := Of(item).Behind(o.Generation); behind {
-			observed, some = generation, true
+		if observed, behind := Of(item).Behind(o.Generation); behind {
+			current.StaleGeneration = observed
 		} else {
 			fresh = append(fresh, item)
 		}
 	}
-	if !some {
-		return content, 0, false
+	if len(fresh) == len(list) {
+		return CurrentContent{}, false
 	}
-	current, status = maps.Clone(content), maps.Clone(status)
-	current["status"], status["conditions"] = status, fresh
-	return current, observed, true
+	current.Content, status = maps.Clone(content), maps.Clone(status)
+	current.Content["status"], status["conditions"] = status, fresh
+	return current, true
 }

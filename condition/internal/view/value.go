@@ -260,3 +260,10 @@ func (v Value) Str(name string) string {
 		return Of(x).Text()
 	}
 }
+
+// Behind reports whether v, a status or a condition, was written for an older
+// generation than this one, and which.
+func (v Value) Behind(generation int64) (observed int64, behind bool) {
+	observed, ok := v.NumberAt("observedGeneration")
+	return observed, ok && observed < generation
+}
