@@ -36,5 +36,8 @@ func Validate(c Condition) error {
 // broken member is itself broken, so no other member can outvote it.
 type broken struct{ err error }
 
-func (b *broken) Evaluate(client.Object) Verdict { return invalid(b.err) }
-func (b *broken) String() string                 { return "invalid(" + b.err.Error() + ")" }
+func (b *broken) Evaluate(client.Object) Verdict {
+	return Verdict{Failed, "InvalidCondition", b.err.Error()}
+}
+
+func (b *broken) String() string { return "invalid(" + b.err.Error() + ")" }

@@ -51,6 +51,4 @@ var (
 	metadataOnly = Verdict{Unknown, "MetadataOnly", view.MetadataOnlyMessage}
 )
 
-func invalid(err error) Verdict { return Verdict{Failed, "InvalidCondition", err.Error()} }
-
 func verdictOf(v readiness.Verdict) Verdict { return Verdict{State(v.State), v.Reason, v.Message} }

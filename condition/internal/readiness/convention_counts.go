@@ -120,10 +120,10 @@ func highestCount(status view.Value, unit string) (highest int64, counters int) 
 // readTally compares a counter such as healthyMembers with desiredMembers or members.
 func (e *evidence) readTally(status view.Value, name string) {
 	have, ok := status.NumberAt(name)
-	measure, unit := vocabulary.OfCounter(name)
-	if !ok || measure == vocabulary.Uncounted {
+	if !ok {
 		return
 	}
+	measure, unit := vocabulary.OfCounter(name)
 	if measure == vocabulary.Lacking {
 		if have > 0 && e.doubts(declared) {
 			e.doubt(declared, Verdict{Pending, "NotReady", name + " is " + strconv.FormatInt(have, 10)})

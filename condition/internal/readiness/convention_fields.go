@@ -109,10 +109,6 @@ func phaseText(status, value view.Value) string {
 	return value.Text()
 }
 
-func phaseIs(state State, status view.Value, name, text string) Verdict {
-	return Verdict{state, Clip(text), Explain(name+" is "+Clip(text), status.Str("reason"), status.Str("message"))}
-}
-
 func (e *evidence) readPhase(status view.Value, name, text string, whole bool) {
 	if text == "" {
 		return

@@ -17,8 +17,7 @@ func entryOf(v view.Value) entry { return entry{v, v.Str("type"), v.Str("status"
 
 // findEntry returns the first entry of a type, in any letter case.
 func findEntry(list view.Value, kind string) entry {
-	for i := range list.Len() {
-		item := list.At(i)
+	for item := range list.Items {
 		if have := item.Str("type"); strings.EqualFold(have, kind) {
 			return entry{item, have, item.Str("status")}
 		}

@@ -40,11 +40,6 @@ func (r *resource) gatewayFaults(conditions view.Value) Verdict {
 	return isReady
 }
 
-func within(part, name string, v Verdict) Verdict {
-	v.Message = part + " " + name + ": " + v.Message
-	return v
-}
-
 func gatewayClassReady(r resource) Verdict { return r.accepted(r.status.Get("conditions")) }
 
 func gatewayReady(r resource) Verdict {

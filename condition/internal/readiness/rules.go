@@ -40,42 +40,6 @@ func Of(o *view.Object) Verdict {
 	return withReportedError(v, o)
 }
 
-// resource is an object that is not terminating and whose status is not behind.
-type resource struct {
-	view.Object
-	status   view.Value
-	observed bool // the status has an observedGeneration
-}
-
-func (r *resource) entry(kind string) entry { return findEntry(r.status.Get("conditions"), kind) }
-
-// unobserved is for kinds whose controller always sets observedGeneration.
-// Until it does, their zero counters are defaults and not findings.
-func (r *resource) unobserved() bool { return r.Generation > 0 && !r.observed }
-
-// require is Met if list has an entry of this type that is current and True.
-func (r *resource) require(list view.Value, kind string) Verdict {
-	e := findEntry(list, kind)
-	if !e.Exists() {
-		return unreported(kind)
-	}
-	if observed, behind := e.Behind(r.Generation); behind {
-		return stale("condition "+kind, observed, r.Generation)
-	}
-	if !e.isTrue() {
-		return e.verdict(Pending)
-	}
-	return isReady
-}
-
-var (
-	present     = Verdict{Met, "Exists", "exists"}
-	isReady     = met("is ready")
-	notObserved = Verdict{Unknown, "NotObserved", "its controller has not reported on it yet"}
-)
-
-func met(message string) Verdict { return Verdict{Met, "Ready", message} }
-
 const gatewayGroup = "gateway.networking.k8s.io"
 
 // rules is keyed by group too, so that a custom kind that borrows a name goes by

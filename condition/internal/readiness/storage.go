@@ -1,14 +1,5 @@
 package readiness
 
-// phaseVerdict reports status.phase in the object's own words.
-func phaseVerdict(r resource, state State) Verdict {
-	phase := r.status.Str("phase")
-	if phase == "" {
-		return notObserved
-	}
-	return Verdict{state, phase, Explain("phase is "+phase, r.status.Str("reason"), r.status.Str("message"))}
-}
-
 func claimReady(r resource) Verdict {
 	switch r.status.Str("phase") {
 	case "Bound":

@@ -1,6 +1,11 @@
 package readiness
 
-import "strings"
+import (
+	"strconv"
+	"strings"
+
+	"github.com/kubewait/kubewait/condition/internal/view"
+)
 
 // State is condition.State, which this package cannot import. The values are the same.
 type State int
@@ -17,6 +22,33 @@ const (
 type Verdict struct {
 	State           State
 	Reason, Message string
+}
+
+var (
+	present     = Verdict{Met, "Exists", "exists"}
+	isReady     = met("is ready")
+	notObserved = Verdict{Unknown, "NotObserved", "its controller has not reported on it yet"}
+)
+
+func met(message string) Verdict { return Verdict{Met, "Ready", message} }
+
+// short reports a count that is below its target: "1 of 3 replicas ready".
+func short(reason string, have, want int64, what string) Verdict {
+	return Verdict{Pending, reason, strconv.FormatInt(have, 10) + " of " + strconv.FormatInt(want, 10) + " " + what}
+}
+
+func surplus(have, want int64) Verdict {
+	return Verdict{Pending, "ScalingDown", strconv.FormatInt(have, 10) + " replicas exist, want " +
+		strconv.FormatInt(want, 10)}
+}
+
+func phaseIs(state State, status view.Value, name, text string) Verdict {
+	return Verdict{state, Clip(text), Explain(name+" is "+Clip(text), status.Str("reason"), status.Str("message"))}
+}
+
+func within(part, name string, v Verdict) Verdict {
+	v.Message = part + " " + name + ": " + v.Message
+	return v
 }
 
 // Explain joins the parts that are not empty, most general first.

@@ -7,16 +7,6 @@ import (
 
 var replicasReady = met("all replicas are ready")
 
-// short reports a count that is below its target: "1 of 3 replicas ready".
-func short(reason string, have, want int64, what string) Verdict {
-	return Verdict{Pending, reason, strconv.FormatInt(have, 10) + " of " + strconv.FormatInt(want, 10) + " " + what}
-}
-
-func surplus(have, want int64) Verdict {
-	return Verdict{Pending, "ScalingDown", strconv.FormatInt(have, 10) + " replicas exist, want " +
-		strconv.FormatInt(want, 10)}
-}
-
 // because adds the cause that an entry gives, if it is True.
 func because(v Verdict, cause entry) Verdict {
 	if cause.isTrue() {

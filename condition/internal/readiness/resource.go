@@ -1,0 +1,40 @@
+package readiness
+
+import "github.com/kubewait/kubewait/condition/internal/view"
+
+// resource is an object that is not terminating and whose status is not behind.
+type resource struct {
+	view.Object
+	status   view.Value
+	observed bool // the status has an observedGeneration
+}
+
+func (r *resource) entry(kind string) entry { return findEntry(r.status.Get("conditions"), kind) }
+
+// unobserved is for kinds whose controller always sets observedGeneration.
+// Until it does, their zero counters are defaults and not findings.
+func (r *resource) unobserved() bool { return r.Generation > 0 && !r.observed }
+
+// require is Met if list has an entry of this type that is current and True.
+func (r *resource) require(list view.Value, kind string) Verdict {
+	e := findEntry(list, kind)
+	if !e.Exists() {
+		return unreported(kind)
+	}
+	if observed, behind := e.Behind(r.Generation); behind {
+		return stale("condition "+kind, observed, r.Generation)
+	}
+	if !e.isTrue() {
+		return e.verdict(Pending)
+	}
+	return isReady
+}
+
+// phaseVerdict reports status.phase in the object's own words.
+func phaseVerdict(r resource, state State) Verdict {
+	phase := r.status.Str("phase")
+	if phase == "" {
+		return notObserved
+	}
+	return Verdict{state, phase, Explain("phase is "+phase, r.status.Str("reason"), r.status.Str("message"))}
+}
