@@ -61,7 +61,7 @@ func TestAWaitThatDidNotRunHasNoVerdict(t *testing.T) {
 	assert.False(t, has)
 }
 
-func TestASelectionOrAGroupHasTheReasonOfItsGravestMember(t *testing.T) {
+func TestASelectionOrAGroupHasTheReasonOfItsWorstMember(t *testing.T) {
 	r := newRig(t)
 	r.label("first", "down")
 	r.label("second", "broken")

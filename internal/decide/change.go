@@ -48,8 +48,8 @@ func Compare(stored, decided State, ignoreAttempts bool) Change {
 	return NoChange
 }
 
-// IsNews reports whether a wait has begun, begun again or ended between two states.
-func IsNews(before, after *State) bool {
+// IsTransition reports whether a wait has begun, begun again or ended between two states.
+func IsTransition(before, after *State) bool {
 	hasRestarted := after.ClockRuns() && after.From.IsZero() && !before.Since.Equal(after.Since)
 	isSameStage := before.Reason == after.Reason || before.InProgress() && after.InProgress()
 	return hasRestarted || !isSameStage

@@ -14,8 +14,8 @@ import (
 type Finding struct {
 	State           condition.State
 	Reason, Message string
-	// Own is the message of the subject's own verdict, where Message puts the subject's name before that.
-	Own string
+	// OwnMessage is the message of the subject's own verdict, where Message puts the subject's name before that.
+	OwnMessage string
 	// Recheck is when to look again at a subject that cannot be watched yet.
 	Recheck time.Duration
 	// RetryAfter is the least time until the next check.
@@ -26,12 +26,12 @@ type Finding struct {
 	// and OnlyTime if nothing else can help.
 	WakeAt              time.Time
 	MetByThen, OnlyTime bool
-	// Witnesses are filled in for a met subject of a wait with StableFor.
-	Witnesses []Witness
+	// Satisfiers are filled in for a met subject of a wait with StableFor.
+	Satisfiers []Satisfier
 }
 
-// Witness is one thing that makes a subject met by itself, such as a member of Any.
-type Witness struct {
+// Satisfier is one thing that makes a subject met by itself, such as a member of Any.
+type Satisfier struct {
 	// ID is a hash, which changes with the UID of an object.
 	ID string
 	// Interrupted is set if it may have been unmet since the last check.
@@ -68,7 +68,7 @@ func (r *Rules) Decide(prior *State, seen *Observation) Decision {
 		reason = Failed
 	case seen.State != condition.Met:
 	case r.StableFor > 0 && seen.Began.Sub(metSince) < r.StableFor:
-		text = text + mustStay + r.StableFor.String()
+		text = text + mustStayText + r.StableFor.String()
 	default:
 		reason = Met
 	}
@@ -91,7 +91,7 @@ func (r *Rules) Decide(prior *State, seen *Observation) Decision {
 		d.NotBefore = time.Time{}
 	}
 	if maySkipChecks := d.Once || !d.NotBefore.IsZero() || !d.Next.IsZero(); maySkipChecks && seen.Err == nil {
-		d.Verdict = verdictWord(&seen.Finding)
+		d.Verdict = encodeVerdict(&seen.Finding)
 	}
 	d.setReason(d.Reason)
 	return d
@@ -100,13 +100,13 @@ func (r *Rules) Decide(prior *State, seen *Observation) Decision {
 // advance counts the attempt of a wait that is not met, and ends the wait or schedules
 // its next check. A check that waits only for time to pass is no attempt.
 func (r *Rules) advance(d *Decision, prior *State, seen *Observation) {
-	wasOver := prior.Reason == TimedOut && (r.IsExpired(prior, seen.Ended) || r.isSpent(prior))
+	wasOver := prior.Reason == TimedOut && (r.isExpired(prior, seen.Ended) || r.isOutOfAttempts(prior))
 	onlyTime := seen.OnlyTime && seen.Err == nil
 	isAttempt := r.IsPaced() && !wasOver && !onlyTime && d.MetSince.IsZero()
 	if isAttempt {
 		d.Attempt = max(d.Attempt, d.Attempt+1)
 	}
-	if wasOver || r.isSpent(&d.State) || r.IsExpired(&d.State, seen.Ended) && !seen.Unconfirmed {
+	if wasOver || r.isOutOfAttempts(&d.State) || r.isExpired(&d.State, seen.Ended) && !seen.Unconfirmed {
 		d.Reason = TimedOut
 		return
 	}
@@ -144,8 +144,8 @@ func (r *Rules) stability(prior *State, seen *Observation) (since time.Time, by 
 	before := strings.Split(prior.MetBy, ".")
 	canContinue := !prior.MetSince.IsZero() && !prior.MetSince.After(seen.Ended.Add(Resolution))
 	since = RoundUp(seen.Ended)
-	ids := make([]string, len(seen.Witnesses))
-	for i, w := range seen.Witnesses {
+	ids := make([]string, len(seen.Satisfiers))
+	for i, w := range seen.Satisfiers {
 		ids[i] = w.ID
 		if canContinue && !w.Interrupted && slices.Contains(before, w.ID) {
 			since = prior.MetSince

@@ -66,7 +66,7 @@ func (r *Rules) Result(d *Decision, seen *Observation) Result {
 		}
 	case r.Policy == Fail:
 		result.Err = reconcile.TerminalError(r.endError(s))
-		if r.isUnanswered(s, seen) {
+		if r.lacksFinalVerdict(s, seen) {
 			result.Timer = Sooner(result.Timer, max(r.longestDelay(s), held))
 		}
 	case r.Policy == Retry:
@@ -83,11 +83,11 @@ func (r *Rules) Result(d *Decision, seen *Observation) Result {
 	return result
 }
 
-// isUnanswered reports whether a paced wait is past its deadline with no verdict from its
+// lacksFinalVerdict reports whether a paced wait is past its deadline with no verdict from its
 // last check. No event would tell of the subject, so an outage would end the wait for good.
-func (r *Rules) isUnanswered(s *State, seen *Observation) bool {
+func (r *Rules) lacksFinalVerdict(s *State, seen *Observation) bool {
 	hasNoAnswer := seen.Err != nil && !errors.Is(seen.Err, reconcile.TerminalError(nil)) || !s.NotBefore.IsZero()
-	return r.IsPaced() && s.Reason == TimedOut && !r.isSpent(s) && hasNoAnswer
+	return r.IsPaced() && s.Reason == TimedOut && !r.isOutOfAttempts(s) && hasNoAnswer
 }
 
 func (r *Rules) longestDelay(s *State) time.Duration {
@@ -142,7 +142,7 @@ func (r *Rules) endError(s *State) error {
 	switch {
 	case s.Reason == Failed:
 		return fmt.Errorf("wait %q %w: %s", r.Name, ErrFailed, s.Text)
-	case r.isSpent(s):
+	case r.isOutOfAttempts(s):
 		return fmt.Errorf("wait %q %w after %d attempts: %s", r.Name, ErrTimedOut, s.Attempt, s.Text)
 	}
 	return fmt.Errorf("wait %q %w after %v: %s", r.Name, ErrTimedOut, r.Timeout, s.Text)

@@ -107,21 +107,21 @@ func (r *Rules) Spread(s State, started, now time.Time, fraction float64) State 
 	return s
 }
 
-// began returns the time from which the Timeout counts. It is zero if that is still to come.
-func (r *Rules) began(s *State) time.Time {
+// timeoutStart returns the time from which the Timeout counts. It is zero if that is still to come.
+func (r *Rules) timeoutStart(s *State) time.Time {
 	if s.ClockRuns() {
 		return s.Since
 	}
 	return r.From
 }
 
-// IsExpired reports whether the deadline has passed.
-func (r *Rules) IsExpired(s *State, now time.Time) bool {
-	began := r.began(s)
+// isExpired reports whether the deadline has passed.
+func (r *Rules) isExpired(s *State, now time.Time) bool {
+	began := r.timeoutStart(s)
 	return r.Timeout > 0 && !began.IsZero() && now.Sub(began) >= r.Timeout
 }
 
-func (r *Rules) isSpent(s *State) bool {
+func (r *Rules) isOutOfAttempts(s *State) bool {
 	return r.Backoff.MaxAttempts > 0 && s.Attempt >= r.Backoff.MaxAttempts
 }
 
@@ -130,7 +130,7 @@ func (r *Rules) IsDue(s *State, now time.Time) bool {
 	switch {
 	case s.Once && !r.ChecksAfterOnce:
 		return false
-	case s.InProgress() && r.IsExpired(s, now), r.isThrottledForTooLong(s, now):
+	case s.InProgress() && r.isExpired(s, now), r.isThrottledForTooLong(s, now):
 		return true
 	case now.Before(s.NotBefore):
 		return false
@@ -140,19 +140,19 @@ func (r *Rules) IsDue(s *State, now time.Time) bool {
 
 // IsFinalCheck reports whether a check that begins now decides the timeout.
 func (r *Rules) IsFinalCheck(s *State, now time.Time) bool {
-	return s.Reason != TimedOut && r.IsExpired(s, now)
+	return s.Reason != TimedOut && r.isExpired(s, now)
 }
 
 // CheckLimit is how long a check may take, or zero for a wait with no deadline.
 func (r *Rules) CheckLimit(s *State, now time.Time) time.Duration {
 	switch {
-	case r.Timeout == 0 || r.began(s).IsZero():
+	case r.Timeout == 0 || r.timeoutStart(s).IsZero():
 		// The rounding of Since must not leave a sliver of time for another check.
 		return max(r.Timeout, r.Timeout+min(r.Timeout, Resolution))
-	case r.IsExpired(s, now):
+	case r.isExpired(s, now):
 		return min(r.Timeout, lateCheck)
 	}
-	return max(r.began(s).Add(r.Timeout).Sub(now), min(r.Timeout, shortestCheck))
+	return max(r.timeoutStart(s).Add(r.Timeout).Sub(now), min(r.Timeout, shortestCheck))
 }
 
 // Remaining is what is left of the Timeout of a wait that began at since.

@@ -8,15 +8,15 @@ import (
 	"github.com/kubewait/kubewait/internal/text"
 )
 
-// mustStay follows the text of a subject that is met, but not yet for StableFor.
-const mustStay = "; it must stay so for "
+// mustStayText follows the text of a subject that is met, but not yet for StableFor.
+const mustStayText = "; it must stay so for "
 
 // maxVerdictReason is how much of a verdict's reason is stored, in bytes.
 const maxVerdictReason = 128
 
-// verdictWord is the stored form of a verdict's state and reason. It is empty if the
+// encodeVerdict is the stored form of a verdict's state and reason. It is empty if the
 // wait's own reason says as much.
-func verdictWord(found *Finding) string {
+func encodeVerdict(found *Finding) string {
 	switch {
 	case found.Reason != "":
 		return found.State.String() + ":" + url.QueryEscape(text.Clip(found.Reason, maxVerdictReason))
@@ -40,7 +40,7 @@ func (s *State) LastVerdict() condition.Verdict {
 		verdict.State, verdict.Reason = condition.Unknown, CheckFailed
 	case !s.MetSince.IsZero():
 		verdict.State = condition.Met
-		verdict.Message, _, _ = strings.Cut(s.Text, mustStay)
+		verdict.Message, _, _ = strings.Cut(s.Text, mustStayText)
 	case state == condition.Unknown.String():
 		verdict.State = condition.Unknown
 	}

@@ -37,7 +37,7 @@ func observe(
 		in.probeTimeout = DefaultCheckTimeout
 	}
 	seen := observeNow(bounded, w.For, in, c)
-	seen.Err = blameCheckTimeout(bounded, seen.Err)
+	seen.Err = wrapCheckTimeout(bounded, seen.Err)
 	return seen, isCompleted(ctx, &seen)
 }
 

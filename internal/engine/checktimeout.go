@@ -29,8 +29,8 @@ func withCheckTimeout(ctx context.Context, d time.Duration) (context.Context, co
 	return context.WithTimeoutCause(ctx, d, checkTimeoutError(d))
 }
 
-// blameCheckTimeout has the failure of a check name the CheckTimeout, if that has ended its context.
-func blameCheckTimeout(ctx context.Context, err error) error {
+// wrapCheckTimeout has the failure of a check name the CheckTimeout, if that has ended its context.
+func wrapCheckTimeout(ctx context.Context, err error) error {
 	if _, failed := decide.SplitRetryAfter(err); !failed {
 		return err
 	}

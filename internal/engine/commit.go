@@ -17,7 +17,7 @@ const saveRecheck = 10 * time.Second
 // Commit is documented in package waitfor.
 func (p *Pass) Commit(ctx context.Context) Outcome {
 	if p.usable && p.paused {
-		for _, giveUp := range p.waiter.hooks() {
+		for _, giveUp := range p.waiter.currentPauseHooks() {
 			if err := giveUp(ctx, p.owner); err != nil {
 				p.add(new(failure(err)))
 			}
@@ -70,9 +70,9 @@ func (p *Pass) saveFailed(ctx context.Context, err error) Outcome {
 // save brings the store up to date with the pass's decisions, and then reports their
 // transitions. isLast is false for the write before a Poll blocks.
 func (p *Pass) save(ctx context.Context, isLast bool) error {
-	pauseIsNews := isLast && p.waiter.settings.Paused != nil && p.memory.isPauseNews(p.scope, p.paused)
-	if pauseIsNews {
-		p.followPause(ctx)
+	syncsPause := isLast && p.waiter.settings.Paused != nil && p.memory.needsPauseSync(p.scope, p.paused)
+	if syncsPause {
+		p.syncPause(ctx)
 	}
 	extras := p.extrasSoFar()
 	extras.CallerFields, extras.AwaitsCallerFields = extras.CallerFields && isLast, extras.AwaitsCallerFields && !isLast
@@ -83,8 +83,8 @@ func (p *Pass) save(ctx context.Context, isLast bool) error {
 		}
 		return err
 	}
-	if pauseIsNews {
-		p.memory.notePause(ctx, p.scope, p.paused)
+	if syncsPause {
+		p.memory.notePauseSynced(ctx, p.scope, p.paused)
 	}
 	for i := range saved.Transitions {
 		p.waiter.report(ctx, p.owner, &saved.Transitions[i])

@@ -12,8 +12,8 @@ import (
 	"github.com/kubewait/kubewait/internal/decide"
 )
 
-// maxWitnesses bounds the stored suffix of a wait with StableFor over nested groups.
-const maxWitnesses = 16
+// maxSatisfiers bounds the stored suffix of a wait with StableFor over nested groups.
+const maxSatisfiers = 16
 
 // All is documented in package waitfor.
 func All(subjects ...Subject) Subject {
@@ -88,13 +88,13 @@ func (g *group) isThrottled(members []decide.Finding) bool {
 
 // sumAll gives whole the gravest verdict, and the messages of those that have it.
 func sumAll(whole *decide.Finding, members []decide.Finding) {
-	gravest := slices.MaxFunc(members, byGravity)
-	whole.State, whole.Reason = gravest.State, gravest.Reason
+	worst := slices.MaxFunc(members, bySeverity)
+	whole.State, whole.Reason = worst.State, worst.Reason
 	whole.Message = messagesOf(members, whole.State)
 	if whole.State == condition.Met {
-		whole.Witnesses = members[0].Witnesses
+		whole.Satisfiers = members[0].Satisfiers
 		for _, m := range members[1:] {
-			whole.Witnesses = pairs(whole.Witnesses, m.Witnesses)
+			whole.Satisfiers = pairSatisfiers(whole.Satisfiers, m.Satisfiers)
 		}
 		return
 	}
@@ -112,13 +112,13 @@ func sumAll(whole *decide.Finding, members []decide.Finding) {
 
 // sumAny gives whole the best verdict.
 func sumAny(whole *decide.Finding, members []decide.Finding) {
-	best := slices.MinFunc(members, byGravity)
+	best := slices.MinFunc(members, bySeverity)
 	whole.State, whole.Reason = best.State, best.Reason
 	if best.State == condition.Met {
 		whole.Message = best.Message
 		for _, m := range members {
 			if m.State == condition.Met {
-				whole.Witnesses = append(whole.Witnesses, m.Witnesses...)
+				whole.Satisfiers = append(whole.Satisfiers, m.Satisfiers...)
 			}
 		}
 		return
@@ -133,27 +133,27 @@ func sumAny(whole *decide.Finding, members []decide.Finding) {
 	}
 }
 
-func byGravity(a, b decide.Finding) int { return gravity(a.State) - gravity(b.State) }
+func bySeverity(a, b decide.Finding) int { return severity(a.State) - severity(b.State) }
 
 func messagesOf(members []decide.Finding, state condition.State) string {
 	var messages []string
 	for _, m := range members {
-		if gravity(m.State) == gravity(state) && m.Message != "" {
+		if severity(m.State) == severity(state) && m.Message != "" {
 			messages = append(messages, m.Message)
 		}
 	}
 	return strings.Join(messages, "; ")
 }
 
-// pairs returns the witnesses of two subjects that must both be met.
-func pairs(left, right []decide.Witness) []decide.Witness {
-	var both []decide.Witness
+// pairSatisfiers returns the witnesses of two subjects that must both be met.
+func pairSatisfiers(left, right []decide.Satisfier) []decide.Satisfier {
+	var both []decide.Satisfier
 	for _, l := range left {
 		for _, r := range right {
-			both = append(both, decide.Witness{ID: shortHash(l.ID + r.ID)[:8], Interrupted: l.Interrupted || r.Interrupted})
+			both = append(both, decide.Satisfier{ID: shortHash(l.ID + r.ID)[:8], Interrupted: l.Interrupted || r.Interrupted})
 		}
 	}
-	return both[:min(len(both), maxWitnesses)]
+	return both[:min(len(both), maxSatisfiers)]
 }
 
 // joinRetryably keeps a terminal error from stopping the retries of an ordinary one.

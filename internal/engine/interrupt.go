@@ -33,7 +33,7 @@ type interrupter struct {
 	cancel context.CancelCauseFunc
 }
 
-func (i *interrupter) see(old, current client.Object) {
+func (i *interrupter) ownerChanged(old, current client.Object) {
 	if kube.AtLeast(i.version, current.GetResourceVersion()) {
 		return
 	}

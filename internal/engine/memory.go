@@ -21,16 +21,16 @@ type memory struct {
 	polls      []*interrupter
 	// paused is as the last pass found it.
 	paused, reportedStuck bool
-	// followed is nil until a pass under WithPause has been saved.
-	followed *followedPause
+	// synced is nil until a pass under WithPause has been saved.
+	synced *syncedPause
 	// warnings has the reason of each Event that is sent only once.
 	warnings []string
 	// spec is that of the last generation that was not paused. It is nil without WithPause.
 	spec *knownSpec
 }
 
-// followedPause says which scopes have saved their waits as paused, or as not paused.
-type followedPause struct {
+// syncedPause says which scopes have saved their waits as paused, or as not paused.
+type syncedPause struct {
 	paused bool
 	scopes []string
 }
@@ -65,26 +65,26 @@ func (m *memory) begin(generation int64, paused bool) bool {
 	return isNew
 }
 
-func (m *memory) isPauseNews(scope string, paused bool) bool {
+func (m *memory) needsPauseSync(scope string, paused bool) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.followed == nil || m.followed.paused != paused || !slices.Contains(m.followed.scopes, scope)
+	return m.synced == nil || m.synced.paused != paused || !slices.Contains(m.synced.scopes, scope)
 }
 
-func (m *memory) notePause(ctx context.Context, scope string, paused bool) {
+func (m *memory) notePauseSynced(ctx context.Context, scope string, paused bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.followed != nil && m.followed.paused == paused {
-		m.followed.scopes = append(m.followed.scopes, scope)
+	if m.synced != nil && m.synced.paused == paused {
+		m.synced.scopes = append(m.synced.scopes, scope)
 		return
 	}
 	switch {
 	case paused:
 		log.FromContext(ctx).Info("The owner is paused")
-	case m.followed != nil:
+	case m.synced != nil:
 		log.FromContext(ctx).Info("The owner is no longer paused")
 	}
-	m.followed = &followedPause{paused, []string{scope}}
+	m.synced = &syncedPause{paused, []string{scope}}
 }
 
 // OwnerChanged implements owner.EventHandler.
@@ -99,7 +99,7 @@ func (m *memory) OwnerChanged(old, current client.Object) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, poll := range m.polls {
-		poll.see(old, current)
+		poll.ownerChanged(old, current)
 	}
 }
 

@@ -43,10 +43,10 @@ func (o *object) check(ctx context.Context, in checkInput) (decide.Finding, erro
 	kind := in.reader.Client.KindName(o.obj)
 	if missing, ok := missingKind(err); ok {
 		if absent := o.condition.Evaluate(nil); missing.State == condition.Unknown && absent.State == condition.Met {
-			missing.State, missing.Reason, missing.Message = condition.Met, absent.Reason, wording(absent)
-			missing.Witnesses = in.witness("", false)
+			missing.State, missing.Reason, missing.Message = condition.Met, absent.Reason, verdictText(absent)
+			missing.Satisfiers = in.satisfiedBy("", false)
 		}
-		missing.Own, missing.Message = missing.Message, kube.Describe(kind, key)+": "+missing.Message
+		missing.OwnMessage, missing.Message = missing.Message, kube.Describe(kind, key)+": "+missing.Message
 		return missing, nil
 	} else if err != nil {
 		return decide.Finding{}, fmt.Errorf("%s: %w", kube.Describe(kind, key), err)
@@ -54,15 +54,15 @@ func (o *object) check(ctx context.Context, in checkInput) (decide.Finding, erro
 
 	verdict := read.Verdict
 	found := decide.Finding{
-		State: verdict.State, Reason: verdict.Reason, Own: verdict.Message,
-		Message: kube.Describe(kind, key) + ": " + wording(verdict),
+		State: verdict.State, Reason: verdict.Reason, OwnMessage: verdict.Message,
+		Message: kube.Describe(kind, key) + ": " + verdictText(verdict),
 	}
-	if in.needsWitnesses {
+	if in.needsSatisfiers {
 		var uid types.UID
 		if read.Exists {
 			uid = o.obj.GetUID()
 		}
-		found.Witnesses = in.witness(key.String()+" "+string(uid), read.SawBreak)
+		found.Satisfiers = in.satisfiedBy(key.String()+" "+string(uid), read.SawBreak)
 	}
 	return found, nil
 }

@@ -68,7 +68,7 @@ func (s *selection) check(ctx context.Context, in checkInput) (decide.Finding, e
 	t, err := in.reader.Selection(ctx, s.list, what, in.query(s.condition))
 	if missing, ok := missingKind(err); ok {
 		if missing.State == condition.Unknown && s.threshold.n == 0 {
-			missing.State, missing.Witnesses = condition.Met, in.witness("", false)
+			missing.State, missing.Satisfiers = condition.Met, in.satisfiedBy("", false)
 		}
 		missing.Message = s.describe(kind) + ": " + missing.Message
 		return missing, nil
@@ -78,12 +78,12 @@ func (s *selection) check(ctx context.Context, in checkInput) (decide.Finding, e
 
 	found := decide.Finding{State: t.State, Message: s.describe(kind) + ": " + s.threshold.message(kind, &t)}
 	if t.State != condition.Met {
-		if unmet := gravestUnmet(&t); len(unmet) > 0 {
+		if unmet := worstUnmet(&t); len(unmet) > 0 {
 			found.Reason = t.Verdicts[unmet[0]].Reason
 		}
 	}
-	if in.needsWitnesses {
-		found.Witnesses = in.witness(s.identity(t.Items), t.SawBreak)
+	if in.needsSatisfiers {
+		found.Satisfiers = in.satisfiedBy(s.identity(t.Items), t.SawBreak)
 	}
 	return found, nil
 }

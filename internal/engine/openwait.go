@@ -119,7 +119,7 @@ func (o *OpenWait) WasMetOnce() bool { return o.active[0].state.Once }
 
 // Decide takes the result of the present check, as that of a Probe.
 func (o *OpenWait) Decide(verdict condition.Verdict, err error) {
-	o.verdict, o.err = verdict, blameCheckTimeout(o.checkCtx, err)
+	o.verdict, o.err = verdict, wrapCheckTimeout(o.checkCtx, err)
 	o.cancelCheck()
 	a := &o.active[0]
 	seen := observeNow(o.ctx, a.For, a.input(watch.Reader{}, watch.WaitState{}, o.began), o.pass.waiter.services.Clock)

@@ -85,7 +85,7 @@ func (p *Pass) open() Outcome {
 		// The new spec may name other subjects. Those still wanted are about to be read.
 		w.index.Disarm(&registration.Subscriber)
 		if w.settings.Paused != nil && !p.paused {
-			p.memory.noteSpec(p.draft.Generation(), fieldsOf(p.owner))
+			p.memory.noteSpec(p.draft.Generation(), specFieldsOf(p.owner))
 		}
 	}
 	return p.nothingWaitedFor()
@@ -234,7 +234,7 @@ func (p *Pass) outcome() Outcome {
 // Reader is documented in package waitfor.
 func (p *Pass) Reader() client.Reader {
 	if !p.usable {
-		return refusal{}
+		return unusableReader{}
 	}
 	return p.reader()
 }
@@ -245,17 +245,17 @@ func (w *Waiter) readerFor(registration *owner.Registration) watch.Reader {
 	return watch.Reader{Client: w.services.Kube, Watches: w.watches, Subscriber: &registration.Subscriber}
 }
 
-// refusal is the reader of a pass that cannot be used.
-type refusal struct{}
+// unusableReader is the reader of a pass that cannot be used.
+type unusableReader struct{}
 
 var errUnusablePass = errors.New("waitfor: this pass cannot read: return the result of its Commit, which says why")
 
 // Get implements client.Reader.
-func (refusal) Get(context.Context, client.ObjectKey, client.Object, ...client.GetOption) error {
+func (unusableReader) Get(context.Context, client.ObjectKey, client.Object, ...client.GetOption) error {
 	return errUnusablePass
 }
 
 // List implements client.Reader.
-func (refusal) List(context.Context, client.ObjectList, ...client.ListOption) error {
+func (unusableReader) List(context.Context, client.ObjectList, ...client.ListOption) error {
 	return errUnusablePass
 }

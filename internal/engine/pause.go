@@ -20,11 +20,11 @@ func (p *Pass) pause(ctx context.Context, name string, isCalled bool) metav1.Con
 		return metav1.Condition{}
 	}
 	prior.Note.MayBeForeign = false
-	return p.restate(ctx, name, &prior, prior.Pause(p.specWhilePaused(), p.waiter.now()))
+	return p.putPauseState(ctx, name, &prior, prior.Pause(p.specWhilePaused(), p.waiter.now()))
 }
 
-// restate enters a state that only a pause has changed.
-func (p *Pass) restate(ctx context.Context, name string, prior *status.Prior, state decide.State) metav1.Condition {
+// putPauseState enters a state that only a pause has changed.
+func (p *Pass) putPauseState(ctx context.Context, name string, prior *status.Prior, state decide.State) metav1.Condition {
 	note := status.Note{Remembered: prior.Note.Remembered, MayBeForeign: prior.Note.MayBeForeign}
 	decided := p.draft.PutWait(ctx, name, status.Decided{State: &state, Note: note}, p.waiter.now())
 	if prior.IsMemoryOnly {
@@ -33,21 +33,21 @@ func (p *Pass) restate(ctx context.Context, name string, prior *status.Prior, st
 	return decided
 }
 
-// followPause stops or restarts the clocks of the waits that this pass has not come to,
+// syncPause stops or restarts the clocks of the waits that this pass has not come to,
 // since a reconcile returns at the first wait that holds it.
 //
 // Another controller's waits look like ours. So this is done once for each pause and
 // resume: that controller puts its own right again, and there is no fight.
-func (p *Pass) followPause(ctx context.Context) {
+func (p *Pass) syncPause(ctx context.Context) {
 	for _, name := range p.draft.Undecided() {
 		switch prior := p.draft.Wait(ctx, name); {
 		case p.paused && !prior.Since.IsZero() && prior.SurvivesPause(p.specWhilePaused()):
-			p.restate(ctx, name, &prior, prior.Pause(p.specWhilePaused(), p.waiter.now()))
+			p.putPauseState(ctx, name, &prior, prior.Pause(p.specWhilePaused(), p.waiter.now()))
 		case p.paused || !prior.IsPaused():
 		case prior.ReasonBefore == "": // It had not begun.
 			p.draft.RemoveWait(name)
 		default:
-			p.restate(ctx, name, &prior, p.unpaused(prior.State, p.waiter.now()))
+			p.putPauseState(ctx, name, &prior, p.unpaused(prior.State, p.waiter.now()))
 		}
 	}
 }
@@ -64,7 +64,7 @@ func (p *Pass) unpaused(state decide.State, now time.Time) decide.State {
 func resumedSpec(owner client.Object, generation int64, paused *decide.State) decide.Spec {
 	spec := decide.Spec{Generation: generation}
 	if paused.SpecHash != "" {
-		spec.Hash = fieldsOf(owner).hashWithout(pausingIn(paused.SpecHash))
+		spec.Hash = specFieldsOf(owner).hashWithout(pausingIn(paused.SpecHash))
 	}
 	return spec
 }
@@ -76,7 +76,7 @@ func (p *Pass) specWhilePaused() decide.Spec {
 	if p.pausedSpec == nil {
 		spec := decide.Spec{Generation: p.draft.Generation()}
 		if pausing, bySpec := findPausing(p.owner, p.waiter.settings.Paused); bySpec {
-			spec.Hash = fieldsOf(p.owner).hashWithout(pausing)
+			spec.Hash = specFieldsOf(p.owner).hashWithout(pausing)
 			before := p.memory.specAt(spec.Generation - 1)
 			spec.ChangedWithPause = before != nil && before.hashWithout(pausing) != spec.Hash
 		}

@@ -27,18 +27,18 @@ type specField struct {
 // specFields is sorted by name.
 type specFields []specField
 
-func fieldsOf(owner client.Object) specFields {
+func specFieldsOf(owner client.Object) specFields {
 	var fields specFields
 	eachField(contentOf(owner), nil, func(path []string, value any) {
 		encoded, _ := json.Marshal(value) // It has just been converted.
 		_, isBoolean := value.(bool)
-		fields = append(fields, specField{nameOf(path), shortHash(string(encoded)), isBoolean})
+		fields = append(fields, specField{hashPath(path), shortHash(string(encoded)), isBoolean})
 	})
 	slices.SortFunc(fields, func(a, b specField) int { return cmp.Compare(a.name, b.name) })
 	return fields
 }
 
-func nameOf(path []string) string { return shortHash(strings.Join(path, "\n"))[:8] }
+func hashPath(path []string) string { return shortHash(strings.Join(path, "\n"))[:8] }
 
 func eachField(content map[string]any, parent []string, visit func(path []string, value any)) {
 	for _, name := range slices.Sorted(maps.Keys(content)) {
@@ -82,7 +82,7 @@ func findPausing(owner client.Object, paused func(client.Object) bool) (pausing 
 		unstructured.RemoveNestedField(content, path...)
 		if runtime.DefaultUnstructuredConverter.FromUnstructured(content, without) == nil &&
 			!isPausedSafely(without, paused) {
-			pausing = append(pausing, nameOf(path))
+			pausing = append(pausing, hashPath(path))
 		}
 	})
 	return pausing, true

@@ -35,18 +35,18 @@ func (p *probe) check(ctx context.Context, in checkInput) (decide.Finding, error
 	ctx, cancel := withCheckTimeout(ctx, in.probeTimeout)
 	defer cancel()
 	verdict, err := p.f(ctx)
-	err = blameCheckTimeout(ctx, err)
+	err = wrapCheckTimeout(ctx, err)
 	retryAfter, failed := decide.SplitRetryAfter(err)
 	if failed {
 		return decide.Finding{RetryAfter: retryAfter, IsThrottled: retryAfter > 0}, fmt.Errorf("%s: %w", p.name, err)
 	}
 	found := decide.Finding{
-		State: verdict.State, Reason: verdict.Reason, Own: verdict.Message, Message: p.name + ": " + wording(verdict),
+		State: verdict.State, Reason: verdict.Reason, OwnMessage: verdict.Message, Message: p.name + ": " + verdictText(verdict),
 		RetryAfter: retryAfter,
 	}
 	found.IsThrottled = retryAfter > 0 && verdict.State == condition.Unknown
-	if in.needsWitnesses {
-		found.Witnesses = in.witness(p.name, false)
+	if in.needsSatisfiers {
+		found.Satisfiers = in.satisfiedBy(p.name, false)
 	}
 	return found, nil
 }

@@ -26,7 +26,7 @@ var endings = map[string]struct {
 // report gives a wait's transition its log line, Event and metrics.
 func (w *Waiter) report(ctx context.Context, owner client.Object, t *status.Transitioned) {
 	now, name, before, after := w.now(), t.Name, &t.Before, &t.After
-	if isByAWait := after.InProgress() || endings[after.Reason].log != ""; !isByAWait || !decide.IsNews(before, after) {
+	if isByAWait := after.InProgress() || endings[after.Reason].log != ""; !isByAWait || !decide.IsTransition(before, after) {
 		return // It went back, or was paused or blocked, before it was saved.
 	}
 	since := now

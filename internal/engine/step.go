@@ -37,8 +37,8 @@ type activeWait struct {
 	isStoredAsMet bool
 	// isResumed is set if an earlier process has left the wait unmet, and this one has not seen it yet.
 	isResumed bool
-	// seenAhead is the wait's first check, if that was made before the pass began.
-	seenAhead *decide.Observation
+	// earlyCheck is the wait's first check, if that was made before the pass began.
+	earlyCheck *decide.Observation
 
 	// The rest is what its last step came to.
 	result  status.Result
@@ -155,7 +155,7 @@ func (p *Pass) decideOn(ctx context.Context, a *activeWait, seen *decide.Observa
 // put enters the wait's state in the draft.
 func (p *Pass) put(ctx context.Context, a *activeWait, seen *decide.Observation) {
 	a.note.Unreported = nil
-	if decide.IsNews(&a.before, &a.state) {
+	if decide.IsTransition(&a.before, &a.state) {
 		a.note.Unreported = &status.Transition{Before: a.before, Mode: a.rules.Mode, Timeout: a.Timeout}
 	}
 	a.note.OnSchedule = seen.OnlyTime || !a.state.MetSince.IsZero() && a.state.InProgress()
@@ -169,8 +169,8 @@ func (p *Pass) put(ctx context.Context, a *activeWait, seen *decide.Observation)
 }
 
 func (p *Pass) check(ctx context.Context, a *activeWait, now time.Time) (seen decide.Observation, completed bool) {
-	if a.seenAhead != nil {
-		return *a.seenAhead, true
+	if a.earlyCheck != nil {
+		return *a.earlyCheck, true
 	}
 	waitState := watch.WaitState{
 		IsFinal: a.rules.IsFinalCheck(&a.state, now), IsResumed: a.isResumed, IsMet: a.isMet(),
@@ -186,7 +186,7 @@ func (w *Wait) input(reader watch.Reader, waitState watch.WaitState, now time.Ti
 	}
 	return checkInput{
 		reader: reader, now: now, path: w.Name, WaitState: waitState,
-		verdictOnly: w.VerdictOnly, needsWitnesses: w.StableFor > 0,
+		verdictOnly: w.VerdictOnly, needsSatisfiers: w.StableFor > 0,
 	}
 }
 

@@ -34,8 +34,8 @@ type checkInput struct {
 	verdictOnly bool
 	// step is nil unless the subject is that of a workflow's Wait step.
 	step *stepSubject
-	// needsWitnesses is set for a wait with StableFor.
-	needsWitnesses bool
+	// needsSatisfiers is set for a wait with StableFor.
+	needsSatisfiers bool
 	// probeTimeout bounds each Probe, unless it is zero.
 	probeTimeout time.Duration
 }
@@ -51,8 +51,8 @@ func (s Subject) validate() error {
 func (in *checkInput) query(c condition.Condition) watch.Query {
 	q := watch.Query{Condition: c, Name: in.path, WaitState: in.WaitState}
 	switch {
-	case in.verdictOnly || in.needsWitnesses:
-		q.Tracking = watch.Tracking{VerdictOnly: in.verdictOnly, NoticeBreaks: in.needsWitnesses}
+	case in.verdictOnly || in.needsSatisfiers:
+		q.Tracking = watch.Tracking{VerdictOnly: in.verdictOnly, NoticeBreaks: in.needsSatisfiers}
 	case in.step != nil && !in.IsAlternative: // Later steps may read an alternative that is not met.
 		// An author's function may not be safe to call outside the reconcile.
 		if _, isBuiltIn := conditionkey.Of(c); isBuiltIn {
@@ -62,13 +62,13 @@ func (in *checkInput) query(c condition.Condition) watch.Query {
 	return q
 }
 
-// witness says that the subject is met by the thing with this identity.
-func (in *checkInput) witness(identity string, interrupted bool) []decide.Witness {
-	return []decide.Witness{{ID: shortHash(in.path + "\n" + identity)[:8], Interrupted: interrupted}}
+// satisfiedBy says that the subject is met by the thing with this identity.
+func (in *checkInput) satisfiedBy(identity string, interrupted bool) []decide.Satisfier {
+	return []decide.Satisfier{{ID: shortHash(in.path + "\n" + identity)[:8], Interrupted: interrupted}}
 }
 
-// gravity orders verdicts. A wait treats Unknown as it does Pending.
-func gravity(s condition.State) int {
+// severity orders verdicts. A wait treats Unknown as it does Pending.
+func severity(s condition.State) int {
 	switch s {
 	case condition.Met:
 		return 0
@@ -79,8 +79,8 @@ func gravity(s condition.State) int {
 	}
 }
 
-// wording is the most telling text that a verdict has.
-func wording(v condition.Verdict) string {
+// verdictText is the most telling text that a verdict has.
+func verdictText(v condition.Verdict) string {
 	switch {
 	case v.Message != "":
 		return v.Message

@@ -15,12 +15,12 @@ import (
 // maxNamed is how many of the objects that hold a wait its message names.
 const maxNamed = 3
 
-// gravestUnmet returns the indexes of the gravest items that are not met. Ties go to the first name,
+// worstUnmet returns the indexes of the gravest items that are not met. Ties go to the first name,
 // as a cache lists in no order and the message must not change with it.
-func gravestUnmet(t *watch.Tally) []int {
+func worstUnmet(t *watch.Tally) []int {
 	order := func(a, b int) int {
 		return cmp.Or(
-			cmp.Compare(gravity(t.Verdicts[b].State), gravity(t.Verdicts[a].State)),
+			cmp.Compare(severity(t.Verdicts[b].State), severity(t.Verdicts[a].State)),
 			cmp.Compare(t.Items[a].GetNamespace(), t.Items[b].GetNamespace()),
 			cmp.Compare(t.Items[a].GetName(), t.Items[b].GetName()))
 	}
@@ -36,9 +36,9 @@ func gravestUnmet(t *watch.Tally) []int {
 }
 
 func describeUnmet(kind string, t *watch.Tally) string {
-	named, text := gravestUnmet(t), ""
+	named, text := worstUnmet(t), ""
 	for _, i := range named {
-		text += "; " + kube.Describe(kind, client.ObjectKeyFromObject(t.Items[i])) + ": " + wording(t.Verdicts[i])
+		text += "; " + kube.Describe(kind, client.ObjectKeyFromObject(t.Items[i])) + ": " + verdictText(t.Verdicts[i])
 	}
 	if more := t.Counts.Total - t.Counts.Met - len(named); more > 0 {
 		text += fmt.Sprintf("; and %d more", more)

@@ -33,8 +33,8 @@ func (i instant) check(_ context.Context, in checkInput) (decide.Finding, error)
 		}, nil
 	}
 	found := decide.Finding{State: condition.Met, Message: "it is past " + text}
-	if in.needsWitnesses {
-		found.Witnesses = in.witness(text, false)
+	if in.needsSatisfiers {
+		found.Satisfiers = in.satisfiedBy(text, false)
 	}
 	return found, nil
 }

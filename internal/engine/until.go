@@ -18,25 +18,25 @@ import (
 // A met wait is checked in every reconcile, and nearly always found as it is stored. There is
 // then nothing to decide, save or report, so that check comes before a pass is begun.
 func (w *Waiter) Until(ctx context.Context, obj client.Object, waits ...Wait) Outcome {
-	var seenAhead *decide.Observation
+	var earlyCheck *decide.Observation
 	if registration, stored := w.settled(obj, waits); registration != nil {
 		wait, now := &waits[0], w.now()
 		rules := wait.rules(stored.ObservedGeneration)
-		stakes := watch.WaitState{IsFinal: rules.IsFinalCheck(&decide.State{}, now), IsMet: true, MayUndoMet: true}
-		seen, completed := observe(ctx, wait, wait.input(w.readerFor(registration), stakes, now),
+		waitState := watch.WaitState{IsFinal: rules.IsFinalCheck(&decide.State{}, now), IsMet: true, MayUndoMet: true}
+		seen, completed := observe(ctx, wait, wait.input(w.readerFor(registration), waitState, now),
 			rules.CheckLimit(&decide.State{}, now), w.services.Clock)
 		if isAsStored(&seen, stored.Message) {
 			result := status.Result{Condition: stored, Verdict: ownVerdict(&seen, wait.For), HasVerdict: true}
 			return Outcome{proceed: true, met: true, checked: true, results: []status.Result{result}}
 		}
 		if completed {
-			seenAhead = new(seen)
+			earlyCheck = new(seen)
 		}
 	}
 
 	p, active := w.Begin(obj), activate(waits)
-	if seenAhead != nil {
-		active[0].seenAhead = seenAhead
+	if earlyCheck != nil {
+		active[0].earlyCheck = earlyCheck
 	}
 	p.until(ctx, active)
 	return p.Commit(ctx)
@@ -52,7 +52,7 @@ func (w *Waiter) settled(obj client.Object, waits []Wait) (*owner.Registration, 
 		return nil, metav1.Condition{}
 	}
 	stored, isSettled := w.store.Settled(registration, obj, waits[0].Name, waits[0].keyHash())
-	if !isSettled || waits[0].mistake() != nil || w.hasPauseToFollow(registration, obj) {
+	if !isSettled || waits[0].mistake() != nil || w.needsPassForPause(registration, obj) {
 		return nil, metav1.Condition{}
 	}
 	return registration, stored
@@ -62,8 +62,8 @@ func (w *Wait) holdsNoStateWhenMet() bool {
 	return !w.Once && w.StableFor == 0 && w.Remember == 0 && w.Mode.kind != decide.Poll
 }
 
-func (w *Waiter) hasPauseToFollow(registration *owner.Registration, obj client.Object) bool {
-	return w.settings.Paused != nil && (w.settings.Paused(obj) || w.memories.Find(registration).isPauseNews("", false))
+func (w *Waiter) needsPassForPause(registration *owner.Registration, obj client.Object) bool {
+	return w.settings.Paused != nil && (w.settings.Paused(obj) || w.memories.Find(registration).needsPauseSync("", false))
 }
 
 func isAsStored(seen *decide.Observation, message string) bool {

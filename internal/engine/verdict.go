@@ -12,8 +12,8 @@ func ownVerdict(seen *decide.Observation, subject Subject) condition.Verdict {
 	if seen.Err != nil {
 		return condition.Verdict{State: condition.Unknown, Reason: decide.CheckFailed, Message: seen.Err.Error()}
 	}
-	if seen.Own != "" {
-		return condition.Verdict{State: seen.State, Reason: seen.Reason, Message: seen.Own}
+	if seen.OwnMessage != "" {
+		return condition.Verdict{State: seen.State, Reason: seen.Reason, Message: seen.OwnMessage}
 	}
 	return withoutName(condition.Verdict{State: seen.State, Reason: seen.Reason, Message: seen.Message}, subject.checker)
 }
@@ -45,7 +45,7 @@ func withoutName(v condition.Verdict, c checker) condition.Verdict {
 	default:
 		return v
 	}
-	if v.Message == wording(condition.Verdict{State: v.State, Reason: v.Reason}) {
+	if v.Message == verdictText(condition.Verdict{State: v.State, Reason: v.Reason}) {
 		v.Message = ""
 	}
 	return v

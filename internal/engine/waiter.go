@@ -146,7 +146,7 @@ func (w *Waiter) Start(ctx context.Context, queue workqueue.TypedRateLimitingInt
 	w.watches.Start(ctx)
 	w.running.Store(true)
 	go w.services.Events.Send(ctx)
-	go w.watchdog(ctx, w.metrics.Serve(w.census))
+	go w.watchdog(ctx, w.metrics.Serve(w.countWaits))
 	return nil
 }
 
@@ -195,7 +195,7 @@ func (w *Waiter) OnPause(hook func(context.Context, client.Object) error) {
 	w.pauseHooks = append(w.pauseHooks, hook)
 }
 
-func (w *Waiter) hooks() []func(context.Context, client.Object) error {
+func (w *Waiter) currentPauseHooks() []func(context.Context, client.Object) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.pauseHooks

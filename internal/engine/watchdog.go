@@ -12,14 +12,14 @@ import (
 )
 
 const (
-	shortestRound = 50 * time.Millisecond
-	longestRound  = 2 * time.Second
+	minWatchdogPeriod = 50 * time.Millisecond
+	maxWatchdogPeriod = 2 * time.Second
 )
 
 // watchdog makes the rounds of the owners until ctx ends, and then drops them all.
 func (w *Waiter) watchdog(ctx context.Context, stopServing func()) {
 	owners, stuckAfter := w.services.Owners, w.settings.StuckAfter
-	ticker := time.NewTicker(min(max(stuckAfter/4, shortestRound), longestRound))
+	ticker := time.NewTicker(min(max(stuckAfter/4, minWatchdogPeriod), maxWatchdogPeriod))
 	defer ticker.Stop()
 	for {
 		select {
@@ -55,9 +55,9 @@ func (m *memory) isPolling() bool {
 	return len(m.polls) > 0
 }
 
-// census counts the waits for a scrape.
-func (w *Waiter) census() telemetry.Census {
-	c := telemetry.Census{InProgress: map[string]int{}, Stuck: map[string]int{}, BlockedWorkers: w.budget.inUse()}
+// countWaits counts the waits for a scrape.
+func (w *Waiter) countWaits() telemetry.Counts {
+	c := telemetry.Counts{InProgress: map[string]int{}, Stuck: map[string]int{}, BlockedWorkers: w.budget.inUse()}
 	threshold := w.now().Add(-w.settings.StuckAfter)
 	for _, registration := range w.services.Owners.All() {
 		m := w.memories.Find(registration)

@@ -20,12 +20,12 @@ import (
 const (
 	// reportAfter is how long a feed is broken before unsettled owners are woken to report that.
 	reportAfter = 2 * time.Second
-	// soundAfter is how long a watch must last for the backoff to start afresh.
-	soundAfter = 10 * time.Second
+	// healthyAfter is how long a watch must last for the backoff to start afresh.
+	healthyAfter = 10 * time.Second
 	// idleAfter is how often a feed asks whether it is still used.
 	idleAfter = 5 * time.Second
-	// hurryFactor is how many times sooner a feed tries again for a reader that needs it.
-	hurryFactor = 4
+	// earlyRetryFactor is how many times sooner a feed tries again for a reader that needs it.
+	earlyRetryFactor = 4
 )
 
 // backoff gives the pauses between the attempts of a feed.
@@ -43,8 +43,8 @@ type feed struct {
 	// lifetime ends when the feed has left its group.
 	lifetime context.Context
 	end      context.CancelFunc
-	// hurry cuts the present pause short.
-	hurry chan struct{}
+	// retryNow cuts the present pause short.
+	retryNow chan struct{}
 	// isAskedFor is set by each reader, and cleared when the feed asks whether it is still used.
 	isAskedFor atomic.Bool
 
@@ -54,17 +54,17 @@ type feed struct {
 	since, recoveredAt time.Time
 	// attempt is closed when the present one has come to an end. It is nil while there is none.
 	attempt chan struct{}
-	// err is that of the last attempt. A reader can have another made from mayHurryAt on.
-	err        error
-	mayHurryAt time.Time
-	// alarm wakes the owners while the feed is broken. It is nil otherwise.
-	alarm *time.Timer
+	// err is that of the last attempt. A reader can have another made from earlyRetryAt on.
+	err          error
+	earlyRetryAt time.Time
+	// breakTimer wakes the owners while the feed is broken. It is nil otherwise.
+	breakTimer *time.Timer
 	// hasFailedReaders is set if an owner may have been told of the break.
 	hasFailedReaders bool
 }
 
 func startFeed(g *Group, scope Scope) *feed {
-	f := &feed{group: g, scope: scope, hurry: make(chan struct{}, 1), attempt: make(chan struct{})}
+	f := &feed{group: g, scope: scope, retryNow: make(chan struct{}, 1), attempt: make(chan struct{})}
 	f.lifetime, f.end = context.WithCancel(g.lifetime)
 	go f.run()
 	go func() {
@@ -81,8 +81,8 @@ func (f *feed) run() {
 		switch {
 		case kube.IsMissingKind(err): // This is no break: the API server has said that there is nothing to show.
 			f.endIf(err, func() bool { return true })
-		case r.wasSound:
-			r.wasSound, nextPause = false, Backoff()
+		case r.wasHealthy:
+			r.wasHealthy, nextPause = false, Backoff()
 		case f.lifetime.Err() == nil:
 			pause := nextPause()
 			f.failed(cmp.Or(err, errEndedEarly), pause)
@@ -102,7 +102,7 @@ func (f *feed) failed(err error, pause time.Duration) {
 		log.FromContext(f.lifetime).Info("A watch has failed, and is tried again",
 			"kind", g.source.gvk.GroupKind().String(), "namespace", f.scope.Namespace, "cause", err.Error())
 	}
-	f.mayHurryAt = time.Now().Add(pause / hurryFactor)
+	f.earlyRetryAt = time.Now().Add(pause / earlyRetryFactor)
 	f.endAttemptLocked(err)
 }
 
@@ -113,7 +113,7 @@ func (f *feed) pause(length time.Duration) {
 		select {
 		case <-f.lifetime.Done():
 			return
-		case <-f.hurry:
+		case <-f.retryNow:
 			return
 		case <-time.After(length):
 		}
@@ -132,10 +132,10 @@ func (f *feed) awaitAttempt(ctx context.Context, retriesRefusal bool) error {
 	mu := &f.group.mu
 	mu.Lock()
 	defer mu.Unlock()
-	isDue := f.mayHurryLocked() || retriesRefusal && apierrors.IsForbidden(f.err)
+	isDue := f.mayRetryEarlyLocked() || retriesRefusal && apierrors.IsForbidden(f.err)
 	if isDue && f.attempt == nil && !f.isConnected && f.lifetime.Err() == nil {
 		f.attempt = make(chan struct{})
-		f.hurry <- struct{}{}
+		f.retryNow <- struct{}{}
 	}
 	if attempt := f.attempt; attempt != nil {
 		mu.Unlock()
@@ -154,7 +154,7 @@ func (f *feed) awaitAttempt(ctx context.Context, retriesRefusal bool) error {
 	return err
 }
 
-func (f *feed) mayHurryLocked() bool { return !time.Now().Before(f.mayHurryAt) }
+func (f *feed) mayRetryEarlyLocked() bool { return !time.Now().Before(f.earlyRetryAt) }
 
 func (f *feed) endAttemptLocked(err error) {
 	if f.attempt != nil {
@@ -186,7 +186,7 @@ func (f *feed) connected(list *list) {
 		return
 	}
 	if list != nil {
-		g.tell(func(l Listener) { l.Listed(f.scope, list.objects, list.version) })
+		g.notify(func(l Listener) { l.Listed(f.scope, list.objects, list.version) })
 	}
 	g.mu.Lock()
 	whom, mustWake := f.audienceLocked(), f.hasFailedReaders
@@ -199,12 +199,12 @@ func (f *feed) connected(list *list) {
 	if f.hasConnected && f.err != nil {
 		f.recoveredAt = time.Now()
 	}
-	f.stopAlarmLocked()
+	f.stopBreakTimerLocked()
 	f.hasConnected, f.isConnected, f.since, f.hasFailedReaders = true, true, time.Now(), false
 	f.endAttemptLocked(nil)
 	g.mu.Unlock()
 	if mustWake {
-		g.tell(func(l Listener) { l.Wake(f.scope, whom) })
+		g.notify(func(l Listener) { l.Wake(f.scope, whom) })
 	}
 }
 
@@ -214,7 +214,7 @@ func (f *feed) disconnected() {
 	defer f.group.mu.Unlock()
 	if f.isConnected && f.lifetime.Err() == nil {
 		f.isConnected, f.since, f.attempt = false, time.Now(), make(chan struct{})
-		f.alarm = time.AfterFunc(reportAfter, f.reportBreak)
+		f.breakTimer = time.AfterFunc(reportAfter, f.reportBreak)
 	}
 }
 
@@ -222,14 +222,14 @@ func (f *feed) disconnected() {
 func (f *feed) reportBreak() {
 	g := f.group
 	g.mu.Lock()
-	isBroken, whom := f.alarm != nil && f.lifetime.Err() == nil, f.audienceLocked()
+	isBroken, whom := f.breakTimer != nil && f.lifetime.Err() == nil, f.audienceLocked()
 	if isBroken {
 		f.hasFailedReaders = true
-		f.alarm.Reset(Grace - time.Since(f.since)%Grace)
+		f.breakTimer.Reset(Grace - time.Since(f.since)%Grace)
 	}
 	g.mu.Unlock()
 	if isBroken {
-		g.tell(func(l Listener) { l.Wake(f.scope, whom) })
+		g.notify(func(l Listener) { l.Wake(f.scope, whom) })
 	}
 }
 
@@ -241,11 +241,11 @@ func (f *feed) audienceLocked() Audience {
 	return Unsettled
 }
 
-func (f *feed) stopAlarmLocked() {
-	if f.alarm != nil {
-		f.alarm.Stop()
+func (f *feed) stopBreakTimerLocked() {
+	if f.breakTimer != nil {
+		f.breakTimer.Stop()
 	}
-	f.alarm = nil
+	f.breakTimer = nil
 }
 
 // endIfIdle ends a feed that no reader has asked for since the last call, and that no listener uses.
@@ -274,14 +274,14 @@ func (f *feed) endIf(cause error, isOver func() bool) (hasEnded bool) {
 	}
 	g.mu.Unlock()
 	if hasEnded && wasKnown {
-		g.tell(func(l Listener) { l.Ended(f.scope) })
+		g.notify(func(l Listener) { l.Ended(f.scope) })
 	}
 	return hasEnded
 }
 
 func (f *feed) leaveGroupLocked(cause error) {
 	delete(f.group.feeds, f.scope)
-	f.stopAlarmLocked()
+	f.stopBreakTimerLocked()
 	f.endAttemptLocked(cause)
 	f.end()
 }

@@ -150,7 +150,7 @@ func (g *Group) candidates(scope Scope) (scopes []Scope, isNarrowestDue bool) {
 	if len(namespaces) <= singleNamespaces && !namespaces[""] {
 		scopes = scopes[1:]
 	}
-	return scopes, g.feeds[scope] == nil || g.feeds[scope].mayHurryLocked()
+	return scopes, g.feeds[scope] == nil || g.feeds[scope].mayRetryEarlyLocked()
 }
 
 // feedOf starts the scope's feed if it has none.
@@ -174,8 +174,8 @@ func (g *Group) hasConnectedWithinLocked(scope Scope) bool {
 	return false
 }
 
-// tell calls f for each listener.
-func (g *Group) tell(f func(Listener)) {
+// notify calls f for each listener.
+func (g *Group) notify(f func(Listener)) {
 	for _, l := range *g.listeners.Load() {
 		f(l)
 	}

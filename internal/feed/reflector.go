@@ -23,8 +23,8 @@ const (
 	refusalWithin = 500 * time.Millisecond
 )
 
-// errSeeCause hides a request's error from the Reflector, which would retry some of them where no reader sees it.
-var errSeeCause = errors.New("a request has failed")
+// errHidden hides a request's error from the Reflector, which would retry some of them where no reader sees it.
+var errHidden = errors.New("a request has failed")
 
 // A reflector connects client-go's Reflector to a feed. It is that Reflector's source and its store.
 // Only the feed's goroutine uses it, and the Reflector on its behalf.
@@ -36,9 +36,9 @@ type reflector struct {
 	version string
 	// cause is why the Reflector has returned. It is nil if a watch has ended with an error or at once.
 	cause error
-	// wasSound is set when the first watch has begun, or a later one has lasted. The next failure is then
+	// wasHealthy is set when the first watch has begun, or a later one has lasted. The next failure is then
 	// retried at once, and reported to nobody.
-	wasSound, hasWatched bool
+	wasHealthy, hasWatched bool
 }
 
 type list struct {
@@ -67,14 +67,14 @@ func (*reflector) IsWatchListSemanticsUnSupported() bool { return true }
 func (r *reflector) list(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
 	list, err := r.feed.group.source.page(ctx, r.feed.scope, page)
 	if err != nil {
-		return nil, r.hide(err)
+		return nil, r.hideError(err)
 	}
 	return list, nil
 }
 
-func (r *reflector) hide(cause error) error {
+func (r *reflector) hideError(cause error) error {
 	r.cause = cause
-	return errSeeCause
+	return errHidden
 }
 
 // watch follows a list, or resumes a watch that has ended.
@@ -87,7 +87,7 @@ func (r *reflector) watch(ctx context.Context, from metav1.ListOptions) (watch.I
 			err = apierrors.NewResourceExpired("the API server has gone back to an earlier state")
 		}
 		if err != nil {
-			return nil, r.hide(err)
+			return nil, r.hideError(err)
 		}
 	}
 	// The API server ends the watch, unless the connection is dead.
@@ -95,13 +95,13 @@ func (r *reflector) watch(ctx context.Context, from metav1.ListOptions) (watch.I
 	began := time.Now()
 	ended := func() {
 		cancel()
-		r.wasSound = r.wasSound || time.Since(began) >= soundAfter
+		r.wasHealthy = r.wasHealthy || time.Since(began) >= healthyAfter
 		f.disconnected()
 	}
 	events, err := r.open(ctx, from)
 	if err != nil {
 		ended()
-		return nil, r.hide(err)
+		return nil, r.hideError(err)
 	}
 	return endingWatch{events, ended}, nil
 }
@@ -121,7 +121,7 @@ func (r *reflector) open(ctx context.Context, from metav1.ListOptions) (events w
 	case <-time.After(refusalWithin):
 	}
 	r.feed.connected(r.listed)
-	r.listed, r.wasSound, r.hasWatched = nil, r.wasSound || !r.hasWatched, true
+	r.listed, r.wasHealthy, r.hasWatched = nil, r.wasHealthy || !r.hasWatched, true
 	<-answered
 	return events, err
 }
@@ -167,6 +167,6 @@ func (r *reflector) UpdateResourceVersion(version string) {
 
 func (r *reflector) changed(what watch.EventType, obj client.Object) error {
 	r.version = obj.GetResourceVersion()
-	r.feed.group.tell(func(l Listener) { l.Changed(r.feed.scope, what, obj) })
+	r.feed.group.notify(func(l Listener) { l.Changed(r.feed.scope, what, obj) })
 	return nil
 }

@@ -176,7 +176,7 @@ func (c *Client) explain(ctx context.Context, err error, gvk schema.GroupVersion
 // also remembers kinds that are served no more.
 func (c *Client) explainMissing(ctx context.Context, gvk schema.GroupVersionKind, cause error) error {
 	if c.cluster != nil {
-		return cmp.Or(c.CheckServed(ctx, gvk), notAtTheMoment(gvk, cause.Error()))
+		return cmp.Or(c.CheckServed(ctx, gvk), unavailableError(gvk, cause.Error()))
 	}
 	_, err := c.client.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
 	if err != nil && apierrors.IsNotFound(cause) {

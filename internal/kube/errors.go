@@ -68,8 +68,8 @@ func recheckIn(since time.Time) time.Duration {
 	return min(max(time.Since(since)/4, minRecheck), maxRecheck)
 }
 
-// notAtTheMoment has its cause as text, which would else read as the absence of an object or kind.
-func notAtTheMoment(gvk schema.GroupVersionKind, cause string) error {
+// unavailableError has its cause as text, which would else read as the absence of an object or kind.
+func unavailableError(gvk schema.GroupVersionKind, cause string) error {
 	return fmt.Errorf("the API server does not serve %s at the moment: %s", gvk.GroupKind(), cause)
 }
 

@@ -79,14 +79,14 @@ func (c *Client) whyMissing(ctx context.Context, gvk schema.GroupVersionKind, li
 		e.hasAPIService, e.aggregated, serviceErr = c.findAPIService(ctx, gvk)
 		for _, err := range []error{crdErr, serviceErr} {
 			if err != nil && !apierrors.IsForbidden(err) && c.cluster != nil {
-				return notAtTheMoment(gvk, err.Error())
+				return unavailableError(gvk, err.Error())
 			}
 			e.unread = e.unread || err != nil
 		}
 	}
 	absence := e.absence()
 	if absence == unavailable {
-		return notAtTheMoment(gvk, "discovery lacks it, though its CRD or APIService exists")
+		return unavailableError(gvk, "discovery lacks it, though its CRD or APIService exists")
 	}
 	var missing error
 	c.kinds.update(gvk, func(k *knownKind) {

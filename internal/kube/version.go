@@ -13,6 +13,6 @@ func Older(a, b string) bool {
 }
 
 // AtLeast reports whether resourceVersion a is known to be floor or later.
-func AtLeast(a, floor string) bool {
-	return a == floor || Older(floor, a)
+func AtLeast(a, minVersion string) bool {
+	return a == minVersion || Older(minVersion, a)
 }

@@ -6,25 +6,25 @@ import (
 )
 
 const (
-	// answerWithin is how long a reconcile has to show that an uncached owner exists.
-	answerWithin = 5 * time.Second
-	// askEvery is how often it must show that again.
-	askEvery = 5 * time.Minute
+	// reconcileWithin is how long a reconcile has to show that an uncached owner exists.
+	reconcileWithin = 5 * time.Second
+	// existenceCheckPeriod is how often it must show that again.
+	existenceCheckPeriod = 5 * time.Minute
 )
 
-// question is about an owner that is not in the cache. Either its deletion came before
+// existenceCheck is about an owner that is not in the cache. Either its deletion came before
 // its Registration was made, so that no event will drop it, or the controller reads it from
 // elsewhere. A reconcile tells them apart: only in the second case is RegistrationOf called.
-type question struct {
+type existenceCheck struct {
 	askedAt  time.Time
 	answered bool
 }
 
-func (r *Registration) answer() {
+func (r *Registration) markReconciled() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.question != nil {
-		r.question.answered = true
+	if r.existenceCheck != nil {
+		r.existenceCheck.answered = true
 	}
 }
 
@@ -43,16 +43,16 @@ func (g *Registry) PurgeIfGone(ctx context.Context, r *Registration) {
 	}
 	r.mu.Lock()
 	gone := false
-	switch q := r.question; {
+	switch q := r.existenceCheck; {
 	case r.inCache || cached != nil && cached.GetUID() == r.uid:
-		r.inCache, r.question = true, nil
+		r.inCache, r.existenceCheck = true, nil
 	case cached != nil: // Another object has taken the name.
 		gone = true
-	case q == nil || q.answered && time.Since(q.askedAt) > askEvery:
-		r.question = &question{askedAt: time.Now()}
+	case q == nil || q.answered && time.Since(q.askedAt) > existenceCheckPeriod:
+		r.existenceCheck = &existenceCheck{askedAt: time.Now()}
 		g.queue.Wake(r.Key(), 0)
 	default:
-		gone = !q.answered && time.Since(q.askedAt) > answerWithin
+		gone = !q.answered && time.Since(q.askedAt) > reconcileWithin
 	}
 	r.mu.Unlock()
 	if gone {

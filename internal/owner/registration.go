@@ -22,9 +22,9 @@ type Registration struct {
 	values []slotValue
 	// inCache is set once the manager's cache has been seen to hold the owner.
 	inCache bool
-	// question is set while the registry cannot find the owner there.
-	question *question
-	dropped  bool
+	// existenceCheck is set while the registry cannot find the owner there.
+	existenceCheck *existenceCheck
+	dropped        bool
 }
 
 type slotValue struct {
@@ -59,10 +59,10 @@ type Closer interface {
 func (s *Slot[T]) Find(r *Registration) *T {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return s.find(r)
+	return s.findLocked(r)
 }
 
-func (s *Slot[T]) find(r *Registration) *T {
+func (s *Slot[T]) findLocked(r *Registration) *T {
 	for _, held := range r.values {
 		if held.slot == &s.id {
 			return held.value.(*T)
@@ -76,7 +76,7 @@ func (s *Slot[T]) find(r *Registration) *T {
 func (s *Slot[T]) Get(r *Registration, create func() *T) *T {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if value := s.find(r); value != nil {
+	if value := s.findLocked(r); value != nil {
 		return value
 	}
 	value := create()
@@ -107,7 +107,7 @@ func (r *Registration) Dropped() bool {
 
 func (r *Registration) changed(old, current client.Object) {
 	r.mu.Lock()
-	r.inCache, r.question = true, nil
+	r.inCache, r.existenceCheck = true, nil
 	values := r.values
 	r.mu.Unlock()
 	for _, held := range values {

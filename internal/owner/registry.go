@@ -112,7 +112,7 @@ func (g *Registry) All() []*Registration {
 func (g *Registry) RegistrationOf(owner client.Object) (*Registration, error) {
 	uid := uidOf(owner)
 	if r := g.Find(uid); r != nil {
-		r.answer()
+		r.markReconciled()
 		return r, nil
 	}
 	informer, err := g.informerOf(owner)

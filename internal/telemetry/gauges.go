@@ -15,8 +15,8 @@ var (
 		"Workers that are blocked in a Poll.", []string{"controller"}, nil)
 )
 
-// Census is a controller's state at the time of a scrape.
-type Census struct {
+// Counts is a controller's state at the time of a scrape.
+type Counts struct {
 	// InProgress and Stuck count waits by name.
 	InProgress, Stuck map[string]int
 	BlockedWorkers    int
@@ -24,10 +24,10 @@ type Census struct {
 
 // Serve takes a census at every scrape until stop is called. The gauges are
 // thus right with no reconcile, and nothing is left to decrement.
-func (c *Controller) Serve(census func() Census) (stop func()) {
+func (c *Controller) Serve(counts func() Counts) (stop func()) {
 	running.mu.Lock()
 	defer running.mu.Unlock()
-	running.sources[c] = census
+	running.sources[c] = counts
 	return func() {
 		running.mu.Lock()
 		defer running.mu.Unlock()
@@ -37,7 +37,7 @@ func (c *Controller) Serve(census func() Census) (stop func()) {
 
 type gauges struct {
 	mu      sync.Mutex
-	sources map[*Controller]func() Census
+	sources map[*Controller]func() Counts
 }
 
 func (*gauges) Describe(out chan<- *prometheus.Desc) {
@@ -55,9 +55,9 @@ func (g *gauges) Collect(out chan<- prometheus.Metric) {
 	sums := map[series]int{}
 	g.mu.Lock()
 	for c, take := range g.sources {
-		census := take()
-		sums[series{desc: blockedDesc, controller: c.name}] += census.BlockedWorkers
-		byGauge := map[*prometheus.Desc]map[string]int{inProgressDesc: census.InProgress, stuckDesc: census.Stuck}
+		counts := take()
+		sums[series{desc: blockedDesc, controller: c.name}] += counts.BlockedWorkers
+		byGauge := map[*prometheus.Desc]map[string]int{inProgressDesc: counts.InProgress, stuckDesc: counts.Stuck}
 		for desc, counts := range byGauge {
 			for wait, n := range counts {
 				sums[series{desc, c.name, c.label(wait)}] += n

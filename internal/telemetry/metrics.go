@@ -28,7 +28,7 @@ var (
 		Name: "kubewait_timeouts_total",
 		Help: "Waits that reached their deadline or spent their attempts.",
 	}, []string{"controller", "wait"})
-	running = &gauges{sources: map[*Controller]func() Census{}}
+	running = &gauges{sources: map[*Controller]func() Counts{}}
 )
 
 func init() {

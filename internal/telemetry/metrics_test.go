@@ -14,8 +14,8 @@ func TestWaitNamesAreBoundedAndNamesakeControllersSummed(t *testing.T) {
 	for i := range 3 * maxWaitNames {
 		waits[fmt.Sprint("Wait", i)] = 1
 	}
-	defer For("app").Serve(func() Census { return Census{InProgress: waits} })()
-	defer For("app").Serve(func() Census { return Census{BlockedWorkers: 1} })()
+	defer For("app").Serve(func() Counts { return Counts{InProgress: waits} })()
+	defer For("app").Serve(func() Counts { return Counts{BlockedWorkers: 1} })()
 
 	families, err := metrics.Registry.Gather()
 	require.NoError(t, err)
