@@ -2,32 +2,17 @@ package engine
 
 import "sync"
 
-// budget counts the workers that are blocked in a Poll.
-type budget struct {
-	mu             sync.Mutex
-	limit, blocked int
-}
+// budget limits how many workers may be blocked in a Poll. It holds one element for each of them.
+type budget chan struct{}
 
-func (b *budget) take() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.blocked == b.limit {
+// take claims a place, and reports false if none is free. It never blocks.
+func (b budget) take() bool {
+	select {
+	case b <- struct{}{}:
+		return true
+	default:
 		return false
 	}
-	b.blocked++
-	return true
-}
-
-func (b *budget) release() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.blocked--
-}
-
-func (b *budget) inUse() int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.blocked
 }
 
 // worker counts the blocked goroutines of one pass, which share one place in the budget.
@@ -37,7 +22,7 @@ type worker struct {
 }
 
 // block reports whether the calling goroutine may block.
-func (w *worker) block(b *budget) bool {
+func (w *worker) block(b budget) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.blocked == 0 && !b.take() {
@@ -47,11 +32,11 @@ func (w *worker) block(b *budget) bool {
 	return true
 }
 
-func (w *worker) unblock(b *budget) {
+func (w *worker) unblock(b budget) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.blocked--
 	if w.blocked == 0 {
-		b.release()
+		<-b
 	}
 }

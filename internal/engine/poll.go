@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -70,7 +71,7 @@ func (r *poller) sleep() bool {
 // block comes before the first sleep. It reports false if the worker may not block.
 func (r *poller) block() bool {
 	p := r.pass
-	r.isBlocked = p.worker.block(&p.waiter.budget)
+	r.isBlocked = p.worker.block(p.waiter.budget)
 	if !r.isBlocked {
 		return false
 	}
@@ -100,7 +101,7 @@ func (r *poller) sleepUntil(at time.Time) error {
 func (r *poller) end() {
 	r.stopWatching()
 	if r.isBlocked {
-		r.pass.worker.unblock(&r.pass.waiter.budget)
+		r.pass.worker.unblock(r.pass.waiter.budget)
 	}
 	if r.interruption == nil {
 		return
@@ -117,12 +118,7 @@ func (r *poller) end() {
 }
 
 func hasPoll(waits []activeWait) bool {
-	for i := range waits {
-		if waits[i].Mode.kind == decide.Poll {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(waits, func(a activeWait) bool { return a.Mode.kind == decide.Poll })
 }
 
 // blocks reports whether the wait is a Poll that holds the owner and may yet be met.

@@ -64,7 +64,7 @@ func (p *Pass) warnOnce(ctx context.Context, reason, name, message string) {
 func (w *Waiter) overwrittenAdvice() string {
 	const cause = "something erases or overwrites this condition each time that it is written, so it is kept in " +
 		"memory, and a restart would lose it. If two workflows or waiters share the name, rename one. "
-	if w.StoresInAnnotation() {
+	if w.settings.Store == status.ToAnnotation {
 		return cause + "If the operator builds its conditions or annotations afresh, keep those that it does not " +
 			"own, such as " + status.Annotation
 	}

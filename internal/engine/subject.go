@@ -79,17 +79,6 @@ func severity(s condition.State) int {
 	}
 }
 
-// verdictText is the most telling text that a verdict has.
-func verdictText(v condition.Verdict) string {
-	switch {
-	case v.Message != "":
-		return v.Message
-	case v.Reason != "":
-		return v.Reason
-	}
-	return v.State.String()
-}
-
 // IsNil also sees a nil pointer inside an interface.
 func IsNil[T any](v T) bool {
 	value := reflect.ValueOf(v)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/kubewait/kubewait/condition"
@@ -50,3 +51,6 @@ func withoutName(v condition.Verdict, c checker) condition.Verdict {
 	}
 	return v
 }
+
+// verdictText is the most telling text that a verdict has.
+func verdictText(v condition.Verdict) string { return cmp.Or(v.Message, v.Reason, v.State.String()) }

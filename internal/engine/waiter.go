@@ -120,7 +120,8 @@ func newWaiter(c client.Client, api *kube.Client, name string, s Settings) *Wait
 	}
 	w := &Waiter{
 		services: services, settings: s, name: name, client: c,
-		index: watch.NewIndex(services.Queue.Wake), metrics: telemetry.For(name), budget: budget{limit: s.PollBudget},
+		index: watch.NewIndex(services.Queue.Wake), metrics: telemetry.For(name),
+		budget: make(budget, max(s.PollBudget, 0)), // A negative one is in s.Mistake.
 	}
 	w.services.Owners = owner.NewRegistry(api, services.Queue, w.index)
 	w.store = &status.Store{Destination: s.Store, Kube: api, Queue: services.Queue, Index: w.index, Clock: services.Clock}
@@ -232,9 +233,6 @@ func (w *Waiter) Peek(owner client.Object, wait Wait, formerNames ...string) dec
 	rules := wait.rules(generation)
 	return rules.Resume(state, w.now())
 }
-
-// StoresInAnnotation reports whether the waiter has StoreAnnotation.
-func (w *Waiter) StoresInAnnotation() bool { return w.settings.Store == status.ToAnnotation }
 
 // IsStateAnnotation reports whether key is the annotation in which StoreAnnotation keeps waits.
 func IsStateAnnotation(key string) bool { return key == status.Annotation }

@@ -57,7 +57,7 @@ func (m *memory) isPolling() bool {
 
 // countWaits counts the waits for a scrape.
 func (w *Waiter) countWaits() telemetry.Counts {
-	c := telemetry.Counts{InProgress: map[string]int{}, Stuck: map[string]int{}, BlockedWorkers: w.budget.inUse()}
+	c := telemetry.Counts{InProgress: map[string]int{}, Stuck: map[string]int{}, BlockedWorkers: len(w.budget)}
 	threshold := w.now().Add(-w.settings.StuckAfter)
 	for _, registration := range w.services.Owners.All() {
 		m := w.memories.Find(registration)

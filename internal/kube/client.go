@@ -59,8 +59,7 @@ func (c *Client) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 		if err := c.reader.Get(ctx, key, fresh, opts...); err != nil {
 			return err
 		}
-		fresh.GetObjectKind().SetGroupVersionKind(gvk) // as a cache does, for conditions that go by kind
-		Assign(obj, fresh)
+		Assign(obj, WithKind(fresh, gvk)) // A cache sets the kind too, and some conditions go by it.
 		return nil
 	})
 }

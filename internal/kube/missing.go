@@ -74,9 +74,9 @@ func (c *Client) whyMissing(ctx context.Context, gvk schema.GroupVersionKind, li
 		builtIn: isBuiltIn(gvk.Group), groupVersionListed: listed.groupVersion, otherVersionListed: len(others) > 0,
 	}
 	if !e.builtIn || !e.groupVersionListed {
-		var crdErr, serviceErr error
-		e.hasCRD, e.crdServes, crdErr = c.findCRD(ctx, gvk)
-		e.hasAPIService, e.aggregated, serviceErr = c.findAPIService(ctx, gvk)
+		crd, crdErr := c.findCRD(ctx, gvk)
+		service, serviceErr := c.findAPIService(ctx, gvk)
+		e.hasCRD, e.crdServes, e.hasAPIService, e.aggregated = crd.exists, crd.serves, service.exists, service.aggregated
 		for _, err := range []error{crdErr, serviceErr} {
 			if err != nil && !apierrors.IsForbidden(err) && c.cluster != nil {
 				return unavailableError(gvk, err.Error())
@@ -108,36 +108,37 @@ func (c *Client) whyMissing(ctx context.Context, gvk schema.GroupVersionKind, li
 	return missing
 }
 
+// crdState says whether a kind has a CRD, and whether that serves the wanted version.
+type crdState struct{ exists, serves bool }
+
 // findCRD looks the kind's CRD up by its name. If that had to be guessed and is not found,
 // it goes through the CRDs of the group.
-func (c *Client) findCRD(ctx context.Context, gvk schema.GroupVersionKind) (exists, serves bool, err error) {
+func (c *Client) findCRD(ctx context.Context, gvk schema.GroupVersionKind) (crdState, error) {
 	if mapping := c.kinds.get(gvk).mapping; mapping != nil {
 		return c.readCRD(ctx, mapping.Resource.GroupResource().String(), gvk)
 	}
 	guess, _ := meta.UnsafeGuessKindToResource(gvk)
-	if exists, serves, err = c.readCRD(ctx, guess.GroupResource().String(), gvk); exists || err != nil {
-		return exists, serves, err
+	if crd, err := c.readCRD(ctx, guess.GroupResource().String(), gvk); crd.exists || err != nil {
+		return crd, err
 	}
-	var all metav1.PartialObjectMetadataList
-	all.SetGroupVersionKind(crdKind)
-	if err := c.reader.List(ctx, &all); err != nil {
-		return false, false, err
+	all := WithKind(&metav1.PartialObjectMetadataList{}, crdKind)
+	if err := c.reader.List(ctx, all); err != nil {
+		return crdState{}, err
 	}
 	for i := range all.Items {
 		name := all.Items[i].Name
 		if _, group, _ := strings.Cut(name, "."); group != gvk.Group {
 			continue
 		}
-		if exists, serves, err = c.readCRD(ctx, name, gvk); exists || err != nil {
-			break
+		if crd, err := c.readCRD(ctx, name, gvk); crd.exists || err != nil {
+			return crd, err
 		}
 	}
-	return exists, serves, err
+	return crdState{}, nil
 }
 
-func (c *Client) readCRD(
-	ctx context.Context, name string, gvk schema.GroupVersionKind,
-) (exists, serves bool, err error) {
+// readCRD reads the named CRD. One that defines another kind counts as not existing.
+func (c *Client) readCRD(ctx context.Context, name string, gvk schema.GroupVersionKind) (crdState, error) {
 	type version struct {
 		Name   string `json:"name"`
 		Served bool   `json:"served"`
@@ -147,26 +148,28 @@ func (c *Client) readCRD(
 		Versions []version       `json:"versions"`
 	}
 	if found, err := c.readSpec(ctx, crdKind, name, &spec); !found || spec.Names.Kind != gvk.Kind {
-		return false, false, err
+		return crdState{}, err
 	}
-	return true, slices.Contains(spec.Versions, version{gvk.Version, true}), nil
+	return crdState{exists: true, serves: slices.Contains(spec.Versions, version{gvk.Version, true})}, nil
 }
 
-func (c *Client) findAPIService(ctx context.Context, gvk schema.GroupVersionKind) (exists, aggregated bool, err error) {
+// apiServiceState says whether a group and version have an APIService, and whether that names another server.
+type apiServiceState struct{ exists, aggregated bool }
+
+func (c *Client) findAPIService(ctx context.Context, gvk schema.GroupVersionKind) (apiServiceState, error) {
 	var spec struct {
 		Service *struct{} `json:"service"`
 	}
-	exists, err = c.readSpec(ctx, apiServiceKind, gvk.Version+"."+gvk.Group, &spec)
-	return exists, spec.Service != nil, err
+	exists, err := c.readSpec(ctx, apiServiceKind, gvk.Version+"."+gvk.Group, &spec)
+	return apiServiceState{exists: exists, aggregated: spec.Service != nil}, err
 }
 
 // readSpec reads kinds whose Go types are not linked here. spec is a pointer to a struct.
 func (c *Client) readSpec(
 	ctx context.Context, gvk schema.GroupVersionKind, name string, spec any,
 ) (found bool, err error) {
-	var obj unstructured.Unstructured
-	obj.SetGroupVersionKind(gvk)
-	switch err := c.reader.Get(ctx, client.ObjectKey{Name: name}, &obj); {
+	obj := WithKind(&unstructured.Unstructured{}, gvk)
+	switch err := c.reader.Get(ctx, client.ObjectKey{Name: name}, obj); {
 	case apierrors.IsNotFound(err) && !isMissingResource(err):
 		return false, nil
 	case err != nil:
