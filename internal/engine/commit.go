@@ -34,7 +34,8 @@ func (p *Pass) Commit(ctx context.Context) Outcome {
 		case err != nil:
 			out.merge(new(p.saveFailed(ctx, err)))
 		}
-		if out.results, err = p.draft.CopyToOwner(p.extrasSoFar().Observe); err != nil {
+		out.results, err = p.draft.CopyToOwner(p.extrasSoFar().Observe)
+		if err != nil {
 			out.merge(new(misuse(err)))
 		}
 	}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubewait/kubewait/internal/owner"
+	"github.com/kubewait/kubewait/internal/status"
 )
 
 // memory is what a waiter knows of one owner's waits beyond its decisions, which package status has.
@@ -121,4 +123,40 @@ func (m *memory) firstWarning(reason string) bool {
 	}
 	m.warnings = append(m.warnings, reason)
 	return true
+}
+
+func (m *memory) isPolling() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.polls) > 0
+}
+
+// eachUnmet leaves out the waits of a paused owner.
+func (m *memory) eachUnmet(visit func(status.Unmet)) {
+	m.mu.Lock()
+	generation, paused := m.generation, m.paused
+	m.mu.Unlock()
+	if !paused {
+		m.waiter.store.UnmetWaits(m.registration, generation, visit)
+	}
+}
+
+// newlyStuck names the waits that are unmet since before the threshold, unless the
+// owner was already stuck at the last call.
+func (m *memory) newlyStuck(threshold time.Time) []string {
+	var waits []string
+	m.eachUnmet(func(wait status.Unmet) {
+		if isStuck(wait, threshold) {
+			waits = append(waits, wait.Name)
+		}
+	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	wasStuck := m.reportedStuck
+	m.reportedStuck = waits != nil
+	if wasStuck {
+		return nil
+	}
+	slices.Sort(waits)
+	return waits
 }

@@ -33,12 +33,13 @@ type Pass struct {
 	draft   status.Draft
 	worker  worker
 	isSaved atomic.Bool
+	// scope names the workflow that runs the pass, and is empty outside one.
+	scope string
 
 	mu     sync.Mutex
 	merged Outcome
 	// wakeAt is the earliest timer of the pass's waits, or zero.
 	wakeAt time.Time
-	scope  string
 	extras status.Extras
 	// pausedSpec is worked out when a pause first needs it.
 	pausedSpec *decide.Spec
@@ -240,10 +241,6 @@ func (p *Pass) Reader() client.Reader {
 }
 
 func (p *Pass) reader() watch.Reader { return p.waiter.readerFor(p.registration) }
-
-func (w *Waiter) readerFor(registration *owner.Registration) watch.Reader {
-	return watch.Reader{Client: w.services.Kube, Watches: w.watches, Subscriber: &registration.Subscriber}
-}
 
 // unusableReader is the reader of a pass that cannot be used.
 type unusableReader struct{}

@@ -180,16 +180,6 @@ func (p *Pass) check(ctx context.Context, a *activeWait, now time.Time) (seen de
 		p.waiter.services.Clock)
 }
 
-func (w *Wait) input(reader watch.Reader, waitState watch.WaitState, now time.Time) checkInput {
-	if w.Mode.kind != decide.Await {
-		reader.Subscriber = nil
-	}
-	return checkInput{
-		reader: reader, now: now, path: w.Name, WaitState: waitState,
-		verdictOnly: w.VerdictOnly, needsSatisfiers: w.StableFor > 0,
-	}
-}
-
 func (a *activeWait) remember(state *decide.State, now time.Time) {
 	a.note.Remembered = nil
 	if a.Remember > 0 && state.Reason == decide.Met {

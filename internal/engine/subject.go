@@ -67,18 +67,6 @@ func (in *checkInput) satisfiedBy(identity string, interrupted bool) []decide.Sa
 	return []decide.Satisfier{{ID: shortHash(in.path + "\n" + identity)[:8], Interrupted: interrupted}}
 }
 
-// severity orders verdicts. A wait treats Unknown as it does Pending.
-func severity(s condition.State) int {
-	switch s {
-	case condition.Met:
-		return 0
-	case condition.Failed:
-		return 2
-	default:
-		return 1
-	}
-}
-
 // IsNil also sees a nil pointer inside an interface.
 func IsNil[T any](v T) bool {
 	value := reflect.ValueOf(v)

@@ -54,3 +54,15 @@ func withoutName(v condition.Verdict, c checker) condition.Verdict {
 
 // verdictText is the most telling text that a verdict has.
 func verdictText(v condition.Verdict) string { return cmp.Or(v.Message, v.Reason, v.State.String()) }
+
+// severity orders verdicts. A wait treats Unknown as it does Pending.
+func severity(s condition.State) int {
+	switch s {
+	case condition.Met:
+		return 0
+	case condition.Failed:
+		return 2
+	default:
+		return 1
+	}
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubewait/kubewait/internal/decide"
 	"github.com/kubewait/kubewait/internal/status"
+	"github.com/kubewait/kubewait/internal/watch"
 )
 
 // Wait has the fields of waitfor.Wait, which documents them, so that either converts to the other.
@@ -94,4 +95,14 @@ func (w *Wait) keyHash() string {
 func shortHash(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:8])
+}
+
+func (w *Wait) input(reader watch.Reader, waitState watch.WaitState, now time.Time) checkInput {
+	if w.Mode.kind != decide.Await {
+		reader.Subscriber = nil
+	}
+	return checkInput{
+		reader: reader, now: now, path: w.Name, WaitState: waitState,
+		verdictOnly: w.VerdictOnly, needsSatisfiers: w.StableFor > 0,
+	}
 }

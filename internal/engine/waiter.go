@@ -87,10 +87,12 @@ func New(c cluster.Cluster, name string, s Settings) (*Waiter, error) {
 		return nil, w.mistake
 	}
 	var err error
-	if w.services.Events, err = telemetry.NewEvents(c, name); err != nil {
+	w.services.Events, err = telemetry.NewEvents(c, name)
+	if err != nil {
 		return nil, fmt.Errorf("waitfor: %w", err)
 	}
-	if w.watches, err = watch.NewWatches(w.services.Kube, w.index, w.settings.Uncached); err != nil {
+	w.watches, err = watch.NewWatches(w.services.Kube, w.index, w.settings.Uncached)
+	if err != nil {
 		return nil, fmt.Errorf("waitfor: %w", err)
 	}
 	return w, nil
@@ -243,4 +245,8 @@ func Generation(owner client.Object) int64 { return status.Generation(owner) }
 // HasSpecOf reports whether the owner has the generation, or has left it only by the writes of its waits.
 func HasSpecOf(owner client.Object, generation int64) bool {
 	return status.HasSpecOf(owner, generation)
+}
+
+func (w *Waiter) readerFor(registration *owner.Registration) watch.Reader {
+	return watch.Reader{Client: w.services.Kube, Watches: w.watches, Subscriber: &registration.Subscriber}
 }

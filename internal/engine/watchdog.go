@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -49,12 +48,6 @@ func (w *Waiter) watchdog(ctx context.Context, stopServing func()) {
 	}
 }
 
-func (m *memory) isPolling() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return len(m.polls) > 0
-}
-
 // countWaits counts the waits for a scrape.
 func (w *Waiter) countWaits() telemetry.Counts {
 	c := telemetry.Counts{InProgress: map[string]int{}, Stuck: map[string]int{}, BlockedWorkers: len(w.budget)}
@@ -78,34 +71,4 @@ func (w *Waiter) countWaits() telemetry.Counts {
 
 func isStuck(wait status.Unmet, threshold time.Time) bool {
 	return !wait.OnSchedule && wait.Since.Before(threshold)
-}
-
-// eachUnmet leaves out the waits of a paused owner.
-func (m *memory) eachUnmet(visit func(status.Unmet)) {
-	m.mu.Lock()
-	generation, paused := m.generation, m.paused
-	m.mu.Unlock()
-	if !paused {
-		m.waiter.store.UnmetWaits(m.registration, generation, visit)
-	}
-}
-
-// newlyStuck names the waits that are unmet since before the threshold, unless the
-// owner was already stuck at the last call.
-func (m *memory) newlyStuck(threshold time.Time) []string {
-	var waits []string
-	m.eachUnmet(func(wait status.Unmet) {
-		if isStuck(wait, threshold) {
-			waits = append(waits, wait.Name)
-		}
-	})
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	wasStuck := m.reportedStuck
-	m.reportedStuck = waits != nil
-	if wasStuck {
-		return nil
-	}
-	slices.Sort(waits)
-	return waits
 }

@@ -128,7 +128,8 @@ func (c *Client) otherVersions(ctx context.Context, gvk schema.GroupVersionKind)
 	group := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}
 	if gvk.Group != "" {
 		var err error
-		if group, err = getDocument[metav1.APIGroup](ctx, c, path.Join("/apis", gvk.Group)); err != nil {
+		group, err = getDocument[metav1.APIGroup](ctx, c, path.Join("/apis", gvk.Group))
+		if err != nil {
 			return nil, err
 		}
 	}

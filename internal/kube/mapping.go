@@ -92,7 +92,8 @@ func (c *Client) IsNamespaced(ctx context.Context, gvk schema.GroupVersionKind) 
 		ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 		defer cancel()
 		var err error
-		if mapping, err = c.mapping(ctx, gvk); err != nil {
+		mapping, err = c.mapping(ctx, gvk)
+		if err != nil {
 			return false, err
 		}
 	}

@@ -188,12 +188,3 @@ func (g *Registry) changed(ctx context.Context, old, current client.Object) {
 		r.changed(old, current)
 	}
 }
-
-// Cached returns a copy of the cache's object of the owner's name, without ever
-// blocking. It is nil if there is none. known is false if the cache cannot tell.
-func (r *Registration) Cached(ctx context.Context) (obj client.Object, known bool) {
-	if r.informer == nil {
-		return nil, false
-	}
-	return r.informer.Peek(ctx, r.Key())
-}
