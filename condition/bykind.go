@@ -29,9 +29,9 @@ func ReadyByKind(rules map[schema.GroupKind]Condition) Condition {
 	b := &byKind{}
 	for _, kind := range kinds {
 		if err := cmp.Or(validateKind(kind), Validate(rules[kind])); err != nil {
-			return &broken{fmt.Errorf("condition.ReadyByKind, rule for %q: %w", kind, err)}
+			return &invalidCondition{fmt.Errorf("condition.ReadyByKind, rule for %q: %w", kind, err)}
 		}
-		b.rules = append(b.rules, usersRule{kind, rules[kind]})
+		b.rules = append(b.rules, kindRule{kind, rules[kind]})
 	}
 	return b
 }
@@ -49,12 +49,12 @@ func validateKind(kind schema.GroupKind) error {
 	return nil
 }
 
-type usersRule struct {
+type kindRule struct {
 	kind      schema.GroupKind
 	condition Condition
 }
 
-type byKind struct{ rules []usersRule } // sorted
+type byKind struct{ rules []kindRule } // sorted
 
 func (b *byKind) String() string {
 	rules := make([]string, len(b.rules))
@@ -69,7 +69,7 @@ func (b *byKind) Evaluate(obj client.Object) Verdict {
 	if !ok {
 		return notFound
 	}
-	var found *usersRule
+	var found *kindRule
 	for i := range b.rules {
 		rule := &b.rules[i]
 		if !rule.appliesTo(o.GVK.GroupKind()) {
@@ -87,7 +87,7 @@ func (b *byKind) Evaluate(obj client.Object) Verdict {
 	return evaluateMember(found.condition, obj)
 }
 
-func (r *usersRule) appliesTo(kind schema.GroupKind) bool {
+func (r *kindRule) appliesTo(kind schema.GroupKind) bool {
 	if !strings.EqualFold(r.kind.Kind, kind.Kind) {
 		return false
 	}

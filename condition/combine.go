@@ -27,27 +27,27 @@ func Any(members ...Condition) Condition {
 // Not swaps Met and Pending. Unknown and Failed stay as they are.
 func Not(c Condition) Condition {
 	if err := Validate(c); err != nil {
-		return &broken{fmt.Errorf("condition.Not: %w", err)}
+		return &invalidCondition{fmt.Errorf("condition.Not: %w", err)}
 	}
 	return &negation{c}
 }
 
 type combination struct {
-	name    string
-	ranking [4]State // weakest first
-	members []Condition
+	name       string
+	precedence [4]State // weakest first
+	members    []Condition
 }
 
-func combine(name string, ranking [4]State, members []Condition) Condition {
+func combine(name string, precedence [4]State, members []Condition) Condition {
 	if len(members) == 0 {
-		return &broken{fmt.Errorf("condition.%s has no members: pass at least one condition", name)}
+		return &invalidCondition{fmt.Errorf("condition.%s has no members: pass at least one condition", name)}
 	}
 	for i, member := range members {
 		if err := Validate(member); err != nil {
-			return &broken{fmt.Errorf("condition.%s, member %d: %w", name, i+1, err)}
+			return &invalidCondition{fmt.Errorf("condition.%s, member %d: %w", name, i+1, err)}
 		}
 	}
-	return &combination{name, ranking, slices.Clone(members)}
+	return &combination{name, precedence, slices.Clone(members)}
 }
 
 func (c *combination) Evaluate(obj client.Object) Verdict {
@@ -55,7 +55,7 @@ func (c *combination) Evaluate(obj client.Object) Verdict {
 	best := -1
 	for _, member := range c.members {
 		v := evaluateMember(member, obj)
-		switch rank := slices.Index(c.ranking[:], v.State); {
+		switch rank := slices.Index(c.precedence[:], v.State); {
 		case rank > best:
 			result, best = v, rank
 		case rank < best, v.Message == "", v.Message == result.Message:
@@ -97,11 +97,11 @@ func evaluateMember(member Condition, obj client.Object) Verdict {
 	if _, builtIn := member.(conditionkey.BuiltIn); !builtIn {
 		obj = view.Unmarked(obj)
 	}
-	return known(member.Evaluate(obj))
+	return withKnownState(member.Evaluate(obj))
 }
 
-// known reads a State that is none of the four as Unknown.
-func known(v Verdict) Verdict {
+// withKnownState reads a State that is none of the four as Unknown.
+func withKnownState(v Verdict) Verdict {
 	if v.State < Unknown || v.State > Failed {
 		v.State = Unknown
 	}

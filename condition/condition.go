@@ -26,18 +26,18 @@ func Validate(c Condition) error {
 	if view.IsNil(c) {
 		return errNil
 	}
-	if b, ok := c.(*broken); ok {
+	if b, ok := c.(*invalidCondition); ok {
 		return b.err
 	}
 	return nil
 }
 
-// broken is what a constructor returns for bad input. A combinator with a
+// invalidCondition is what a constructor returns for bad input. A combinator with a
 // broken member is itself broken, so no other member can outvote it.
-type broken struct{ err error }
+type invalidCondition struct{ err error }
 
-func (b *broken) Evaluate(client.Object) Verdict {
+func (b *invalidCondition) Evaluate(client.Object) Verdict {
 	return Verdict{Failed, "InvalidCondition", b.err.Error()}
 }
 
-func (b *broken) String() string { return "invalid(" + b.err.Error() + ")" }
+func (b *invalidCondition) String() string { return "invalid(" + b.err.Error() + ")" }

@@ -23,7 +23,7 @@ import (
 func Field(jsonPath string, want ...string) Condition {
 	p, err := compilePath(jsonPath)
 	if err != nil {
-		return &broken{err}
+		return &invalidCondition{err}
 	}
 	return &fieldCondition{path: p, want: slices.Clone(want)}
 }
@@ -31,9 +31,9 @@ func Field(jsonPath string, want ...string) Condition {
 type fieldCondition struct {
 	path *path
 	want []string
-	// kubectl asks for its rules: exactly one value, which may be empty, and is
+	// kubectlRules asks for its rules: exactly one value, which may be empty, and is
 	// compared without the space around it.
-	kubectl bool
+	kubectlRules bool
 }
 
 func (f *fieldCondition) String() string {
@@ -65,7 +65,7 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 	}
 	if err != nil {
 		return Verdict{Unknown, "Unreadable", readiness.Explain("cannot read "+f.path.text,
-			readiness.Clip(quotable(&o, err)))}
+			readiness.Clip(printUnlessSecret(&o, err)))}
 	}
 	if readsStatus {
 		// Values that go missing with the stale conditions came from one.
@@ -85,9 +85,9 @@ func (f *fieldCondition) judge(values []any, secret bool) Verdict {
 		return Verdict{Pending, "FieldAbsent", name + " is not set"}
 	case len(values) == 0:
 		return Verdict{Unknown, "FieldAbsent", name + " is not set"}
-	case len(values) > 1 && f.kubectl:
+	case len(values) > 1 && f.kubectlRules:
 		return Verdict{Unknown, "Ambiguous", fmt.Sprintf("%s selects %d values: narrow it to one", name, len(values))}
-	case len(f.want) == 0 && !f.kubectl && slices.ContainsFunc(values, isEmpty):
+	case len(f.want) == 0 && !f.kubectlRules && slices.ContainsFunc(values, isEmpty):
 		return Verdict{Pending, "FieldEmpty", name + " is empty"}
 	case len(f.want) == 0:
 		return Verdict{Met, "FieldSet", name + " is set"}
@@ -98,7 +98,7 @@ func (f *fieldCondition) judge(values []any, secret bool) Verdict {
 	var mismatches []string
 	for _, value := range values {
 		text := fmt.Sprint(value)
-		if f.kubectl {
+		if f.kubectlRules {
 			text = strings.TrimSpace(text)
 		}
 		if !slices.Contains(f.want, text) {

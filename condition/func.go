@@ -25,7 +25,7 @@ import (
 // called for a status that is behind.
 func Func[T client.Object](name string, f func(T) Verdict) Condition {
 	if f == nil {
-		return &broken{fmt.Errorf("condition.Func %q has a nil function: pass one that returns a Verdict", name)}
+		return &invalidCondition{fmt.Errorf("condition.Func %q has a nil function: pass one that returns a Verdict", name)}
 	}
 	metadata := reflect.TypeFor[T]() == reflect.TypeFor[*metav1.PartialObjectMetadata]()
 	return &function[T]{cmp.Or(name, "func"), f, metadata}
@@ -34,9 +34,9 @@ func Func[T client.Object](name string, f func(T) Verdict) Condition {
 var errWrongKind = errors.New("the object is of another kind")
 
 type function[T client.Object] struct {
-	name     string
-	f        func(T) Verdict
-	metadata bool // f sees nothing but metadata
+	name         string
+	f            func(T) Verdict
+	metadataOnly bool // f sees nothing but metadata
 }
 
 func (c *function[T]) String() string { return c.name }
@@ -46,12 +46,12 @@ func (c *function[T]) Evaluate(obj client.Object) (v Verdict) {
 	switch {
 	case !ok:
 		return notFound
-	case o.MetadataOnly && !c.metadata:
+	case o.MetadataOnly && !c.metadataOnly:
 		return metadataOnly
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
-			v = Verdict{Unknown, "Panicked", readiness.Explain(c.name+" panicked", quotable(&o, cause))}
+			v = Verdict{Unknown, "Panicked", readiness.Explain(c.name+" panicked", printUnlessSecret(&o, cause))}
 		}
 	}()
 	arg, err := c.convert(&o, view.Unmarked(obj))
@@ -60,12 +60,12 @@ func (c *function[T]) Evaluate(obj client.Object) (v Verdict) {
 		return c.wrongKind(&o)
 	case err != nil:
 		what := fmt.Sprintf("%s cannot read it as %v", c.name, reflect.TypeFor[T]())
-		return Verdict{Unknown, "Unreadable", readiness.Explain(what, quotable(&o, err))}
+		return Verdict{Unknown, "Unreadable", readiness.Explain(what, printUnlessSecret(&o, err))}
 	}
-	if observed, behind := o.Get("status").Behind(o.Generation); behind && !c.metadata {
+	if observed, behind := o.Get("status").Behind(o.Generation); behind && !c.metadataOnly {
 		return verdictOf(readiness.Stale(&o, "status", observed))
 	}
-	v = known(c.f(arg))
+	v = withKnownState(c.f(arg))
 	v.Message = cmp.Or(v.Message, c.name)
 	return v
 }
@@ -83,7 +83,7 @@ func (c *function[T]) convert(o *view.Object, obj client.Object) (T, error) {
 	}
 	arg = reflect.New(t.Elem()).Interface().(T)
 	target, toUnstructured := any(arg).(*unstructured.Unstructured)
-	if !toUnstructured && !c.metadata && !holdsKindOf(o, obj, arg) {
+	if !toUnstructured && !c.metadataOnly && !holdsKindOf(o, obj, arg) {
 		return arg, errWrongKind
 	}
 	content, err := o.Content()
@@ -120,8 +120,8 @@ func holdsKindOf(o *view.Object, obj, target client.Object) bool {
 	return o.GVK == want.GVK
 }
 
-// quotable prints what may hold values of o, unless those are secret.
-func quotable(o *view.Object, detail any) string {
+// printUnlessSecret prints what may hold values of o, unless those are secret.
+func printUnlessSecret(o *view.Object, detail any) string {
 	if o.Sensitive() {
 		return ""
 	}

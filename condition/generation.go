@@ -17,7 +17,7 @@ import (
 // of a [Func] gets the object unchanged. A Condition type of your own is not affected.
 func IgnoreGeneration(c Condition) Condition {
 	if err := Validate(c); err != nil {
-		return &broken{fmt.Errorf("condition.IgnoreGeneration: %w", err)}
+		return &invalidCondition{fmt.Errorf("condition.IgnoreGeneration: %w", err)}
 	}
 	return &anyGeneration{c}
 }

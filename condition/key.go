@@ -15,15 +15,17 @@ func (deleted) Key() conditionkey.Key { return "Deleted" }
 
 func (*function[T]) Key() conditionkey.Key { return conditionkey.None }
 
-func (b *broken) Key() conditionkey.Key      { return conditionkey.New("Invalid", b.err.Error()) }
-func (n *negation) Key() conditionkey.Key    { return conditionkey.Combine("Not", n.inner) }
-func (c *combination) Key() conditionkey.Key { return conditionkey.Combine(c.name, c.members...) }
+func (b *invalidCondition) Key() conditionkey.Key { return conditionkey.New("Invalid", b.err.Error()) }
+func (n *negation) Key() conditionkey.Key         { return conditionkey.Combine("Not", n.inner) }
+func (c *combination) Key() conditionkey.Key      { return conditionkey.Combine(c.name, c.members...) }
 
-func (s *statusCondition) Key() conditionkey.Key { return conditionkey.New("Status", s.kind, s.want) }
+func (s *statusCondition) Key() conditionkey.Key {
+	return conditionkey.New("Status", s.conditionType, s.want)
+}
 
 func (f *fieldCondition) Key() conditionkey.Key {
 	name := "Field"
-	if f.kubectl {
+	if f.kubectlRules {
 		name = "KubectlField"
 	}
 	return conditionkey.New(name, append([]string{f.path.text}, f.want...)...)
@@ -53,7 +55,7 @@ func (c *combination) AsksForReadyPods(conditionkey.Key) bool {
 }
 
 func (b *byKind) AsksForReadyPods(conditionkey.Key) bool {
-	return !slices.ContainsFunc(b.rules, func(rule usersRule) bool {
+	return !slices.ContainsFunc(b.rules, func(rule kindRule) bool {
 		return rule.kind.Group == "" && rule.kind.Kind == "Pod" && !conditionkey.AsksForReadyPods(rule.condition)
 	})
 }

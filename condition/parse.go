@@ -65,7 +65,7 @@ func parse(s string) (Condition, error) {
 }
 
 func parseStatus(s string) (Condition, error) {
-	kind, want, hasWant := strings.Cut(s, "=")
+	conditionType, want, hasWant := strings.Cut(s, "=")
 	want = strings.Trim(want, ` '"`)
 	switch {
 	case !hasWant:
@@ -75,7 +75,7 @@ func parseStatus(s string) (Condition, error) {
 	case strings.HasPrefix(want, "="):
 		return nil, errors.New("put a single = between the type and the status")
 	}
-	return statusOf(strings.Trim(kind, ` '"`), want), nil
+	return statusOf(strings.Trim(conditionType, ` '"`), want), nil
 }
 
 func parseField(s string) (Condition, error) {
@@ -84,7 +84,7 @@ func parseField(s string) (Condition, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &fieldCondition{path: p, kubectl: true}
+	f := &fieldCondition{path: p, kubectlRules: true}
 	if !hasValue {
 		return f, nil
 	}

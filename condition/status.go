@@ -24,7 +24,8 @@ func Status(conditionType string, want metav1.ConditionStatus) Condition {
 	c := statusOf(conditionType, string(want))
 	isWanted := func(standard string) bool { return strings.EqualFold(string(want), standard) }
 	if Validate(c) == nil && !slices.ContainsFunc(standardStatuses, isWanted) {
-		return &broken{fmt.Errorf("condition %q cannot have the status %q: use True, False or Unknown", conditionType, want)}
+		return &invalidCondition{fmt.Errorf("condition %q cannot have the status %q: use True, False or Unknown",
+			conditionType, want)}
 	}
 	return c
 }
@@ -35,12 +36,12 @@ var standardStatuses = []string{"True", "False", "Unknown"}
 func statusOf(conditionType, want string) Condition {
 	switch {
 	case strings.TrimSpace(conditionType) == "":
-		return &broken{errors.New(`the condition type is empty: name one, such as "Ready"`)}
+		return &invalidCondition{errors.New(`the condition type is empty: name one, such as "Ready"`)}
 	case strings.ContainsAny(conditionType, quotes.Typographic):
-		return &broken{fmt.Errorf("the condition type %q has typographic quotes, so it can never match: remove them",
-			conditionType)}
+		return &invalidCondition{fmt.Errorf(
+			"the condition type %q has typographic quotes, so it can never match: remove them", conditionType)}
 	case quotes.StartsTypographic(want):
-		return &broken{fmt.Errorf("the status %q has typographic quotes, so it can never match: remove them", want)}
+		return &invalidCondition{fmt.Errorf("the status %q has typographic quotes, so it can never match: remove them", want)}
 	}
 	for _, standard := range standardStatuses {
 		if strings.EqualFold(want, standard) {
@@ -51,11 +52,11 @@ func statusOf(conditionType, want string) Condition {
 }
 
 type statusCondition struct {
-	kind, want string
-	met        Verdict
+	conditionType, want string
+	met                 Verdict
 }
 
-func (s *statusCondition) String() string { return "condition=" + s.kind + "=" + s.want }
+func (s *statusCondition) String() string { return "condition=" + s.conditionType + "=" + s.want }
 
 func (s *statusCondition) Evaluate(obj client.Object) Verdict {
 	o, ok := view.Read(obj)
@@ -65,7 +66,7 @@ func (s *statusCondition) Evaluate(obj client.Object) Verdict {
 	case o.MetadataOnly:
 		return metadataOnly
 	}
-	if v := readiness.OfEntry(&o, s.kind, s.want); v.State != readiness.Met {
+	if v := readiness.OfEntry(&o, s.conditionType, s.want); v.State != readiness.Met {
 		return verdictOf(v)
 	}
 	return s.met

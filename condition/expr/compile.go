@@ -108,7 +108,7 @@ func compile(source string) (*program, error) {
 		}
 	}
 	p.checkpoints = addCheckpoints(checked.NativeRep())
-	if p.Program, err = env.Program(checked, cel.CustomDecorator(p.checkpoints.plan)); err != nil {
+	if p.Program, err = env.Program(checked, cel.CustomDecorator(p.checkpoints.decorate)); err != nil {
 		return nil, fmt.Errorf("compiling CEL: %w", err)
 	}
 	return p, nil

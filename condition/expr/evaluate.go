@@ -100,7 +100,7 @@ func (p *program) run(o *view.Object, content map[string]any) condition.Verdict 
 		return verdict(condition.Failed, "CostLimit",
 			fmt.Sprintf("%s exceeds the cost limit of %d: simplify it", name, costLimit))
 	case err != nil:
-		return p.explain(o, content, err)
+		return p.verdictOnError(o, content, err)
 	case result == types.True:
 		return verdict(condition.Met, "ExpressionTrue", name+" is true")
 	case result == types.False:
@@ -112,9 +112,9 @@ func (p *program) run(o *view.Object, content map[string]any) condition.Verdict 
 		fmt.Sprintf("%s gives %s: compare it with something, so that it gives bool", name, result.Type().TypeName()))
 }
 
-// explain names a missing field by the expression's own text where it can. CEL's
+// verdictOnError names a missing field by the expression's own text where it can. CEL's
 // error quotes the key, which may have been computed from a Secret's data.
-func (p *program) explain(o *view.Object, content map[string]any, err error) condition.Verdict {
+func (p *program) verdictOnError(o *view.Object, content map[string]any, err error) condition.Verdict {
 	key, missing := strings.CutPrefix(err.Error(), "no such key: ")
 	var located *types.Err
 	switch {

@@ -149,9 +149,9 @@ func (c *checkpoints) meterLoop(node ast.Expr) {
 			nodes++
 		}
 	}))
-	goOn := c.wrap(func([]ref.Val) float64 { return float64(nodes) / nodesPerUnit }, loop.LoopCondition())[0]
-	node.SetKindCase(c.NewComprehension(node.ID(), loop.IterRange(), loop.IterVar(), loop.AccuVar(), loop.AccuInit(), goOn,
-		loop.LoopStep(), loop.Result()))
+	loopCondition := c.wrap(func([]ref.Val) float64 { return float64(nodes) / nodesPerUnit }, loop.LoopCondition())[0]
+	node.SetKindCase(c.NewComprehension(node.ID(), loop.IterRange(), loop.IterVar(), loop.AccuVar(), loop.AccuInit(),
+		loopCondition, loop.LoopStep(), loop.Result()))
 }
 
 // wrap puts each operand of one operation behind a checkpoint.
@@ -166,8 +166,8 @@ func (c *checkpoints) wrap(cost costFunc, operands ...ast.Expr) []ast.Expr {
 	return wrapped
 }
 
-// plan is the decorator that puts a checkpoint in the place of each call to one.
-func (c *checkpoints) plan(step interpreter.Interpretable) (interpreter.Interpretable, error) {
+// decorate is the decorator that puts a checkpoint in the place of each call to one.
+func (c *checkpoints) decorate(step interpreter.Interpretable) (interpreter.Interpretable, error) {
 	call, isCall := step.(interpreter.InterpretableCall)
 	if !isCall || call.Function() != checkpointFunction {
 		return step, nil

@@ -31,7 +31,7 @@ func quotaReady(r resource) Verdict {
 	return met("is enforced")
 }
 
-func definitionReady(r resource) Verdict {
+func crdReady(r resource) Verdict {
 	if e := r.entry("NamesAccepted"); e.isFalse() {
 		if observed, behind := e.Behind(r.Generation); behind {
 			return stale("condition NamesAccepted", observed, r.Generation)
@@ -53,11 +53,11 @@ func definitionReady(r resource) Verdict {
 
 func apiServiceReady(r resource) Verdict { return r.require(r.status.Get("conditions"), "Available") }
 
-func budgetReady(r resource) Verdict {
+func disruptionBudgetReady(r resource) Verdict {
 	if e := r.entry("DisruptionAllowed"); e.isFalse() && e.reason() == "SyncFailed" {
 		return e.verdict(Pending)
 	}
-	if !r.observed {
+	if !r.hasObservedGeneration {
 		return notObserved
 	}
 	return met("is in force")
@@ -84,8 +84,8 @@ func autoscalerReady(r resource) Verdict {
 }
 
 func signingRequestReady(r resource) Verdict {
-	for _, kind := range [...]string{"Denied", "Failed"} {
-		if e := r.entry(kind); e.isTrue() {
+	for _, conditionType := range [...]string{"Denied", "Failed"} {
+		if e := r.entry(conditionType); e.isTrue() {
 			return e.verdict(Failed)
 		}
 	}
@@ -104,7 +104,7 @@ func resourceClaimReady(r resource) Verdict {
 	}
 	for device := range r.status.Get("devices").Items {
 		if e := findEntry(device.Get("conditions"), "Ready"); e.Exists() && !e.isTrue() {
-			return within("device", device.Str("device"), e.verdict(Pending))
+			return inPart("device", device.Str("device"), e.verdict(Pending))
 		}
 	}
 	return met("is allocated")

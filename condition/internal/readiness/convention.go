@@ -12,17 +12,17 @@ func byConvention(r resource) Verdict { return weighStatus(r, 0) }
 // readyUnlessOpposed is Met unless something in the status says otherwise. It is
 // the rule for kinds that only configure a controller, and the last step of a
 // rule that has found its own evidence.
-func readyUnlessOpposed(r resource) Verdict { return weighStatus(r, hinted) }
+func readyUnlessOpposed(r resource) Verdict { return weighStatus(r, weak) }
 
 // weighStatus reads the whole status, given the support that is known already.
 func weighStatus(r resource, support strength) Verdict {
 	e := evidence{kind: r.GVK.Kind, generation: r.Generation, support: support}
 	e.readConditions(r.status.Get("conditions"))
-	hasCounts, hasReports := e.readFields(r.status, top)
-	if hasCounts && !e.opposed {
-		e.readCounts(r.Get("spec"), r.status)
+	hasCounts, hasReports := e.readFields(r.status, topLevel)
+	if hasCounts && !e.hasObjection {
+		e.readReplicaCounts(r.Get("spec"), r.status)
 	}
-	if hasReports && e.support < stated && !e.opposed {
+	if hasReports && e.support < strong && !e.hasObjection {
 		e.readReports(r.status)
 	}
 	return e.verdict()
@@ -32,9 +32,9 @@ func weighStatus(r resource, support strength) Verdict {
 type strength uint8
 
 const (
-	hinted   strength = iota + 1 // the counters agree, or the spec is accepted or applied
-	stated                       // the whole is ready, by a phase or a condition such as Available
-	declared                     // Ready is True
+	weak        strength = iota + 1 // the counters agree, or the spec is accepted or applied
+	strong                          // the whole is ready, by a phase or a condition such as Available
+	readyIsTrue                     // Ready is True
 )
 
 // evidence gathers what a status says for and against readiness.
@@ -43,44 +43,48 @@ type evidence struct {
 	generation int64
 
 	support strength
-	// against is the first objection, or the first that is Failed.
-	against Verdict
-	opposed bool
-	stalled bool // the controller says that it has given up
+	// objection is the first objection, or the first that is Failed.
+	objection    Verdict
+	hasObjection bool
+	stalled      bool // the controller says that it has given up
 	// readyPart is a True condition of a part, which is no evidence about the whole.
 	readyPart string
-	// doubted is the first objection that a sign of doubtBelow or more overrules.
-	doubted    Verdict
-	doubtBelow strength
+	// doubt is the first objection that a sign of overruledBy or more overrules.
+	doubt       Verdict
+	overruledBy strength
 }
 
-func (e *evidence) favour(s strength) { e.support = max(e.support, s) }
+func (e *evidence) addSupport(s strength) { e.support = max(e.support, s) }
 
-func (e *evidence) oppose(v Verdict) {
-	if e.heeds(v.State) {
-		e.against, e.opposed = v, true
+func (e *evidence) addObjection(v Verdict) {
+	if e.keepsObjection(v.State) {
+		e.objection, e.hasObjection = v, true
 	}
 }
 
-// opposeBy is oppose in the words of an entry, which it puts together only if they count.
-func (e *evidence) opposeBy(c entry, state State) {
-	if e.heeds(state) {
-		e.oppose(c.verdict(state))
+// objectTo is oppose in the words of an entry, which it puts together only if they count.
+func (e *evidence) objectTo(c entry, state State) {
+	if e.keepsObjection(state) {
+		e.addObjection(c.verdict(state))
 	}
 }
 
-func (e *evidence) heeds(objection State) bool {
-	return !e.opposed || objection == Failed && e.against.State == Pending
+func (e *evidence) keepsObjection(objection State) bool {
+	return !e.hasObjection || objection == Failed && e.objection.State == Pending
 }
 
-// doubts reports whether a doubt of this weight would add anything, so that
+// keepsDoubt reports whether a doubt of this weight would add anything, so that
 // callers build no message that would be thrown away.
-func (e *evidence) doubts(below strength) bool { return e.support < below && e.doubtBelow < below }
+func (e *evidence) keepsDoubt(overruledBy strength) bool {
+	return e.support < overruledBy && e.overruledBy < overruledBy
+}
 
-func (e *evidence) doubt(below strength, v Verdict) { e.doubted, e.doubtBelow = v, below }
+func (e *evidence) addDoubt(overruledBy strength, v Verdict) {
+	e.doubt, e.overruledBy = v, overruledBy
+}
 
-// settle resolves Live, which depends on the kind.
-func (e *evidence) settle(tone vocabulary.Tone) vocabulary.Tone {
+// resolveLive resolves Live, which depends on the kind.
+func (e *evidence) resolveLive(tone vocabulary.Tone) vocabulary.Tone {
 	switch {
 	case tone != vocabulary.Live:
 		return tone
@@ -92,13 +96,13 @@ func (e *evidence) settle(tone vocabulary.Tone) vocabulary.Tone {
 
 func (e *evidence) verdict() Verdict {
 	switch {
-	case e.opposed && e.against.State == Failed && e.support == declared && !e.stalled:
+	case e.hasObjection && e.objection.State == Failed && e.support == readyIsTrue && !e.stalled:
 		// A status that says both ready and failed is not final.
-		return Verdict{Pending, e.against.Reason, e.against.Message}
-	case e.opposed:
-		return e.against
-	case e.support < e.doubtBelow:
-		return e.doubted
+		return Verdict{Pending, e.objection.Reason, e.objection.Message}
+	case e.hasObjection:
+		return e.objection
+	case e.support < e.overruledBy:
+		return e.doubt
 	case e.support > 0:
 		return isReady
 	case e.readyPart != "":

@@ -22,8 +22,8 @@ func isPartitioned(spec view.Value) bool {
 	return strategy.Int("partition") > 0 || strategy.Get("rollingUpdate").Int("partition") > 0
 }
 
-// readCounts reads counters modelled on those of the built-in workloads.
-func (e *evidence) readCounts(spec, status view.Value) {
+// readReplicaCounts reads counters modelled on those of the built-in workloads.
+func (e *evidence) readReplicaCounts(spec, status view.Value) {
 	want, ok := firstNumber(spec, "replicas", "instances", "size")
 	if !ok {
 		want, _ = firstNumber(status, "desiredReplicas", "desiredNumberScheduled", "replicas")
@@ -38,26 +38,26 @@ func (e *evidence) readCounts(spec, status view.Value) {
 		if n, ok := status.NumberAt(name); ok {
 			counted, highest = true, max(highest, n)
 			if n < want {
-				e.oppose(short("ReplicasNotReady", n, want, "replicas ready"))
+				e.addObjection(tooFew("ReplicasNotReady", n, want, "replicas ready"))
 				return
 			}
 		}
 	}
-	total, totalled := status.NumberAt("replicas")
+	total, hasTotal := status.NumberAt("replicas")
 	updated, ok := firstNumber(status, "updatedReplicas", "upToDateReplicas", "updatedNumberScheduled")
 	switch {
 	case ok && updated < want && !isPartitioned(spec):
-		e.oppose(short("RollingOut", updated, want, "replicas updated"))
-	case total > want && e.doubts(declared):
-		e.doubt(declared, surplus(total, want))
-	case totalled && highest > total && e.doubts(declared):
-		e.doubt(declared, contradiction("the number of ready replicas", highest, total))
-	case highest > want && e.doubts(declared):
-		e.doubt(declared, surplus(highest, want))
+		e.addObjection(tooFew("RollingOut", updated, want, "replicas updated"))
+	case total > want && e.keepsDoubt(readyIsTrue):
+		e.addDoubt(readyIsTrue, tooMany(total, want))
+	case hasTotal && highest > total && e.keepsDoubt(readyIsTrue):
+		e.addDoubt(readyIsTrue, counterAboveTotal("the number of ready replicas", highest, total))
+	case highest > want && e.keepsDoubt(readyIsTrue):
+		e.addDoubt(readyIsTrue, tooMany(highest, want))
 	case counted && want > 0, want == 0 && status.Int("observedGeneration") > 0:
-		e.favour(hinted)
-	case totalled && want > 0 && e.doubts(hinted): // a zero counter is usually left out
-		e.doubt(hinted, short("ReplicasNotReady", 0, want, "replicas ready"))
+		e.addSupport(weak)
+	case hasTotal && want > 0 && e.keepsDoubt(weak): // a zero counter is usually left out
+		e.addDoubt(weak, tooFew("ReplicasNotReady", 0, want, "replicas ready"))
 	}
 }
 
@@ -75,16 +75,16 @@ func (e *evidence) readCountsWithoutTotal(status view.Value) {
 	for _, name := range [...]string{"updatedReplicas", "upToDateReplicas", "currentReplicas", "replicas"} {
 		switch other, ok := status.NumberAt(name); {
 		case !ok:
-		case other != ready && e.doubts(stated):
-			e.doubt(stated, Verdict{Pending, "CountersDiffer",
+		case other != ready && e.keepsDoubt(strong):
+			e.addDoubt(strong, Verdict{Pending, "CountersDiffer",
 				fmt.Sprintf("%d replicas are ready, but %s is %d", ready, name, other)})
 		case other == ready && ready > 0:
-			e.favour(hinted)
+			e.addSupport(weak)
 		}
 	}
 }
 
-func contradiction(counter string, have, total int64) Verdict {
+func counterAboveTotal(counter string, have, total int64) Verdict {
 	return Verdict{Pending, "CountersDiffer", fmt.Sprintf("%s is %d, but the total is %d", counter, have, total)}
 }
 
@@ -117,16 +117,16 @@ func highestCount(status view.Value, unit string) (highest int64, counters int) 
 	return highest, counters
 }
 
-// readTally compares a counter such as healthyMembers with desiredMembers or members.
-func (e *evidence) readTally(status view.Value, name string) {
+// readCounter compares a counter such as healthyMembers with desiredMembers or members.
+func (e *evidence) readCounter(status view.Value, name string) {
 	have, ok := status.NumberAt(name)
 	if !ok {
 		return
 	}
 	measure, unit := vocabulary.OfCounter(name)
 	if measure == vocabulary.Lacking {
-		if have > 0 && e.doubts(declared) {
-			e.doubt(declared, Verdict{Pending, "NotReady", name + " is " + strconv.FormatInt(have, 10)})
+		if have > 0 && e.keepsDoubt(readyIsTrue) {
+			e.addDoubt(readyIsTrue, Verdict{Pending, "NotReady", name + " is " + strconv.FormatInt(have, 10)})
 		}
 		return
 	}
@@ -138,17 +138,17 @@ func (e *evidence) readTally(status view.Value, name string) {
 		}
 	}
 	switch {
-	case have > want && sameUnit && e.doubts(declared):
-		e.doubt(declared, contradiction(name, have, want))
+	case have > want && sameUnit && e.keepsDoubt(readyIsTrue):
+		e.addDoubt(readyIsTrue, counterAboveTotal(name, have, want))
 	case have < want && measure == vocabulary.Updated:
-		e.oppose(tallyIs("RollingOut", name, have, want))
-	case have < want && e.doubts(declared):
-		e.doubt(declared, tallyIs("NotReady", name, have, want))
+		e.addObjection(counterBelowTotal("RollingOut", name, have, want))
+	case have < want && e.keepsDoubt(readyIsTrue):
+		e.addDoubt(readyIsTrue, counterBelowTotal("NotReady", name, have, want))
 	case have >= want && measure == vocabulary.Working && (want > 0 || selectsNothing(status)):
-		e.favour(hinted)
+		e.addSupport(weak)
 	}
 }
 
-func tallyIs(reason, name string, have, want int64) Verdict {
+func counterBelowTotal(reason, name string, have, want int64) Verdict {
 	return Verdict{Pending, reason, name + " is " + strconv.FormatInt(have, 10) + " of " + strconv.FormatInt(want, 10)}
 }

@@ -12,7 +12,7 @@ import (
 // depth keeps the reading of a status to one level of nesting.
 type depth bool
 
-const top, inner depth = true, false
+const topLevel, nested depth = true, false
 
 // readFields reads the fields of a status other than its conditions, in an order
 // that depends on their names alone, so that the message is stable.
@@ -27,11 +27,11 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 		if role == vocabulary.Other {
 			role = e.roleByValue(status, name, d)
 		}
-		if role == vocabulary.Aspect && vocabulary.IsPhaseOfTask(name, e.kind) {
+		if role == vocabulary.PartPhase && vocabulary.IsPhaseOfTask(name, e.kind) {
 			role = vocabulary.Phase
 		}
 		switch {
-		case role == vocabulary.Count:
+		case role == vocabulary.ReplicaCount:
 			hasCounts = true
 		case role == vocabulary.Reports:
 			hasReports = true
@@ -43,7 +43,7 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 		return cmp.Or(cmp.Compare(a.role, b.role), cmp.Compare(a.name, b.name))
 	})
 	for _, field := range fields {
-		if e.opposed && field.role != vocabulary.Phase && field.role != vocabulary.Aspect &&
+		if e.hasObjection && field.role != vocabulary.Phase && field.role != vocabulary.PartPhase &&
 			field.role != vocabulary.Generation {
 			continue // it can change neither the state nor the message
 		}
@@ -51,34 +51,34 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 		case !value.Exists():
 		case field.role == vocabulary.Generation:
 			if observed, ok := value.Number(); ok && observed < e.generation {
-				e.against, e.opposed = stale("status", observed, e.generation), true
+				e.objection, e.hasObjection = stale("status", observed, e.generation), true
 			}
 		case field.role == vocabulary.Error:
 			e.readError(field.name, value)
-		case field.role == vocabulary.Flag, field.role == vocabulary.AspectFlag:
+		case field.role == vocabulary.Flag, field.role == vocabulary.PartFlag:
 			e.readFlag(field.name, value.Text(), field.role == vocabulary.Flag)
 			if field.name == "ready" { // may be a number
-				e.readTally(status, field.name)
+				e.readCounter(status, field.name)
 			}
-		case field.role == vocabulary.Goal:
-			e.readGoal(status, field.name, value.Text())
+		case field.role == vocabulary.TargetVersion:
+			e.readTargetVersion(status, field.name, value.Text())
 		case field.role == vocabulary.FaultFlag:
-			if isOneOf(value.Text(), "true") && e.doubts(declared) {
-				e.doubt(declared, Verdict{Pending, "NotReady", field.name + " is true"})
+			if isOneOf(value.Text(), "true") && e.keepsDoubt(readyIsTrue) {
+				e.addDoubt(readyIsTrue, Verdict{Pending, "NotReady", field.name + " is true"})
 			}
-		case field.role == vocabulary.Tally:
-			e.readTally(status, field.name)
+		case field.role == vocabulary.Counter:
+			e.readCounter(status, field.name)
 		case !isNested(value):
 			e.readPhase(status, field.name, phaseText(status, value), field.role == vocabulary.Phase)
-		case d == inner:
+		case d == nested:
 		case field.role == vocabulary.Other, !value.IsObject():
 			e.readParts(field.name, value)
 		case field.name == "operationState" && isOneOf(value.Str("phase"), "Running"): // a task within a service
-			e.oppose(phaseIs(Pending, value, "operationState.phase", "Running"))
-		case field.role == vocabulary.Aspect:
-			e.readNestedAspect(field.name, value)
+			e.addObjection(phaseIs(Pending, value, "operationState.phase", "Running"))
+		case field.role == vocabulary.PartPhase:
+			e.readNestedStatus(field.name, value)
 		default:
-			e.readFields(value, inner)
+			e.readFields(value, nested)
 		}
 	}
 	return hasCounts, hasReports
@@ -86,13 +86,13 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 
 // roleByValue settles the role of a field whose name alone does not give one.
 func (e *evidence) roleByValue(status view.Value, name string, d depth) vocabulary.Role {
-	if e.opposed || d == inner && e.support == declared {
+	if e.hasObjection || d == nested && e.support == readyIsTrue {
 		return vocabulary.Ignored
 	}
 	switch value := status.Nested(name); {
-	case d == top && isNested(value):
+	case d == topLevel && isNested(value):
 		return vocabulary.Other
-	case e.support < declared && isOneOf(value.Text(), "true", "false") && !isAdvice(name):
+	case e.support < readyIsTrue && isOneOf(value.Text(), "true", "false") && !isWarning(name):
 		return vocabulary.RoleOfFlag(name)
 	}
 	return vocabulary.Ignored
@@ -113,20 +113,20 @@ func (e *evidence) readPhase(status view.Value, name, text string, whole bool) {
 	if text == "" {
 		return
 	}
-	switch tone := e.settle(vocabulary.OfPhase(text)); {
+	switch tone := e.resolveLive(vocabulary.OfPhase(text)); {
 	case tone == vocabulary.Good && whole:
-		e.favour(stated)
+		e.addSupport(strong)
 	case tone == vocabulary.Good:
-		e.favour(hinted)
+		e.addSupport(weak)
 	case tone >= vocabulary.Bad && whole && e.isFinalFailure(text):
-		e.oppose(phaseIs(Failed, status, name, text))
+		e.addObjection(phaseIs(Failed, status, name, text))
 	case tone >= vocabulary.Busy && whole, tone == vocabulary.Fatal:
-		e.oppose(phaseIs(Pending, status, name, text))
-	case tone >= vocabulary.Busy && e.doubts(declared):
-		e.doubt(declared, phaseIs(Pending, status, name, text))
-	case tone < vocabulary.Busy && whole && e.doubts(stated):
-		e.doubt(stated, phaseIs(Unknown, status, name, text))
-		e.doubted.Message += "; if that means ready, wait with condition.Field"
+		e.addObjection(phaseIs(Pending, status, name, text))
+	case tone >= vocabulary.Busy && e.keepsDoubt(readyIsTrue):
+		e.addDoubt(readyIsTrue, phaseIs(Pending, status, name, text))
+	case tone < vocabulary.Busy && whole && e.keepsDoubt(strong):
+		e.addDoubt(strong, phaseIs(Unknown, status, name, text))
+		e.doubt.Message += "; if that means ready, wait with condition.Field"
 	}
 }
 
@@ -135,21 +135,21 @@ func (e *evidence) readFlag(name, text string, whole bool) {
 	switch {
 	case isOneOf(text, "true"), isFraction && have == want && have != "0":
 		if whole {
-			e.favour(stated)
+			e.addSupport(strong)
 		} else if isOneOf(name, "active", "connected", "online", "established") {
-			e.favour(hinted)
+			e.addSupport(weak)
 		}
 	case !isOneOf(text, "false") && !isFraction:
 	case whole:
-		e.oppose(Verdict{Pending, "NotReady", name + " is " + Clip(text)})
-	case e.doubts(stated):
-		e.doubt(stated, Verdict{Pending, "NotReady", name + " is " + Clip(text)})
+		e.addObjection(Verdict{Pending, "NotReady", name + " is " + Clip(text)})
+	case e.keepsDoubt(strong):
+		e.addDoubt(strong, Verdict{Pending, "NotReady", name + " is " + Clip(text)})
 	}
 }
 
 func (e *evidence) readError(name string, value view.Value) {
-	if text := errorText(value); text != "" && e.doubts(declared) {
-		e.doubt(declared, Verdict{Pending, "Error", Explain(name, text)})
+	if text := errorText(value); text != "" && e.keepsDoubt(readyIsTrue) {
+		e.addDoubt(readyIsTrue, Verdict{Pending, "Error", Explain(name, text)})
 	}
 }
 
@@ -164,13 +164,13 @@ func errorText(value view.Value) string {
 	return ""
 }
 
-// readGoal spots an upgrade under way. A goal of 8.0 is met by 8.0.32.
-func (e *evidence) readGoal(status view.Value, name, goal string) {
+// readTargetVersion spots an upgrade under way. A goal of 8.0 is met by 8.0.32.
+func (e *evidence) readTargetVersion(status view.Value, name, target string) {
 	have := cmp.Or(status.Str("currentVersion"), status.Str("version"))
-	if want := strings.TrimPrefix(goal, "v"); have != "" && want != "" && '0' <= want[0] && want[0] <= '9' {
+	if want := strings.TrimPrefix(target, "v"); have != "" && want != "" && '0' <= want[0] && want[0] <= '9' {
 		rest, ok := strings.CutPrefix(strings.TrimPrefix(have, "v"), want)
 		if !ok || rest != "" && '0' <= rest[0] && rest[0] <= '9' {
-			e.oppose(Verdict{Pending, "Upgrading", name + " is " + Clip(goal) + ", but it is at " + Clip(have)})
+			e.addObjection(Verdict{Pending, "Upgrading", name + " is " + Clip(target) + ", but it is at " + Clip(have)})
 		}
 	}
 }

@@ -10,12 +10,12 @@ import (
 // readParts reads a component, or a list or map of them, that has a phase of its own.
 func (e *evidence) readParts(name string, parts view.Value) {
 	// A task may succeed with steps that failed.
-	if vocabulary.IsRecord(name) || vocabulary.IsTask(e.kind) {
+	if vocabulary.IsHistory(name) || vocabulary.IsTask(e.kind) {
 		return
 	}
 	if parts.IsObject() {
 		e.readPart(name, parts, true)
-		if e.support < stated { // listing a typed map's keys allocates
+		if e.support < strong { // listing a typed map's keys allocates
 			e.readKeyedParts(name, parts)
 		}
 	}
@@ -24,17 +24,17 @@ func (e *evidence) readParts(name string, parts view.Value) {
 	}
 }
 
-// readNestedAspect reads the status of something that the object runs, such as podStatus.
-func (e *evidence) readNestedAspect(name string, aspect view.Value) {
+// readNestedStatus reads the status of something that the object runs, such as podStatus.
+func (e *evidence) readNestedStatus(name string, status view.Value) {
 	before := e.support
-	e.readFields(aspect, inner)
+	e.readFields(status, nested)
 	if vocabulary.IsTask(e.kind) {
 		e.support = before // what a task runs on is ready long before the task ends
 		return
 	}
-	for item := range aspect.Get("conditions").Items {
-		if c := entryOf(item); c.isFalse() && endsIn(c.kind, "Ready") && e.doubts(declared) {
-			e.doubt(declared, Verdict{Pending, "NotReady", Explain(name, c.describe())})
+	for item := range status.Get("conditions").Items {
+		if c := entryOf(item); c.isFalse() && endsIn(c.conditionType, "Ready") && e.keepsDoubt(readyIsTrue) {
+			e.addDoubt(readyIsTrue, Verdict{Pending, "NotReady", Explain(name, c.describe())})
 		}
 	}
 }
@@ -42,7 +42,7 @@ func (e *evidence) readNestedAspect(name string, aspect view.Value) {
 func (e *evidence) readKeyedParts(name string, parts view.Value) {
 	keys := make([]string, 0, 16)
 	for key := range parts.Names {
-		if parts.Nested(key).IsObject() && !vocabulary.IsRecord(key) && vocabulary.RoleOf(key) != vocabulary.Ignored {
+		if parts.Nested(key).IsObject() && !vocabulary.IsHistory(key) && vocabulary.RoleOf(key) != vocabulary.Ignored {
 			keys = append(keys, key)
 		}
 	}
@@ -56,19 +56,19 @@ func (e *evidence) readKeyedParts(name string, parts view.Value) {
 func (e *evidence) readPartReadiness(name string, part view.Value) {
 	if ready, ok := firstNumber(part, "readyReplicas", "ready"); ok {
 		if want, _ := firstNumber(part, "desiredReplicas", "replicas", "desired", "size", "total"); ready < want {
-			e.doubt(declared, short("ReplicasNotReady", ready, want, "replicas ready in "+name))
+			e.addDoubt(readyIsTrue, tooFew("ReplicasNotReady", ready, want, "replicas ready in "+name))
 		} else if want > 0 && name == "instances" { // these sets are the object's own replicas
-			e.favour(hinted)
+			e.addSupport(weak)
 		}
 	} else if isOneOf(part.Str("ready"), "false") {
-		e.doubt(declared, Verdict{Pending, "NotReady", name + ".ready is false"})
+		e.addDoubt(readyIsTrue, Verdict{Pending, "NotReady", name + ".ready is false"})
 	} else if c := findEntry(part.Get("conditions"), "Ready"); c.Exists() && !c.isTrue() {
-		e.doubt(declared, Verdict{Pending, "NotReady", Explain(name, c.describe())})
+		e.addDoubt(readyIsTrue, Verdict{Pending, "NotReady", Explain(name, c.describe())})
 	}
 }
 
 func (e *evidence) readPart(name string, part view.Value, single bool) {
-	if e.doubts(declared) {
+	if e.keepsDoubt(readyIsTrue) {
 		e.readPartReadiness(name, part)
 	}
 	if name == "scale" { // OpenTelemetry's operator reports nothing else
@@ -81,13 +81,13 @@ func (e *evidence) readPart(name string, part view.Value, single bool) {
 		}
 		switch tone := vocabulary.OfPhase(text); {
 		case tone == vocabulary.Good && single:
-			e.favour(hinted)
+			e.addSupport(weak)
 		case tone >= vocabulary.Busy && (field == "phase" || field == "health"):
-			e.oppose(phaseIs(Pending, part, name+"."+field, text))
-		case tone >= vocabulary.Busy && single && e.doubts(declared):
-			e.doubt(declared, phaseIs(Pending, part, name+"."+field, text))
-		case tone >= vocabulary.Busy && e.doubts(stated):
-			e.doubt(stated, phaseIs(Pending, part, name+"."+field, text))
+			e.addObjection(phaseIs(Pending, part, name+"."+field, text))
+		case tone >= vocabulary.Busy && single && e.keepsDoubt(readyIsTrue):
+			e.addDoubt(readyIsTrue, phaseIs(Pending, part, name+"."+field, text))
+		case tone >= vocabulary.Busy && e.keepsDoubt(strong):
+			e.addDoubt(strong, phaseIs(Pending, part, name+"."+field, text))
 		}
 	}
 }

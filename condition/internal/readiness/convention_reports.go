@@ -26,10 +26,10 @@ func (e *evidence) readReports(status view.Value) {
 func (e *evidence) readReport(report view.Value) {
 	part := evidence{kind: e.kind, generation: e.generation}
 	part.readConditions(report.Get("conditions"))
-	part.readFields(report, inner)
+	part.readFields(report, nested)
 	if v := part.verdict(); v.State == Met {
-		e.favour(hinted)
+		e.addSupport(weak)
 	} else {
-		e.oppose(v)
+		e.addObjection(v)
 	}
 }

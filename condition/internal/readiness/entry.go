@@ -10,15 +10,15 @@ import (
 // entry is one item of a list of status conditions. The zero entry is absent.
 type entry struct {
 	view.Value
-	kind, status string
+	conditionType, status string
 }
 
 func entryOf(v view.Value) entry { return entry{v, v.Str("type"), v.Str("status")} }
 
 // findEntry returns the first entry of a type, in any letter case.
-func findEntry(list view.Value, kind string) entry {
+func findEntry(list view.Value, conditionType string) entry {
 	for item := range list.Items {
-		if have := item.Str("type"); strings.EqualFold(have, kind) {
+		if have := item.Str("type"); strings.EqualFold(have, conditionType) {
 			return entry{item, have, item.Str("status")}
 		}
 	}
@@ -35,11 +35,11 @@ func (e entry) describe() string { return e.verdict(Unknown).Message }
 func (e entry) verdict(state State) Verdict {
 	reason := e.reason()
 	return Verdict{state, cmp.Or(reason, "Condition"),
-		Explain(e.kind+" is "+cmp.Or(e.status, "set"), reason, e.Str("message"))}
+		Explain(e.conditionType+" is "+cmp.Or(e.status, "set"), reason, e.Str("message"))}
 }
 
-func unreported(kind string) Verdict {
-	return Verdict{Unknown, "NotReported", "condition " + kind + " is not reported yet"}
+func unreported(conditionType string) Verdict {
+	return Verdict{Unknown, "NotReported", "condition " + conditionType + " is not reported yet"}
 }
 
 // OfEntry judges whether the entry of a type in status.conditions has the wanted status.
@@ -56,7 +56,7 @@ func OfEntry(o *view.Object, conditionType, want string) Verdict {
 			marker = status
 		}
 		if observed, behind := marker.Behind(o.Generation); behind {
-			return Stale(o, "condition "+e.kind, observed)
+			return Stale(o, "condition "+e.conditionType, observed)
 		}
 		if found.Exists() && !strings.EqualFold(found.status, e.status) {
 			return Verdict{Unknown, "Conflicting", found.describe() + "; but also " + e.describe()}

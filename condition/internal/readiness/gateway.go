@@ -22,7 +22,7 @@ func (r *resource) gatewayFaults(conditions view.Value) Verdict {
 	for item := range conditions.Items {
 		var healthy bool
 		e := entryOf(item)
-		switch e.kind {
+		switch e.conditionType {
 		case "Accepted", "Programmed", "ResolvedRefs":
 			healthy = e.isTrue()
 		case "Conflicted", "PartiallyInvalid":
@@ -31,7 +31,7 @@ func (r *resource) gatewayFaults(conditions view.Value) Verdict {
 			continue
 		}
 		if observed, behind := item.Behind(r.Generation); behind {
-			return stale("condition "+e.kind, observed, r.Generation)
+			return stale("condition "+e.conditionType, observed, r.Generation)
 		}
 		if !healthy {
 			return e.verdict(Pending)
@@ -55,7 +55,7 @@ func gatewayReady(r resource) Verdict {
 	}
 	for listener := range r.status.Get("listeners").Items {
 		if v := r.gatewayFaults(listener.Get("conditions")); v.State != Met {
-			return within("listener", listener.Str("name"), v)
+			return inPart("listener", listener.Str("name"), v)
 		}
 	}
 	return isReady
@@ -101,7 +101,7 @@ func (r *resource) parentReady(parent view.Value) Verdict {
 		v = r.gatewayFaults(conditions)
 	}
 	if v.State != Met {
-		return within("parent", parent.Get("parentRef").Str("name"), v)
+		return inPart("parent", parent.Get("parentRef").Str("name"), v)
 	}
 	return v
 }

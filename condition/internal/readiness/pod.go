@@ -22,7 +22,7 @@ func podReady(r resource) Verdict {
 	case "Succeeded":
 		return met("has succeeded")
 	case "Failed":
-		reason, message := containerTrouble(r.status)
+		reason, message := containerProblem(r.status)
 		own := r.status.Str("reason")
 		return Verdict{Failed, cmp.Or(own, reason, "PodFailed"), Explain("has failed", own, r.status.Str("message"), message)}
 	}
@@ -34,7 +34,7 @@ func podReady(r resource) Verdict {
 	if e := findEntry(conditions, "PodScheduled"); e.isFalse() {
 		return e.verdict(Pending)
 	}
-	if reason, message := containerTrouble(r.status); message != "" {
+	if reason, message := containerProblem(r.status); message != "" {
 		return Verdict{Pending, reason, message}
 	}
 	if v.State == Pending {
@@ -43,9 +43,9 @@ func podReady(r resource) Verdict {
 	return phaseVerdict(r, Pending)
 }
 
-// containerTrouble names a container that is waiting or has failed, preferring
+// containerProblem names a container that is waiting or has failed, preferring
 // one with a fault to one that is merely starting.
-func containerTrouble(status view.Value) (reason, message string) {
+func containerProblem(status view.Value) (reason, message string) {
 	for _, list := range [...]string{"initContainerStatuses", "containerStatuses"} {
 		for container := range status.Get(list).Items {
 			state := container.Get("state")

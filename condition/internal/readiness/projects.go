@@ -80,9 +80,9 @@ func istioReady(r resource) Verdict {
 	for finding := range r.status.Get("validationMessages").Items {
 		const errorLevel = 3 // the number behind ERROR in Istio's Go types
 		if isOneOf(finding.Str("level"), "ERROR") || finding.Int("level") == errorLevel {
-			kind := finding.Get("type")
-			return Verdict{Pending, "ValidationError", Explain("Istio's analysis reports an error", kind.Str("code"),
-				kind.Str("name"))}
+			findingType := finding.Get("type")
+			return Verdict{Pending, "ValidationError", Explain("Istio's analysis reports an error", findingType.Str("code"),
+				findingType.Str("name"))}
 		}
 	}
 	return readyUnlessOpposed(r)
@@ -113,19 +113,19 @@ func fluxNotificationReady(r resource) Verdict {
 // kafkaNodePoolReady tells that the pool's nodes are part of the cluster. Whether
 // they run shows only on the Kafka object.
 func kafkaNodePoolReady(r resource) Verdict {
-	if !r.observed {
+	if !r.hasObservedGeneration {
 		return notObserved
 	}
 	have := r.status.IntOr("replicas", int64(r.status.Get("nodeIds").Len()))
 	if want := r.Get("spec").IntOr("replicas", have); have < want {
-		return short("NodesNotAssigned", have, want, "nodes assigned")
+		return tooFew("NodesNotAssigned", have, want, "nodes assigned")
 	}
 	return readyUnlessOpposed(r)
 }
 
 func machineHealthCheckReady(r resource) Verdict {
 	if healthy, want := r.status.Int("currentHealthy"), r.status.Int("expectedMachines"); healthy < want {
-		return short("MachinesNotHealthy", healthy, want, "machines healthy")
+		return tooFew("MachinesNotHealthy", healthy, want, "machines healthy")
 	}
 	if v := r.require(r.status.Get("conditions"), "RemediationAllowed"); v.State != Met {
 		return v
@@ -182,7 +182,7 @@ func flinkDeploymentReady(r resource) Verdict {
 func constraintTemplateReady(r resource) Verdict {
 	for pod := range r.status.Get("byPod").Items {
 		if text := errorText(pod.Get("errors")); text != "" {
-			return within("Pod", pod.Str("id"), Verdict{Pending, "Error", text})
+			return inPart("Pod", pod.Str("id"), Verdict{Pending, "Error", text})
 		}
 		if observed, behind := pod.Behind(r.Generation); behind {
 			return stale("the report of Pod "+pod.Str("id"), observed, r.Generation)

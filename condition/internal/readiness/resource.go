@@ -5,24 +5,26 @@ import "github.com/kubewait/kubewait/condition/internal/view"
 // resource is an object that is not terminating and whose status is not behind.
 type resource struct {
 	view.Object
-	status   view.Value
-	observed bool // the status has an observedGeneration
+	status                view.Value
+	hasObservedGeneration bool // the status has an observedGeneration
 }
 
-func (r *resource) entry(kind string) entry { return findEntry(r.status.Get("conditions"), kind) }
+func (r *resource) entry(conditionType string) entry {
+	return findEntry(r.status.Get("conditions"), conditionType)
+}
 
 // unobserved is for kinds whose controller always sets observedGeneration.
 // Until it does, their zero counters are defaults and not findings.
-func (r *resource) unobserved() bool { return r.Generation > 0 && !r.observed }
+func (r *resource) unobserved() bool { return r.Generation > 0 && !r.hasObservedGeneration }
 
 // require is Met if list has an entry of this type that is current and True.
-func (r *resource) require(list view.Value, kind string) Verdict {
-	e := findEntry(list, kind)
+func (r *resource) require(list view.Value, conditionType string) Verdict {
+	e := findEntry(list, conditionType)
 	if !e.Exists() {
-		return unreported(kind)
+		return unreported(conditionType)
 	}
 	if observed, behind := e.Behind(r.Generation); behind {
-		return stale("condition "+kind, observed, r.Generation)
+		return stale("condition "+conditionType, observed, r.Generation)
 	}
 	if !e.isTrue() {
 		return e.verdict(Pending)

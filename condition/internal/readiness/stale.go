@@ -36,23 +36,23 @@ func withReportedError(v Verdict, o *view.Object) Verdict {
 // errorInConditions describes an entry that tells of an error. It prefers Ready,
 // which sums up the others.
 func errorInConditions(list view.Value) string {
-	if ready := findEntry(list, "Ready"); tellsOfError(ready) {
+	if ready := findEntry(list, "Ready"); reportsError(ready) {
 		return ready.describe()
 	}
 	for item := range list.Items {
-		if e := entryOf(item); tellsOfError(e) {
+		if e := entryOf(item); reportsError(e) {
 			return e.describe()
 		}
 	}
 	return ""
 }
 
-func tellsOfError(e entry) bool {
-	if tone, _ := vocabulary.OfType(e.kind); tone >= vocabulary.Bad {
-		return e.isTrue() && !isAdvice(e.kind)
+func reportsError(e entry) bool {
+	if tone, _ := vocabulary.OfType(e.conditionType); tone >= vocabulary.Bad {
+		return e.isTrue() && !isWarning(e.conditionType)
 	}
 	reason := e.reason()
-	return vocabulary.OfPhase(reason) == vocabulary.Fatal || blamesError(reason) || reason == "ProgressDeadlineExceeded"
+	return vocabulary.OfPhase(reason) == vocabulary.Fatal || namesError(reason) || reason == "ProgressDeadlineExceeded"
 }
 
 // errorInFields describes an error field, or else a phase that tells of trouble.

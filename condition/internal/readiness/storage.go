@@ -1,6 +1,6 @@
 package readiness
 
-func claimReady(r resource) Verdict {
+func volumeClaimReady(r resource) Verdict {
 	switch r.status.Str("phase") {
 	case "Bound":
 		return met("is bound")

@@ -32,12 +32,12 @@ var (
 
 func met(message string) Verdict { return Verdict{Met, "Ready", message} }
 
-// short reports a count that is below its target: "1 of 3 replicas ready".
-func short(reason string, have, want int64, what string) Verdict {
+// tooFew reports a count that is below its target: "1 of 3 replicas ready".
+func tooFew(reason string, have, want int64, what string) Verdict {
 	return Verdict{Pending, reason, strconv.FormatInt(have, 10) + " of " + strconv.FormatInt(want, 10) + " " + what}
 }
 
-func surplus(have, want int64) Verdict {
+func tooMany(have, want int64) Verdict {
 	return Verdict{Pending, "ScalingDown", strconv.FormatInt(have, 10) + " replicas exist, want " +
 		strconv.FormatInt(want, 10)}
 }
@@ -46,7 +46,7 @@ func phaseIs(state State, status view.Value, name, text string) Verdict {
 	return Verdict{state, Clip(text), Explain(name+" is "+Clip(text), status.Str("reason"), status.Str("message"))}
 }
 
-func within(part, name string, v Verdict) Verdict {
+func inPart(part, name string, v Verdict) Verdict {
 	v.Message = part + " " + name + ": " + v.Message
 	return v
 }

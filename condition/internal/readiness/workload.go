@@ -7,8 +7,8 @@ import (
 
 var replicasReady = met("all replicas are ready")
 
-// because adds the cause that an entry gives, if it is True.
-func because(v Verdict, cause entry) Verdict {
+// withCause adds the cause that an entry gives, if it is True.
+func withCause(v Verdict, cause entry) Verdict {
 	if cause.isTrue() {
 		v.Message = Explain(v.Message, cause.reason(), cause.Str("message"))
 		if v.State == Pending {
@@ -21,13 +21,13 @@ func because(v Verdict, cause entry) Verdict {
 // replicaCounts judges the counters that Deployments and ReplicaSets share.
 func (r *resource) replicaCounts(want int64) Verdict {
 	if n := r.status.Int("readyReplicas"); n < want {
-		return short("ReplicasNotReady", n, want, "replicas ready")
+		return tooFew("ReplicasNotReady", n, want, "replicas ready")
 	}
 	if n := r.status.Int("availableReplicas"); n < want {
-		return short("ReplicasNotAvailable", n, want, "replicas available")
+		return tooFew("ReplicasNotAvailable", n, want, "replicas available")
 	}
 	if n := r.status.Int("replicas"); n > want {
-		return surplus(n, want)
+		return tooMany(n, want)
 	}
 	return replicasReady
 }
@@ -40,7 +40,7 @@ func replicaSetReady(r resource) Verdict {
 	if v.State == Met {
 		return v
 	}
-	return because(v, r.entry("ReplicaFailure"))
+	return withCause(v, r.entry("ReplicaFailure"))
 }
 
 // deploymentReady goes by the counters. The Available condition is True in the
@@ -55,9 +55,9 @@ func deploymentReady(r resource) Verdict {
 	var v Verdict
 	switch {
 	case updated < want && total > updated:
-		v = short("RollingOut", updated, want, "replicas updated")
+		v = tooFew("RollingOut", updated, want, "replicas updated")
 	case total > updated:
-		v = short("RollingOut", total-updated, total, "replicas are old and still running")
+		v = tooFew("RollingOut", total-updated, total, "replicas are old and still running")
 	default:
 		v = r.replicaCounts(want)
 	}
@@ -65,7 +65,7 @@ func deploymentReady(r resource) Verdict {
 		if updated >= want {
 			return v
 		}
-		v = short("RollingOut", updated, want, "replicas updated")
+		v = tooFew("RollingOut", updated, want, "replicas updated")
 	}
 	// A rollback inherits the missed deadline until it first makes progress. With
 	// Recreate, that is only after the old Pods have gone, which can take minutes.
@@ -76,7 +76,7 @@ func deploymentReady(r resource) Verdict {
 	} else if e := r.entry("Progressing"); e.isFalse() && e.reason() == "ProgressDeadlineExceeded" && !recreating {
 		v = Verdict{Failed, e.reason(), Explain(v.Message, e.reason(), e.Str("message"))}
 	}
-	return because(v, failure)
+	return withCause(v, failure)
 }
 
 const orderedReadyHint = "OrderedReady replaces no Pod while one is not ready, so a Pod of an earlier " +
@@ -102,17 +102,17 @@ func statefulSetReady(r resource) Verdict {
 	ready, available := r.status.Int("readyReplicas"), r.status.Int("availableReplicas")
 	switch {
 	case onDelete && updated < min(total, want):
-		return short("OnDelete", updated, want, "replicas updated: "+onDeleteHint)
+		return tooFew("OnDelete", updated, want, "replicas updated: "+onDeleteHint)
 	case ready < want && update != "" && updated < total-partition && spec.Str("podManagementPolicy") != "Parallel":
-		return short("ReplicasNotReady", ready, want, "replicas ready: "+orderedReadyHint)
+		return tooFew("ReplicasNotReady", ready, want, "replicas ready: "+orderedReadyHint)
 	case ready < want:
-		return short("ReplicasNotReady", ready, want, "replicas ready")
+		return tooFew("ReplicasNotReady", ready, want, "replicas ready")
 	case total > want:
-		return surplus(total, want)
+		return tooMany(total, want)
 	case updated < want-partition:
-		return short("RollingOut", updated, want-partition, "replicas updated")
+		return tooFew("RollingOut", updated, want-partition, "replicas updated")
 	case available < want && (available > 0 || spec.Int("minReadySeconds") > 0):
-		return short("ReplicasNotAvailable", available, want, "replicas available")
+		return tooFew("ReplicasNotAvailable", available, want, "replicas available")
 	case !onDelete && partition == 0 && want > 0 && current != update:
 		return Verdict{Pending, "RollingOut", "revision " + update + " is not the current one yet"}
 	}
@@ -122,23 +122,23 @@ func statefulSetReady(r resource) Verdict {
 // daemonSetReady ignores numberMisscheduled: a NoSchedule taint keeps it up for good.
 func daemonSetReady(r resource) Verdict {
 	want := r.status.Int("desiredNumberScheduled")
-	if !r.observed && (r.Generation > 0 || want == 0) {
+	if !r.hasObservedGeneration && (r.Generation > 0 || want == 0) {
 		return notObserved
 	}
 	if n := r.status.Int("currentNumberScheduled"); n < want {
-		return short("PodsNotScheduled", n, want, "Pods scheduled")
+		return tooFew("PodsNotScheduled", n, want, "Pods scheduled")
 	}
 	if n := r.status.Int("updatedNumberScheduled"); n < want {
 		if r.Get("spec").Get("updateStrategy").Str("type") == "OnDelete" {
-			return short("OnDelete", n, want, "Pods updated: "+onDeleteHint)
+			return tooFew("OnDelete", n, want, "Pods updated: "+onDeleteHint)
 		}
-		return short("RollingOut", n, want, "Pods updated")
+		return tooFew("RollingOut", n, want, "Pods updated")
 	}
 	if n := r.status.Int("numberReady"); n < want {
-		return short("PodsNotReady", n, want, "Pods ready")
+		return tooFew("PodsNotReady", n, want, "Pods ready")
 	}
 	if n := r.status.Int("numberAvailable"); n < want {
-		return short("PodsNotAvailable", n, want, "Pods available")
+		return tooFew("PodsNotAvailable", n, want, "Pods available")
 	}
 	return met("all Pods are ready")
 }
@@ -148,9 +148,9 @@ func jobReady(r resource) Verdict {
 	for item := range r.status.Get("conditions").Items {
 		switch e := entryOf(item); {
 		case !e.isTrue():
-		case e.kind == "Failed", e.kind == "FailureTarget":
+		case e.conditionType == "Failed", e.conditionType == "FailureTarget":
 			return e.verdict(Failed)
-		case e.kind == "Complete":
+		case e.conditionType == "Complete":
 			complete = true
 		}
 	}
@@ -158,7 +158,7 @@ func jobReady(r resource) Verdict {
 		return met("is complete")
 	}
 	spec := r.Get("spec")
-	v := short("Running", r.status.Int("succeeded"), spec.IntOr("completions", 1), "completions")
+	v := tooFew("Running", r.status.Int("succeeded"), spec.IntOr("completions", 1), "completions")
 	v.Message += ", " + strconv.FormatInt(r.status.Int("active"), 10) + " Pods active"
 	if failed := r.status.Int("failed"); failed > 0 {
 		v.Message += ", " + strconv.FormatInt(failed, 10) + " failed"

@@ -84,9 +84,9 @@ func (s *shape) addFields(t reflect.Type, prefix []int, seen map[reflect.Type]*s
 		if name == "" {
 			name = f.Name
 		}
-		if rival, ok := s.fields[name]; !ok {
+		if existing, ok := s.fields[name]; !ok {
 			s.names = append(s.names, name)
-		} else if len(rival.index) <= len(index) {
+		} else if len(existing.index) <= len(index) {
 			continue
 		}
 		fieldShape := buildShape(f.Type, seen)
@@ -100,8 +100,8 @@ func (s *shape) addFields(t reflect.Type, prefix []int, seen map[reflect.Type]*s
 	}
 }
 
-// of returns the field's value in parent, or false where JSON would leave it out.
-func (f *field) of(parent reflect.Value) (reflect.Value, bool) {
+// valueIn returns the field's value in parent, or false where JSON would leave it out.
+func (f *field) valueIn(parent reflect.Value) (reflect.Value, bool) {
 	v := parent
 	for _, i := range f.index {
 		if v.Kind() == reflect.Pointer {

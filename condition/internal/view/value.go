@@ -71,11 +71,11 @@ func (v Value) Get(name string) Value {
 		return Of(m[name])
 	}
 	if f := v.shape.fields[name]; f != nil {
-		if child, ok := f.of(v.typed); ok {
+		if child, ok := f.valueIn(v.typed); ok {
 			return ofTyped(child, f.shape)
 		}
 	} else if v.typed.Kind() == reflect.Map {
-		return v.entry(name)
+		return v.mapEntry(name)
 	}
 	return Value{}
 }
@@ -91,7 +91,7 @@ func (v Value) Nested(name string) Value {
 	return v.Get(name)
 }
 
-func (v Value) entry(name string) Value {
+func (v Value) mapEntry(name string) Value {
 	key := reflect.New(v.typed.Type().Key()).Elem()
 	key.SetString(name)
 	if child := v.typed.MapIndex(key); child.IsValid() {
@@ -184,7 +184,7 @@ func (v Value) Number() (int64, bool) {
 	case int64:
 		return x, true
 	case float64:
-		return whole(x)
+		return wholeNumber(x)
 	}
 	switch {
 	case v.typed.CanInt():
@@ -192,7 +192,7 @@ func (v Value) Number() (int64, bool) {
 	case v.typed.CanUint():
 		return int64(min(v.typed.Uint(), math.MaxInt64)), true
 	case v.typed.CanFloat():
-		return whole(v.typed.Float())
+		return wholeNumber(v.typed.Float())
 	}
 	text := v.Text()
 	if text == "" || text[0] > '9' { // spares ParseInt's error its allocation
@@ -205,7 +205,7 @@ func (v Value) Number() (int64, bool) {
 	return n, true
 }
 
-func whole(f float64) (int64, bool) {
+func wholeNumber(f float64) (int64, bool) {
 	if f != math.Trunc(f) || math.Abs(f) >= math.MaxInt64 {
 		return 0, false
 	}

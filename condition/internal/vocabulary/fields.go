@@ -7,19 +7,19 @@ type Role uint8
 
 // The roles, in the order in which they are best read.
 const (
-	Ignored    Role = iota
-	Phase           // phase, state, health
-	Aspect          // a phase for one side of the object: syncStatus
-	Flag            // ready
-	AspectFlag      // infrastructureReady
-	FaultFlag       // paused, restartRequired
-	Error           // failureMessage
-	Tally           // readyMembers, to be compared with members
-	Goal            // targetVersion, to be compared with currentVersion
-	Other           // perhaps a component with a phase of its own
-	Reports         // one status for each controller or parent
-	Count           // readyReplicas
-	Generation      // observedGeneration under another name
+	Ignored       Role = iota
+	Phase              // phase, state, health
+	PartPhase          // a phase for one side of the object: syncStatus
+	Flag               // ready
+	PartFlag           // infrastructureReady
+	FaultFlag          // paused, restartRequired
+	Error              // failureMessage
+	Counter            // readyMembers, to be compared with members
+	TargetVersion      // targetVersion, to be compared with currentVersion
+	Other              // perhaps a component with a phase of its own
+	Reports            // one status for each controller or parent
+	ReplicaCount       // readyReplicas
+	Generation         // observedGeneration under another name
 )
 
 // RoleOf returns the role of a status field.
@@ -32,16 +32,16 @@ func RoleOf(name string) Role {
 		"synced", "reconciled", "provisioned", "applied", "valid", "deployed", "installed", "accepted":
 		return Flag
 	case "stage", "validation", "readiness", "availability":
-		return Aspect
+		return PartPhase
 	case "error", "errors", "errorMessage", "errorMsg", "errMsg", "errorReason", "failure", "failureMessage",
 		"failureReason", "problems":
 		return Error
 	case "replicas", "readyReplicas", "availableReplicas", "readyInstances", "numberReady", "desiredNumberScheduled":
-		return Count
+		return ReplicaCount
 	case "updatedReplicas", "upToDateReplicas", "currentReplicas": // they mean little without the spec's partition
 		return Ignored
 	case "desiredVersion", "targetVersion":
-		return Goal
+		return TargetVersion
 	case "ancestors", "parents", "ingress", "bindings", "statuses":
 		return Reports
 	case "conditions", "observedGeneration":
@@ -60,17 +60,17 @@ func RoleOf(name string) Role {
 			if strings.HasPrefix(name, "backup") { // side work
 				return Ignored
 			}
-			return Aspect
+			return PartPhase
 		}
 	}
 	if strings.HasSuffix(name, "Ready") {
-		return AspectFlag
+		return PartFlag
 	}
-	if (strings.HasSuffix(name, "Error") || strings.HasSuffix(name, "Errors")) && !IsRecord(name) {
+	if (strings.HasSuffix(name, "Error") || strings.HasSuffix(name, "Errors")) && !IsHistory(name) {
 		return Error
 	}
 	if measure, _ := OfCounter(name); measure != Uncounted {
-		return Tally
+		return Counter
 	}
 	return Other
 }
@@ -81,17 +81,17 @@ func RoleOfFlag(name string) Role {
 		name = rest
 	}
 	switch tone, whole := OfType(name); {
-	case tone >= Busy && (whole || !IsRecord(name)):
+	case tone >= Busy && (whole || !IsHistory(name)):
 		return FaultFlag
 	case tone == Good && !strings.HasSuffix(name, "nabled"): // a setting, and not a finding
-		return AspectFlag
+		return PartFlag
 	}
 	return Ignored
 }
 
-// IsRecord reports whether a field's name says that it tells of past events or
+// IsHistory reports whether a field's name says that it tells of past events or
 // side work, whose failures do not bear on the present.
-func IsRecord(name string) bool {
+func IsHistory(name string) bool {
 	for word := range words(name) {
 		if historyWords.has(strings.TrimSuffix(word, "s")) {
 			return true

@@ -57,7 +57,7 @@ func withoutDomain(conditionType string) string {
 	return conditionType[max(strings.LastIndexByte(conditionType, '/'), strings.LastIndexByte(conditionType, '.'))+1:]
 }
 
-func hasWord(text string) bool {
+func hasAnyWord(text string) bool {
 	word, _ := nextWord(text)
 	return word != ""
 }
@@ -141,7 +141,7 @@ func OfPhase(text string) Tone {
 			continue
 		case strings.EqualFold(word, "exists") && !negated: // "AlreadyExists"
 			continue
-		case tone == Neutral && isGerund(word), tone == Live && isGerund(word) && hasWord(rest): // "RunningMigrations"
+		case tone == Neutral && isGerund(word), tone == Live && isGerund(word) && hasAnyWord(rest): // "RunningMigrations"
 			tone = Busy
 		case tone == Neutral, result == Busy && strings.EqualFold(word, "up"): // "Setting up"
 			continue

@@ -12,14 +12,14 @@ func IsAboutWhole(conditionType, kind string) bool {
 	}
 	for word, rest := range words(subject) {
 		// The last word says how things stand. Those before it say what is spoken of.
-		if hasWord(rest) && !wholeObjectWords.has(word) && !hasThisWord(kind, word) {
+		if hasAnyWord(rest) && !wholeObjectWords.has(word) && !containsWord(kind, word) {
 			return false
 		}
 	}
 	return true
 }
 
-func hasThisWord(text, want string) bool {
+func containsWord(text, want string) bool {
 	for word := range words(text) {
 		if strings.EqualFold(word, want) {
 			return true
@@ -42,13 +42,13 @@ func IsPhaseOfTask(field, kind string) bool {
 
 // RunsOnce reports whether a kind is a task that is not started again and again.
 func RunsOnce(kind string) bool {
-	repeats := hasThisWord(kind, "Cron") || hasThisWord(kind, "Scheduled") || hasThisWord(kind, "Recurring") ||
-		hasThisWord(kind, "Scaled")
+	repeats := containsWord(kind, "Cron") || containsWord(kind, "Scheduled") || containsWord(kind, "Recurring") ||
+		containsWord(kind, "Scaled")
 	return IsTask(kind) && !repeats
 }
 
-// EndsRunBadly reports the phases, short of Fatal, in which a task has ended without success.
-func EndsRunBadly(phase string) bool { return failedRunPhases.has(phase) }
+// IsFailedRun reports the phases, short of Fatal, in which a task has ended without success.
+func IsFailedRun(phase string) bool { return failedRunPhases.has(phase) }
 
 // ContradictsReady reports the reasons that a True Ready condition cannot have
 // if it is right. It is strict, as a healthy object's reason often names work

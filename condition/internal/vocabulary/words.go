@@ -18,7 +18,7 @@ const (
 )
 
 // tones holds single words, and phrases whose words would mislead one by one.
-var tones = index(map[Tone]string{
+var tones = indexByWord(map[Tone]string{
 	Step: `initialized initialised scheduled launched registered submitted started approved validated resolved
 		verified assigned allocated admissible fetched downloaded pulled built prepared limited created responsive`,
 	Live: `running run`,
@@ -48,7 +48,7 @@ var tones = index(map[Tone]string{
 	Fatal: `failed fail stalled terminal fatal invalid aborted canceled cancelled`,
 })
 
-func index(lists map[Tone]string) map[string]Tone {
+func indexByWord(lists map[Tone]string) map[string]Tone {
 	all := map[string]Tone{}
 	for tone, list := range lists {
 		for word := range strings.FieldsSeq(list) {
