@@ -33,7 +33,7 @@ func Limit(r reconcile.Reconciler, maxFailures int, opts ...LimitOption) reconci
 		})
 	}
 	l.metrics = limitMetricsFor(l.controller)
-	l.streaks = newStreaks(l.metrics.failing)
+	l.counts = newFailureCounts(l.metrics.failing)
 	return l
 }
 
@@ -41,7 +41,7 @@ type limiter struct {
 	limitOptions
 	inner       reconcile.Reconciler
 	maxFailures int
-	streaks     *streaks
+	counts      *failureCounts
 	metrics     limitMetrics
 }
 
@@ -66,59 +66,59 @@ func (l *limiter) configure(opts []LimitOption) error {
 // Reconcile implements [reconcile.Reconciler].
 func (l *limiter) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	// Read first: an edit made during the try must not be charged for its failure.
-	target := l.identify(ctx, req)
+	object := l.identify(ctx, req)
 
 	var result reconcile.Result
 	var err error
 	if panicked := catchPanic(func() { result, err = l.inner.Reconcile(ctx, req) }); panicked != nil {
-		return result, l.fail(ctx, req, target, panicked, causePanic)
+		return result, l.fail(ctx, req, object, panicked, causePanic)
 	}
 
 	switch {
 	case err == nil:
-		l.streaks.clear(req)
+		l.counts.clear(req)
 	case errors.Is(ctx.Err(), context.Canceled):
 		// Shutdown says nothing about the object. A reconciliation timeout does.
 	case errors.Is(err, reconcile.TerminalError(nil)):
-		if target.seemsGone(req, err) {
-			l.streaks.clear(req)
+		if object.seemsGone(req, err) {
+			l.counts.clear(req)
 		}
-	case target.gone && isNotFoundFor(req, err):
-		l.streaks.clear(req)
+	case object.gone && isNotFoundFor(req, err):
+		l.counts.clear(req)
 		err = reconcile.TerminalError(err)
 	default:
-		err = l.fail(ctx, req, target, err, causeFailures)
+		err = l.fail(ctx, req, object, err, causeFailures)
 	}
 	return result, err
 }
 
 // fail counts a failure and returns the error to hand to the controller.
 func (l *limiter) fail(
-	ctx context.Context, req reconcile.Request, target identity, err error, cause giveUpCause,
+	ctx context.Context, req reconcile.Request, object identity, err error, cause giveUpCause,
 ) error {
 	log := logf.FromContext(ctx)
-	if target.err != nil {
-		log.Error(target.err, "Cannot read the object, so its retry budget is not renewed")
+	if object.err != nil {
+		log.Error(object.err, "Cannot read the object, so its retry budget is not renewed")
 	}
 
 	limit := l.maxFailures
 	if cause == causePanic {
 		limit = 1
 	}
-	failures, standing := l.streaks.add(req, target, limit)
+	failures, budget := l.counts.add(req, object, limit)
 	log = log.WithValues("failures", failures, "maxFailures", l.maxFailures)
-	if standing == withinBudget {
+	if budget == withinBudget {
 		l.metrics.retries.Inc()
 		log.Info("Retrying after a failure", "error", err.Error())
 		return err
 	}
 
 	// No later reconcile will come to clear the count of an object that is gone.
-	if target.seemsGone(req, err) {
-		l.streaks.clear(req)
+	if object.seemsGone(req, err) {
+		l.counts.clear(req)
 	}
 	err = fmt.Errorf("giving up at failure %d: %w", failures, err)
-	if standing == budgetJustSpent {
+	if budget == budgetJustSpent {
 		l.metrics.giveUps.WithLabelValues(string(cause)).Inc()
 		log.Error(err, "Giving up")
 		l.reportGiveUp(ctx, req, err)

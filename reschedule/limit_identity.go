@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// incarnation is what a budget belongs to: a change in it earns a new one.
-type incarnation struct {
+// budgetKey is what a budget belongs to: a change in it earns a new one.
+type budgetKey struct {
 	uid        types.UID
 	generation int64
 	deleting   bool
@@ -20,7 +20,7 @@ type incarnation struct {
 
 // identity is what Limit could learn about the object behind a request.
 type identity struct {
-	incarnation
+	budgetKey
 	known bool
 	err   error // why it is unknown in spite of WithObject
 }
@@ -32,11 +32,11 @@ func (o *limitOptions) identify(ctx context.Context, req reconcile.Request) iden
 	obj := o.kind.DeepCopyObject().(client.Object)
 	switch err := o.reader.Get(ctx, req.NamespacedName, obj, client.UnsafeDisableDeepCopy); {
 	case apierrors.IsNotFound(err):
-		return identity{known: true, incarnation: incarnation{gone: true}}
+		return identity{known: true, budgetKey: budgetKey{gone: true}}
 	case err != nil:
 		return identity{err: err}
 	}
-	return identity{known: true, incarnation: incarnation{
+	return identity{known: true, budgetKey: budgetKey{
 		uid:        obj.GetUID(),
 		generation: obj.GetGeneration(),
 		deleting:   obj.GetDeletionTimestamp() != nil,
