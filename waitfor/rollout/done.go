@@ -8,9 +8,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// freshFor is how long one read of the Lease answers for owners that are new to
+// maxReadAge is how long one read of the Lease answers for owners that are new to
 // the gate. It keeps a restart from costing a request for each.
-const freshFor = time.Second
+const maxReadAge = time.Second
 
 // Done ends the owner's turn. Call it when the rollout has succeeded, is about
 // to be retried for the first time, or has failed for good.
@@ -24,7 +24,7 @@ func (g *Gate) Done(ctx context.Context, owner client.Object) error {
 		return err
 	}
 	err = g.endTurn(ctx, s, func(current turn) *turn {
-		if !s.doneEnds(current) {
+		if !s.mayEndTurnLocked(current) {
 			return nil
 		}
 		current.held = false
@@ -39,10 +39,10 @@ func (g *Gate) Done(ctx context.Context, owner client.Object) error {
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s.owesDone = false
+	s.awaitingDone = false
 	if s.progress != notStarted {
 		s.progress = finished
-		g.queue.leave(s)
+		g.queue.leaveLocked(s)
 	}
 	return nil
 }
@@ -55,7 +55,7 @@ func (g *Gate) pause(ctx context.Context, owner client.Object) error {
 		return err
 	}
 	g.mu.Lock()
-	g.stopWaiting(s)
+	g.stopWaitingLocked(s)
 	g.mu.Unlock()
 
 	err = g.endTurn(ctx, s, func(current turn) *turn {
@@ -69,13 +69,13 @@ func (g *Gate) pause(ctx context.Context, owner client.Object) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err != nil {
-		s.turnInDoubt = true
+		s.releaseUnconfirmed = true
 		return err
 	}
-	s.abandonTurn()
+	s.abandonTurnLocked()
 	// Nothing else reconciles a paused owner, so come back for the read that was spared.
-	if g.mayHoldUnseenTurn(s) {
-		g.services.Queue.Wake(s.id.ObjectKey, freshFor)
+	if g.mayHoldUnseenTurnLocked(s) {
+		g.services.Queue.Wake(s.id.ObjectKey, maxReadAge)
 	}
 	return nil
 }
@@ -83,7 +83,7 @@ func (g *Gate) pause(ctx context.Context, owner client.Object) error {
 // endTurn writes what ended makes of the current turn, and wakes the head of the
 // queue. ended is called with mu held, and returns nil if the turn is not to end.
 func (g *Gate) endTurn(ctx context.Context, s *ownerState, ended func(current turn) *turn) error {
-	needsRead := func() bool { return g.mayHoldUnseenTurn(s) && time.Since(g.observed.readAt) >= freshFor }
+	needsRead := func() bool { return g.mayHoldUnseenTurnLocked(s) && time.Since(g.observed.readAt) >= maxReadAge }
 	g.mu.Lock()
 	needsLease := needsRead() || ended(g.observed.turn) != nil
 	g.mu.Unlock()
@@ -105,12 +105,12 @@ func (g *Gate) endTurn(ctx context.Context, s *ownerState, ended func(current tu
 	if wrote {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.queue.wakeHead()
+		g.queue.wakeHeadLocked()
 	}
 	return nil
 }
 
-// mayHoldUnseenTurn is called with mu held.
-func (g *Gate) mayHoldUnseenTurn(s *ownerState) bool {
+// mayHoldUnseenTurnLocked is called with mu held.
+func (g *Gate) mayHoldUnseenTurnLocked(s *ownerState) bool {
 	return g.observed.readAt.Before(s.mayHoldSince)
 }

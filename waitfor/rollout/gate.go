@@ -108,7 +108,7 @@ func (g *Gate) check(ctx context.Context, owner client.Object, have Applied, wan
 	firstRollout := have == Applied{}
 	specChanged := !engine.HasSpecOf(owner, have.Generation)
 	if upToDate {
-		g.needsNoTurn(s, digestOf(want))
+		g.allowWithoutTurn(s, digestOf(want))
 		return true, nil
 	}
 	kind, err := g.services.Kube.GVK(owner)
@@ -143,13 +143,13 @@ func (g *Gate) stateOf(owner client.Object) (*ownerState, error) {
 func (g *Gate) ownerGone(s *ownerState) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if s.isWaiting() {
-		g.queue.leave(s)
+	if s.isWaitingLocked() {
+		g.queue.leaveLocked(s)
 		// It may be back already, and have checked before this news came.
 		g.services.Queue.Wake(s.id.ObjectKey, 0)
 	}
 	if g.observed.turn.isHeldBy(s.id) {
-		g.queue.wakeHead()
+		g.queue.wakeHeadLocked()
 	}
 }
 
@@ -179,18 +179,18 @@ func (g *Gate) setUpdatingLease(s *ownerState, updating bool) {
 func (g *Gate) observe(requester *ownerState, t turn, found bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	requester.turnInDoubt = false
+	requester.releaseUnconfirmed = false
 	if !g.observed.update(t, found, g.services.Clock.Now()) {
 		return
 	}
 	if t.holder.ownerID() == requester.id {
-		requester.noteTurn(t)
+		requester.noteTurnLocked(t)
 		return
 	}
 	// Another manager wrote this, so its holder has yet to hear of it here.
 	if registration := g.services.Owners.Find(t.holder.UID); registration != nil {
 		if s := g.states.Find(registration); s != nil {
-			s.noteTurn(t)
+			s.noteTurnLocked(t)
 			g.services.Queue.Wake(s.id.ObjectKey, 0)
 		}
 	}

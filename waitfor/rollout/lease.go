@@ -55,8 +55,8 @@ func (l *leaseClient) update(ctx context.Context, u leaseUpdate) error {
 	var writeErr error
 	for writes := 0; ; writes++ {
 		if writeErr != nil || u.needsRead() {
-			if err := l.read(ctx); err != nil {
-				return l.explain("read", err)
+			if err := l.readLocked(ctx); err != nil {
+				return l.wrapError("read", err)
 			}
 			u.observe(readTurn(l.lease))
 		}
@@ -66,9 +66,9 @@ func (l *leaseClient) update(ctx context.Context, u leaseUpdate) error {
 		}
 		mayRetry := lostRace(writeErr) && writes < maxWrites
 		if writeErr != nil && !mayRetry {
-			return l.explain("write", writeErr)
+			return l.wrapError("write", writeErr)
 		}
-		writeErr = l.write(ctx, *next)
+		writeErr = l.writeLocked(ctx, *next)
 		if writeErr == nil {
 			u.observe(readTurn(l.lease))
 			return nil
@@ -80,7 +80,7 @@ func lostRace(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 }
 
-func (l *leaseClient) read(ctx context.Context) error {
+func (l *leaseClient) readLocked(ctx context.Context) error {
 	lease := &coordinationv1.Lease{}
 	switch err := l.kube.Get(ctx, l.key, lease); {
 	case apierrors.IsNotFound(err):
@@ -93,7 +93,7 @@ func (l *leaseClient) read(ctx context.Context) error {
 	return nil
 }
 
-func (l *leaseClient) write(ctx context.Context, t turn) error {
+func (l *leaseClient) writeLocked(ctx context.Context, t turn) error {
 	lease := l.lease.DeepCopy()
 	if lease == nil {
 		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: l.key.Namespace, Name: l.key.Name}}
@@ -113,8 +113,8 @@ func (l *leaseClient) write(ctx context.Context, t turn) error {
 	return err
 }
 
-// explain names all three verbs at once, where the request's own error would name one.
-func (l *leaseClient) explain(action string, err error) error {
+// wrapError names all three verbs at once, where the request's own error would name one.
+func (l *leaseClient) wrapError(action string, err error) error {
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(refusal) {
 		return fmt.Errorf("cannot %s Lease %s (grant get, create and update on leases.coordination.k8s.io): %w", action,
 			l.key, refusal)

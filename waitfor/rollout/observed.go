@@ -46,7 +46,7 @@ func (o *observedTurn) nextTurnAt(s *ownerState, hold time.Duration, c Config) t
 		return time.Time{}
 	}
 	at := o.startedAt.Add(max(c.Cooldown, hold))
-	if !s.owesDone {
+	if !s.awaitingDone {
 		return at
 	}
 	// It let its last turn run out. That put it at the back of this manager's queue,

@@ -40,10 +40,10 @@ type ownerState struct {
 	updatingLease bool
 	// lastAcquiredAt identifies the latest turn that it was seen to have.
 	lastAcquiredAt time.Time
-	// owesDone is set from the start of a turn until Done or a pause.
-	owesDone bool
-	// turnInDoubt is set from a failed attempt to end its turn for a pause, until it next sees the Lease.
-	turnInDoubt bool
+	// awaitingDone is set from the start of a turn until Done or a pause.
+	awaitingDone bool
+	// releaseUnconfirmed is set from a failed attempt to end its turn for a pause, until it next sees the Lease.
+	releaseUnconfirmed bool
 	// mayHoldSince is the real time of the latest sign that it may hold a turn that
 	// this gate has not seen, such as one from another manager.
 	mayHoldSince time.Time
@@ -52,22 +52,22 @@ type ownerState struct {
 // OwnerGone implements owner.Closer.
 func (s *ownerState) OwnerGone() { s.onGone(s) }
 
-func (s *ownerState) isWaiting() bool { return s.arrival != 0 }
+func (s *ownerState) isWaitingLocked() bool { return s.arrival != 0 }
 
-func (s *ownerState) setWanted(revision digest) {
+func (s *ownerState) setWantedLocked(revision digest) {
 	if s.wanted != revision {
 		s.wanted, s.progress, s.mayHoldSince = revision, notStarted, time.Now()
 	}
 }
 
-// noteTurn updates the progress if t is this owner's turn for the revision that it
+// noteTurnLocked updates the progress if t is this owner's turn for the revision that it
 // wants. A turn that it has moved on from does not count when it wants that revision again.
-func (s *ownerState) noteTurn(t turn) {
+func (s *ownerState) noteTurnLocked(t turn) {
 	if t.holder.ownerID() != s.id {
 		return
 	}
 	if t.holder.Revision == noRevision {
-		s.abandonTurn()
+		s.abandonTurnLocked()
 	}
 	if t.holder.Revision != s.wanted {
 		return
@@ -75,24 +75,24 @@ func (s *ownerState) noteTurn(t turn) {
 	isNewTurn := !s.lastAcquiredAt.Equal(t.acquiredAt)
 	switch {
 	case t.held:
-		s.progress, s.owesDone = started, true
+		s.progress, s.awaitingDone = started, true
 	case s.progress == started || isNewTurn:
-		s.progress, s.owesDone = finished, false
+		s.progress, s.awaitingDone = finished, false
 	}
 	s.lastAcquiredAt = t.acquiredAt
 }
 
-// abandonTurn makes the owner need a new turn, unless it has finished.
-func (s *ownerState) abandonTurn() {
-	s.owesDone = false
+// abandonTurnLocked makes the owner need a new turn, unless it has finished.
+func (s *ownerState) abandonTurnLocked() {
+	s.awaitingDone = false
 	if s.progress == started {
 		s.progress = notStarted
 	}
 }
 
-// doneEnds reports whether the owner's Done is about t. It is not if another manager
+// mayEndTurnLocked reports whether the owner's Done is about t. It is not if another manager
 // took t for a revision that this one has not heard of.
-func (s *ownerState) doneEnds(t turn) bool {
+func (s *ownerState) mayEndTurnLocked(t turn) bool {
 	hasNotChecked := s.wanted == ""
 	isKnownTurn := s.wanted == t.holder.Revision || s.lastAcquiredAt.Equal(t.acquiredAt)
 	return t.isHeldBy(s.id) && (hasNotChecked || isKnownTurn)

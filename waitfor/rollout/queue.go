@@ -46,21 +46,21 @@ type queue struct {
 	skipTimer *time.Timer
 }
 
-func (q *queue) head() *ownerState {
+func (q *queue) headLocked() *ownerState {
 	if len(q.owners) == 0 {
 		return nil
 	}
 	return q.owners[0]
 }
 
-// join puts s at the back, or in its old place if it was skipped. The caller must
-// follow it with leave or scheduleCheck.
-func (q *queue) join(s *ownerState) {
-	if !s.isWaiting() {
+// joinLocked puts s at the back, or in its old place if it was skipped. The caller must
+// follow it with leave or scheduleCheckLocked.
+func (q *queue) joinLocked(s *ownerState) {
+	if !s.isWaitingLocked() {
 		q.lastArrival++
 		s.arrival = q.lastArrival
 	}
-	i, found := q.find(s)
+	i, found := q.findLocked(s)
 	if found {
 		return
 	}
@@ -68,18 +68,18 @@ func (q *queue) join(s *ownerState) {
 	q.length.Inc()
 	if i == 0 {
 		// The former head is no longer expected to check.
-		q.stopSkipTimer()
+		q.stopSkipTimerLocked()
 	}
 }
 
-// leave gives up s's place, if it has one.
-func (q *queue) leave(s *ownerState) {
-	q.remove(s)
+// leaveLocked gives up s's place, if it has one.
+func (q *queue) leaveLocked(s *ownerState) {
+	q.removeLocked(s)
 	s.arrival = 0
 }
 
-func (q *queue) remove(s *ownerState) {
-	i, found := q.find(s)
+func (q *queue) removeLocked(s *ownerState) {
+	i, found := q.findLocked(s)
 	if !found {
 		return
 	}
@@ -89,29 +89,29 @@ func (q *queue) remove(s *ownerState) {
 		q.owners = nil // frees the memory of a long queue
 	}
 	if i == 0 {
-		q.wakeHead()
+		q.wakeHeadLocked()
 	}
 }
 
-func (q *queue) find(s *ownerState) (int, bool) {
+func (q *queue) findLocked(s *ownerState) (int, bool) {
 	return slices.BinarySearchFunc(q.owners, s.arrival, func(other *ownerState, arrival uint64) int {
 		return cmp.Compare(other.arrival, arrival)
 	})
 }
 
-// wakeHead has the head, if there is one, check now.
-func (q *queue) wakeHead() {
-	q.stopSkipTimer()
-	if head := q.head(); head != nil {
+// wakeHeadLocked has the head, if there is one, check now.
+func (q *queue) wakeHeadLocked() {
+	q.stopSkipTimerLocked()
+	if head := q.headLocked(); head != nil {
 		q.waker.Wake(head.id.ObjectKey, 0)
-		q.skipIfLate(head, 0)
+		q.skipIfLateLocked(head, 0)
 	}
 }
 
-// scheduleCheck arranges s's next check. That is at the given time only for the
+// scheduleCheckLocked arranges s's next check. That is at the given time only for the
 // head: the others are woken when they become the head.
-func (q *queue) scheduleCheck(s *ownerState, at time.Time) {
-	if q.head() != s {
+func (q *queue) scheduleCheckLocked(s *ownerState, at time.Time) {
+	if q.headLocked() != s {
 		q.waker.Wake(s.id.ObjectKey, fallbackInterval)
 		return
 	}
@@ -120,13 +120,13 @@ func (q *queue) scheduleCheck(s *ownerState, at time.Time) {
 	delay := min(max(at.Sub(q.clock.Now()), 0), fallbackInterval)
 	q.waker.WakeAt(s.id.ObjectKey, at)
 	q.waker.Wake(s.id.ObjectKey, delay)
-	q.skipIfLate(s, delay)
+	q.skipIfLateLocked(s, delay)
 }
 
-// skipIfLate skips the head unless it checks soon after the delay, so that an owner
+// skipIfLateLocked skips the head unless it checks soon after the delay, so that an owner
 // that has stopped checking, or is on a slow backoff, holds up nobody.
-func (q *queue) skipIfLate(head *ownerState, delay time.Duration) {
-	q.stopSkipTimer()
+func (q *queue) skipIfLateLocked(head *ownerState, delay time.Duration) {
+	q.stopSkipTimerLocked()
 	var timer *time.Timer
 	timer = time.AfterFunc(delay+q.maxLateness, func() {
 		q.mu.Lock()
@@ -135,17 +135,17 @@ func (q *queue) skipIfLate(head *ownerState, delay time.Duration) {
 		case q.skipTimer != timer: // It was stopped too late.
 		case head.updatingLease: // It is the API server that is late.
 			q.waker.Wake(head.id.ObjectKey, q.maxLateness)
-			q.skipIfLate(head, q.maxLateness)
+			q.skipIfLateLocked(head, q.maxLateness)
 		default:
 			// It keeps its arrival, and gets its place back with its next check.
-			q.remove(head)
+			q.removeLocked(head)
 			q.waker.Wake(head.id.ObjectKey, 0)
 		}
 	})
 	q.skipTimer = timer
 }
 
-func (q *queue) stopSkipTimer() {
+func (q *queue) stopSkipTimerLocked() {
 	if q.skipTimer != nil {
 		q.skipTimer.Stop()
 		q.skipTimer = nil

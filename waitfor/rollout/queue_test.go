@@ -33,8 +33,8 @@ func TestASkippedOwnerIsWoken(t *testing.T) {
 		mu.Lock()
 		for _, name := range []string{"a", "b"} {
 			s := &ownerState{id: ownerID{ObjectKey: client.ObjectKey{Name: name}}}
-			q.join(s)
-			q.scheduleCheck(s, time.Now().Add(time.Second))
+			q.joinLocked(s)
+			q.scheduleCheckLocked(s, time.Now().Add(time.Second))
 		}
 		mu.Unlock()
 
@@ -42,6 +42,6 @@ func TestASkippedOwnerIsWoken(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		assert.Equal(t, []string{"b", "a", "b"}, woken.names, "b as the head, then each once it is skipped")
-		assert.Nil(t, q.head())
+		assert.Nil(t, q.headLocked())
 	})
 }

@@ -7,21 +7,21 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// needsNoTurn notes that the owner may roll out without a turn. One that it holds lasts until Done.
-func (g *Gate) needsNoTurn(s *ownerState, wanted digest) {
+// allowWithoutTurn notes that the owner may roll out without a turn. One that it holds lasts until Done.
+func (g *Gate) allowWithoutTurn(s *ownerState, wanted digest) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s.setWanted(wanted)
-	s.noteTurn(g.observed.turn)
-	g.stopWaiting(s)
+	s.setWantedLocked(wanted)
+	s.noteTurnLocked(g.observed.turn)
+	g.stopWaitingLocked(s)
 }
 
-// stopWaiting takes the owner out of the queue. It is called with mu held.
-func (g *Gate) stopWaiting(s *ownerState) {
-	if s.isWaiting() {
+// stopWaitingLocked takes the owner out of the queue. It is called with mu held.
+func (g *Gate) stopWaitingLocked(s *ownerState) {
+	if s.isWaitingLocked() {
 		// A write whose reply was lost may have given it the turn.
 		s.mayHoldSince = time.Now()
-		g.queue.leave(s)
+		g.queue.leaveLocked(s)
 	}
 }
 
@@ -35,7 +35,7 @@ func (g *Gate) requestTurn(
 		err  error
 	)
 	if g.joinQueue(s, wanted) {
-		err = g.updateLease(ctx, s, func() bool { return g.needsLease(s) }, func() *turn {
+		err = g.updateLease(ctx, s, func() bool { return g.needsLeaseLocked(s) }, func() *turn {
 			plan = g.planTurn(s, kind)
 			if plan.ifGone != nil && !holderIsGone(ctx, g.services.Kube, *plan.ifGone) {
 				return nil
@@ -49,14 +49,14 @@ func (g *Gate) requestTurn(
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.mayRollOut(s) {
-		g.queue.leave(s)
+	if g.mayRollOutLocked(s) {
+		g.queue.leaveLocked(s)
 		return true, nil
 	}
 	if plan.checkAgainAt.IsZero() {
 		plan.checkAgainAt = g.services.Clock.Now().Add(g.config.pollInterval())
 	}
-	g.queue.scheduleCheck(s, plan.checkAgainAt)
+	g.queue.scheduleCheckLocked(s, plan.checkAgainAt)
 	return false, err
 }
 
@@ -64,13 +64,13 @@ func (g *Gate) requestTurn(
 func (g *Gate) joinQueue(s *ownerState, wanted digest) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s.setWanted(wanted)
-	s.noteTurn(g.observed.turn)
-	if g.mayRollOut(s) {
+	s.setWantedLocked(wanted)
+	s.noteTurnLocked(g.observed.turn)
+	if g.mayRollOutLocked(s) {
 		return false
 	}
-	g.queue.join(s)
-	return g.needsLease(s)
+	g.queue.joinLocked(s)
+	return g.needsLeaseLocked(s)
 }
 
 // turnPlan is what to do with the Lease for an owner that waits.
@@ -89,13 +89,13 @@ func (g *Gate) planTurn(s *ownerState, kind schema.GroupVersionKind) turnPlan {
 	defer g.mu.Unlock()
 	now, current := g.services.Clock.Now(), g.observed.turn
 	switch {
-	case g.mayRollOut(s):
+	case g.mayRollOutLocked(s):
 		return turnPlan{}
 	case g.observed.isTurnOf(s.id, g.config, now):
 		// The holder keeps its turn for a newer revision.
 		current.holder.Revision = s.wanted
 		return turnPlan{write: &current}
-	case g.queue.head() != s:
+	case g.queue.headLocked() != s:
 		return turnPlan{}
 	}
 
@@ -120,18 +120,18 @@ func (g *Gate) planTurn(s *ownerState, kind schema.GroupVersionKind) turnPlan {
 	return take
 }
 
-// mayRollOut is called with mu held.
-func (g *Gate) mayRollOut(s *ownerState) bool {
-	holdsTurn := !s.turnInDoubt && g.observed.isTurnOf(s.id, g.config, g.services.Clock.Now())
+// mayRollOutLocked is called with mu held.
+func (g *Gate) mayRollOutLocked(s *ownerState) bool {
+	holdsTurn := !s.releaseUnconfirmed && g.observed.isTurnOf(s.id, g.config, g.services.Clock.Now())
 	isForWanted := g.observed.turn.holder.Revision == s.wanted
 	return s.progress == finished || s.progress == started && holdsTurn && isForWanted
 }
 
-// needsLease reports whether a waiting owner must look at the Lease. It is called with mu held.
-func (g *Gate) needsLease(s *ownerState) bool {
+// needsLeaseLocked reports whether a waiting owner must look at the Lease. It is called with mu held.
+func (g *Gate) needsLeaseLocked(s *ownerState) bool {
 	// Before the first read, any owner may be the holder from before a restart.
 	neverRead := g.observed.readAt.IsZero()
-	return neverRead || g.queue.head() == s || g.observed.isTurnOf(s.id, g.config, g.services.Clock.Now())
+	return neverRead || g.queue.headLocked() == s || g.observed.isTurnOf(s.id, g.config, g.services.Clock.Now())
 }
 
 func earlier(a, b time.Time) time.Time {

@@ -12,8 +12,8 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// staleRecheck brings back an owner that was read from a cache that lags.
-const staleRecheck = 100 * time.Millisecond
+// staleRecheckDelay brings back an owner that was read from a cache that lags.
+const staleRecheckDelay = 100 * time.Millisecond
 
 // skipTurn reports whether an owner that seems new, or newly edited, may roll out with no turn.
 //
@@ -32,10 +32,10 @@ func (g *Gate) skipTurn(
 		case err != nil:
 			return false, fmt.Errorf("rollout: reading the owner: %w", err)
 		case live.ResourceVersion != version:
-			g.services.Queue.Wake(s.id.ObjectKey, staleRecheck)
+			g.services.Queue.Wake(s.id.ObjectKey, staleRecheckDelay)
 			return false, nil
 		}
 	}
-	g.needsNoTurn(s, wanted)
+	g.allowWithoutTurn(s, wanted)
 	return true, nil
 }
