@@ -36,6 +36,7 @@ type Option func(*settings)
 
 type settings engine.Settings
 
+// require records the mistake unless ok. Only the first is kept.
 func (s *settings) require(ok bool, mistake string) {
 	if !ok && s.Mistake == nil {
 		s.Mistake = errors.New(mistake)
@@ -103,6 +104,7 @@ func WithClock(c clock.WithDelayedExecution) Option {
 	}
 }
 
+// settingsOf applies the options to the defaults.
 func settingsOf(opts []Option) engine.Settings {
 	s := settings{PollBudget: 1, StuckAfter: 5 * time.Minute}
 	for _, opt := range opts {

@@ -67,6 +67,8 @@ func (p *Pass) Commit(ctx context.Context) Outcome { return Outcome((*engine.Pas
 // fewWaits is how many waits are converted without an allocation.
 const fewWaits = 4
 
+// forEngine appends the waits to converted, in the engine's type. The caller makes that slice, so that it can stay
+// on the stack.
 func forEngine(converted []engine.Wait, waits []Wait) []engine.Wait {
 	for i := range waits {
 		converted = append(converted, engine.Wait(waits[i]))

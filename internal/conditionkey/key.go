@@ -58,12 +58,13 @@ func Combine[C fmt.Stringer](name string, members ...C) Key {
 	return New(name, keys...)
 }
 
-// PodReadiness is a condition of this module that may ask of Pods that they are Ready. Key keeps users' types out.
+// PodReadiness is a condition of this module that can say whether it requires Pods to be Ready. The Key parameter
+// only keeps users' types from implementing it.
 type PodReadiness interface {
 	AsksForReadyPods(Key) bool
 }
 
-// AsksForReadyPods reports whether c is met by no Pod that condition.Ready does not find ready.
+// AsksForReadyPods reports whether c is met only by Pods that condition.Ready finds ready.
 func AsksForReadyPods(c fmt.Stringer) bool {
 	readiness, ok := c.(PodReadiness)
 	return ok && readiness.AsksForReadyPods(None)

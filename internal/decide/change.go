@@ -11,11 +11,13 @@ type Change uint8
 
 // The changes, in rising order.
 const (
-	// NoChange also stands for a change that is not worth saving by itself.
+	// NoChange is for equal states, and for a difference that is not worth saving by itself.
 	NoChange Change = iota
+	// TextChange is a new message or verdict, or a new time in the wait's Since.
 	TextChange
-	// Flip goes between Waiting and CheckFailed, as a flaky service causes.
+	// Flip is a change between Waiting and CheckFailed, as a flaky service causes.
 	Flip
+	// Progress is any other change of the reason, the status or the suffix.
 	Progress
 )
 
@@ -48,7 +50,8 @@ func Compare(stored, decided State, ignoreAttempts bool) Change {
 	return NoChange
 }
 
-// IsTransition reports whether a wait has begun, begun again or ended between two states.
+// IsTransition reports whether a wait has begun, begun again or ended between two states. Only that gets an Event
+// and a log line.
 func IsTransition(before, after *State) bool {
 	hasRestarted := after.ClockRuns() && after.From.IsZero() && !before.Since.Equal(after.Since)
 	isSameStage := before.Reason == after.Reason || before.InProgress() && after.InProgress()

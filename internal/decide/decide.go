@@ -14,7 +14,7 @@ import (
 type Finding struct {
 	State           condition.State
 	Reason, Message string
-	// OwnMessage is the message of the subject's own verdict, where Message puts the subject's name before that.
+	// OwnMessage is the message of the subject's verdict, without the subject's name that starts Message.
 	OwnMessage string
 	// Recheck is when to look again at a subject that cannot be watched yet.
 	Recheck time.Duration
@@ -22,17 +22,18 @@ type Finding struct {
 	RetryAfter time.Duration
 	// IsThrottled is set if a RetryAfter has come in place of a verdict, and nothing else keeps the subject unmet.
 	IsThrottled bool
-	// WakeAt is when a Time in the subject comes. MetByThen is set if that will be enough,
-	// and OnlyTime if nothing else can help.
+	// WakeAt is when a Time in the subject is reached. MetByThen is set if the subject will then be met, and
+	// OnlyTime if nothing else can change its verdict.
 	WakeAt              time.Time
 	MetByThen, OnlyTime bool
-	// Satisfiers are filled in for a met subject of a wait with StableFor.
+	// Satisfiers has each thing that makes the subject met. It is filled in only for a wait with StableFor.
 	Satisfiers []Satisfier
 }
 
-// Satisfier is one thing that makes a subject met by itself, such as a member of Any.
+// Satisfier is one thing that is enough to make a subject met, such as an object or a member of Any. StableFor
+// needs the same one to last for its whole duration.
 type Satisfier struct {
-	// ID is a hash, which changes with the UID of an object.
+	// ID is a hash that identifies it. It changes with the UID of an object.
 	ID string
 	// Interrupted is set if it may have been unmet since the last check.
 	Interrupted bool
@@ -123,7 +124,8 @@ func (r *Rules) advance(d *Decision, prior *State, seen *Observation) {
 	d.Next = RoundUp(seen.Ended.Add(d.Delay))
 }
 
-// notBefore lets RetryAfter hold back no wait that will be met by the time alone.
+// notBefore returns the earliest next check that a RetryAfter allows, or zero if there is none. It is no later
+// than the time at which a Time alone will make the wait met.
 func notBefore(seen *Observation) time.Time {
 	if seen.RetryAfter <= 0 {
 		return time.Time{}
@@ -155,7 +157,8 @@ func (r *Rules) stability(prior *State, seen *Observation) (since time.Time, by 
 	return since, strings.Join(slices.Compact(ids), ".")
 }
 
-// stableAt is when a subject that is met will have been so for long enough, or zero.
+// stableAt returns when a met subject will have been so for StableFor. It is zero unless the wait is waiting for
+// that.
 func (r *Rules) stableAt(s *State) time.Time {
 	if s.MetSince.IsZero() || s.Reason == Met {
 		return time.Time{}

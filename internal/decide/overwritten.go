@@ -19,8 +19,8 @@ func (s *State) HasOtherStart(ours *State) bool {
 		s.From.Equal(ours.From)
 }
 
-// Supersedes reports whether s, which has taken the place of ours, is the same wait as
-// another process or a person has moved it on. If not, it belongs to a namesake.
+// Supersedes reports whether s, which is stored in place of ours, is the same wait after another process or a
+// person has moved it on. If not, it belongs to another wait of the same name.
 func (s *State) Supersedes(ours *State) bool {
 	isSameKey := s.KeyHash == ours.KeyHash
 	switch {
@@ -35,7 +35,8 @@ func (s *State) Supersedes(ours *State) bool {
 	return s.ClockRuns() && (isSameKey || isGarbled)
 }
 
-// GoBackTo returns what s would be if the earlier state had never been erased.
+// GoBackTo returns the state to go on from, given that s began after an earlier state was erased. That is the
+// erased one if it has a clock, a release or a Once that s has lost, and otherwise s.
 func (s *State) GoBackTo(erased State) State {
 	hasNewKey := !s.Since.IsZero() && (s.KeyHash != erased.KeyHash || s.KeyHash == "" && s.Generation != erased.Generation)
 	switch {

@@ -15,9 +15,9 @@ var (
 )
 
 const (
-	// slowestRecheck is the longest pause of a wait that has ended and goes on checking.
+	// slowestRecheck is the longest delay between the checks of a wait that has ended and goes on checking.
 	slowestRecheck = 30 * time.Second
-	// errorRecheck is the shortest pause after a failed check that nothing else retries.
+	// errorRecheck is the shortest delay after a failed check that nothing else retries.
 	errorRecheck = 10 * time.Second
 )
 
@@ -27,9 +27,9 @@ type Result struct {
 	Err                    error
 	// Requeue is the delay to return.
 	Requeue time.Duration
-	// Timer is for the queue alone, whatever the policy returns: a time that the wait needs.
+	// Timer is when the wait needs the owner reconciled, whatever the policy returns. It goes only to the queue.
 	Timer time.Duration
-	// Recheck is too, but on the real clock: it stands in for events that cannot come.
+	// Recheck is like Timer, but on the real clock. It stands in for events that cannot come.
 	Recheck time.Duration
 }
 
@@ -90,6 +90,7 @@ func (r *Rules) lacksFinalVerdict(s *State, seen *Observation) bool {
 	return r.IsPaced() && s.Reason == TimedOut && !r.isOutOfAttempts(s) && hasNoAnswer
 }
 
+// longestDelay returns the delay between the checks of a wait that has timed out and still lacks a verdict.
 func (r *Rules) longestDelay(s *State) time.Duration {
 	if r.Mode == Poll {
 		return max(r.Backoff.Max, slowestRecheck)
@@ -97,7 +98,8 @@ func (r *Rules) longestDelay(s *State) time.Duration {
 	return max(r.Backoff.Max, r.Backoff.Longest(s.Attempt))
 }
 
-// recheck is the timer of an awaited subject that sends no events, or could not be read.
+// recheck returns when to check an awaited subject that sends no events, or could not be read. It is zero if no
+// such timer is needed.
 func (r *Rules) recheck(s *State, seen *Observation) time.Duration {
 	hasGivenUp := r.Policy == GiveUp && s.Reason != Met
 	switch {
@@ -130,7 +132,7 @@ func (r *Rules) NextPoll(s *State, seen *Observation) time.Time {
 	return Earlier(next, s.Since.Add(r.Timeout))
 }
 
-// until is zero for the zero time, and otherwise positive.
+// until returns the delay from now until t, which is at least Resolution. The zero time gives zero, for never.
 func until(t, now time.Time) time.Duration {
 	if t.IsZero() {
 		return 0
@@ -138,6 +140,7 @@ func until(t, now time.Time) time.Duration {
 	return max(t.Sub(now), Resolution)
 }
 
+// endError returns the error of a wait that has failed or timed out.
 func (r *Rules) endError(s *State) error {
 	switch {
 	case s.Reason == Failed:
@@ -148,7 +151,7 @@ func (r *Rules) endError(s *State) error {
 	return fmt.Errorf("wait %q %w after %v: %s", r.Name, ErrTimedOut, r.Timeout, s.Text)
 }
 
-// slowDown lengthens a pause from least towards most as a wait grows old.
+// slowDown returns a delay that grows from least to most with the age of a wait.
 func slowDown(least, most, age time.Duration) time.Duration {
 	return max(least, min(age/4, most))
 }

@@ -10,8 +10,8 @@ type RetryAfterError time.Duration
 
 func (e RetryAfterError) Error() string { return fmt.Sprintf("retry after %v", time.Duration(e)) }
 
-// SplitRetryAfter returns the longest delay that err asks for, and whether err has any
-// other cause. Wrapping adds no cause; joining does.
+// SplitRetryAfter returns the longest delay that a RetryAfterError within err asks for. failed reports whether err
+// holds any other error: wrapping a RetryAfterError adds none, and joining it to one does.
 func SplitRetryAfter(err error) (delay time.Duration, failed bool) {
 	switch e := err.(type) { //nolint:errorlint // This is the walk over the tree.
 	case nil:

@@ -55,7 +55,7 @@ type Rules struct {
 	Generation int64
 	Once       bool
 	StableFor  time.Duration
-	// ChecksAfterOnce has a wait with Once checked all the same. It then only keeps note that it has been met.
+	// ChecksAfterOnce keeps checking a wait with Once after it has been met. Once then only records that it was.
 	ChecksAfterOnce bool
 }
 
@@ -107,7 +107,8 @@ func (r *Rules) Spread(s State, started, now time.Time, fraction float64) State 
 	return s
 }
 
-// timeoutStart returns the time from which the Timeout counts. It is zero if that is still to come.
+// timeoutStart returns the time from which the Timeout counts. It is zero if the wait has not begun and has no
+// From.
 func (r *Rules) timeoutStart(s *State) time.Time {
 	if s.ClockRuns() {
 		return s.Since
@@ -160,8 +161,8 @@ func (r *Rules) Remaining(since, now time.Time) time.Duration {
 	return max(r.Timeout-max(now.Sub(since), 0), 0)
 }
 
-// HasSettledPace reports whether a wait with no end has stored an attempt after which
-// the delay grows no more. Further attempts then need no saving.
+// HasSettledPace reports whether a wait with no end has stored an attempt at which its backoff has stopped
+// growing. Further attempts then need no saving.
 func (r *Rules) HasSettledPace(stored *State) bool {
 	isEndless := r.Timeout == Forever && r.Backoff.MaxAttempts == 0
 	return isEndless && stored.Attempt > 0 && r.Backoff.Longest(stored.Attempt) == r.Backoff.Longest(stored.Attempt+1)

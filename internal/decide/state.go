@@ -37,7 +37,7 @@ type State struct {
 // InProgress reports whether the wait has begun and not ended.
 func (s *State) InProgress() bool { return s.Reason == Waiting || s.Reason == CheckFailed }
 
-// ClockRuns reports whether Since still counts.
+// ClockRuns reports whether the Timeout counts from Since: the wait is in progress, or has timed out.
 func (s *State) ClockRuns() bool { return s.InProgress() || s.Reason == TimedOut }
 
 // Parse reads a condition. assumed is the generation of one that has neither an
@@ -57,7 +57,7 @@ func Parse(c metav1.Condition, assumed int64) State {
 	return s
 }
 
-// Condition is the stored form of s, but for its LastTransitionTime.
+// Condition returns s as it is stored, without a LastTransitionTime.
 func (s *State) Condition(name string) metav1.Condition {
 	return metav1.Condition{
 		Type: name, Status: s.Status, Reason: s.Reason, Message: suffix.Join(s.Text, s.Fields),
@@ -81,7 +81,7 @@ func (s *State) Blocked(reason, text string, generation int64) State {
 	return blocked
 }
 
-// MustOutlastRestart reports whether a process that did not find s would decide otherwise.
+// MustOutlastRestart reports whether s has to be stored, because a new process would decide otherwise without it.
 func (s State) MustOutlastRestart() bool {
 	if s.IsPaused() {
 		s.Reason = s.ReasonBefore
@@ -89,8 +89,8 @@ func (s State) MustOutlastRestart() bool {
 	return s.needsSuffix()
 }
 
-// MetAgain makes a wait met that has been so with Once, and has been blocked or has failed since. It
-// returns any other state as it is.
+// MetAgain restores Met to a wait that was met with Once, and has been blocked or has failed since. It returns any
+// other state as it is.
 func (s State) MetAgain() State {
 	if s.Once && s.Reason != Met {
 		s.Text, s.Verdict, s.Next, s.NotBefore = "met earlier, and not checked again", "", time.Time{}, time.Time{}
@@ -99,12 +99,12 @@ func (s State) MetAgain() State {
 	return s
 }
 
-// needsSuffix reports whether anything in Fields, besides the generation, still counts.
+// needsSuffix reports whether a later decision depends on anything in Fields besides the generation.
 func (s *State) needsSuffix() bool {
 	return s.ClockRuns() || s.Released || s.Once || !s.NotBefore.IsZero() || !s.MetSince.IsZero()
 }
 
-// setReason also sets the status, and drops the fields that count no more.
+// setReason sets the reason and the status that goes with it, and drops a suffix that is no longer needed.
 func (s *State) setReason(reason string) {
 	s.Reason, s.Status = reason, statusOf(reason)
 	if !s.needsSuffix() {
@@ -122,7 +122,7 @@ func statusOf(reason string) metav1.ConditionStatus {
 	return metav1.ConditionFalse
 }
 
-// RoundUp returns t as it is stored.
+// RoundUp returns t as it is stored: in UTC, and rounded up to Resolution.
 func RoundUp(t time.Time) time.Time {
 	return t.Add(Resolution - 1).Truncate(Resolution).UTC()
 }

@@ -5,14 +5,15 @@ import (
 	"time"
 )
 
-// A server that throttles a check says nothing against a wait that is met. So that stays met, for at most its Timeout.
+// A throttled check is no evidence that a met wait has become unmet. So the wait stays met, for at most its Timeout.
 
-// StaysMet reports whether a check leaves a met wait as it is.
+// StaysMet reports whether a met wait stays met after a check, because that was only throttled.
 func (r *Rules) StaysMet(met *State, seen *Observation) bool {
 	return seen.IsThrottled && !r.isThrottledForTooLong(met, seen.Ended)
 }
 
-// StayMet returns the state that follows such a check.
+// StayMet returns the state of a met wait after a throttled check. It records when the throttling began, and when
+// the next check is allowed.
 func (r *Rules) StayMet(met State, seen *Observation) State {
 	now, delay := RoundUp(seen.Began), seen.RetryAfter
 	if r.IsPaced() {
@@ -27,7 +28,8 @@ func (r *Rules) isThrottledForTooLong(s *State, now time.Time) bool {
 	return r.Timeout > 0 && !s.ThrottledSince.IsZero() && now.Sub(s.ThrottledSince) >= r.Timeout
 }
 
-// untilThrottledCheck is the time until the next check of a met wait. It is zero unless that is throttled.
+// untilThrottledCheck returns the delay until the next check of a met wait that is throttled, or zero if it is
+// not.
 func (r *Rules) untilThrottledCheck(s *State, now time.Time) time.Duration {
 	switch {
 	case s.ThrottledSince.IsZero():

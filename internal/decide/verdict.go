@@ -14,8 +14,8 @@ const mustStayText = "; it must stay so for "
 // maxVerdictReason is how much of a verdict's reason is stored, in bytes.
 const maxVerdictReason = 128
 
-// encodeVerdict is the stored form of a verdict's state and reason. It is empty if the
-// wait's own reason says as much.
+// encodeVerdict returns the stored form of a verdict's state and reason. It is empty if the wait's own reason
+// already implies the verdict.
 func encodeVerdict(found *Finding) string {
 	switch {
 	case found.Reason != "":

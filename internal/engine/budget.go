@@ -21,7 +21,7 @@ type worker struct {
 	blocked int
 }
 
-// block reports whether the calling goroutine may block.
+// block counts the calling goroutine as blocked, and reports false if the budget has no place for the pass.
 func (w *worker) block(b budget) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -32,6 +32,7 @@ func (w *worker) block(b budget) bool {
 	return true
 }
 
+// unblock undoes block. The last goroutine of the pass gives its place back to the budget.
 func (w *worker) unblock(b budget) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

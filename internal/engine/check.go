@@ -15,7 +15,7 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// maxSaveMargin is the most that is kept of the context's time for the status write.
+// maxSaveMargin is the most time that is reserved, before the context's deadline, for the status write.
 const maxSaveMargin = 2 * time.Second
 
 // observe checks the wait's subject, for no longer than limit unless that is zero. It reports
@@ -41,8 +41,8 @@ func observe(
 	return seen, isCompleted(ctx, &seen)
 }
 
-// limitCheck returns the context of a check. It ends after limit or checkTimeout, of which zero means never,
-// and in time to save the result.
+// limitCheck returns the context of a check. It ends after limit or checkTimeout, whichever is shorter, and early
+// enough before the deadline of ctx to save the result. A duration of zero sets no bound.
 func limitCheck(ctx context.Context, limit, checkTimeout time.Duration) (context.Context, context.CancelFunc) {
 	limit = decide.Sooner(limit, timeToSpare(ctx))
 	if decide.Sooner(limit, checkTimeout) == checkTimeout {
@@ -56,7 +56,7 @@ func isCompleted(ctx context.Context, seen *decide.Observation) bool {
 	return ctx.Err() == nil || seen.Err == nil && seen.State == condition.Met
 }
 
-// observeNow checks the subject with no limit of its own.
+// observeNow checks the subject and records the result with its times. The caller bounds ctx.
 func observeNow(ctx context.Context, subject Subject, in checkInput, c clock.PassiveClock) decide.Observation {
 	seen := decide.Observation{Began: in.now, Checked: true}
 	seen.Finding, seen.Err = checkSafely(ctx, subject.checker, in)
@@ -66,8 +66,8 @@ func observeNow(ctx context.Context, subject Subject, in checkInput, c clock.Pas
 	return seen
 }
 
-// timeToSpare is how long work may go on and still leave time to save it, if the
-// context has a deadline, as under a controller's ReconciliationTimeout. Else it is zero.
+// timeToSpare returns how long work may go on and still leave time to save it before the context's deadline, such
+// as a controller's ReconciliationTimeout sets. It is zero if there is no deadline.
 func timeToSpare(ctx context.Context) time.Duration {
 	deadline, ok := ctx.Deadline()
 	if !ok {
@@ -77,7 +77,7 @@ func timeToSpare(ctx context.Context) time.Duration {
 	return max(left-min(left/5, maxSaveMargin), 1)
 }
 
-// checkSafely turns a panic into a failed check, so that the deadline runs on.
+// checkSafely runs a check. It turns a panic into a failed check, so that the wait's deadline still applies.
 func checkSafely(ctx context.Context, c checker, in checkInput) (found decide.Finding, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {

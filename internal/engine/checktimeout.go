@@ -9,7 +9,7 @@ import (
 	"github.com/kubewait/kubewait/internal/decide"
 )
 
-// DefaultCheckTimeout is that of a Probe, and of the calls to an external resource.
+// DefaultCheckTimeout bounds a Probe, or a call to an external resource, whose wait sets no CheckTimeout.
 const DefaultCheckTimeout = time.Minute
 
 // checkTimeoutError is the cause of a context that a CheckTimeout has ended.
@@ -21,7 +21,8 @@ func (e checkTimeoutError) Error() string {
 
 func (checkTimeoutError) Unwrap() error { return context.DeadlineExceeded }
 
-// withCheckTimeout returns ctx itself for zero and Forever.
+// withCheckTimeout returns a context that ends after d, with a checkTimeoutError as its cause. Zero and Forever
+// set no bound.
 func withCheckTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	if d == 0 || d == decide.Forever {
 		return ctx, func() {}
@@ -29,7 +30,8 @@ func withCheckTimeout(ctx context.Context, d time.Duration) (context.Context, co
 	return context.WithTimeoutCause(ctx, d, checkTimeoutError(d))
 }
 
-// wrapCheckTimeout has the failure of a check name the CheckTimeout, if that has ended its context.
+// wrapCheckTimeout adds the CheckTimeout to the error of a check that it has cut short, so that the message says
+// which limit was reached. Any other error, and a bare RetryAfter, is returned as it is.
 func wrapCheckTimeout(ctx context.Context, err error) error {
 	if _, failed := decide.SplitRetryAfter(err); !failed {
 		return err

@@ -10,8 +10,8 @@ import (
 	"github.com/kubewait/kubewait/internal/status"
 )
 
-// saveRecheck brings back an owner whose status could not be written, in case the
-// caller drops the error.
+// saveRecheck is when an owner whose status could not be written is reconciled again, in case the caller drops the
+// error.
 const saveRecheck = 10 * time.Second
 
 // Commit is documented in package waitfor.
@@ -45,7 +45,8 @@ func (p *Pass) Commit(ctx context.Context) Outcome {
 	return out
 }
 
-// requeueWhileStale backs off, but not beyond a deadline or an attempt of this pass.
+// requeueWhileStale returns the requeue delay for an owner whose cached copy is out of date. The delay grows while
+// that lasts, but does not pass the next deadline or attempt of this pass.
 func (p *Pass) requeueWhileStale(ctx context.Context) time.Duration {
 	delay := p.waiter.store.BackOff(ctx, p.registration, p.versionRead)
 	p.mu.Lock()
@@ -56,6 +57,8 @@ func (p *Pass) requeueWhileStale(ctx context.Context) time.Duration {
 	return min(delay, max(p.wakeAt.Sub(p.waiter.now()), status.ShortRequeue))
 }
 
+// saveFailed turns the error of a status write into an outcome. An owner that is gone is forgotten, and a conflict
+// or an ended context gives a short requeue with no error.
 func (p *Pass) saveFailed(ctx context.Context, err error) Outcome {
 	switch {
 	case errors.Is(err, status.ErrOwnerGone):
@@ -96,6 +99,7 @@ func (p *Pass) save(ctx context.Context, isLast bool) error {
 	return nil
 }
 
+// extrasSoFar returns what the pass has been asked to write besides its conditions.
 func (p *Pass) extrasSoFar() status.Extras {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -12,7 +12,8 @@ import (
 	"github.com/kubewait/kubewait/internal/decide"
 )
 
-// maxSatisfiers bounds the stored suffix of a wait with StableFor over nested groups.
+// maxSatisfiers bounds the satisfiers of an All, and so the stored suffix of a wait with StableFor over nested
+// groups.
 const maxSatisfiers = 16
 
 // All is documented in package waitfor.
@@ -25,6 +26,7 @@ func Any(subjects ...Subject) Subject {
 	return Subject{&group{name: "Any", subjects: slices.Clone(subjects), oneIsEnough: true}}
 }
 
+// group is the subject of All and, with oneIsEnough, of Any.
 type group struct {
 	name        string
 	subjects    []Subject
@@ -47,7 +49,8 @@ func (g *group) readsCluster() bool {
 	return slices.ContainsFunc(g.subjects, func(s Subject) bool { return s.checker.readsCluster() })
 }
 
-// check goes through every subject, so that each is watched and filled in.
+// check combines the findings on the members. It checks every one even if the verdict is already clear, so that
+// each is watched and filled in. Their errors count only while the group is neither met nor failed.
 func (g *group) check(ctx context.Context, in checkInput) (decide.Finding, error) {
 	members := make([]decide.Finding, 0, len(g.subjects))
 	var whole decide.Finding
@@ -76,7 +79,8 @@ func (g *group) check(ctx context.Context, in checkInput) (decide.Finding, error
 	return whole, joinRetryably(errs)
 }
 
-// isThrottled reports whether the group would be met if its throttled members were, and is not without them.
+// isThrottled reports whether throttling alone keeps the group unmet: it would be met if its throttled members
+// were.
 func (g *group) isThrottled(members []decide.Finding) bool {
 	isMet := func(m decide.Finding) bool { return m.State == condition.Met }
 	unmet := slices.DeleteFunc(slices.Clone(members), isMet)
@@ -86,7 +90,7 @@ func (g *group) isThrottled(members []decide.Finding) bool {
 	return len(unmet) > 0 && !slices.ContainsFunc(unmet, func(m decide.Finding) bool { return !m.IsThrottled })
 }
 
-// sumAll gives whole the gravest verdict, and the messages of those that have it.
+// sumAll fills in the finding on an All: the worst verdict of its members, and the messages of those that have it.
 func sumAll(whole *decide.Finding, members []decide.Finding) {
 	worst := slices.MaxFunc(members, bySeverity)
 	whole.State, whole.Reason = worst.State, worst.Reason
@@ -110,7 +114,7 @@ func sumAll(whole *decide.Finding, members []decide.Finding) {
 	}
 }
 
-// sumAny gives whole the best verdict.
+// sumAny fills in the finding on an Any: the best verdict of its members, and the earliest time to wake.
 func sumAny(whole *decide.Finding, members []decide.Finding) {
 	best := slices.MinFunc(members, bySeverity)
 	whole.State, whole.Reason = best.State, best.Reason
@@ -135,6 +139,7 @@ func sumAny(whole *decide.Finding, members []decide.Finding) {
 
 func bySeverity(a, b decide.Finding) int { return severity(a.State) - severity(b.State) }
 
+// messagesOf joins the messages of the members whose verdict is as severe as state.
 func messagesOf(members []decide.Finding, state condition.State) string {
 	var messages []string
 	for _, m := range members {
@@ -145,7 +150,8 @@ func messagesOf(members []decide.Finding, state condition.State) string {
 	return strings.Join(messages, "; ")
 }
 
-// pairSatisfiers returns the witnesses of two subjects that must both be met.
+// pairSatisfiers returns the satisfiers of two subjects that must both be met: one for each pair of theirs, up to
+// maxSatisfiers.
 func pairSatisfiers(left, right []decide.Satisfier) []decide.Satisfier {
 	var both []decide.Satisfier
 	for _, l := range left {
@@ -156,7 +162,8 @@ func pairSatisfiers(left, right []decide.Satisfier) []decide.Satisfier {
 	return both[:min(len(both), maxSatisfiers)]
 }
 
-// joinRetryably keeps a terminal error from stopping the retries of an ordinary one.
+// joinRetryably joins the errors of a group's members. If one is ordinary, the terminal ones are reduced to their
+// text, since they would stop the controller from retrying it.
 func joinRetryably(errs []error) error {
 	if slices.ContainsFunc(errs, func(err error) bool { return !isTerminal(err) }) {
 		for i, err := range errs {

@@ -14,6 +14,7 @@ import (
 // In is documented in package waitfor.
 func In(c cluster.Cluster, s Subject) Subject { return Subject{&remote{c, s}} }
 
+// remote is the subject of In: another subject, read from a cluster that is not the manager's.
 type remote struct {
 	cluster cluster.Cluster
 	subject Subject

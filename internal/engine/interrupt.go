@@ -26,13 +26,14 @@ var (
 // interrupter ends a Poll's sleep when its owner changes. The queue cannot do that: it
 // withholds an owner's events until the reconcile returns.
 type interrupter struct {
-	// version is that of the owner that the reconcile has. Events up to it are no news.
+	// version is the resourceVersion of the owner that the reconcile has. Events up to it are ignored.
 	version string
 	// scope is the name of the workflow that polls, if any.
 	scope  string
 	cancel context.CancelCauseFunc
 }
 
+// ownerChanged interrupts the Poll if an event shows that the owner has changed in more than its status.
 func (i *interrupter) ownerChanged(old, current client.Object) {
 	if kube.AtLeast(i.version, current.GetResourceVersion()) {
 		return
@@ -42,7 +43,8 @@ func (i *interrupter) ownerChanged(old, current client.Object) {
 	}
 }
 
-// interruptible returns a context that ends when the owner changes from the version.
+// interruptible returns a context that ends when the owner goes, or changes in more than its status after the
+// given resourceVersion. Call stop when the Poll is over.
 func (m *memory) interruptible(parent context.Context, version, scope string) (ctx context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	i := &interrupter{version, scope, cancel}
@@ -60,8 +62,8 @@ func (m *memory) interruptible(parent context.Context, version, scope string) (c
 	}
 }
 
-// ownerChanged looks for a change that no event will tell of: one from before the
-// Poll began, or any at all under NewForClient.
+// ownerChanged returns why a Poll must stop, if the owner has changed in a way that no event will report: before
+// the Poll began, or at any time under NewForClient.
 func (p *Pass) ownerChanged(ctx context.Context) error {
 	var current client.Object
 	if p.waiter.watches != nil {
@@ -78,7 +80,7 @@ func (p *Pass) ownerChanged(ctx context.Context) error {
 	return interruption(p.owner, current, p.scope)
 }
 
-// interruption says how an owner has changed, if in more than its status.
+// interruption returns how an owner has changed, as the cause that ends a Poll. It is nil if only the status has.
 func interruption(old, current client.Object, scope string) error {
 	switch {
 	case old.GetUID() != current.GetUID():
@@ -94,7 +96,8 @@ func interruption(old, current client.Object, scope string) error {
 	return nil
 }
 
-// sameLabelsAndAnnotations leaves out the annotation that waits write, and those of the workflow named scope.
+// sameLabelsAndAnnotations reports whether two versions of an owner have the same labels and annotations. It
+// ignores the annotation that waits write, and those of the workflow named scope.
 func sameLabelsAndAnnotations(a, b client.Object, scope string) bool {
 	others := func(obj client.Object) map[string]string {
 		annotations := maps.Clone(obj.GetAnnotations())
@@ -106,7 +109,8 @@ func sameLabelsAndAnnotations(a, b client.Object, scope string) bool {
 	return maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(others(a), others(b))
 }
 
-// contentOf is the spec, or what takes its place in a kind such as ConfigMap.
+// contentOf returns an object without its type, metadata and status: its spec, or what takes that place in a kind
+// such as ConfigMap.
 func contentOf(obj client.Object) map[string]any {
 	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 	content = maps.Clone(content)

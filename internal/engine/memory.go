@@ -18,12 +18,15 @@ type memory struct {
 	waiter       *Waiter
 	registration *owner.Registration
 
-	mu         sync.Mutex
+	mu sync.Mutex
+	// generation is the owner's at the last pass.
 	generation int64
-	polls      []*interrupter
-	// paused is as the last pass found it.
+	// polls has an interrupter for each Poll that is running.
+	polls []*interrupter
+	// paused is as the last pass found the owner. reportedStuck is set while the log has it as stuck.
 	paused, reportedStuck bool
-	// synced is nil until a pass under WithPause has been saved.
+	// synced is the pause state that the stored waits reflect. It is nil until a pass under WithPause has been
+	// saved.
 	synced *syncedPause
 	// warnings has the reason of each Event that is sent only once.
 	warnings []string
@@ -37,6 +40,7 @@ type syncedPause struct {
 	scopes []string
 }
 
+// knownSpec is an owner's spec at one generation, kept to tell what else changed when the owner was paused.
 type knownSpec struct {
 	generation int64
 	fields     specFields
@@ -48,7 +52,8 @@ func (m *memory) noteSpec(generation int64, fields specFields) {
 	m.spec = &knownSpec{generation, fields}
 }
 
-// specAt returns nil if this process has not reconciled that generation.
+// specAt returns the owner's spec at a generation. It is nil unless that is the last one that this process has
+// reconciled while the owner was not paused.
 func (m *memory) specAt(generation int64) *specFields {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -67,12 +72,14 @@ func (m *memory) begin(generation int64, paused bool) bool {
 	return isNew
 }
 
+// needsPauseSync reports whether the scope has yet to save its waits as paused, or as not paused.
 func (m *memory) needsPauseSync(scope string, paused bool) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.synced == nil || m.synced.paused != paused || !slices.Contains(m.synced.scopes, scope)
 }
 
+// notePauseSynced records that the scope has saved its waits so. It logs a pause, or its end, for the first scope.
 func (m *memory) notePauseSynced(ctx context.Context, scope string, paused bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -114,7 +121,7 @@ func (m *memory) OwnerGone() {
 	}
 }
 
-// firstWarning reports whether the owner has not had this warning yet.
+// firstWarning records a warning about the owner, and reports whether it is the first with this reason.
 func (m *memory) firstWarning(reason string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -131,7 +138,7 @@ func (m *memory) isPolling() bool {
 	return len(m.polls) > 0
 }
 
-// eachUnmet leaves out the waits of a paused owner.
+// eachUnmet calls visit for each unmet wait of the owner. A paused owner counts as having none.
 func (m *memory) eachUnmet(visit func(status.Unmet)) {
 	m.mu.Lock()
 	generation, paused := m.generation, m.paused
@@ -141,8 +148,8 @@ func (m *memory) eachUnmet(visit func(status.Unmet)) {
 	}
 }
 
-// newlyStuck names the waits that are unmet since before the threshold, unless the
-// owner was already stuck at the last call.
+// newlyStuck names the waits that have been unmet since before the threshold. It returns nil if the owner was
+// already stuck at the last call, so that it is logged once.
 func (m *memory) newlyStuck(threshold time.Time) []string {
 	var waits []string
 	m.eachUnmet(func(wait status.Unmet) {

@@ -9,7 +9,8 @@ import (
 	"github.com/kubewait/kubewait/reschedule"
 )
 
-// minPollInterval protects the API server: a manager's client is not throttled.
+// minPollInterval is the shortest interval of a Poll. It protects the API server, since a manager's client is not
+// throttled.
 const minPollInterval = 10 * time.Millisecond
 
 // Mode is waitfor.Mode. The zero value is Await.

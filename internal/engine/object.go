@@ -20,6 +20,7 @@ func Object(obj client.Object, c condition.Condition) Subject {
 	return Subject{&object{obj, c}}
 }
 
+// object is the subject of Object. obj names what to read, and receives it.
 type object struct {
 	obj       client.Object
 	condition condition.Condition
@@ -67,11 +68,11 @@ func (o *object) check(ctx context.Context, in checkInput) (decide.Finding, erro
 	return found, nil
 }
 
-// installRecheck is when to look for a missing kind again, if no watch has a say.
+// installRecheck is when to look for a missing kind again, if the error suggests no delay.
 const installRecheck = 5 * time.Second
 
-// missingKind is the finding on a kind that is not served, if err says that. It is Unknown
-// for one that is not installed, and so has no objects. It is Pending for a version that is
+// missingKind turns the error for a kind that is not served into a finding, and reports false for any other. The
+// finding is Unknown for a kind that is not installed, and so has no objects. It is Pending for a version that is
 // not served, whose objects may exist.
 func missingKind(err error) (decide.Finding, bool) {
 	if err == nil {

@@ -24,11 +24,13 @@ func Quorum(list client.ObjectList, n int, c condition.Condition, opts ...client
 	return newSelection(list, threshold{n: n, isQuorum: true}, c, opts)
 }
 
+// selection is the subject of Objects and Quorum.
 type selection struct {
 	list      client.ObjectList
 	threshold threshold
 	condition condition.Condition
 	options   client.ListOptions
+	// nilOption is set if a list option was nil, which validate reports.
 	nilOption bool
 }
 
@@ -88,7 +90,8 @@ func (s *selection) check(ctx context.Context, in checkInput) (decide.Finding, e
 	return found, nil
 }
 
-// identity changes when a member is replaced, unless a quorum is all that counts.
+// identity returns what StableFor needs to stay the same: the UIDs of the members. It is empty for a quorum, whose
+// members may be replaced.
 func (s *selection) identity(items []client.Object) string {
 	if s.threshold.isQuorum {
 		return ""
@@ -101,6 +104,7 @@ func (s *selection) identity(items []client.Object) string {
 	return strings.Join(uids, " ")
 }
 
+// describe names the selection for a message, as "Pod objects in shop with app=web".
 func (s *selection) describe(kind string) string {
 	text := kind + " objects"
 	if s.options.Namespace != "" {

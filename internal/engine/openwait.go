@@ -21,10 +21,11 @@ import (
 type OpenWait struct {
 	pass *Pass
 	ctx  context.Context
-	// active has the one wait, and results spares its outcome an allocation.
+	// active has the one wait, as an array for the methods that take several. results is the backing array of the
+	// outcome's results, which saves an allocation.
 	active  [1]activeWait
 	results [1]status.Result
-	// subject gives the wait the verdict that Decide was given.
+	// subject is a probe that returns the verdict that Decide was given.
 	subject probe
 	// poller is nil unless the mode is Poll.
 	poller *poller
@@ -48,12 +49,13 @@ type OpenOptions struct {
 	Subject string
 	// ChecksAfterOnce has checks fall due even after the wait has been met with Once. See [OpenWait.StayMet].
 	ChecksAfterOnce bool
-	// IsOutside is for a check of a system outside Kubernetes. A met wait then rides out throttling, as that of
-	// a Probe does. In a paced mode it also has the owner come back, since no event tells of drift.
+	// IsOutside is for a check of a system outside Kubernetes. A met wait then stays met while it is throttled, as
+	// that of a Probe does. In a paced mode the owner is also requeued, since no event reports drift.
 	IsOutside bool
 }
 
-// Open reads where the wait stands. It ignores the wait's For. The pass must be usable, and not paused.
+// Open begins a wait whose checks the caller makes, from its stored state. It ignores the wait's For. The pass
+// must be usable, and not paused.
 func (p *Pass) Open(ctx context.Context, wait Wait, options OpenOptions) *OpenWait {
 	o := &OpenWait{pass: p, ctx: ctx, began: p.waiter.now()}
 	a := &o.active[0]
@@ -84,12 +86,13 @@ func (o *OpenWait) Next() bool {
 			o.checkCtx, o.cancelCheck = limitCheck(o.ctx, a.rules.CheckLimit(&a.state, o.began), a.CheckTimeout)
 			return true
 		}
-		o.pass.step(o.ctx, a, o.began) // It makes no check either.
+		o.pass.step(o.ctx, a, o.began) // No check is due, or the context has ended, so this makes none.
 	}
 	return false
 }
 
-// awaitRound returns at once the first time, and then sleeps as the mode says. It reports false after the last round.
+// awaitRound waits for the next round, and reports false if there is none. The first begins at once, and only a
+// Poll has more.
 func (o *OpenWait) awaitRound() bool {
 	if !o.hasBegun {
 		o.hasBegun = true
@@ -102,7 +105,8 @@ func (o *OpenWait) awaitRound() bool {
 	return true
 }
 
-// Context is that of the present check. It ends at the deadline, and after the CheckTimeout, which has no default here.
+// Context returns the context of the present check. It ends at the deadline, and after the CheckTimeout, which has
+// no default here.
 func (o *OpenWait) Context() context.Context { return o.checkCtx }
 
 // IsFinalCheck reports whether the present check decides the timeout.
@@ -117,7 +121,7 @@ func (o *OpenWait) IsMet() bool { return o.active[0].isMet() }
 // WasMetOnce reports whether the wait has Once, and has been met under its key.
 func (o *OpenWait) WasMetOnce() bool { return o.active[0].state.Once }
 
-// Decide takes the result of the present check, as that of a Probe.
+// Decide ends the present check with its result, which is treated like that of a Probe.
 func (o *OpenWait) Decide(verdict condition.Verdict, err error) {
 	o.verdict, o.err = verdict, wrapCheckTimeout(o.checkCtx, err)
 	o.cancelCheck()

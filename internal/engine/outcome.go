@@ -71,8 +71,10 @@ func (o Outcome) Result() (reconcile.Result, error) {
 	return reconcile.Result{RequeueAfter: o.requeue}, nil
 }
 
+// outdated is the outcome for an owner that has changed since it was read: a short requeue with no error.
 func outdated() Outcome { return Outcome{outdated: true, requeue: status.ShortRequeue} }
 
+// failure is the outcome of an error, which may be ordinary or terminal.
 func failure(err error) Outcome {
 	if isTerminal(err) {
 		return Outcome{terminal: []error{err}}
@@ -92,12 +94,12 @@ func outcomeOf(result *decide.Result) Outcome {
 
 func (o *Outcome) hasError() bool { return len(o.ordinary)+len(o.terminal) > 0 }
 
-// misuse is the outcome of a mistake that no retry will mend.
+// misuse is the outcome of a mistake in the operator's code. Its error is terminal, since no retry can help.
 func misuse(err error) Outcome { return failure(reconcile.TerminalError(err)) }
 
 func isTerminal(err error) bool { return errors.Is(err, reconcile.TerminalError(nil)) }
 
-// merge adds all but the results of other.
+// merge combines other into o, which then proceeds only if both did. It leaves o's results as they are.
 func (o *Outcome) merge(other *Outcome) {
 	o.proceed = o.proceed && other.proceed
 	o.met = o.met && other.met

@@ -52,7 +52,8 @@ func (w *Waiter) Begin(owner client.Object) *Pass {
 	return p
 }
 
-// open returns the outcome that the pass starts from.
+// open prepares the pass, and returns the outcome that it starts from. If the waiter or the owner cannot be used,
+// that outcome says why, and usable stays false.
 func (p *Pass) open() Outcome {
 	w := p.waiter
 	if err := w.unusable(); err != nil {
@@ -73,7 +74,8 @@ func (p *Pass) open() Outcome {
 		if !w.store.HasGoneBack(context.Background(), registration, p.owner) {
 			return outdated()
 		}
-		// All that is known of the owner is of a time that has been undone.
+		// The API server has gone back to an earlier state, as after etcd is restored, so the owner's memory is
+		// void.
 		w.services.Owners.Drop(registration)
 		return p.open()
 	}
@@ -111,6 +113,7 @@ func withResults(out Outcome, active []activeWait) Outcome {
 	return out
 }
 
+// until runs the waits, and returns their merged outcome without their conditions.
 func (p *Pass) until(ctx context.Context, active []activeWait) Outcome {
 	if !p.usable {
 		return p.outcome()
@@ -142,7 +145,8 @@ func (p *Pass) finish(active []activeWait) Outcome {
 		out.merge(&active[i].outcome)
 		wakeAt, recheck = decide.Earlier(wakeAt, active[i].wakeAt), decide.Sooner(recheck, active[i].recheck)
 	}
-	// An event consumes the queue's timer, and callers drop results.
+	// Every pass sets the timer itself, since an event consumes the queue's timer and a caller may drop the
+	// result.
 	if !wakeAt.IsZero() {
 		p.waiter.services.Queue.WakeAt(p.registration.Key(), wakeAt)
 		p.mu.Lock()
@@ -163,7 +167,7 @@ func (p *Pass) refuse(mistake error) Outcome {
 	return refused
 }
 
-// reserve checks the waits and takes their names, or says why none of them may run.
+// reserve validates the waits and claims their names for this pass. After an error, none of them may run.
 func (p *Pass) reserve(active []activeWait) error {
 	for i := range active {
 		if err := active[i].Validate(); err != nil {
@@ -220,6 +224,7 @@ func (p *Pass) Fail(err error) {
 	}
 }
 
+// add merges out into the outcome that Commit will return.
 func (p *Pass) add(out *Outcome) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -11,8 +11,8 @@ import (
 	"github.com/kubewait/kubewait/internal/status"
 )
 
-// pause stops the clocks of the named wait, and returns its condition. Unless the wait has
-// been called in this pass, a condition that no wait has written stays as it is.
+// pause stops the clocks of the named wait, and returns its condition. isCalled says that the wait was passed to
+// Until. Without it, a condition that no wait has written stays as it is.
 func (p *Pass) pause(ctx context.Context, name string, isCalled bool) metav1.Condition {
 	prior := p.draft.Wait(ctx, name)
 	hasEnded := prior.Reason == decide.Met || prior.Reason == decide.Failed
@@ -23,7 +23,7 @@ func (p *Pass) pause(ctx context.Context, name string, isCalled bool) metav1.Con
 	return p.putPauseState(ctx, name, &prior, prior.Pause(p.specWhilePaused(), p.waiter.now()))
 }
 
-// putPauseState enters a state that only a pause has changed.
+// putPauseState puts a state in the draft that only a pause, or its end, has changed. No transition is reported.
 func (p *Pass) putPauseState(ctx context.Context, name string, prior *status.Prior, state decide.State) metav1.Condition {
 	note := status.Note{Remembered: prior.Note.Remembered, MayBeForeign: prior.Note.MayBeForeign}
 	decided := p.draft.PutWait(ctx, name, status.Decided{State: &state, Note: note}, p.waiter.now())
@@ -36,8 +36,8 @@ func (p *Pass) putPauseState(ctx context.Context, name string, prior *status.Pri
 // syncPause stops or restarts the clocks of the waits that this pass has not come to,
 // since a reconcile returns at the first wait that holds it.
 //
-// Another controller's waits look like ours. So this is done once for each pause and
-// resume: that controller puts its own right again, and there is no fight.
+// Another controller's waits look like ours. So this is done only once for each pause and
+// resume: that controller then corrects its own, and the two do not overwrite each other in a loop.
 func (p *Pass) syncPause(ctx context.Context) {
 	for _, name := range p.draft.Undecided() {
 		switch prior := p.draft.Wait(ctx, name); {
@@ -52,7 +52,7 @@ func (p *Pass) syncPause(ctx context.Context) {
 	}
 }
 
-// unpaused undoes a pause that is over.
+// unpaused returns the state to go on from once a pause is over. Any other state is returned as it is.
 func (p *Pass) unpaused(state decide.State, now time.Time) decide.State {
 	if !state.IsPaused() || p.paused {
 		return state
@@ -60,7 +60,8 @@ func (p *Pass) unpaused(state decide.State, now time.Time) decide.State {
 	return state.Unpause(resumedSpec(p.owner, p.draft.Generation(), &state), now)
 }
 
-// resumedSpec describes the spec of an owner that is paused no longer, to a state that still is.
+// resumedSpec describes the spec of an owner that is no longer paused, in a form that can be compared with the
+// hash in a state that still is.
 func resumedSpec(owner client.Object, generation int64, paused *decide.State) decide.Spec {
 	spec := decide.Spec{Generation: generation}
 	if paused.SpecHash != "" {
@@ -69,7 +70,7 @@ func resumedSpec(owner client.Object, generation int64, paused *decide.State) de
 	return spec
 }
 
-// specWhilePaused describes the spec of a paused owner.
+// specWhilePaused describes the spec of a paused owner. It is worked out once for each pass.
 func (p *Pass) specWhilePaused() decide.Spec {
 	p.mu.Lock()
 	defer p.mu.Unlock()

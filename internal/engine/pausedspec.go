@@ -24,7 +24,7 @@ type specField struct {
 	isBoolean   bool
 }
 
-// specFields is sorted by name.
+// specFields are all the values of a spec, sorted by name.
 type specFields []specField
 
 func specFieldsOf(owner client.Object) specFields {
@@ -40,6 +40,7 @@ func specFieldsOf(owner client.Object) specFields {
 
 func hashPath(path []string) string { return shortHash(strings.Join(path, "\n"))[:8] }
 
+// eachField calls visit for each value below content that is neither an object nor null, in order of path.
 func eachField(content map[string]any, parent []string, visit func(path []string, value any)) {
 	for _, name := range slices.Sorted(maps.Keys(content)) {
 		switch path := append(slices.Clip(parent), name); value := content[name].(type) {
@@ -52,8 +53,8 @@ func eachField(content map[string]any, parent []string, visit func(path []string
 	}
 }
 
-// hashWithout stands for the spec apart from the named fields, which pause the owner. If
-// none is named, any boolean may be what does. The names follow the hash, after dots.
+// hashWithout hashes the spec without the named fields, which pause the owner. If none is named it leaves out
+// every boolean, since any of them may be the one. The names follow the hash, after dots.
 func (f specFields) hashWithout(pausing []string) string {
 	var text strings.Builder
 	for _, field := range f {
@@ -67,8 +68,8 @@ func (f specFields) hashWithout(pausing []string) string {
 // pausingIn returns the names that hashWithout has put in a hash.
 func pausingIn(hash string) []string { return strings.Split(hash, ".")[1:] }
 
-// findPausing names the fields without which a paused owner would not be. bySpec is false
-// if it takes its labels or annotations to pause it.
+// findPausing names the fields of the spec that pause the owner, by removing each in turn and asking paused again.
+// bySpec is false if the owner is paused only by its labels or annotations.
 func findPausing(owner client.Object, paused func(client.Object) bool) (pausing []string, bySpec bool) {
 	bare := owner.DeepCopyObject().(client.Object)
 	bare.SetLabels(nil)
@@ -88,8 +89,8 @@ func findPausing(owner client.Object, paused func(client.Object) bool) (pausing 
 	return pausing, true
 }
 
-// isPausedSafely is for an owner that the API server would not give out. The function may
-// then panic, as on a pointer that the CRD fills in, which shows that it needs what is missing.
+// isPausedSafely calls paused on an owner from which something has been removed. A panic, as on a pointer that the
+// CRD always fills in, counts as not paused: the function needs what is missing.
 func isPausedSafely(owner client.Object, paused func(client.Object) bool) (is bool) {
 	defer func() { _ = recover() }()
 	return paused(owner)

@@ -15,8 +15,8 @@ import (
 
 var errOutOfTime = errors.New("the reconcile's context is about to expire")
 
-// poll runs waits of which at least one is a Poll. The first round is that of
-// Reschedule; the rest happens only if blocking can help and is allowed.
+// poll runs waits of which at least one is a Poll. The first round checks each wait as Reschedule would. Further
+// rounds follow only while blocking can help and the budget allows it.
 func (p *Pass) poll(ctx context.Context, waits []activeWait) {
 	rounds := p.newPoller(ctx, waits)
 	defer rounds.end()
@@ -36,8 +36,8 @@ func (p *Pass) poll(ctx context.Context, waits []activeWait) {
 type poller struct {
 	pass  *Pass
 	waits []activeWait
-	// ctx is for sleeping. It is parent, but also ends when the owner changes. A check is not cut short by that,
-	// since its reply may be the only word of something that it has created.
+	// parent is the reconcile's context. ctx is for sleeping, and also ends when the owner changes. Checks use
+	// parent, since the reply to one may be the only record of something that it has created.
 	parent, ctx  context.Context
 	stopWatching func()
 	// stopBy is the end of the last sleep on the real clock, or zero for no limit.
@@ -68,7 +68,7 @@ func (r *poller) sleep() bool {
 	return r.interruption == nil
 }
 
-// block comes before the first sleep. It reports false if the worker may not block.
+// block takes a place in the budget and saves the waits, before the first sleep. It reports false if either fails.
 func (r *poller) block() bool {
 	p := r.pass
 	r.isBlocked = p.worker.block(p.waiter.budget)
@@ -86,7 +86,8 @@ func (r *poller) block() bool {
 	return true
 }
 
-// sleepUntil returns what has interrupted it, or nil.
+// sleepUntil sleeps until at, and returns what has interrupted it, or nil. It does not begin a sleep that would
+// end too close to the context's deadline.
 func (r *poller) sleepUntil(at time.Time) error {
 	if cause := r.pass.ownerChanged(r.ctx); cause != nil {
 		return cause
@@ -141,6 +142,7 @@ func nextRound(waits []activeWait) (at time.Time, worthwhile bool) {
 	return at, worthwhile
 }
 
+// logPolls logs the message for each Poll that blocks, with the time that it has left.
 func logPolls(ctx context.Context, waits []activeWait, now time.Time, message string, cause error) {
 	logger := log.FromContext(ctx)
 	if cause != nil {

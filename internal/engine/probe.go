@@ -14,6 +14,7 @@ func Probe(name string, f func(context.Context) (condition.Verdict, error)) Subj
 	return Subject{&probe{name, f}}
 }
 
+// probe is the subject of Probe.
 type probe struct {
 	name string
 	f    func(context.Context) (condition.Verdict, error)

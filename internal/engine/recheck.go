@@ -14,8 +14,9 @@ import (
 // workflow has lost the value that the last check gave. It is in memory alone. The zero value has made no check.
 type Recheck struct {
 	state decide.State
-	due   time.Time
-	// err is why the last check has not done.
+	// due is the earliest time of the next check.
+	due time.Time
+	// err is why the last check was not enough.
 	err error
 }
 
@@ -50,7 +51,7 @@ func (p *Pass) Recheck(ctx context.Context, w Wait, r *Recheck) error {
 	return r.err
 }
 
-// advance takes in a check that has not done.
+// advance records a check that was not enough, and works out when the next is due.
 func (r *Recheck) advance(rules *decide.Rules, seen *decide.Observation) {
 	decision := rules.Decide(&r.state, seen)
 	r.state, r.due, r.err = decision.State, decision.NotBefore, seen.Err

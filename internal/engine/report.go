@@ -53,7 +53,7 @@ func (w *Waiter) report(ctx context.Context, owner client.Object, t *status.Tran
 	w.services.Events.Record(owner, end.eventType, after.Reason, name, after.Text)
 }
 
-// warnOnce tells of a mistake in the operator, once for each owner and process.
+// warnOnce logs a mistake in the operator and sends an Event, once for each owner and reason in a process.
 func (p *Pass) warnOnce(ctx context.Context, reason, name, message string) {
 	if p.memory.firstWarning(reason) {
 		log.FromContext(ctx).Info("The state of waits cannot be stored", "reason", reason, "name", name, "message", message)
@@ -61,6 +61,7 @@ func (p *Pass) warnOnce(ctx context.Context, reason, name, message string) {
 	}
 }
 
+// overwrittenAdvice is the text of the ConditionOverwritten warning, with the fix that suits the store.
 func (w *Waiter) overwrittenAdvice() string {
 	const cause = "something erases or overwrites this condition each time that it is written, so it is kept in " +
 		"memory, and a restart would lose it. If two workflows or waiters share the name, rename one. "

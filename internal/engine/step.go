@@ -15,7 +15,7 @@ const (
 	// driftCheck is the longest time between two checks for drift. Each comes up to driftJitter sooner.
 	driftCheck  = 10 * time.Minute
 	driftJitter = time.Minute
-	// The timer of Remember is late by up to this part of it.
+	// rememberJitterDivisor bounds the jitter of Remember: its timer is late by up to Remember divided by this.
 	rememberJitterDivisor = 5
 )
 
@@ -26,7 +26,8 @@ type activeWait struct {
 	state decide.State
 	// before is the state that the next step is a transition from.
 	before decide.State
-	note   status.Note
+	// note is what is kept in memory beside the wait's condition.
+	note status.Note
 	// mayUndoMet is set if the wait was met, or may have been.
 	mayUndoMet bool
 	// mayStayMet is set if the wait is known to have been met under its present key.
@@ -40,7 +41,7 @@ type activeWait struct {
 	// earlyCheck is the wait's first check, if that was made before the pass began.
 	earlyCheck *decide.Observation
 
-	// The rest is what its last step came to.
+	// The rest is the result of its last step.
 	result  status.Result
 	outcome Outcome
 	// wakeAt is on the waiter's clock, and recheck on the real one. Zero means never.
@@ -65,7 +66,8 @@ func (p *Pass) start(ctx context.Context, a *activeWait) {
 	p.step(ctx, a, now)
 }
 
-// resume reads where the wait stands, by its rules.
+// resume loads the state that the wait goes on from, and the flags that its first check needs. a.rules must be
+// set.
 func (p *Pass) resume(ctx context.Context, a *activeWait, now time.Time) {
 	prior := p.draft.Wait(ctx, a.Name)
 	a.before = p.unpaused(prior.State, now)
@@ -106,6 +108,7 @@ func (a *activeWait) isMet() bool {
 	return a.before.Reason == decide.Met && a.before.Generation == a.rules.Generation
 }
 
+// isRemembered reports whether Remember still stands in for a check.
 func (a *activeWait) isRemembered(now time.Time) bool {
 	return a.note.Remembered != nil && now.Sub(a.note.Remembered.At) < a.Remember
 }
@@ -127,7 +130,8 @@ func (p *Pass) skipCheck(ctx context.Context, a *activeWait, now time.Time) {
 	p.put(ctx, a, &seen)
 }
 
-// decideOn is the rest of a step after its check. One that was not completed counts for nothing.
+// decideOn turns a check into the wait's next state, and puts that in the draft. A check that was not completed
+// changes nothing, and has the owner requeued shortly.
 func (p *Pass) decideOn(ctx context.Context, a *activeWait, seen *decide.Observation, completed bool) {
 	if !completed {
 		a.outcome = Outcome{requeue: status.ShortRequeue}
@@ -152,7 +156,7 @@ func (p *Pass) decideOn(ctx context.Context, a *activeWait, seen *decide.Observa
 	p.put(ctx, a, seen)
 }
 
-// put enters the wait's state in the draft.
+// put enters the wait's state in the draft, with the transition to report once it is saved.
 func (p *Pass) put(ctx context.Context, a *activeWait, seen *decide.Observation) {
 	a.note.Unreported = nil
 	if decide.IsTransition(&a.before, &a.state) {
@@ -168,6 +172,7 @@ func (p *Pass) put(ctx context.Context, a *activeWait, seen *decide.Observation)
 	a.result.Condition, a.result.HasVerdict = p.draft.PutWait(ctx, a.Name, decided, seen.Ended), true
 }
 
+// check observes the wait's subject, or returns the check that Waiter.Until has made before the pass began.
 func (p *Pass) check(ctx context.Context, a *activeWait, now time.Time) (seen decide.Observation, completed bool) {
 	if a.earlyCheck != nil {
 		return *a.earlyCheck, true
@@ -180,6 +185,7 @@ func (p *Pass) check(ctx context.Context, a *activeWait, now time.Time) (seen de
 		p.waiter.services.Clock)
 }
 
+// remember keeps the verdict of a met wait with Remember, and forgets any other.
 func (a *activeWait) remember(state *decide.State, now time.Time) {
 	a.note.Remembered = nil
 	if a.Remember > 0 && state.Reason == decide.Met {

@@ -12,15 +12,17 @@ import (
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// Subject is waitfor.Subject, so an exported method of it would be public.
+// Subject is what a wait checks. waitfor.Subject is an alias of it, so an exported method would be public.
 type Subject struct{ checker checker }
 
 // checker is one kind of subject.
 type checker interface {
+	// validate returns the first mistake in the constructor's arguments, with its fix.
 	validate() error
 	// readsCluster reports whether check reads Kubernetes objects through its reader.
 	readsCluster() bool
-	// check may return a Finding beside an error: what it says of the next check counts.
+	// check judges the subject once. It may return a Finding beside an error, of which only the hints for the next
+	// check count.
 	check(ctx context.Context, in checkInput) (decide.Finding, error)
 }
 
@@ -32,9 +34,9 @@ type checkInput struct {
 	path string
 	watch.WaitState
 	verdictOnly bool
-	// step is nil unless the subject is that of a workflow's Wait step.
+	// step is the subject of the workflow's Wait step that is being checked, or nil.
 	step *stepSubject
-	// needsSatisfiers is set for a wait with StableFor.
+	// needsSatisfiers asks a met subject to fill in Finding.Satisfiers. It is set for a wait with StableFor.
 	needsSatisfiers bool
 	// probeTimeout bounds each Probe, unless it is zero.
 	probeTimeout time.Duration
@@ -62,12 +64,12 @@ func (in *checkInput) query(c condition.Condition) watch.Query {
 	return q
 }
 
-// satisfiedBy says that the subject is met by the thing with this identity.
+// satisfiedBy returns the satisfiers of a subject that is met by the one thing with this identity.
 func (in *checkInput) satisfiedBy(identity string, interrupted bool) []decide.Satisfier {
 	return []decide.Satisfier{{ID: shortHash(in.path + "\n" + identity)[:8], Interrupted: interrupted}}
 }
 
-// IsNil also sees a nil pointer inside an interface.
+// IsNil reports whether v is nil, or an interface that holds a nil pointer.
 func IsNil[T any](v T) bool {
 	value := reflect.ValueOf(v)
 	return !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil()

@@ -12,11 +12,11 @@ import (
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-// maxNamed is how many of the objects that hold a wait its message names.
+// maxNamed is how many unmet objects the message of a selection names.
 const maxNamed = 3
 
-// worstUnmet returns the indexes of the gravest items that are not met. Ties go to the first name,
-// as a cache lists in no order and the message must not change with it.
+// worstUnmet returns the indexes of up to maxNamed items that are not met, the worst first. Ties go by name, since
+// a cache lists in no order and the message must not change with it.
 func worstUnmet(t *watch.Tally) []int {
 	order := func(a, b int) int {
 		return cmp.Or(
@@ -35,6 +35,7 @@ func worstUnmet(t *watch.Tally) []int {
 	return named
 }
 
+// describeUnmet returns the end of a selection's message: the worst unmet objects, and how many more there are.
 func describeUnmet(kind string, t *watch.Tally) string {
 	named, text := worstUnmet(t), ""
 	for _, i := range named {
@@ -53,6 +54,7 @@ type threshold struct {
 	isQuorum bool
 }
 
+// state returns the verdict on a selection with these counts.
 func (t threshold) state(c watch.Counts) condition.State {
 	isMet, hasFailed := c.Total >= t.n && c.Met == c.Total, c.Failed > 0
 	if t.isQuorum {
@@ -68,6 +70,7 @@ func (t threshold) state(c watch.Counts) condition.State {
 	return condition.Pending
 }
 
+// message says how far a selection is from the threshold, and which objects are in the way.
 func (t threshold) message(kind string, sum *watch.Tally) string {
 	c, state := sum.Counts, sum.State
 	text := fmt.Sprintf("%d of %d met", c.Met, c.Total)

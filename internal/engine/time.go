@@ -12,6 +12,7 @@ import (
 // Time is documented in package waitfor.
 func Time(t time.Time) Subject { return Subject{instant(t)} }
 
+// instant is the subject of Time.
 type instant time.Time
 
 func (i instant) validate() error {

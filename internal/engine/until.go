@@ -42,7 +42,8 @@ func (w *Waiter) Until(ctx context.Context, obj client.Object, waits ...Wait) Ou
 	return p.Commit(ctx)
 }
 
-// settled returns a nil Registration unless there is one wait, and a pass would go straight to its check.
+// settled returns the stored condition of a single wait that is met and needs no write, so that Until can check it
+// without a pass. The Registration is nil in every other case.
 func (w *Waiter) settled(obj client.Object, waits []Wait) (*owner.Registration, metav1.Condition) {
 	if len(waits) != 1 || w.unusable() != nil || IsNil(obj) || obj.GetName() == "" || !waits[0].holdsNoStateWhenMet() {
 		return nil, metav1.Condition{}
@@ -58,14 +59,17 @@ func (w *Waiter) settled(obj client.Object, waits []Wait) (*owner.Registration, 
 	return registration, stored
 }
 
+// holdsNoStateWhenMet reports whether the wait needs nothing but its condition while it stays met.
 func (w *Wait) holdsNoStateWhenMet() bool {
 	return !w.Once && w.StableFor == 0 && w.Remember == 0 && w.Mode.kind != decide.Poll
 }
 
+// needsPassForPause reports whether the owner is paused, or may have waits that are still stored as paused.
 func (w *Waiter) needsPassForPause(registration *owner.Registration, obj client.Object) bool {
 	return w.settings.Paused != nil && (w.settings.Paused(obj) || w.memories.Find(registration).needsPauseSync("", false))
 }
 
+// isAsStored reports whether a check has found the wait met with the stored message, and asks for no timer.
 func isAsStored(seen *decide.Observation, message string) bool {
 	needsTimer := seen.Recheck > 0 || seen.RetryAfter > 0 || !seen.WakeAt.IsZero()
 	return seen.Err == nil && seen.State == condition.Met && seen.Message == message && !needsTimer

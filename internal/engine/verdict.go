@@ -8,7 +8,7 @@ import (
 	"github.com/kubewait/kubewait/internal/decide"
 )
 
-// ownVerdict is what the subject has just said.
+// ownVerdict returns the verdict of a check as the subject gave it, without the text that the wait adds.
 func ownVerdict(seen *decide.Observation, subject Subject) condition.Verdict {
 	if seen.Err != nil {
 		return condition.Verdict{State: condition.Unknown, Reason: decide.CheckFailed, Message: seen.Err.Error()}
@@ -19,7 +19,7 @@ func ownVerdict(seen *decide.Observation, subject Subject) condition.Verdict {
 	return withoutName(condition.Verdict{State: seen.State, Reason: seen.Reason, Message: seen.Message}, subject.checker)
 }
 
-// storedVerdict is what the subject said at the check that led to the state.
+// storedVerdict recovers the subject's verdict from a stored state, for a step that makes no check.
 func storedVerdict(state *decide.State, subject Subject) condition.Verdict {
 	if state.Reason == decide.CheckFailed {
 		return state.LastVerdict()
@@ -27,8 +27,8 @@ func storedVerdict(state *decide.State, subject Subject) condition.Verdict {
 	return withoutName(state.LastVerdict(), subject.checker)
 }
 
-// withoutName undoes what a single subject has made of its verdict's message: it has put
-// its own name before it, and filled in one that was empty.
+// withoutName restores a verdict's own message. A single subject has put its name before that, and has filled in
+// one that was empty. The message of any other subject is left as it is.
 func withoutName(v condition.Verdict, c checker) condition.Verdict {
 	switch c := c.(type) {
 	case *stepSubject:
@@ -52,10 +52,11 @@ func withoutName(v condition.Verdict, c checker) condition.Verdict {
 	return v
 }
 
-// verdictText is the most telling text that a verdict has.
+// verdictText returns a verdict's text for a message: its Message, or else its Reason, or else its state.
 func verdictText(v condition.Verdict) string { return cmp.Or(v.Message, v.Reason, v.State.String()) }
 
-// severity orders verdicts. A wait treats Unknown as it does Pending.
+// severity ranks verdicts from Met, the lowest, to Failed. Unknown ranks with Pending, as a wait treats them
+// alike.
 func severity(s condition.State) int {
 	switch s {
 	case condition.Met:

@@ -36,6 +36,7 @@ func (w Wait) Validate() error {
 	return nil
 }
 
+// mistake returns the first mistake in the wait, without its name.
 func (w *Wait) mistake() error {
 	if err := status.ValidateType(w.Name); err != nil {
 		return fmt.Errorf("set Name to a condition type such as DatabaseReady: %w", err)
@@ -70,7 +71,7 @@ func (w *Wait) mistake() error {
 	return w.OnTimeout.validate()
 }
 
-// rules is the wait as the decision step sees it, for an owner at the generation.
+// rules returns what package decide needs to know of the wait, for an owner at the generation.
 func (w *Wait) rules(generation int64) decide.Rules {
 	rules := decide.Rules{
 		Name: w.Name, Mode: w.Mode.kind, Backoff: w.Mode.backoff, Timeout: w.Timeout,
@@ -83,7 +84,7 @@ func (w *Wait) rules(generation int64) decide.Rules {
 	return rules
 }
 
-// keyHash is empty for a wait with no Key.
+// keyHash returns the stored form of the wait's Key. It is empty for a wait with no Key.
 func (w *Wait) keyHash() string {
 	if w.Key == "" {
 		return ""
@@ -97,6 +98,7 @@ func shortHash(text string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
+// input returns what the wait's subject is told for one check. Only Await subscribes to what it reads.
 func (w *Wait) input(reader watch.Reader, waitState watch.WaitState, now time.Time) checkInput {
 	if w.Mode.kind != decide.Await {
 		reader.Subscriber = nil

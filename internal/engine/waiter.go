@@ -57,7 +57,7 @@ type Waiter struct {
 	settings Settings
 	name     string
 	client   client.Client
-	// mistake is what NewForClient could not return.
+	// mistake is a bad argument of the constructor. NewForClient returns no error, so each wait reports it.
 	mistake error
 
 	index    *watch.Index
@@ -67,6 +67,7 @@ type Waiter struct {
 	memories owner.Slot[memory]
 	budget   budget
 
+	// added is set by the first Start, so that a second controller is refused.
 	added atomic.Bool
 	// running is set once the waiter can run waits.
 	running atomic.Bool
@@ -155,7 +156,7 @@ func (w *Waiter) Start(ctx context.Context, queue workqueue.TypedRateLimitingInt
 
 func (w *Waiter) now() time.Time { return w.services.Clock.Now() }
 
-// unusable reports why the waiter cannot run a wait.
+// unusable returns why the waiter cannot run a wait, or nil if it can.
 func (w *Waiter) unusable() error {
 	switch {
 	case w == nil || w.metrics == nil:
@@ -221,9 +222,9 @@ func (w *Waiter) IsPaused(owner client.Object) bool {
 	return w.settings.Paused != nil && w.settings.Paused(owner)
 }
 
-// Peek returns the state that the owner stores for the wait, or else under one of its former
-// names, as the wait would go on from it. A state that has nothing to go on from, such as a
-// plain Met, is returned if it is about this generation. It uses no memory and makes no request.
+// Peek returns the state from which the wait would go on, as the owner stores it under the wait's name or else a
+// former one. A state that a wait would drop, such as a plain Met, is still returned if it is about this
+// generation. Peek uses no memory and makes no request.
 func (w *Waiter) Peek(owner client.Object, wait Wait, formerNames ...string) decide.State {
 	state, generation := w.store.Peek(owner, append([]string{wait.Name}, formerNames...)...)
 	if state.IsPaused() {
@@ -239,7 +240,7 @@ func (w *Waiter) Peek(owner client.Object, wait Wait, formerNames ...string) dec
 // IsStateAnnotation reports whether key is the annotation in which StoreAnnotation keeps waits.
 func IsStateAnnotation(key string) bool { return key == status.Annotation }
 
-// Generation returns the owner's as its waits follow it.
+// Generation returns the owner's generation as its waits count it, which leaves out their own writes.
 func Generation(owner client.Object) int64 { return status.Generation(owner) }
 
 // HasSpecOf reports whether the owner has the generation, or has left it only by the writes of its waits.
@@ -247,6 +248,7 @@ func HasSpecOf(owner client.Object, generation int64) bool {
 	return status.HasSpecOf(owner, generation)
 }
 
+// readerFor returns a reader that subscribes the owner to whatever it reads.
 func (w *Waiter) readerFor(registration *owner.Registration) watch.Reader {
 	return watch.Reader{Client: w.services.Kube, Watches: w.watches, Subscriber: &registration.Subscriber}
 }

@@ -15,7 +15,8 @@ const (
 	maxWatchdogPeriod = 2 * time.Second
 )
 
-// watchdog makes the rounds of the owners until ctx ends, and then drops them all.
+// watchdog visits every owner periodically, to forget those whose deletion was missed and to log those that are
+// stuck. When ctx ends it calls stopServing, and forgets all owners.
 func (w *Waiter) watchdog(ctx context.Context, stopServing func()) {
 	owners, stuckAfter := w.services.Owners, w.settings.StuckAfter
 	ticker := time.NewTicker(min(max(stuckAfter/4, minWatchdogPeriod), maxWatchdogPeriod))
@@ -48,7 +49,7 @@ func (w *Waiter) watchdog(ctx context.Context, stopServing func()) {
 	}
 }
 
-// countWaits counts the waits for a scrape.
+// countWaits returns the values of the waiter's gauges, for a scrape.
 func (w *Waiter) countWaits() telemetry.Counts {
 	c := telemetry.Counts{InProgress: map[string]int{}, Stuck: map[string]int{}, BlockedWorkers: len(w.budget)}
 	threshold := w.now().Add(-w.settings.StuckAfter)
@@ -69,6 +70,8 @@ func (w *Waiter) countWaits() telemetry.Counts {
 	return c
 }
 
+// isStuck reports whether a wait has been unmet since before the threshold. One that only waits for time to pass
+// is not stuck.
 func isStuck(wait status.Unmet, threshold time.Time) bool {
 	return !wait.OnSchedule && wait.Since.Before(threshold)
 }

@@ -31,8 +31,8 @@ func (p *Pass) State(name string) decide.State {
 	return p.unpaused(decide.Parse(c, p.draft.Generation()), p.waiter.now())
 }
 
-// Stored is State for what the owner stores, which is as at Begin until the pass writes. It
-// leaves out what is only remembered, except under StoreMemory.
+// Stored returns the named condition as the owner stores it, which is as at Begin until the pass writes. Unlike
+// State it leaves out what is only remembered, except under StoreMemory.
 func (p *Pass) Stored(name string) decide.State {
 	c := p.draft.Stored(context.Background(), name)
 	return p.unpaused(decide.Parse(c, p.draft.Generation()), p.waiter.now())
@@ -68,7 +68,8 @@ func (p *Pass) Block(name, reason, text string) {
 	p.draft.PutWait(ctx, name, status.Decided{State: &blocked}, now)
 }
 
-// RemoveWait is Remove, but under StoreAnnotation spares a condition of the author's that has the same name.
+// RemoveWait removes the state of the named wait. Unlike Remove, under StoreAnnotation it keeps a condition of the
+// author's that has the same name.
 func (p *Pass) RemoveWait(name string) { p.draft.RemoveWait(name) }
 
 // Pause stops the clocks of the named waits, which go on when the pause ends. Call
@@ -87,7 +88,7 @@ func (p *Pass) PatchOwner(ctx context.Context, patch func(context.Context, strin
 	return p.draft.PatchOwner(ctx, patch)
 }
 
-// SaveStatusNow is [status.Draft.SaveFields].
+// SaveStatusNow writes a change to the owner's status without waiting for Commit. See [status.Draft.SaveFields].
 func (p *Pass) SaveStatusNow(ctx context.Context, change func(client.Object)) (status.SavedFields, error) {
 	return p.draft.SaveFields(ctx, change)
 }
@@ -95,7 +96,8 @@ func (p *Pass) SaveStatusNow(ctx context.Context, change func(client.Object)) (s
 // Version is the newest resourceVersion of the owner that the pass knows.
 func (p *Pass) Version() string { return p.draft.Version() }
 
-// Outdate has a met wait checked in this pass, though it may be remembered or throttled, unless it has Once.
+// Outdate forces a check of a met wait in this pass, even if it is remembered or throttled. It does not affect a
+// wait with Once.
 func (p *Pass) Outdate(name string) { p.draft.Outdate(name) }
 
 // ExpectStatusFields says that SaveStatusFields will be called. The write before a Poll blocks then stores no
@@ -135,8 +137,8 @@ func (p *Pass) Summary(types ...string) {
 // nothing if the wait is unmet, or has state that must outlast a restart.
 func (p *Pass) KeepInMemory(name string) { p.draft.KeepInMemory(name) }
 
-// Rename lets the wait named to go on from the one named from, unless it has a state of its
-// own, and removes that one in the same write. Call it before any other method on either name.
+// Rename moves the state of the wait named from to the one named to, in one write. If that already has a state,
+// the old one is only removed. Call it before any other method on either name.
 func (p *Pass) Rename(from, to string) {
 	ctx := context.Background()
 	former := p.draft.Wait(ctx, from).State

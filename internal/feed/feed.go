@@ -28,12 +28,12 @@ const (
 	earlyRetryFactor = 4
 )
 
-// backoff gives the pauses between the attempts of a feed.
+// backoff gives the delays between the attempts of a feed.
 var backoff = wait.Backoff{
 	Duration: 500 * time.Millisecond, Factor: 2, Jitter: 0.25, Steps: math.MaxInt, Cap: 20 * time.Second,
 }
 
-// Backoff returns the pauses that suit other requests after a break.
+// Backoff returns a new series of the delays that a feed uses, for other requests that are retried after a break.
 func Backoff() wait.DelayFunc { return backoff.DelayFunc() }
 
 // A feed keeps one scope connected: it has a reflector make attempts, and has the state that readers ask for.
@@ -52,17 +52,20 @@ type feed struct {
 	hasConnected, isConnected bool
 	// since is when isConnected last changed, and recoveredAt when the feed last connected after a failure.
 	since, recoveredAt time.Time
-	// attempt is closed when the present one has come to an end. It is nil while there is none.
+	// attempt is closed when the present attempt to connect has succeeded or failed. It is nil while there is
+	// none.
 	attempt chan struct{}
 	// err is that of the last attempt. A reader can have another made from earlyRetryAt on.
 	err          error
 	earlyRetryAt time.Time
 	// breakTimer wakes the owners while the feed is broken. It is nil otherwise.
 	breakTimer *time.Timer
-	// hasFailedReaders is set if an owner may have been told of the break.
+	// hasFailedReaders is set if a read may have failed because of the break, so owners must be woken when it
+	// ends.
 	hasFailedReaders bool
 }
 
+// startFeed starts a feed, which runs until its group ends, a wider feed replaces it, or it is idle.
 func startFeed(g *Group, scope Scope) *feed {
 	f := &feed{group: g, scope: scope, retryNow: make(chan struct{}, 1), attempt: make(chan struct{})}
 	f.lifetime, f.end = context.WithCancel(g.lifetime)
@@ -93,7 +96,8 @@ func (f *feed) run() {
 
 var errEndedEarly = errors.New("the watch has ended as soon as it began")
 
-// failed ends an attempt, which the pause is to follow.
+// failed records the error of an attempt, and releases the readers that wait for it. pause is the delay before the
+// next.
 func (f *feed) failed(err error, pause time.Duration) {
 	g := f.group
 	g.mu.Lock()
@@ -106,8 +110,8 @@ func (f *feed) failed(err error, pause time.Duration) {
 	f.endAttemptLocked(err)
 }
 
-// pause returns when the next attempt has begun, or the feed has ended. A feed that has never connected waits for a
-// reader, unless it could replace narrower ones: no refusal is remembered.
+// pause waits between two attempts, and returns when the next has begun or the feed has ended. A feed that has
+// never connected tries again only when a reader asks, unless it could replace narrower feeds that have.
 func (f *feed) pause(length time.Duration) {
 	for isDue := false; !isDue; {
 		select {
@@ -126,8 +130,9 @@ func (f *feed) pause(length time.Duration) {
 	}
 }
 
-// awaitAttempt returns the error of the present attempt, or else of one that it has the feed make, or else of the
-// last. With retriesRefusal it does not take RBAC's last answer. Nil says that the group is worth another look.
+// awaitAttempt waits for the present attempt to connect, and returns its error. If none is under way it starts one
+// when that is due, and otherwise returns the error of the last. With retriesRefusal, one is always due after a
+// Forbidden. After nil, the caller should look at the group's feeds again.
 func (f *feed) awaitAttempt(ctx context.Context, retriesRefusal bool) error {
 	mu := &f.group.mu
 	mu.Lock()
@@ -154,8 +159,10 @@ func (f *feed) awaitAttempt(ctx context.Context, retriesRefusal bool) error {
 	return err
 }
 
+// mayRetryEarlyLocked reports whether a reader may cut the present pause short.
 func (f *feed) mayRetryEarlyLocked() bool { return !time.Now().Before(f.earlyRetryAt) }
 
+// endAttemptLocked records the result of an attempt, and releases the readers that wait for it.
 func (f *feed) endAttemptLocked(err error) {
 	if f.attempt != nil {
 		close(f.attempt)
@@ -163,7 +170,7 @@ func (f *feed) endAttemptLocked(err error) {
 	f.attempt, f.err = nil, err
 }
 
-// stateLocked is for a feed that has connected at some time.
+// stateLocked returns how far the feed can be trusted. It must have connected at some time.
 func (f *feed) stateLocked() State {
 	switch {
 	case !f.isConnected && time.Since(f.since) >= Grace:
@@ -261,7 +268,8 @@ func (f *feed) endIfIdle(context.Context) (hasEnded bool, err error) {
 	}), nil
 }
 
-// endIf calls isOver with the group's mu held. cause is for the readers that wait for an attempt.
+// endIf ends the feed if isOver, which it calls with the group's mu held, and then tells the listeners. Readers
+// that wait for an attempt get cause as its error.
 func (f *feed) endIf(cause error, isOver func() bool) (hasEnded bool) {
 	g := f.group
 	g.switching.Lock()
@@ -279,6 +287,7 @@ func (f *feed) endIf(cause error, isOver func() bool) (hasEnded bool) {
 	return hasEnded
 }
 
+// leaveGroupLocked removes the feed from its group and stops it, without telling the listeners.
 func (f *feed) leaveGroupLocked(cause error) {
 	delete(f.group.feeds, f.scope)
 	f.stopBreakTimerLocked()

@@ -18,8 +18,8 @@ import (
 const (
 	// Grace is how long after a break a settled reader may go on from what it knows.
 	Grace = 2 * time.Minute
-	// singleNamespaces is how many get a feed of their own before all are tried at once. An operator
-	// that serves one namespace thus hears nothing from the others.
+	// singleNamespaces is how many namespaces get a feed of their own before one for the whole cluster is tried.
+	// An operator that serves one namespace thus hears nothing from the others.
 	singleNamespaces = 2
 	// informerPause is the longest that client-go's informers wait before they try again.
 	informerPause = time.Minute
@@ -30,7 +30,7 @@ type Group struct {
 	source   source
 	lifetime context.Context
 	end      context.CancelFunc
-	// listeners is replaced as a whole.
+	// listeners is replaced as a whole, so that it can be read without a lock.
 	listeners atomic.Pointer[[]Listener]
 
 	// switching is held while a feed connects or ends, so that listeners hear of those in their order.
@@ -67,11 +67,12 @@ type Coverage struct {
 type State int
 
 const (
-	// Connected is that of a feed whose events arrive.
+	// Connected is the state of a feed whose events arrive.
 	Connected State = iota
 	// Recovered is Connected, but so soon after an outage that the manager's informers may not be back yet.
 	Recovered
-	// Broken says that what is known may keep a reader settled, and is good for nothing else.
+	// Broken is the state of a feed whose watch has ended. A settled reader may go on from what it knows, and no
+	// other may.
 	Broken
 	// Overdue is Broken for longer than [Grace]. The reader must ask the API server.
 	Overdue
@@ -153,7 +154,7 @@ func (g *Group) candidates(scope Scope) (scopes []Scope, isNarrowestDue bool) {
 	return scopes, g.feeds[scope] == nil || g.feeds[scope].mayRetryEarlyLocked()
 }
 
-// feedOf starts the scope's feed if it has none.
+// feedOf returns the feed of exactly this scope, which it starts if there is none.
 func (g *Group) feedOf(scope Scope) *feed {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -21,7 +21,7 @@ type Listener interface {
 	Uses(scope Scope) bool
 }
 
-// An Audience is the owners that a feed has woken.
+// An Audience says which owners to wake.
 type Audience int
 
 const (

@@ -23,7 +23,8 @@ const (
 	refusalWithin = 500 * time.Millisecond
 )
 
-// errHidden hides a request's error from the Reflector, which would retry some of them where no reader sees it.
+// errHidden is what the Reflector gets in place of a request's error. It would retry some errors by itself, where
+// no reader sees them.
 var errHidden = errors.New("a request has failed")
 
 // A reflector connects client-go's Reflector to a feed. It is that Reflector's source and its store.
@@ -36,17 +37,18 @@ type reflector struct {
 	version string
 	// cause is why the Reflector has returned. It is nil if a watch has ended with an error or at once.
 	cause error
-	// wasHealthy is set when the first watch has begun, or a later one has lasted. The next failure is then
-	// retried at once, and reported to nobody.
+	// wasHealthy is set when the first watch has begun, or a later one has lasted for healthyAfter. The next
+	// failure is then retried at once, and reported to nobody. hasWatched is set from the first watch on.
 	wasHealthy, hasWatched bool
 }
 
+// list is the result of a list request: the objects, and the resourceVersion to watch from.
 type list struct {
 	objects []client.Object
 	version string
 }
 
-// listAndWatch returns when the watch cannot be resumed.
+// listAndWatch lists the scope and then watches it. It returns when the watch cannot be resumed, with the cause.
 func (r *reflector) listAndWatch(ctx context.Context) error {
 	requests := &cache.ListWatch{ListWithContextFunc: r.list, WatchFuncWithContext: r.watch}
 	inner := cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(requests, r), nil, r,
@@ -72,12 +74,13 @@ func (r *reflector) list(ctx context.Context, page metav1.ListOptions) (runtime.
 	return list, nil
 }
 
+// hideError keeps a request's error for listAndWatch to return, and gives the Reflector errHidden.
 func (r *reflector) hideError(cause error) error {
 	r.cause = cause
 	return errHidden
 }
 
-// watch follows a list, or resumes a watch that has ended.
+// watch opens the watch that follows a list, or resumes one that has ended.
 func (r *reflector) watch(ctx context.Context, from metav1.ListOptions) (watch.Interface, error) {
 	f := r.feed
 	if r.listed == nil {
@@ -106,7 +109,8 @@ func (r *reflector) watch(ctx context.Context, from metav1.ListOptions) (watch.I
 	return endingWatch{events, ended}, nil
 }
 
-// open makes the request, and has the feed connected once that is answered or has not been refused in time.
+// open sends the watch request. It marks the feed as connected once that is answered, or has not been refused
+// within refusalWithin.
 func (r *reflector) open(ctx context.Context, from metav1.ListOptions) (events watch.Interface, err error) {
 	answered := make(chan struct{})
 	go func() {
@@ -126,7 +130,7 @@ func (r *reflector) open(ctx context.Context, from metav1.ListOptions) (events w
 	return events, err
 }
 
-// endingWatch tells when the Reflector is done with a watch.
+// endingWatch is a watch that calls ended when the Reflector stops it.
 type endingWatch struct {
 	watch.Interface
 	ended func()
@@ -165,6 +169,7 @@ func (r *reflector) UpdateResourceVersion(version string) {
 	}
 }
 
+// changed passes one event to the group's listeners.
 func (r *reflector) changed(what watch.EventType, obj client.Object) error {
 	r.version = obj.GetResourceVersion()
 	r.feed.group.notify(func(l Listener) { l.Changed(r.feed.scope, what, obj) })

@@ -11,7 +11,7 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// sharedKey tells a cluster by its connection, which also has the credentials.
+// sharedKey identifies a shared Group. The HTTP client stands for the cluster, since it also has the credentials.
 type sharedKey struct {
 	http    *http.Client
 	host    string
@@ -41,6 +41,7 @@ func Join(lifetime context.Context, c *kube.Client, gvk schema.GroupVersionKind,
 	return g
 }
 
+// leave removes a listener from a shared Group, and ends the Group with its last one.
 func leave(key sharedKey, l Listener) {
 	shared.Lock()
 	defer shared.Unlock()

@@ -18,10 +18,10 @@ type Content int
 const (
 	// NoEvents is for feeds that only show whether the kind can be watched.
 	NoEvents Content = iota
-	// Metadata is that of each object that changes. Such a feed lists nothing, and its listeners should
-	// keep none of it, since an annotation can hold a whole Secret.
+	// Metadata is for feeds that report the metadata of each object that changes. Such a feed lists nothing, and
+	// its listeners should keep none of it, since an annotation can hold a whole Secret.
 	Metadata
-	// labelledObjects are whole, and are listed first.
+	// labelledObjects is for feeds that list, and then watch, the whole objects that have a label.
 	labelledObjects
 )
 
@@ -47,8 +47,8 @@ func (s *source) currentVersion(ctx context.Context, scope Scope) (string, error
 	return list.GetResourceVersion(), err
 }
 
-// page returns a part of what the feed starts from. It ignores the resourceVersion that page asks for, since
-// only the newest state will do.
+// page returns one page of the list that a feed starts from, which has only a resourceVersion unless the feed is
+// for whole objects. It ignores the resourceVersion in the options, since only the newest state will do.
 func (s *source) page(ctx context.Context, scope Scope, page metav1.ListOptions) (client.ObjectList, error) {
 	if s.content != labelledObjects {
 		version, err := s.currentVersion(ctx, scope)
@@ -59,6 +59,7 @@ func (s *source) page(ctx context.Context, scope Scope, page metav1.ListOptions)
 	return list, s.client.ListToWatch(ctx, list, options, client.HasLabels{s.label})
 }
 
+// watch opens a watch on the scope. For NoEvents it selects a name that should match nothing.
 func (s *source) watch(ctx context.Context, scope Scope, from metav1.ListOptions) (watch.Interface, error) {
 	if s.content == NoEvents {
 		scope.Name = cmp.Or(scope.Name, "-") // Objects of nearly all kinds cannot have this name.

@@ -40,7 +40,7 @@ func NewForReader(reader client.Reader, c client.Client) *Client {
 	return &Client{reader: reader, client: c}
 }
 
-// Cluster is nil for a Client from [NewForClient].
+// Cluster returns the cluster that the Client was made for. It is nil unless the Client is from [New].
 func (c *Client) Cluster() cluster.Cluster { return c.cluster }
 
 // Scheme returns the cluster's scheme.
@@ -69,6 +69,7 @@ func (c *Client) List(ctx context.Context, list client.ObjectList, opts ...clien
 	return c.list(ctx, list, "list", opts)
 }
 
+// list is List with the verbs that a refusal tells the author to grant.
 func (c *Client) list(ctx context.Context, list client.ObjectList, verbs string, opts []client.ListOption) error {
 	return c.request(ctx, list, verbs, func(ctx context.Context, gvk schema.GroupVersionKind) error {
 		fresh := Blank(list)
@@ -160,6 +161,8 @@ func (c *Client) request(
 	return c.explain(ctx, send(ctx, gvk), gvk, verbs)
 }
 
+// explain replaces a refusal, or the error for an unknown kind, with one that names the cause or the fix. Any
+// other error is returned as it is.
 func (c *Client) explain(ctx context.Context, err error, gvk schema.GroupVersionKind, verbs string) error {
 	isRead := verbs == "get" || verbs == "list" || verbs == watchVerbs
 	switch {

@@ -29,6 +29,7 @@ func (StartNoInformer) ApplyToDelete(o *client.DeleteOptions) { disableConsisten
 // ApplyToList implements client.ListOption.
 func (StartNoInformer) ApplyToList(o *client.ListOptions) { disableConsistency(o) }
 
+// disableConsistency turns read-your-writes consistency off, if this controller-runtime has the option.
 func disableConsistency[Options any](options *Options) {
 	if field := reflect.ValueOf(options).Elem().FieldByName("DisableReadYourWritesConsistency"); field.IsValid() {
 		field.SetBool(true)

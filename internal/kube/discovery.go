@@ -18,9 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// CheckServed asks discovery whether the kind is served now. A *NotInstalledError or a
-// *NotServedError says that it is not, and stands for half a second. Any other error
-// says nothing of the kind. A Client with no cluster serves every kind.
+// CheckServed asks discovery whether the kind is served now. A *NotInstalledError or a *NotServedError says that
+// it is not, and is cached for half a second. Any other error says nothing of the kind. A Client with no cluster
+// serves every kind.
 func (c *Client) CheckServed(ctx context.Context, gvk schema.GroupVersionKind) error {
 	if c.cluster == nil {
 		return nil
@@ -87,10 +87,12 @@ func (c *Client) hasSubresource(ctx context.Context, gvk schema.GroupVersionKind
 
 // discovered is what discovery lists of one version of a kind.
 type discovered struct {
+	// groupVersion is set if any resource of the group and version is listed, and kind if this one is.
 	groupVersion, kind bool
 	subresources       []string
 }
 
+// discover reads what the API server lists for the kind's group and version, past every cache.
 func (c *Client) discover(ctx context.Context, gvk schema.GroupVersionKind) (discovered, error) {
 	location := path.Join("/apis", gvk.Group, gvk.Version)
 	if gvk.Group == "" {
@@ -148,7 +150,7 @@ func (c *Client) otherVersions(ctx context.Context, gvk schema.GroupVersionKind)
 	return versions, nil
 }
 
-// getDocument returns the zero Document for a path that does not exist.
+// getDocument reads and decodes one discovery document. A path that does not exist gives the zero Document.
 func getDocument[Document any](ctx context.Context, c *Client, location string) (Document, error) {
 	var document Document
 	api, err := discovery.NewDiscoveryClientForConfigAndClient(c.cluster.GetConfig(), c.cluster.GetHTTPClient())

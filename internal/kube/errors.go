@@ -62,29 +62,31 @@ func IsMissingKind(err error) bool {
 	return errors.As(err, new(*NotInstalledError)) || errors.As(err, new(*NotServedError))
 }
 
-// recheckIn paces the timers that stand in for events: the longer something has
-// been amiss, the less often it is looked at.
+// recheckIn returns when to look again for a kind that has been missing since the given time. The longer that has
+// lasted, the longer the delay.
 func recheckIn(since time.Time) time.Duration {
 	return min(max(time.Since(since)/4, minRecheck), maxRecheck)
 }
 
-// unavailableError has its cause as text, which would else read as the absence of an object or kind.
+// unavailableError says that a kind is not served at the moment, though it may be installed. It takes the cause as
+// text, since a wrapped NotFound or NoMatch would read as the absence of an object or a kind.
 func unavailableError(gvk schema.GroupVersionKind, cause string) error {
 	return fmt.Errorf("the API server does not serve %s at the moment: %s", gvk.GroupKind(), cause)
 }
 
+// forbidden returns a *SetupError that names the verbs to grant.
 func forbidden(gvk schema.GroupVersionKind, verbs string, cause error) error {
 	return Misconfigured("grant the operator %s on %s: %w", verbs, gvk.GroupKind(), cause)
 }
 
-// IsRBACRefusal tells missing rights from the other refusals that have the status
-// Forbidden, such as those of quotas and admission policies.
+// IsRBACRefusal reports whether err is for missing rights. Other refusals have the status Forbidden too, such as
+// those of quotas and admission policies.
 func IsRBACRefusal(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot ") &&
 		strings.Contains(err.Error(), " in API group ")
 }
 
-// isMissingResource reports a 404 that is about the URL, not about an object.
+// isMissingResource reports whether err is a 404 for the resource's URL, as opposed to one for an object.
 func isMissingResource(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok || !apierrors.IsNotFound(err) {

@@ -21,7 +21,7 @@ type Representation struct {
 	gvk    schema.GroupVersionKind
 }
 
-// RepresentationOf needs no look-up in a scheme.
+// RepresentationOf returns the Representation of an object or list. It needs no scheme.
 func RepresentationOf(obj runtime.Object) Representation {
 	r := Representation{goType: reflect.TypeOf(obj)}
 	switch obj.(type) {
@@ -108,6 +108,7 @@ func (c *Client) BlankList(obj client.Object, gvk schema.GroupVersionKind) (clie
 	return newTyped[client.ObjectList](c.Scheme(), gvk)
 }
 
+// newTyped returns an empty object of the scheme's Go type for gvk.
 func newTyped[T runtime.Object](scheme *runtime.Scheme, gvk schema.GroupVersionKind) (T, error) {
 	made, _ := scheme.New(gvk)
 	typed, ok := made.(T)
@@ -123,7 +124,7 @@ func WithKind[T runtime.Object](obj T, gvk schema.GroupVersionKind) T {
 	return obj
 }
 
-// Items returns the objects of a list, which it goes on sharing with them.
+// Items returns the objects of a list. They are not copies, so a change to one shows in the list.
 func Items(list client.ObjectList) ([]client.Object, error) {
 	items := make([]client.Object, 0, meta.LenList(list))
 	err := meta.EachListItem(list, func(item runtime.Object) error {

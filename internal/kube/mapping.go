@@ -21,6 +21,7 @@ type knownKinds struct {
 	kinds map[schema.GroupVersionKind]knownKind
 }
 
+// knownKind is what is known of one kind. A nil field has not been learnt yet.
 type knownKind struct {
 	mapping   *meta.RESTMapping
 	hasStatus *bool
@@ -29,7 +30,8 @@ type knownKind struct {
 	missingSince, missingAt time.Time
 }
 
-// recentlyMissing spares the API server: every miss repeats discovery.
+// recentlyMissing reports whether the kind was found missing so recently that the error can be reused. That spares
+// the API server, since every miss repeats discovery.
 func (k knownKind) recentlyMissing() bool {
 	return k.missing != nil && time.Since(k.missingAt) < minRecheck/2
 }
@@ -51,8 +53,8 @@ func (k *knownKinds) update(gvk schema.GroupVersionKind, change func(*knownKind)
 	k.kinds[gvk] = known
 }
 
-// mapping asks the cluster's mapper. That takes no context, so it runs on a
-// goroutine of its own, which callers share and may stop waiting for.
+// mapping returns the kind's REST mapping, which it asks the cluster's mapper for once. The mapper takes no
+// context, so it runs on a goroutine of its own, which callers share and may stop waiting for.
 func (c *Client) mapping(ctx context.Context, gvk schema.GroupVersionKind) (*meta.RESTMapping, error) {
 	switch known := c.kinds.get(gvk); {
 	case known.mapping != nil:
@@ -100,8 +102,9 @@ func (c *Client) IsNamespaced(ctx context.Context, gvk schema.GroupVersionKind) 
 	return mapping.Scope.Name() == meta.RESTScopeNameNamespace, nil
 }
 
-// builtInClusterKinds is kept here because apimachinery's testrestmapper takes IngressClass,
-// RuntimeClass, CSIDriver and the admission policies for namespaced.
+// builtInClusterKinds are the built-in kinds that have no namespace, for a client with an empty mapper.
+// apimachinery's testrestmapper will not do: it takes IngressClass, RuntimeClass, CSIDriver and the admission
+// policies for namespaced.
 var builtInClusterKinds = []string{
 	"APIService", "CertificateSigningRequest", "ClusterRole", "ClusterRoleBinding", "CSIDriver", "CSINode",
 	"CustomResourceDefinition", "DeviceClass", "FlowSchema", "IngressClass", "MutatingAdmissionPolicy",

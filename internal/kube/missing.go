@@ -17,7 +17,8 @@ import (
 )
 
 // Discovery alone cannot prove that a kind is not installed: an API server that is
-// starting, or whose aggregated API is down, leaves kinds out. This file asks the rest.
+// starting, or whose aggregated API is down, leaves kinds out. So this file also reads
+// the kind's CRD and APIService.
 
 var (
 	crdKind = schema.GroupVersionKind{
@@ -37,15 +38,21 @@ type evidence struct {
 	unread bool
 }
 
+// absence is why discovery does not list a kind.
 type absence int
 
 const (
+	// unavailable is for a kind that should be served, as while an API server starts.
 	unavailable absence = iota
+	// notServed is for a kind that is installed, but not served in the wanted version.
 	notServed
+	// notInstalled is for a kind that is proven not to exist.
 	notInstalled
+	// notInstalledUnproven is for a kind of which only discovery says so.
 	notInstalledUnproven
 )
 
+// absence concludes from the evidence why the kind is missing.
 func (e evidence) absence() absence {
 	// The APIService of a custom group outlasts its last CRD for a moment.
 	groupVersionIsDue := e.aggregated || e.hasAPIService && e.builtIn
@@ -62,7 +69,8 @@ func (e evidence) absence() absence {
 	return notInstalled
 }
 
-// whyMissing explains a kind that discovery does not list. It never returns nil.
+// whyMissing returns the error for a kind that discovery does not list, and remembers it if the kind is not
+// installed or not served. It never returns nil.
 func (c *Client) whyMissing(ctx context.Context, gvk schema.GroupVersionKind, listed discovered) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
@@ -164,7 +172,8 @@ func (c *Client) findAPIService(ctx context.Context, gvk schema.GroupVersionKind
 	return apiServiceState{exists: exists, aggregated: spec.Service != nil}, err
 }
 
-// readSpec reads kinds whose Go types are not linked here. spec is a pointer to a struct.
+// readSpec decodes the spec of a cluster-scoped object into spec, a pointer to a struct. It is for kinds whose Go
+// types are not linked here.
 func (c *Client) readSpec(
 	ctx context.Context, gvk schema.GroupVersionKind, name string, spec any,
 ) (found bool, err error) {

@@ -12,7 +12,7 @@ func Older(a, b string) bool {
 	return err == nil && order < 0
 }
 
-// AtLeast reports whether resourceVersion a is known to be floor or later.
+// AtLeast reports whether resourceVersion a is known to be minVersion or later.
 func AtLeast(a, minVersion string) bool {
 	return a == minVersion || Older(minVersion, a)
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// steppedBy is how far a clock must move during one call to count as stepped.
+// steppedBy is how far a clock must move while a timer is being set to count as stepped, as by a test.
 const steppedBy = time.Millisecond
 
 // callAt calls f when the clock reaches at, and perhaps again. A clock takes only delays,

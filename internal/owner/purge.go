@@ -6,20 +6,22 @@ import (
 )
 
 const (
-	// reconcileWithin is how long a reconcile has to show that an uncached owner exists.
+	// reconcileWithin is how long an owner that is not in the cache has to be reconciled, and so prove that it
+	// exists.
 	reconcileWithin = 5 * time.Second
-	// existenceCheckPeriod is how often it must show that again.
+	// existenceCheckPeriod is how often it must prove that again.
 	existenceCheckPeriod = 5 * time.Minute
 )
 
-// existenceCheck is about an owner that is not in the cache. Either its deletion came before
-// its Registration was made, so that no event will drop it, or the controller reads it from
-// elsewhere. A reconcile tells them apart: only in the second case is RegistrationOf called.
+// existenceCheck finds out whether an owner that is not in the cache still exists. Either it was deleted before
+// its Registration was made, so that no event will drop it, or the controller reads it from elsewhere. The owner
+// is enqueued to tell these apart: only in the second case does its reconcile call RegistrationOf.
 type existenceCheck struct {
 	askedAt  time.Time
 	answered bool
 }
 
+// markReconciled answers the existence check that is under way, if there is one.
 func (r *Registration) markReconciled() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -28,6 +28,7 @@ type Queue struct {
 	timers map[client.ObjectKey]*timer
 }
 
+// timer is an owner's wake-up on a clock that is not the real one.
 type timer struct {
 	at time.Time
 	// done is set once it has fired, or an earlier one has taken its place.
@@ -64,7 +65,8 @@ func (q *Queue) Wake(owner client.ObjectKey, after time.Duration) {
 	}
 }
 
-// keepUntilConnected reports false if there is a queue by now.
+// keepUntilConnected holds a wake-up until Connect, keeping the earliest for each owner. It reports false if the
+// queue has been connected meanwhile.
 func (q *Queue) keepUntilConnected(owner client.ObjectKey, at time.Time) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -102,7 +104,8 @@ func (q *Queue) WakeAt(owner client.ObjectKey, at time.Time) {
 	callAt(q.clock, at, fire)
 }
 
-// replaceTimer returns nil if the owner already has a timer that is no later.
+// replaceTimer makes a timer for at the owner's only one, and returns it. It returns nil if the owner already has
+// a timer that is no later.
 func (q *Queue) replaceTimer(owner client.ObjectKey, at time.Time) *timer {
 	q.mu.Lock()
 	defer q.mu.Unlock()

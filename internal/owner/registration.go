@@ -23,7 +23,7 @@ type Registration struct {
 	values []slotValue
 	// inCache is set once the manager's cache has been seen to hold the owner.
 	inCache bool
-	// existenceCheck is set while the registry cannot find the owner there.
+	// existenceCheck is set while the registry cannot find the owner in that cache.
 	existenceCheck *existenceCheck
 	dropped        bool
 }
@@ -34,7 +34,7 @@ type slotValue struct {
 	value any
 }
 
-// slotID has a size, so that no two have the same address.
+// slotID identifies a Slot by its address. It has a size, so that no two have the same one.
 type slotID struct{ _ byte }
 
 // Slot is a place for one *T in every Registration. The zero value is ready, and must not
@@ -106,6 +106,7 @@ func (r *Registration) Dropped() bool {
 	return r.dropped
 }
 
+// changed passes an event of the owner to each slot's value that is an EventHandler.
 func (r *Registration) changed(old, current client.Object) {
 	r.mu.Lock()
 	r.inCache, r.existenceCheck = true, nil
@@ -118,6 +119,7 @@ func (r *Registration) changed(old, current client.Object) {
 	}
 }
 
+// close marks r as dropped, and tells each slot's value that is a Closer. Only the first call has an effect.
 func (r *Registration) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

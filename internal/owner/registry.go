@@ -32,6 +32,7 @@ type Registry struct {
 	informers   map[kube.Representation]*informer
 }
 
+// observer has the arguments of one call to Observe.
 type observer struct {
 	blank   client.Object
 	observe func(current client.Object)
@@ -57,8 +58,9 @@ func (g *Registry) Start(lifetime context.Context) {
 	}
 }
 
-// Observe has observe called with each event of an owner that exists, before its Registration is told. That begins
-// with Start if blank is an owner that tells its kind, and otherwise with the first Registration. blank may be nil.
+// Observe has observe called with each event of an owner that exists, before its Registration is told. If blank is
+// an object of the owners' kind, events begin with Start. If it is nil or has no kind, they begin with the first
+// Registration.
 func (g *Registry) Observe(blank client.Object, observe func(current client.Object)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -68,7 +70,8 @@ func (g *Registry) Observe(blank client.Object, observe func(current client.Obje
 	}
 }
 
-// followEarly starts no informer that a Get through the manager's client would not.
+// followEarly follows the informer of blank's kind before any owner has been reconciled. It starts no informer
+// that a Get through the manager's client would not.
 func (g *Registry) followEarly(lifetime context.Context, blank client.Object) {
 	if blank == nil {
 		return
@@ -85,7 +88,8 @@ func (g *Registry) Lifetime() context.Context {
 	return g.lifetime
 }
 
-// uidOf makes do with the name for the fake client's objects, which have no UID.
+// uidOf returns the key of an owner's Registration: its UID. The fake client's objects have none, so their type
+// and name take its place.
 func uidOf(owner client.Object) types.UID {
 	if uid := owner.GetUID(); uid != "" {
 		return uid
@@ -140,7 +144,8 @@ func (g *Registry) Drop(r *Registration) {
 	r.close()
 }
 
-// informerOf follows the informer that the controller's For has started.
+// informerOf returns the informer that the controller's For has started for the owner's kind, and subscribes to it
+// on first use. It returns nil before Start, and so under NewForClient.
 func (g *Registry) informerOf(owner client.Object) (*informer, error) {
 	lifetime := g.Lifetime()
 	if lifetime == nil {
@@ -161,6 +166,8 @@ func (g *Registry) informerOf(owner client.Object) (*informer, error) {
 	return followed, err
 }
 
+// changed handles an event of the owners' informer. It drops the Registration of an owner that was deleted or
+// replaced, and passes an owner that exists to the observers and to its Registration.
 func (g *Registry) changed(ctx context.Context, old, current client.Object) {
 	if old != nil && (current == nil || old.GetUID() != current.GetUID()) {
 		if r := g.Find(old.GetUID()); r != nil {

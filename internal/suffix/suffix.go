@@ -55,7 +55,7 @@ type field struct {
 	parse  func(*Fields, string) error
 }
 
-// keys has the stored order. Add to its end, and never rename one.
+// keys has the fields of the suffix in their stored order. Add to its end, and never rename one.
 var keys = []field{
 	timeField("since", func(f *Fields) *time.Time { return &f.Since }),
 	countField("attempt", func(f *Fields) *int { return &f.Attempt }),
@@ -93,6 +93,7 @@ func Split(message string) (body string, fields Fields) {
 	return message[:max(open-1, 0)], fields
 }
 
+// parse reads the key=value pairs between the brackets, and reports whether they are a valid suffix.
 func parse(group string) (Fields, bool) {
 	var fields Fields
 	for pair := range strings.FieldsSeq(group) {
@@ -125,6 +126,7 @@ func Join(body string, fields Fields) string {
 	return text.Clip(body, text.MaxMessage-len(group)) + group
 }
 
+// format returns the suffix, with the space before it.
 func format(fields Fields) string {
 	var pairs []string
 	for i := range keys {

@@ -30,7 +30,7 @@ const (
 	maxField = 128
 
 	sendTimeout = 10 * time.Second
-	// forbiddenPause is how long Events are dropped after one was refused.
+	// forbiddenPause is how long a namespace's Events are dropped after one was refused.
 	forbiddenPause = time.Minute
 )
 

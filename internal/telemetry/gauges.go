@@ -15,15 +15,15 @@ var (
 		"Workers that are blocked in a Poll.", []string{"controller"}, nil)
 )
 
-// Counts is a controller's state at the time of a scrape.
+// Counts has the values of a controller's gauges at the time of a scrape.
 type Counts struct {
 	// InProgress and Stuck count waits by name.
 	InProgress, Stuck map[string]int
 	BlockedWorkers    int
 }
 
-// Serve takes a census at every scrape until stop is called. The gauges are
-// thus right with no reconcile, and nothing is left to decrement.
+// Serve has the gauges call counts at every scrape, until stop is called. They are thus right with no reconcile,
+// and nothing is left to decrement.
 func (c *Controller) Serve(counts func() Counts) (stop func()) {
 	running.mu.Lock()
 	defer running.mu.Unlock()
@@ -35,6 +35,7 @@ func (c *Controller) Serve(counts func() Counts) (stop func()) {
 	}
 }
 
+// gauges is the prometheus.Collector for the gauges of all running controllers.
 type gauges struct {
 	mu      sync.Mutex
 	sources map[*Controller]func() Counts
@@ -46,7 +47,8 @@ func (*gauges) Describe(out chan<- *prometheus.Desc) {
 	out <- blockedDesc
 }
 
-// Collect sums controllers of one name, as the registry refuses a repeated series.
+// Collect implements prometheus.Collector. It sums controllers of one name, as the registry refuses a repeated
+// series.
 func (g *gauges) Collect(out chan<- prometheus.Metric) {
 	type series struct {
 		desc             *prometheus.Desc
@@ -64,6 +66,7 @@ func (g *gauges) Collect(out chan<- prometheus.Metric) {
 			}
 		}
 		c.mu.Lock()
+		// A wait that has been seen keeps its series, at zero.
 		for wait := range c.waits {
 			sums[series{inProgressDesc, c.name, wait}] += 0
 			sums[series{stuckDesc, c.name, wait}] += 0

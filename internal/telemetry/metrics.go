@@ -49,7 +49,8 @@ const (
 type Controller struct {
 	name string
 
-	mu    sync.Mutex
+	mu sync.Mutex
+	// waits has the values of the wait label so far.
 	waits map[string]struct{}
 }
 
@@ -72,6 +73,7 @@ func (c *Controller) Ended(wait string, outcome Outcome, took time.Duration) {
 	}
 }
 
+// label returns the value of the wait label: the wait's name, or "other" once there are maxWaitNames.
 func (c *Controller) label(wait string) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
