@@ -36,7 +36,7 @@ func ReadyByKind(rules map[schema.GroupKind]Condition) Condition {
 	return b
 }
 
-// validateKind refuses what no object can have, as its rule would silently never apply.
+// validateKind refuses a group or kind that no object can have, because its rule would silently never apply.
 func validateKind(kind schema.GroupKind) error {
 	switch {
 	case len(validation.IsDNS1035Label(strings.ToLower(kind.Kind))) > 0:
@@ -49,12 +49,13 @@ func validateKind(kind schema.GroupKind) error {
 	return nil
 }
 
+// kindRule is one entry of the map that was passed to [ReadyByKind].
 type kindRule struct {
 	kind      schema.GroupKind
 	condition Condition
 }
 
-type byKind struct{ rules []kindRule } // sorted
+type byKind struct{ rules []kindRule } // sorted by kind and group, so that String and Key are stable
 
 func (b *byKind) String() string {
 	rules := make([]string, len(b.rules))
@@ -87,6 +88,8 @@ func (b *byKind) Evaluate(obj client.Object) Verdict {
 	return evaluateMember(found.condition, obj)
 }
 
+// appliesTo reports whether the rule is for objects of this kind. An object that does not tell its group
+// matches by kind alone, unless the rule is for a built-in group.
 func (r *kindRule) appliesTo(kind schema.GroupKind) bool {
 	if !strings.EqualFold(r.kind.Kind, kind.Kind) {
 		return false

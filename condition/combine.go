@@ -32,6 +32,7 @@ func Not(c Condition) Condition {
 	return &negation{c}
 }
 
+// combination is [All] or [Any]. Its verdict is that of the member whose state takes precedence.
 type combination struct {
 	name       string
 	precedence [4]State // weakest first
@@ -91,8 +92,8 @@ func (n *negation) Evaluate(obj client.Object) Verdict {
 	return v
 }
 
-// evaluateMember judges obj with a condition that another one holds. A user's own
-// type expects the object itself, so it does not get the mark of [IgnoreGeneration].
+// evaluateMember judges obj with a condition that is nested in another. A user's own Condition type expects
+// the object itself, so the wrapper that [IgnoreGeneration] adds is removed for it.
 func evaluateMember(member Condition, obj client.Object) Verdict {
 	if _, builtIn := member.(conditionkey.BuiltIn); !builtIn {
 		obj = view.Unmarked(obj)
@@ -100,7 +101,7 @@ func evaluateMember(member Condition, obj client.Object) Verdict {
 	return withKnownState(member.Evaluate(obj))
 }
 
-// withKnownState reads a State that is none of the four as Unknown.
+// withKnownState replaces a State that is out of range, which a user's code may return, with Unknown.
 func withKnownState(v Verdict) Verdict {
 	if v.State < Unknown || v.State > Failed {
 		v.State = Unknown

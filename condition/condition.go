@@ -32,8 +32,8 @@ func Validate(c Condition) error {
 	return nil
 }
 
-// invalidCondition is what a constructor returns for bad input. A combinator with a
-// broken member is itself broken, so no other member can outvote it.
+// invalidCondition is what a constructor returns for bad input. A combinator with an invalid member is itself
+// invalid, so that a Met member cannot hide the mistake.
 type invalidCondition struct{ err error }
 
 func (b *invalidCondition) Evaluate(client.Object) Verdict {

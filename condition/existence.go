@@ -42,6 +42,7 @@ func (deleted) Evaluate(obj client.Object) Verdict {
 	return Verdict{Pending, present.Reason, "still exists"}
 }
 
+// terminating returns the verdict on an object that is being deleted. It names the finalizers that hold it.
 func terminating(obj client.Object) Verdict {
 	message := "is being deleted"
 	if finalizers := obj.GetFinalizers(); len(finalizers) > 0 {

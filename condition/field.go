@@ -31,8 +31,8 @@ func Field(jsonPath string, want ...string) Condition {
 type fieldCondition struct {
 	path *path
 	want []string
-	// kubectlRules asks for its rules: exactly one value, which may be empty, and is
-	// compared without the space around it.
+	// kubectlRules makes it behave as kubectl wait does: the path must select exactly one
+	// value, which may be empty, and is compared without the space around it.
 	kubectlRules bool
 }
 
@@ -68,7 +68,7 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 			readiness.Clip(printUnlessSecret(&o, err)))}
 	}
 	if readsStatus {
-		// Values that go missing with the stale conditions came from one.
+		// If the path selects less without the stale conditions, it was reading one of them.
 		if current, hasStale := o.WithoutStaleConditions(content); hasStale {
 			if fresh, _ := f.path.find(current.Content); len(fresh) < len(values) {
 				return verdictOf(readiness.Stale(&o, f.path.text, current.StaleGeneration))
@@ -78,6 +78,8 @@ func (f *fieldCondition) Evaluate(obj client.Object) Verdict {
 	return f.judge(values, o.Sensitive())
 }
 
+// judge compares the values that the path selected with the wanted ones. If secret is set, the message quotes
+// neither.
 func (f *fieldCondition) judge(values []any, secret bool) Verdict {
 	name := f.path.text
 	switch {
@@ -118,6 +120,7 @@ func (f *fieldCondition) judge(values []any, secret bool) Verdict {
 	return Verdict{Met, "FieldMatches", name + " is " + f.wanted()}
 }
 
+// wanted lists the wanted values for a message.
 func (f *fieldCondition) wanted() string {
 	quoted := make([]string, len(f.want))
 	for i, want := range f.want {
@@ -126,6 +129,7 @@ func (f *fieldCondition) wanted() string {
 	return strings.Join(quoted, " or ")
 }
 
+// isComposite reports whether a value is a list or an object.
 func isComposite(value any) bool {
 	kind := reflect.TypeOf(value).Kind()
 	return kind == reflect.Map || kind == reflect.Slice

@@ -33,10 +33,11 @@ func Func[T client.Object](name string, f func(T) Verdict) Condition {
 
 var errWrongKind = errors.New("the object is of another kind")
 
+// function is the condition that [Func] returns.
 type function[T client.Object] struct {
 	name         string
 	f            func(T) Verdict
-	metadataOnly bool // f sees nothing but metadata
+	metadataOnly bool // T is PartialObjectMetadata
 }
 
 func (c *function[T]) String() string { return c.name }
@@ -107,8 +108,9 @@ func (c *function[T]) wrongKind(o *view.Object) Verdict {
 		reflect.TypeFor[T](), have)}
 }
 
-// holdsKindOf reports whether obj is the unstructured form of target's type, as
-// far as either tells. Versions must agree: their fields need not.
+// holdsKindOf reports whether obj is the unstructured form of target's type, and so can be converted to it.
+// The versions must agree too, because their fields may differ. If either does not tell its group, only the
+// kinds are compared.
 func holdsKindOf(o *view.Object, obj, target client.Object) bool {
 	if _, ok := obj.(runtime.Unstructured); !ok {
 		return false
@@ -120,7 +122,8 @@ func holdsKindOf(o *view.Object, obj, target client.Object) bool {
 	return o.GVK == want.GVK
 }
 
-// printUnlessSecret prints what may hold values of o, unless those are secret.
+// printUnlessSecret formats an error or a panic's value for a message. It returns "" if o may be a Secret,
+// because the detail may quote its data.
 func printUnlessSecret(o *view.Object, detail any) string {
 	if o.Sensitive() {
 		return ""

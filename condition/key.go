@@ -6,8 +6,9 @@ import (
 	"github.com/kubewait/kubewait/internal/conditionkey"
 )
 
-// Each key holds every field that its condition's Evaluate reads. The order of
-// members and of wanted values is kept, because it shows in the message.
+// The Key methods let waits with equal conditions share one evaluation of an object. So a key
+// must hold every field that its condition's Evaluate reads. The order of members and of wanted
+// values is kept, because it shows in the message.
 
 func (ready) Key() conditionkey.Key   { return "Ready" }
 func (exists) Key() conditionkey.Key  { return "Exists" }
@@ -46,6 +47,8 @@ func (b *byKind) Key() conditionkey.Key {
 	}
 	return conditionkey.New("ReadyByKind", keys...)
 }
+
+// The AsksForReadyPods methods implement [conditionkey.PodReadiness].
 
 func (ready) AsksForReadyPods(conditionkey.Key) bool { return true }
 

@@ -64,6 +64,7 @@ func parse(s string) (Condition, error) {
 	return nil, errors.New("write ready, create, delete, condition=TYPE[=STATUS] or jsonpath={PATH}[=VALUE]")
 }
 
+// parseStatus reads the TYPE[=STATUS] that follows "condition=".
 func parseStatus(s string) (Condition, error) {
 	conditionType, want, hasWant := strings.Cut(s, "=")
 	want = strings.Trim(want, ` '"`)
@@ -78,6 +79,7 @@ func parseStatus(s string) (Condition, error) {
 	return statusOf(strings.Trim(conditionType, ` '"`), want), nil
 }
 
+// parseField reads the PATH[=VALUE] that follows "jsonpath=".
 func parseField(s string) (Condition, error) {
 	text, value, hasValue := cutValue(s)
 	p, err := compilePath(unquote(text))
@@ -101,7 +103,8 @@ func parseField(s string) (Condition, error) {
 	return f, nil
 }
 
-// cutValue splits at the first = outside brackets, so filters keep theirs.
+// cutValue splits PATH=VALUE, in the manner of [strings.Cut]. An = inside brackets belongs to a filter, and
+// is passed over.
 func cutValue(s string) (path, value string, found bool) {
 	depth := 0
 	var quote rune
@@ -124,7 +127,8 @@ func cutValue(s string) (path, value string, found bool) {
 	return s, "", false
 }
 
-// unquote removes one pair of quotes around all of s, but not those of 'path'='value'.
+// unquote removes one pair of quotes around all of s, as a shell would have. It leaves 'path'='value' alone,
+// whose first and last quotes are not a pair.
 func unquote(s string) string {
 	s = strings.TrimSpace(s)
 	if len(s) < 2 || s[0] != s[len(s)-1] || s[0] != '\'' && s[0] != '"' {

@@ -31,7 +31,8 @@ type path struct {
 	fields []string
 }
 
-// compilePath accepts what kubectl does: braces and the leading dot are optional.
+// compilePath parses a JSONPath and checks it against the limits. As in kubectl, the braces and the leading
+// dot are optional.
 func compilePath(text string) (*path, error) {
 	if len(text) > maxTextLength {
 		return nil, fmt.Errorf("the JSONPath is %d bytes long: shorten it to %d", len(text), maxTextLength)
@@ -90,6 +91,7 @@ func parsePath(text string) (p *path, err error) {
 	return p, p.query.Parse(p.text)
 }
 
+// leadingFields returns the names of the plain fields that a path starts with.
 func leadingFields(steps []jsonpath.Node) (names []string) {
 	for _, step := range steps {
 		field, ok := step.(*jsonpath.FieldNode)
@@ -101,7 +103,8 @@ func leadingFields(steps []jsonpath.Node) (names []string) {
 	return names
 }
 
-// nesting counts brackets inside quotes too, as client-go's parser partly does.
+// nesting returns how deep the brackets and parentheses of text nest. It counts those inside quotes too, as
+// client-go's parser partly does.
 func nesting(text string) (deepest int) {
 	depth := 0
 	for _, r := range text {
@@ -119,6 +122,8 @@ func nesting(text string) (deepest int) {
 // pathCost tallies the parts of a path that multiply its work.
 type pathCost struct{ steps, descents, branches int }
 
+// add counts a node and all below it. It returns an error if the path exceeds a limit, or has a part that is
+// not allowed.
 func (c *pathCost) add(node jsonpath.Node, inFilter bool) error {
 	var children []jsonpath.Node
 	switch n := node.(type) {
@@ -169,8 +174,8 @@ func (c *pathCost) add(node jsonpath.Node, inFilter bool) error {
 	return nil
 }
 
-// textIn reads a string or a boolean at a path of plain fields, with no conversion of the object.
-// It returns "" for any other path or value, which is left to find.
+// textIn is the fast way to read a string or a boolean at a path of plain fields, as it does not convert the
+// object. It returns "" for any other path or value, and the caller then uses find.
 func (p *path) textIn(value view.Value) string {
 	for _, name := range p.fields {
 		value = value.Get(name)

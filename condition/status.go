@@ -32,7 +32,7 @@ func Status(conditionType string, want metav1.ConditionStatus) Condition {
 
 var standardStatuses = []string{"True", "False", "Unknown"}
 
-// statusOf is Status for any wanted text, as kubectl allows.
+// statusOf builds the condition for [Status] and [Parse]. It accepts any wanted status, as kubectl does.
 func statusOf(conditionType, want string) Condition {
 	switch {
 	case strings.TrimSpace(conditionType) == "":
@@ -53,7 +53,7 @@ func statusOf(conditionType, want string) Condition {
 
 type statusCondition struct {
 	conditionType, want string
-	met                 Verdict
+	met                 Verdict // built once, so that a Met verdict allocates nothing
 }
 
 func (s *statusCondition) String() string { return "condition=" + s.conditionType + "=" + s.want }

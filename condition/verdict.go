@@ -51,4 +51,5 @@ var (
 	metadataOnly = Verdict{Unknown, "MetadataOnly", view.MetadataOnlyMessage}
 )
 
+// verdictOf converts a verdict of package readiness to the public type.
 func verdictOf(v readiness.Verdict) Verdict { return Verdict{State(v.State), v.Reason, v.Message} }

@@ -54,6 +54,7 @@ func CompileWithFailure(cel, failure string) (condition.Condition, error) {
 	return &expression{ready, failed}, nil
 }
 
+// environment returns the CEL environment that all expressions share.
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("self", cel.MapType(cel.StringType, cel.DynType)),
@@ -77,6 +78,7 @@ type program struct {
 	checkpoints *checkpoints
 }
 
+// compile checks an expression, notes which fields it reads, and adds the checkpoints that limit its cost.
 func compile(source string) (*program, error) {
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New(`the CEL expression is empty: write one, such as self.status.phase == "Running"`)
@@ -114,7 +116,8 @@ func compile(source string) (*program, error) {
 	return p, nil
 }
 
-// selectedField returns the name in x.name, x.?name or x["name"], or else "".
+// selectedField returns the name of the field that node selects, as in x.name, x.?name or x["name"]. It
+// returns "" for any other node.
 func selectedField(node ast.Expr) string {
 	switch {
 	case node == nil:
@@ -130,7 +133,8 @@ func selectedField(node ast.Expr) string {
 	return ""
 }
 
-// pathOf returns a chain of selections as text, or else "".
+// pathOf returns a chain of selections as text, such as "self.status.phase". It returns "" for any other
+// node.
 func pathOf(node ast.Expr) string {
 	switch node.Kind() {
 	case ast.IdentKind:

@@ -21,10 +21,11 @@ const (
 	itemBytes = 10
 )
 
-// costFunc returns what an operation will cost at most, from its operands. They may
-// be of any type, and errors. A float cannot overflow.
+// costFunc returns the most that an operation on these operands will cost. An operand may be of any type, or
+// an error. The cost is a float so that it cannot overflow.
 type costFunc func(operands []ref.Val) float64
 
+// costOf returns the cost of calling a CEL function: one unit, plus its work on the operands.
 func costOf(function string) costFunc {
 	work := textRead
 	switch function {
@@ -60,8 +61,8 @@ func costOf(function string) costFunc {
 func textRead(operands []ref.Val) float64  { return lengthOf(operands...) / readPerUnit }
 func textBuilt(operands []ref.Val) float64 { return lengthOf(operands...) / builtPerUnit }
 
-// costOfHolding is for putting values in a list or map. That copies nothing, but it is
-// charged by their whole size, so that no value grows past what can be compared or printed.
+// costOfHolding is the cost of putting values in a list or map. That copies nothing, but it is charged by
+// their whole size, so that no value grows past what can be compared or printed.
 func costOfHolding(operands []ref.Val) float64 { return sizeOf(operands...) / readPerUnit }
 
 func costOfAdding(operands []ref.Val) float64 {
@@ -81,6 +82,7 @@ func costOfComparing(operands []ref.Val) float64 {
 	return min(lengthOf(operands[0]), lengthOf(operands[1])) / readPerUnit
 }
 
+// costOfFinding is the cost of the in operator. A map is not searched, so only the key counts there.
 func costOfFinding(operands []ref.Val) float64 {
 	if operands[1].Type() == types.MapType {
 		return costOfHolding(operands[:1])
@@ -88,7 +90,8 @@ func costOfFinding(operands []ref.Val) float64 {
 	return costOfHolding(operands)
 }
 
-// costOfTimeZone charges for a zone's name, whose file is read at each call. An offset such as "+01:00" has none.
+// costOfTimeZone is the cost of a timestamp's getters, such as getHours. A named zone costs extra, because
+// its file is read at each call. An offset such as "+01:00" has no file.
 func costOfTimeZone(operands []ref.Val) float64 {
 	const namedZoneCost = 30
 	if len(operands) > 1 && !strings.Contains(textOf(operands[1]), ":") {
@@ -117,8 +120,8 @@ func costOfSplitting(operands []ref.Val) float64 {
 	return textBuilt(operands) + occurrences(operands, 2)/builtPerUnit
 }
 
-// occurrences counts the second operand in the first, up to the number that the operand
-// at limitAt may give.
+// occurrences counts how often the second operand occurs in the first. If the call has a limit, as the
+// operand at index limitAt, the count is capped by it.
 func occurrences(operands []ref.Val, limitAt int) float64 {
 	count := float64(strings.Count(textOf(operands[0]), textOf(operands[1])))
 	if limitAt < len(operands) {
@@ -131,6 +134,7 @@ func occurrences(operands []ref.Val, limitAt int) float64 {
 
 var precision = regexp.MustCompile(`%\.(\d+)`)
 
+// costOfFormatting is the cost of format. A precision, as in %.9f, counts for the digits that it asks for.
 func costOfFormatting(operands []ref.Val) float64 {
 	size := sizeOf(operands...)
 	for _, match := range precision.FindAllStringSubmatch(textOf(operands[0]), -1) {
@@ -140,12 +144,13 @@ func costOfFormatting(operands []ref.Val) float64 {
 	return size / builtPerUnit
 }
 
-// wideRange finds the end of a range beyond ASCII. Where case is ignored, the parser goes
-// through every character of it.
+// wideRange finds the end of a character range that goes beyond ASCII. Such a range is slow to parse where
+// case is ignored, because the parser goes through every character of it.
 var wideRange = regexp.MustCompile(`-(\\x\{|[^\x00-\x7f])`)
 
-// costOfMatching has CEL's own rate, a unit for four bytes of pattern on ten of text. It
-// adds what that misses: a short pattern can be slow to parse, and can repeat itself.
+// costOfMatching is the cost of matching a regular expression. It starts from CEL's own rate, a unit for four
+// bytes of pattern on ten of text, and adds what that misses: a short pattern can be slow to parse, and can
+// repeat itself.
 func costOfMatching(operands []ref.Val) float64 {
 	const wideRangeCost, stepsPerPatternByte = 1000, 10
 	pattern := textOf(operands[1])
@@ -188,7 +193,7 @@ func lengthOf(values ...ref.Val) (length float64) {
 	return length
 }
 
-// isCollection reports a value that holds others.
+// isCollection reports whether a value holds others.
 func isCollection(value ref.Val) bool {
 	return value.Type() == types.ListType || value.Type() == types.MapType || value.Type() == types.OptionalType
 }

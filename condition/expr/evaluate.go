@@ -60,7 +60,8 @@ func (e *expression) Evaluate(obj client.Object) condition.Verdict {
 	return failure
 }
 
-// judge runs the program, unless what it reads is out of sight or out of date.
+// judge returns the program's verdict on the object. It is Unknown if the program reads a field that was not
+// fetched, or a status or condition that is for an older generation.
 func (p *program) judge(o *view.Object, content map[string]any) condition.Verdict {
 	if o.MetadataOnly {
 		for field := range p.reads {
@@ -87,6 +88,7 @@ func stale(what string, observed, generation int64) condition.Verdict {
 	return verdict(condition.Unknown, "Stale", view.StaleMessage(what, observed, generation))
 }
 
+// run evaluates the program on content, and turns the result into a verdict.
 func (p *program) run(o *view.Object, content map[string]any) condition.Verdict {
 	// The source may compare a Secret's data with a literal.
 	name := p.source
@@ -112,8 +114,9 @@ func (p *program) run(o *view.Object, content map[string]any) condition.Verdict 
 		fmt.Sprintf("%s gives %s: compare it with something, so that it gives bool", name, result.Type().TypeName()))
 }
 
-// verdictOnError names a missing field by the expression's own text where it can. CEL's
-// error quotes the key, which may have been computed from a Secret's data.
+// verdictOnError turns an error of evaluation into an Unknown verdict. It names a missing field by the
+// expression's own text where it can, because the key in CEL's error may have been computed from a Secret's
+// data.
 func (p *program) verdictOnError(o *view.Object, content map[string]any, err error) condition.Verdict {
 	key, missing := strings.CutPrefix(err.Error(), "no such key: ")
 	var located *types.Err
@@ -135,8 +138,9 @@ func (p *program) verdictOnError(o *view.Object, content map[string]any, err err
 	return verdict(condition.Unknown, reasonAbsent, key+" is not set")
 }
 
-// nullPath returns a selection from self that has no value. CEL has no one error
-// for a null, which is how typed objects and some servers write an empty list.
+// nullPath finds the cause of an error in a null field. It returns the first path, in alphabetical order,
+// that the expression reads and that is null, or else "". Typed objects and some servers write an empty list
+// as null, and CEL has no single error for that.
 func (p *program) nullPath(content map[string]any) (first string) {
 	for _, path := range p.paths {
 		rest, ok := strings.CutPrefix(path, "self.")

@@ -17,24 +17,26 @@ const (
 	meterVariable      = "#meter"
 )
 
-// nodesPerUnit is the rate for a loop's body, beside the calls in it.
+// nodesPerUnit is how many nodes of a loop's body cost one unit in each iteration. The calls
+// in the body are charged on top of that.
 const nodesPerUnit = 4
 
-// meter is the state of one evaluation.
+// meter counts the cost of one evaluation.
 type meter struct {
 	spent float64
 	// operands has a slot for each checkpoint, with the value that last passed it.
 	operands []ref.Val
 }
 
-// checkpoint passes one operand on.
+// checkpoint evaluates one operand of an operation and records its value. The checkpoint of the last operand
+// charges the meter for the operation, and cancels the evaluation if that exceeds the limit.
 type checkpoint struct {
 	interpreter.Interpretable // the operand; set when the program is planned
 	id                        int64
 	// The operation's operands are in the slots from first to last. This one's is slot.
 	first, slot, last int
 	cost              costFunc
-	// flattens is set for the operands of +.
+	// flattens is set for the operands of +, which must not be trees of joined lists. See flattened.
 	flattens bool
 }
 
@@ -57,7 +59,8 @@ func (c *checkpoint) Eval(activation interpreter.Activation) ref.Val {
 	return value
 }
 
-// flattened copies a list. cel-go joins lists into a tree, which it walks whole for each item.
+// flattened copies a list into a flat one, and returns any other value as it is. cel-go joins lists into a
+// tree, which it would walk whole for each item.
 func flattened(value ref.Val) ref.Val {
 	list, isList := value.(traits.Lister)
 	if !isList || isAccumulator(value) {
@@ -70,7 +73,7 @@ func flattened(value ref.Val) ref.Val {
 	return types.NewRefValList(types.DefaultTypeAdapter, items)
 }
 
-// isAccumulator reports the list that map and filter append to in place.
+// isAccumulator reports whether value is the list that map and filter append to in place.
 func isAccumulator(value ref.Val) bool {
 	_, mutable := value.(traits.MutableLister)
 	return mutable
@@ -83,7 +86,7 @@ type checkpoints struct {
 	ast.ExprFactory
 }
 
-// addCheckpoints rewrites a checked expression in place.
+// addCheckpoints rewrites a checked expression in place, so that every operation is charged before it runs.
 func addCheckpoints(checked *ast.AST) *checkpoints {
 	c := &checkpoints{byID: map[int64]*checkpoint{}, firstID: ast.MaxID(checked) + 1, ExprFactory: ast.NewExprFactory()}
 	ast.PostOrderVisit(checked.Expr(), ast.NewExprVisitor(func(node ast.Expr) {
@@ -117,6 +120,7 @@ func addCheckpoints(checked *ast.AST) *checkpoints {
 	return c
 }
 
+// meterCall puts the operands of a function or operator behind checkpoints.
 func (c *checkpoints) meterCall(node ast.Expr) {
 	call := node.AsCall()
 	function, args := call.FunctionName(), call.Args()
@@ -141,7 +145,8 @@ func (c *checkpoints) meterCall(node ast.Expr) {
 	}
 }
 
-// meterLoop charges each turn where the loop asks whether to go on.
+// meterLoop charges each iteration of a loop for the size of its body. The checkpoint is on the loop's
+// condition.
 func (c *checkpoints) meterLoop(node ast.Expr) {
 	loop, nodes := node.AsComprehension(), 0
 	ast.PostOrderVisit(loop.LoopStep(), ast.NewExprVisitor(func(part ast.Expr) {
@@ -166,7 +171,7 @@ func (c *checkpoints) wrap(cost costFunc, operands ...ast.Expr) []ast.Expr {
 	return wrapped
 }
 
-// decorate is the decorator that puts a checkpoint in the place of each call to one.
+// decorate replaces each call to checkpointFunction with its checkpoint, while cel-go plans the program.
 func (c *checkpoints) decorate(step interpreter.Interpretable) (interpreter.Interpretable, error) {
 	call, isCall := step.(interpreter.InterpretableCall)
 	if !isCall || call.Function() != checkpointFunction {

@@ -20,7 +20,8 @@ func nodeReady(r resource) Verdict {
 	return r.require(r.status.Get("conditions"), "Ready")
 }
 
-// quotaReady waits for the usage, without which admission refuses what the quota covers.
+// quotaReady judges a ResourceQuota. It waits for the usage to be computed, because until then admission
+// refuses what the quota covers.
 func quotaReady(r resource) Verdict {
 	hard := r.Get("spec").Get("hard")
 	for name := range hard.Names {
@@ -31,6 +32,7 @@ func quotaReady(r resource) Verdict {
 	return met("is enforced")
 }
 
+// crdReady judges a CustomResourceDefinition, which is Met once it is established.
 func crdReady(r resource) Verdict {
 	if e := r.entry("NamesAccepted"); e.isFalse() {
 		if observed, behind := e.Behind(r.Generation); behind {
@@ -53,6 +55,8 @@ func crdReady(r resource) Verdict {
 
 func apiServiceReady(r resource) Verdict { return r.require(r.status.Get("conditions"), "Available") }
 
+// disruptionBudgetReady judges a PodDisruptionBudget. It is Met once its controller has synced it, even if it
+// allows no disruption.
 func disruptionBudgetReady(r resource) Verdict {
 	if e := r.entry("DisruptionAllowed"); e.isFalse() && e.reason() == "SyncFailed" {
 		return e.verdict(Pending)
@@ -63,6 +67,7 @@ func disruptionBudgetReady(r resource) Verdict {
 	return met("is in force")
 }
 
+// autoscalerReady judges a HorizontalPodAutoscaler of any version.
 func autoscalerReady(r resource) Verdict {
 	conditions := r.status.Get("conditions")
 	if conditions.Len() == 0 { // autoscaling/v1 has no such field

@@ -8,6 +8,7 @@ import (
 	"github.com/kubewait/kubewait/condition/internal/vocabulary"
 )
 
+// isOneOf reports whether text is one of the words, in any letter case.
 func isOneOf(text string, words ...string) bool {
 	for _, word := range words {
 		if len(word) == len(text) && strings.EqualFold(text, word) {
@@ -21,8 +22,8 @@ func endsIn(text string, suffixes ...string) bool {
 	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(text, suffix) })
 }
 
-// readConditions reads Ready first: it gives the best message, and settles how
-// much the other entries matter.
+// readConditions gathers the evidence in a list of conditions. It reads Ready first, because that gives the
+// best message and decides how much the other entries matter.
 func (e *evidence) readConditions(list view.Value) {
 	var current bool // Ready names the current generation
 	others := 0
@@ -55,6 +56,8 @@ func (e *evidence) readConditions(list view.Value) {
 	}
 }
 
+// readCondition gathers the evidence in one entry other than Ready. readyIsCurrent says that Ready is True
+// and names the current generation.
 func (e *evidence) readCondition(c entry, readyIsCurrent bool) {
 	tone, whole := vocabulary.OfType(c.conditionType)
 	// Cluster API says by its severity that a False entry is an error, whatever its type.
@@ -124,14 +127,15 @@ func (e *evidence) isFinalFailure(text string) bool {
 	return vocabulary.OfPhase(text) == vocabulary.Fatal || vocabulary.IsFailedRun(text) && vocabulary.RunsOnce(e.kind)
 }
 
-// isWarning reports types such as Warning and NoWarnings, which block nothing.
+// isWarning reports whether a condition's type or a field's name is one such as Warning or NoWarnings. Those
+// never stand in the way of readiness.
 func isWarning(conditionType string) bool {
 	singular := strings.TrimSuffix(conditionType, "s")
 	return isOneOf(singular[max(len(singular)-len("warning"), 0):], "warning")
 }
 
-// readReason reads an entry whose type is not known, and so whose polarity is not.
-// Its reason can raise a doubt, but success in it may be that of any small part.
+// readReason judges an entry by its reason, because its type is not known and so True may be good or bad. The
+// reason can raise a doubt. It gives no support, as the success may be that of any small part.
 func (e *evidence) readReason(c entry) {
 	if _, behind := c.Behind(e.generation); behind || e.support == readyIsTrue {
 		return
@@ -144,13 +148,14 @@ func (e *evidence) readReason(c entry) {
 	}
 }
 
-// namesError reports reasons such as ReconcileError, but not NoError.
+// namesError reports whether a reason says that there was an error, as ReconcileError does and NoError does
+// not.
 func namesError(reason string) bool {
 	return strings.Contains(reason, "Error") && vocabulary.OfPhase(reason) >= vocabulary.Bad
 }
 
-// tracksSpec reports the types that can contradict a True Ready: the old state
-// works, but the current spec is not applied.
+// tracksSpec reports whether a condition of this type says that the current spec is applied. Such a condition
+// can contradict a True Ready, which may tell only that the old state still works.
 func tracksSpec(conditionType string) bool {
 	return isOneOf(conditionType, "Synced", "Reconciled", "UpToDate", "Applied", "Programmed", "Accepted", "ResolvedRefs")
 }
@@ -160,7 +165,7 @@ func partTracksSpec(conditionType string) bool {
 	return endsIn(conditionType, "Synced", "Reconciled", "UpToDate", "Applied") && !vocabulary.IsHistory(conditionType)
 }
 
-// readFault reads an entry, such as Degraded or Reconciling, that is not False.
+// readFault reads an entry that tells of trouble or work, such as Degraded or Reconciling, and is not False.
 func (e *evidence) readFault(c entry, tone vocabulary.Tone, whole bool) {
 	switch {
 	case !c.isTrue() && (c.status != "" || tone < vocabulary.Bad): // some list a fault only while it holds
@@ -179,12 +184,14 @@ func (e *evidence) readFault(c entry, tone vocabulary.Tone, whole bool) {
 	}
 }
 
-// isRolloutDone spots controllers that, like Deployment's, keep Progressing True when done.
+// isRolloutDone reports whether the reason of a True Progressing condition says that the work is done. Some
+// controllers, like that of Deployments, keep the condition True afterwards.
 func (e *evidence) isRolloutDone(reason string) bool {
 	return e.resolveLive(vocabulary.OfPhase(reason)) == vocabulary.Good && !endsIn(reason, "Created", "Updated")
 }
 
-// readAbsentFault reads an entry of negative polarity that is False.
+// readAbsentFault reads an entry that tells of trouble or work, and is False. That is normally good news, but
+// Progressing is also False when a rollout has failed.
 func (e *evidence) readAbsentFault(c entry) {
 	if !isOneOf(c.conditionType, "Progressing") {
 		return
@@ -198,12 +205,13 @@ func (e *evidence) readAbsentFault(c entry) {
 	}
 }
 
-// isOptedOut reports the reasons that say that a part is not wanted.
+// isOptedOut reports whether a reason says that a part is switched off or not needed.
 func isOptedOut(reason string) bool {
 	return endsIn(reason, "Disabled", "NotEnabled", "NotRequired", "NotApplicable", "Skipped")
 }
 
-// readUnmet reads an entry of positive polarity that is not True.
+// readUnmet reads an entry that should be True, such as Available, and is not. It is an objection or a doubt,
+// depending on how much of the object it speaks for.
 func (e *evidence) readUnmet(c entry, tone vocabulary.Tone, whole bool) {
 	overruledBy, reason := strong, vocabulary.OfPhase(c.reason())
 	switch {

@@ -8,6 +8,7 @@ import (
 	"github.com/kubewait/kubewait/condition/internal/vocabulary"
 )
 
+// firstNumber returns the number in the first of the named fields that has one.
 func firstNumber(v view.Value, names ...string) (int64, bool) {
 	for _, name := range names {
 		if n, ok := v.NumberAt(name); ok {
@@ -17,12 +18,13 @@ func firstNumber(v view.Value, names ...string) (int64, bool) {
 	return 0, false
 }
 
+// isPartitioned reports whether the spec asks for only some of the replicas to be updated.
 func isPartitioned(spec view.Value) bool {
 	strategy := spec.Get("updateStrategy")
 	return strategy.Int("partition") > 0 || strategy.Get("rollingUpdate").Int("partition") > 0
 }
 
-// readReplicaCounts reads counters modelled on those of the built-in workloads.
+// readReplicaCounts gathers the evidence in counters that are modelled on those of the built-in workloads.
 func (e *evidence) readReplicaCounts(spec, status view.Value) {
 	want, ok := firstNumber(spec, "replicas", "instances", "size")
 	if !ok {
@@ -61,15 +63,15 @@ func (e *evidence) readReplicaCounts(spec, status view.Value) {
 	}
 }
 
-// selectsNothing reports a controller that has looked, and found no node or Pod
-// to act on. As for a DaemonSet, nothing is then left to wait for.
+// selectsNothing reports whether the controller has looked, and found no node or Pod to act on. As for a
+// DaemonSet, nothing is then left to wait for.
 func selectsNothing(status view.Value) bool {
 	selected, ok := firstNumber(status, "desiredNumberScheduled", "matchedPods")
 	return ok && selected == 0 && status.Int("observedGeneration") > 0
 }
 
-// readCountsWithoutTotal compares the ready replicas with the other counters.
-// Alone, they could be any share of the total.
+// readCountsWithoutTotal compares the ready replicas with the other counters, where nothing says how many are
+// wanted. The ready count alone is no evidence, as it could be any share of the total.
 func (e *evidence) readCountsWithoutTotal(status view.Value) {
 	ready, _ := firstNumber(status, "readyReplicas", "availableReplicas")
 	for _, name := range [...]string{"updatedReplicas", "upToDateReplicas", "currentReplicas", "replicas"} {

@@ -9,13 +9,15 @@ import (
 	"github.com/kubewait/kubewait/condition/internal/vocabulary"
 )
 
-// depth keeps the reading of a status to one level of nesting.
+// depth says whether the fields being read are the status's own or those of an object in it. Nothing deeper
+// is read.
 type depth bool
 
 const topLevel, nested depth = true, false
 
-// readFields reads the fields of a status other than its conditions, in an order
-// that depends on their names alone, so that the message is stable.
+// readFields gathers the evidence in the fields of a status other than its conditions. It reads them in order
+// of role and name, so that the message is stable. Replica counts and reports are left to the caller, and the
+// results say whether there are any.
 func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports bool) {
 	type named struct {
 		role vocabulary.Role
@@ -84,7 +86,8 @@ func (e *evidence) readFields(status view.Value, d depth) (hasCounts, hasReports
 	return hasCounts, hasReports
 }
 
-// roleByValue settles the role of a field whose name alone does not give one.
+// roleByValue finds the role of a field from its value, where its name alone does not give one. It returns
+// Ignored for a field that can no longer change the verdict.
 func (e *evidence) roleByValue(status view.Value, name string, d depth) vocabulary.Role {
 	if e.hasObjection || d == nested && e.support == readyIsTrue {
 		return vocabulary.Ignored
@@ -100,7 +103,8 @@ func (e *evidence) roleByValue(status view.Value, name string, d depth) vocabula
 
 func isNested(v view.Value) bool { return v.IsObject() || v.Len() > 0 }
 
-// phaseText decodes the one widely used phase that is a number: Gloo's.
+// phaseText returns the text of a phase field. It also decodes Gloo's, the one widely used phase that is a
+// number.
 func phaseText(status, value view.Value) string {
 	states := [...]string{"Pending", "Accepted", "Rejected", "Warning"}
 	if n, ok := value.Number(); ok && n >= 0 && n < int64(len(states)) && status.Str("reportedBy") != "" {
@@ -109,6 +113,7 @@ func phaseText(status, value view.Value) string {
 	return value.Text()
 }
 
+// readPhase gathers the evidence in a field such as phase or syncStatus, whose value is text.
 func (e *evidence) readPhase(status view.Value, name, text string, whole bool) {
 	if text == "" {
 		return
@@ -130,6 +135,7 @@ func (e *evidence) readPhase(status view.Value, name, text string, whole bool) {
 	}
 }
 
+// readFlag gathers the evidence in a field such as ready, whose value is true, false or a fraction.
 func (e *evidence) readFlag(name, text string, whole bool) {
 	have, want, isFraction := strings.Cut(text, "/") // "2/3"
 	switch {
@@ -164,7 +170,8 @@ func errorText(value view.Value) string {
 	return ""
 }
 
-// readTargetVersion spots an upgrade under way. A goal of 8.0 is met by 8.0.32.
+// readTargetVersion objects if the current version is not yet the target, since an upgrade is then under way.
+// A target of 8.0 is met by 8.0.32.
 func (e *evidence) readTargetVersion(status view.Value, name, target string) {
 	have := cmp.Or(status.Str("currentVersion"), status.Str("version"))
 	if want := strings.TrimPrefix(target, "v"); have != "" && want != "" && '0' <= want[0] && want[0] <= '9' {

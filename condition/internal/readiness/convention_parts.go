@@ -7,7 +7,7 @@ import (
 	"github.com/kubewait/kubewait/condition/internal/vocabulary"
 )
 
-// readParts reads a component, or a list or map of them, that has a phase of its own.
+// readParts gathers the evidence in a field that holds the status of a component, or a list or map of those.
 func (e *evidence) readParts(name string, parts view.Value) {
 	// A task may succeed with steps that failed.
 	if vocabulary.IsHistory(name) || vocabulary.IsTask(e.kind) {
@@ -39,6 +39,7 @@ func (e *evidence) readNestedStatus(name string, status view.Value) {
 	}
 }
 
+// readKeyedParts reads a map of components, in the order of their keys so that the message is stable.
 func (e *evidence) readKeyedParts(name string, parts view.Value) {
 	keys := make([]string, 0, 16)
 	for key := range parts.Names {
@@ -52,7 +53,8 @@ func (e *evidence) readKeyedParts(name string, parts view.Value) {
 	}
 }
 
-// readPartReadiness reads what a part says in the manner of a whole object.
+// readPartReadiness raises a doubt if a component's replica counts, ready flag or Ready condition say that it
+// is not ready. The caller must have asked keepsDoubt.
 func (e *evidence) readPartReadiness(name string, part view.Value) {
 	if ready, ok := firstNumber(part, "readyReplicas", "ready"); ok {
 		if want, _ := firstNumber(part, "desiredReplicas", "replicas", "desired", "size", "total"); ready < want {
@@ -67,6 +69,8 @@ func (e *evidence) readPartReadiness(name string, part view.Value) {
 	}
 }
 
+// readPart gathers the evidence in the status of one component. single is false for an item of a list or map,
+// whose phase counts for less.
 func (e *evidence) readPart(name string, part view.Value, single bool) {
 	if e.keepsDoubt(readyIsTrue) {
 		e.readPartReadiness(name, part)

@@ -23,6 +23,7 @@ func (e *evidence) readReports(status view.Value) {
 	}
 }
 
+// readReport judges one report as a status of its own, and adds the verdict as support or as an objection.
 func (e *evidence) readReport(report view.Value) {
 	part := evidence{kind: e.kind, generation: e.generation}
 	part.readConditions(report.Get("conditions"))

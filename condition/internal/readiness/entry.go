@@ -32,6 +32,7 @@ func (e entry) reason() string { return e.Str("reason") }
 // describe gives the entry in the object's own words.
 func (e entry) describe() string { return e.verdict(Unknown).Message }
 
+// verdict returns a verdict in this state, with the entry's own reason and message.
 func (e entry) verdict(state State) Verdict {
 	reason := e.reason()
 	return Verdict{state, cmp.Or(reason, "Condition"),

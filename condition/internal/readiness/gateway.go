@@ -6,8 +6,8 @@ import (
 	"github.com/kubewait/kubewait/condition/internal/view"
 )
 
-// accepted is Failed only for the reasons that blame the object's own spec. The
-// others, such as NoMatchingParent, pass when another object arrives.
+// accepted judges the Accepted condition of a Gateway API object. It is Failed only for the reasons that
+// blame the object's own spec. The others, such as NoMatchingParent, pass when another object arrives.
 func (r *resource) accepted(conditions view.Value) Verdict {
 	v := r.require(conditions, "Accepted")
 	switch v.Reason {
@@ -17,7 +17,8 @@ func (r *resource) accepted(conditions view.Value) Verdict {
 	return v
 }
 
-// gatewayFaults judges the entries that an implementation may leave out.
+// gatewayFaults looks for a fault in the conditions of a listener or of a route's parent. An absent entry is
+// no fault, because an implementation may leave these out.
 func (r *resource) gatewayFaults(conditions view.Value) Verdict {
 	for item := range conditions.Items {
 		var healthy bool
@@ -61,8 +62,8 @@ func gatewayReady(r resource) Verdict {
 	return isReady
 }
 
-// routeReady wants every parent that the spec names, and ignores the entries
-// that controllers leave behind for parents it no longer does.
+// routeReady judges a route, which is Met when every parent that its spec names has accepted it. It ignores
+// the entries that controllers leave behind for parents that the spec no longer names.
 func routeReady(r resource) Verdict {
 	refs, parents := r.Get("spec").Get("parentRefs"), r.status.Get("parents")
 	if refs.Len() == 0 && parents.Len() == 0 {
@@ -94,6 +95,7 @@ func routeReady(r resource) Verdict {
 	return met("is accepted by every parent")
 }
 
+// parentReady judges one item of a route's status.parents.
 func (r *resource) parentReady(parent view.Value) Verdict {
 	conditions := parent.Get("conditions")
 	v := r.accepted(conditions)
@@ -106,7 +108,8 @@ func (r *resource) parentReady(parent view.Value) Verdict {
 	return v
 }
 
-// parentRef is a reference with its defaults filled in.
+// parentRef is a route's reference to a parent with its defaults filled in, so that two can be compared with
+// ==.
 type parentRef struct {
 	group, kind, namespace, name, section string
 	port                                  int64

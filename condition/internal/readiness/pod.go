@@ -9,8 +9,8 @@ import (
 	"github.com/kubewait/kubewait/condition/internal/view"
 )
 
-// isFinishedPod reports a phase that is final whatever the generation: no
-// kubelet comes back to observe a later one.
+// isFinishedPod reports whether the object is a Pod that has succeeded or failed. That phase is final
+// whatever the generation, because no kubelet comes back to observe a later one.
 func isFinishedPod(kind schema.GroupKind, status view.Value) bool {
 	phase := status.Str("phase")
 	return kind == schema.GroupKind{Kind: "Pod"} && (phase == "Succeeded" || phase == "Failed")
@@ -43,8 +43,8 @@ func podReady(r resource) Verdict {
 	return phaseVerdict(r, Pending)
 }
 
-// containerProblem names a container that is waiting or has failed, preferring
-// one with a fault to one that is merely starting.
+// containerProblem describes a container that is waiting or has failed, and returns empty strings if there is
+// none. It prefers a container with a fault to one that is merely starting.
 func containerProblem(status view.Value) (reason, message string) {
 	for _, list := range [...]string{"initContainerStatuses", "containerStatuses"} {
 		for container := range status.Get(list).Items {

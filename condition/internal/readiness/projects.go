@@ -45,7 +45,7 @@ var projectRules = indexByKind([]kindsRule{
 	{"core.gardener.cloud", "Shoot", shootReady},
 })
 
-// kindsRule is the rule for some kinds of one group, separated by spaces.
+// kindsRule is the rule for some kinds of one group. The kinds are separated by spaces.
 type kindsRule struct {
 	group, kinds string
 	judge        func(resource) Verdict
@@ -75,7 +75,8 @@ func requireConditions(types ...string) func(resource) Verdict {
 	}
 }
 
-// istioReady needs no status: istiod writes one only if it is set up to.
+// istioReady judges Istio's configuration kinds. They are Met without a status, because istiod writes one
+// only if it is set up to.
 func istioReady(r resource) Verdict {
 	for finding := range r.status.Get("validationMessages").Items {
 		const errorLevel = 3 // the number behind ERROR in Istio's Go types
@@ -88,8 +89,8 @@ func istioReady(r resource) Verdict {
 	return readyUnlessOpposed(r)
 }
 
-// isStaticHelmRepository reports an OCI repository that no controller reports on,
-// as in Flux since 2.2. Its observedGeneration can stay at the default of -1.
+// isStaticHelmRepository reports whether o is an OCI HelmRepository that no controller reports on, as in Flux
+// since 2.2. Its observedGeneration can stay at the default of -1.
 func isStaticHelmRepository(o *view.Object) bool {
 	return o.GVK.GroupKind() == helmRepository && o.Get("spec").Str("type") == "oci" &&
 		o.Get("status").Get("conditions").Len() == 0
@@ -102,7 +103,7 @@ func helmRepositoryReady(r resource) Verdict {
 	return byConvention(r)
 }
 
-// fluxNotificationReady knows that these kinds have no status after v1beta2.
+// fluxNotificationReady judges Flux's Alert and Provider, which have a status only up to v1beta2.
 func fluxNotificationReady(r resource) Verdict {
 	if r.GVK.Version == "v1beta1" || r.GVK.Version == "v1beta2" {
 		return byConvention(r)
@@ -110,8 +111,8 @@ func fluxNotificationReady(r resource) Verdict {
 	return readyUnlessOpposed(r)
 }
 
-// kafkaNodePoolReady tells that the pool's nodes are part of the cluster. Whether
-// they run shows only on the Kafka object.
+// kafkaNodePoolReady is Met when the pool's nodes are part of the cluster. Whether they run shows only on the
+// Kafka object.
 func kafkaNodePoolReady(r resource) Verdict {
 	if !r.hasObservedGeneration {
 		return notObserved
@@ -133,7 +134,8 @@ func machineHealthCheckReady(r resource) Verdict {
 	return readyUnlessOpposed(r)
 }
 
-// machineReady knows that a Provisioned machine exists, but is not a Node yet.
+// machineReady judges a Machine by convention, except that the phase Provisioned is Pending: the machine
+// exists, but is not a Node yet.
 func machineReady(r resource) Verdict {
 	v := byConvention(r)
 	if v.State == Met && r.status.Str("phase") == "Provisioned" {
@@ -142,7 +144,7 @@ func machineReady(r resource) Verdict {
 	return v
 }
 
-// notebookReady knows that a Notebook has one Pod.
+// notebookReady judges a Kubeflow Notebook by the state of its one Pod.
 func notebookReady(r resource) Verdict {
 	for _, state := range [...]string{"waiting", "terminated"} {
 		if detail := r.status.Get("containerState").Get(state); detail.Exists() {
@@ -159,8 +161,8 @@ func notebookReady(r resource) Verdict {
 
 var rayConditionsReady = requireConditions("HeadPodReady", "RayClusterProvisioned")
 
-// rayClusterReady wants both conditions: RayClusterProvisioned stays True once
-// set. Versions that write no conditions have a state.
+// rayClusterReady judges a RayCluster. It needs HeadPodReady too, because RayClusterProvisioned stays True
+// once set. Versions that write no conditions are judged by convention, from their state.
 func rayClusterReady(r resource) Verdict {
 	if r.status.Get("conditions").Len() == 0 {
 		return byConvention(r)
@@ -168,8 +170,8 @@ func rayClusterReady(r resource) Verdict {
 	return rayConditionsReady(r)
 }
 
-// flinkDeploymentReady looks at the job, if there is one: the other fields say
-// DEPLOYED and READY before it runs.
+// flinkDeploymentReady judges a FlinkDeployment by convention, and then by its job, if it has one. The other
+// fields say DEPLOYED and READY before the job runs.
 func flinkDeploymentReady(r resource) Verdict {
 	v := byConvention(r)
 	job := r.status.Get("jobStatus")
@@ -179,6 +181,7 @@ func flinkDeploymentReady(r resource) Verdict {
 	return v
 }
 
+// constraintTemplateReady judges Gatekeeper's ConstraintTemplate, on which each of Gatekeeper's Pods reports.
 func constraintTemplateReady(r resource) Verdict {
 	for pod := range r.status.Get("byPod").Items {
 		if text := errorText(pod.Get("errors")); text != "" {
@@ -194,8 +197,8 @@ func constraintTemplateReady(r resource) Verdict {
 	return isReady
 }
 
-// argoRolloutReady also compares the generation of a workload that the Rollout
-// takes its template from. A change there leaves the Rollout's own as it is.
+// argoRolloutReady judges an Argo Rollout by convention, once it has observed the workload that it takes its
+// template from. A change to that workload does not advance the Rollout's own generation.
 func argoRolloutReady(r resource) Verdict {
 	generation := r.Get("metadata").Get("annotations").Int("rollout.argoproj.io/workload-generation")
 	if observed, ok := r.status.NumberAt("workloadObservedGeneration"); ok && observed < generation {
@@ -204,7 +207,7 @@ func argoRolloutReady(r resource) Verdict {
 	return byConvention(r)
 }
 
-// shootReady goes by the last operation, as Gardener's conditions are all about parts.
+// shootReady judges a Gardener Shoot by its last operation, because its conditions are all about parts.
 func shootReady(r resource) Verdict {
 	operation := r.status.Get("lastOperation")
 	state := operation.Str("state")

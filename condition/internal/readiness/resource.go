@@ -2,19 +2,21 @@ package readiness
 
 import "github.com/kubewait/kubewait/condition/internal/view"
 
-// resource is an object that is not terminating and whose status is not behind.
+// resource is what a rule judges: an object that is not terminating, and whose status is not for an older
+// generation.
 type resource struct {
 	view.Object
 	status                view.Value
-	hasObservedGeneration bool // the status has an observedGeneration
+	hasObservedGeneration bool
 }
 
+// entry returns the entry of this type in status.conditions.
 func (r *resource) entry(conditionType string) entry {
 	return findEntry(r.status.Get("conditions"), conditionType)
 }
 
-// unobserved is for kinds whose controller always sets observedGeneration.
-// Until it does, their zero counters are defaults and not findings.
+// unobserved reports whether the controller has yet to write a status, for kinds whose controller always sets
+// observedGeneration. Until it does, their zero counters are defaults and not findings.
 func (r *resource) unobserved() bool { return r.Generation > 0 && !r.hasObservedGeneration }
 
 // require is Met if list has an entry of this type that is current and True.

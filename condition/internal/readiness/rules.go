@@ -13,7 +13,8 @@ import (
 	"github.com/kubewait/kubewait/condition/internal/view"
 )
 
-// Of judges an object that is not terminating.
+// Of judges an object by the rule for its kind, or by convention if there is none. The object must not be
+// terminating.
 func Of(o *view.Object) Verdict {
 	kind := o.GVK.GroupKind()
 	judge, ok := allRules()[kind]
@@ -42,8 +43,8 @@ func Of(o *view.Object) Verdict {
 
 const gatewayGroup = "gateway.networking.k8s.io"
 
-// rules is keyed by group too, so that a custom kind that borrows a name goes by
-// convention. A nil rule is for a kind that is in force once it is stored.
+// rules has the rules for the built-in and Gateway API kinds. It is keyed by group too, so that a custom kind
+// that borrows a name goes by convention. A nil rule is for a kind that is in force once it is stored.
 var rules = map[schema.GroupKind]func(resource) Verdict{
 	{Group: "apps", Kind: "Deployment"}:  deploymentReady,
 	{Group: "apps", Kind: "StatefulSet"}: statefulSetReady,
@@ -87,7 +88,7 @@ var rules = map[schema.GroupKind]func(resource) Verdict{
 	{Group: gatewayGroup, Kind: "ReferenceGrant"}: nil,
 }
 
-// allRules has every kind that is not judged by convention.
+// allRules returns the rule of every kind that has one. Built-in kinds with no status get a nil rule.
 var allRules = sync.OnceValue(func() map[schema.GroupKind]func(resource) Verdict {
 	all := map[schema.GroupKind]func(resource) Verdict{}
 	for _, kind := range view.KindsWithNoStatus() {
@@ -98,7 +99,7 @@ var allRules = sync.OnceValue(func() map[schema.GroupKind]func(resource) Verdict
 	return all
 })
 
-// kindsByGroup has the kinds of allRules.
+// kindsByGroup returns the kinds of allRules, by their group.
 var kindsByGroup = sync.OnceValue(func() map[string][]string {
 	kinds := map[string][]string{}
 	for kind := range allRules() {
@@ -107,8 +108,8 @@ var kindsByGroup = sync.OnceValue(func() map[string][]string {
 	return kinds
 })
 
-// byConventionUnlessMisspelt keeps a known kind in other letters, as only an object that
-// was typed by hand can have, from being judged as an unknown one.
+// byConventionUnlessMisspelt judges a kind that has no rule. If it is a known kind in the wrong letter case,
+// which only an object that was typed by hand can have, the verdict is Failed and names the right spelling.
 func byConventionUnlessMisspelt(r resource) Verdict {
 	for _, known := range kindsByGroup()[r.GVK.Group] {
 		if strings.EqualFold(known, r.GVK.Kind) {

@@ -18,9 +18,9 @@ func Stale(o *view.Object, part string, observed int64) Verdict {
 	return withReportedError(stale(part, observed, o.Generation), o)
 }
 
-// withReportedError takes an Unknown verdict. It adds the error that o's status holds to a stale
-// one, and leaves any other as it is. Many controllers advance observedGeneration only on
-// success, so the error is often why the status is behind.
+// withReportedError adds the error that o's status reports to a stale verdict. Many controllers advance
+// observedGeneration only on success, so the error is often why the status is behind. v must be Unknown, and
+// is returned as it is if it is not stale.
 func withReportedError(v Verdict, o *view.Object) Verdict {
 	if v.Reason != reasonStale || o.Sensitive() {
 		return v
@@ -47,6 +47,7 @@ func errorInConditions(list view.Value) string {
 	return ""
 }
 
+// reportsError reports whether an entry tells of an error, by its type or by its reason.
 func reportsError(e entry) bool {
 	if tone, _ := vocabulary.OfType(e.conditionType); tone >= vocabulary.Bad {
 		return e.isTrue() && !isWarning(e.conditionType)
@@ -78,7 +79,8 @@ func errorInFields(status view.Value) string {
 	return ""
 }
 
-// whyNotReady describes a False Ready entry, unless it only tells of work under way.
+// whyNotReady describes a False Ready entry. It returns "" if the entry gives no cause, or only tells of work
+// under way.
 func whyNotReady(list view.Value) string {
 	ready := findEntry(list, "Ready")
 	if !ready.isFalse() || vocabulary.OfPhase(ready.reason()) == vocabulary.Busy {

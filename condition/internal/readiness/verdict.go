@@ -32,20 +32,24 @@ var (
 
 func met(message string) Verdict { return Verdict{Met, "Ready", message} }
 
-// tooFew reports a count that is below its target: "1 of 3 replicas ready".
+// tooFew returns the verdict on a count that is below its target: "1 of 3 replicas ready".
 func tooFew(reason string, have, want int64, what string) Verdict {
 	return Verdict{Pending, reason, strconv.FormatInt(have, 10) + " of " + strconv.FormatInt(want, 10) + " " + what}
 }
 
+// tooMany returns the verdict on a workload that has yet to scale down.
 func tooMany(have, want int64) Verdict {
 	return Verdict{Pending, "ScalingDown", strconv.FormatInt(have, 10) + " replicas exist, want " +
 		strconv.FormatInt(want, 10)}
 }
 
+// phaseIs returns a verdict that quotes a phase field, with the reason and message that are beside it in
+// status.
 func phaseIs(state State, status view.Value, name, text string) Verdict {
 	return Verdict{state, Clip(text), Explain(name+" is "+Clip(text), status.Str("reason"), status.Str("message"))}
 }
 
+// inPart starts v's message with the part of the object that it is about: "listener https: ...".
 func inPart(part, name string, v Verdict) Verdict {
 	v.Message = part + " " + name + ": " + v.Message
 	return v

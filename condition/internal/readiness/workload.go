@@ -7,7 +7,7 @@ import (
 
 var replicasReady = met("all replicas are ready")
 
-// withCause adds the cause that an entry gives, if it is True.
+// withCause adds the reason and message of an entry such as ReplicaFailure to v, if the entry is True.
 func withCause(v Verdict, cause entry) Verdict {
 	if cause.isTrue() {
 		v.Message = Explain(v.Message, cause.reason(), cause.Str("message"))
@@ -43,8 +43,8 @@ func replicaSetReady(r resource) Verdict {
 	return withCause(v, r.entry("ReplicaFailure"))
 }
 
-// deploymentReady goes by the counters. The Available condition is True in the
-// middle of a rollout, and Progressing keeps its last word through a scale.
+// deploymentReady judges a Deployment by its counters. Its conditions will not do: Available is True in the
+// middle of a rollout, and Progressing does not change during a scale.
 func deploymentReady(r resource) Verdict {
 	if r.unobserved() {
 		return notObserved
@@ -119,7 +119,8 @@ func statefulSetReady(r resource) Verdict {
 	return replicasReady
 }
 
-// daemonSetReady ignores numberMisscheduled: a NoSchedule taint keeps it up for good.
+// daemonSetReady judges a DaemonSet by its counters. It ignores numberMisscheduled, which a NoSchedule taint
+// keeps above zero for good.
 func daemonSetReady(r resource) Verdict {
 	want := r.status.Int("desiredNumberScheduled")
 	if !r.hasObservedGeneration && (r.Generation > 0 || want == 0) {

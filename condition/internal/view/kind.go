@@ -26,7 +26,8 @@ var groupsByPackage = map[string]string{
 	"sigs.k8s.io/gateway-api/apis":                          "gateway.networking.k8s.io",
 }
 
-// builtIn is private because users add to client-go's scheme, without a lock.
+// builtIn returns a scheme of the built-in kinds. It is not client-go's own, because users add to that one
+// without a lock.
 var builtIn = sync.OnceValue(func() *runtime.Scheme {
 	s := runtime.NewScheme()
 	utilruntime.Must(clientgoscheme.AddToScheme(s))
@@ -41,6 +42,7 @@ type goType struct {
 
 var goTypes sync.Map // reflect.Type to *goType
 
+// goTypeOf returns the kind and shape of obj's Go type, which are worked out once per type.
 func goTypeOf(obj runtime.Object) *goType {
 	t := reflect.TypeOf(obj)
 	known, ok := goTypes.Load(t)
@@ -50,6 +52,7 @@ func goTypeOf(obj runtime.Object) *goType {
 	return known.(*goType)
 }
 
+// kindOfType derives a kind from a Go type, for objects whose TypeMeta is empty.
 func kindOfType(t reflect.Type) schema.GroupVersionKind {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
@@ -65,6 +68,8 @@ func kindOfType(t reflect.Type) schema.GroupVersionKind {
 	return kindInPackage(t.PkgPath(), t.Name())
 }
 
+// kindInPackage derives a kind from the package and name of a Go type that client-go does not have. The group
+// is UnknownGroup unless groupsByPackage lists the package.
 func kindInPackage(pkg, name string) schema.GroupVersionKind {
 	if group, ok := groupsByPackage[path.Dir(pkg)]; ok {
 		return schema.GroupVersionKind{Group: group, Version: path.Base(pkg), Kind: name}
@@ -72,6 +77,7 @@ func kindInPackage(pkg, name string) schema.GroupVersionKind {
 	return schema.GroupVersionKind{Group: UnknownGroup, Kind: name}
 }
 
+// kindOfText parses an object's apiVersion and kind. An empty apiVersion gives UnknownGroup.
 func kindOfText(apiVersion, kind string) schema.GroupVersionKind {
 	group, version, ok := strings.Cut(apiVersion, "/")
 	switch {

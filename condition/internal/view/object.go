@@ -32,11 +32,10 @@ func IsNil(x any) bool {
 	return x == nil || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
 }
 
-// AnyGeneration marks an object whose status counts as current, whatever
-// generation it was written for.
+// AnyGeneration wraps an object so that its status counts as current, whatever generation it was written for.
 type AnyGeneration struct{ client.Object }
 
-// Unmarked returns obj without the mark of [AnyGeneration], for a user's code.
+// Unmarked removes the [AnyGeneration] wrapper, if obj has one. A user's code must get the object itself.
 func Unmarked(obj client.Object) client.Object {
 	if wrapped, ok := obj.(AnyGeneration); ok {
 		return wrapped.Object
@@ -44,7 +43,7 @@ func Unmarked(obj client.Object) client.Object {
 	return obj
 }
 
-// Read views obj. It returns false if obj is missing.
+// Read returns a view of obj. It returns false if obj is nil, which stands for an object that does not exist.
 func Read(obj client.Object) (Object, bool) {
 	if IsNil(obj) {
 		return Object{}, false
@@ -110,7 +109,8 @@ func (o *Object) ContentAt(name string) (map[string]any, error) {
 	return o.Content() // An encoder may refuse another field's zero value.
 }
 
-// convert takes a pointer to a value of the object's Go type.
+// convert turns a pointer to a value of the object's Go type into decoded JSON. It fills in the kind and
+// apiVersion where they are known, as typed objects often lack them.
 func (o *Object) convert(typed any) (content map[string]any, err error) {
 	defer func() {
 		if recover() != nil { // the converter panics on unexported fields

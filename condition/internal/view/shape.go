@@ -19,11 +19,12 @@ type shape struct {
 	scalar bool              // opaque, but known to be no list or object
 }
 
+// field is one JSON field of a struct.
 type field struct {
-	index               []int
+	index               []int // as for reflect.Value.FieldByIndex
 	shape               *shape
 	omitEmpty, omitZero bool
-	text                bool // a plain string, right in its struct
+	text                bool // a plain string that is not in an embedded struct, which Str reads directly
 }
 
 var (
@@ -39,6 +40,7 @@ func shapeOf(t reflect.Type) *shape {
 	return s.(*shape)
 }
 
+// buildShape works out the shape of t. seen has the shapes begun so far, so that a recursive type ends.
 func buildShape(t reflect.Type, seen map[reflect.Type]*shape) *shape {
 	if s, ok := seen[t]; ok {
 		return s
@@ -59,9 +61,11 @@ func buildShape(t reflect.Type, seen map[reflect.Type]*shape) *shape {
 	return s
 }
 
-// maxEmbedding stops a struct that embeds a pointer to itself.
+// maxEmbedding limits how deep embedded structs are followed, since a struct can embed a pointer to itself.
 const maxEmbedding = 8
 
+// addFields adds the JSON fields of struct t, with those of the structs that it embeds. prefix is the index
+// of t in the outermost struct. Of two fields with one name, the less deeply embedded one wins.
 func (s *shape) addFields(t reflect.Type, prefix []int, seen map[reflect.Type]*shape) {
 	for i := range t.NumField() {
 		f := t.Field(i)

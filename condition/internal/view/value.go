@@ -13,12 +13,13 @@ import (
 // null node. Asking a node for what it is not gives the zero answer, so no
 // object, however malformed, needs checking first.
 type Value struct {
-	raw   any           // decoded JSON, or
-	typed reflect.Value // a Go value, with
-	shape *shape        // its shape
+	// A node is either decoded JSON in raw, or a Go value in typed with its shape.
+	raw   any
+	typed reflect.Value
+	shape *shape
 }
 
-// Of views x, which is decoded JSON or any Go value.
+// Of returns a view of x, which is decoded JSON or any Go value.
 func Of(x any) Value {
 	switch x.(type) {
 	case nil, map[string]any, []any, string, int64, bool, float64:
@@ -32,6 +33,7 @@ func ofGo(x any) Value {
 	return ofTyped(v, shapeOf(v.Type()))
 }
 
+// ofTyped returns a view of a Go value of shape s. It follows pointers and interfaces.
 func ofTyped(v reflect.Value, s *shape) Value {
 	for v.Kind() == reflect.Pointer {
 		if v.IsNil() {
@@ -50,6 +52,7 @@ func ofTyped(v reflect.Value, s *shape) Value {
 	return Value{typed: v, shape: s}
 }
 
+// ofEncoded returns a view of a value whose JSON form only its encoder knows, by encoding and decoding it.
 func ofEncoded(v reflect.Value) Value {
 	p := reflect.New(v.Type())
 	p.Elem().Set(v)
@@ -80,8 +83,8 @@ func (v Value) Get(name string) Value {
 	return Value{}
 }
 
-// Nested is Get for a caller that wants only lists and objects. It spares
-// timestamps their encoding.
+// Nested is Get for a caller that wants only lists and objects. It reports a timestamp as absent, which saves
+// encoding it.
 func (v Value) Nested(name string) Value {
 	if v.shape != nil {
 		if f := v.shape.fields[name]; f != nil && (f.shape.scalar || f.shape.elem != nil && f.shape.elem.scalar) {
@@ -195,7 +198,7 @@ func (v Value) Number() (int64, bool) {
 		return wholeNumber(v.typed.Float())
 	}
 	text := v.Text()
-	if text == "" || text[0] > '9' { // spares ParseInt's error its allocation
+	if text == "" || text[0] > '9' { // ParseInt would allocate an error
 		return 0, false
 	}
 	n, err := strconv.ParseInt(text, 10, 64)
@@ -261,8 +264,8 @@ func (v Value) Str(name string) string {
 	}
 }
 
-// Behind reports whether v, a status or a condition, was written for an older
-// generation than this one, and which.
+// Behind reports whether v, a status or a condition, was written for an older generation than the given one.
+// It also returns v's observedGeneration. A v that has none is not behind.
 func (v Value) Behind(generation int64) (observed int64, behind bool) {
 	observed, ok := v.NumberAt("observedGeneration")
 	return observed, ok && observed < generation

@@ -24,8 +24,9 @@ var measures = [...]struct {
 	{"unavailable", Lacking}, {"unready", Lacking}, {"notReady", Lacking}, {"unhealthy", Lacking},
 }
 
-// OfCounter splits a name such as healthyNodes into its measure and its unit.
-// Only "ready" may count anything: availableAddresses tells of room, not of health.
+// OfCounter splits a name such as healthyNodes into its measure and its unit, and returns Uncounted for any
+// other name. The unit must be a word for replicas, except after "ready": availableAddresses tells of room,
+// not of health.
 func OfCounter(name string) (Measure, string) {
 	for _, m := range &measures {
 		if name == "" || name[0] != m.prefix[0] { // every unknown field comes through here
@@ -39,7 +40,7 @@ func OfCounter(name string) (Measure, string) {
 	return Uncounted, ""
 }
 
-// IsReplica reports the units that are another word for replicas.
+// IsReplica reports whether a unit is another word for replicas.
 func IsReplica(unit string) bool {
 	switch unit {
 	case "Replicas", "Pods", "Nodes", "Members", "Instances", "Machines", "Workers", "Brokers", "Servers", "Agents",

@@ -9,7 +9,7 @@ type Role uint8
 const (
 	Ignored       Role = iota
 	Phase              // phase, state, health
-	PartPhase          // a phase for one side of the object: syncStatus
+	PartPhase          // the phase of a part of the object: syncStatus
 	Flag               // ready
 	PartFlag           // infrastructureReady
 	FaultFlag          // paused, restartRequired
@@ -50,14 +50,14 @@ func RoleOf(name string) Role {
 	if verb, ok := strings.CutSuffix(name, "Generation"); ok && generationVerbs.has(strings.TrimPrefix(verb, "last")) {
 		return Generation
 	}
-	for _, prefix := range [...]string{"last", "prev", "desired", "target"} { // the past, or a wish
+	for _, prefix := range [...]string{"last", "prev", "desired", "target"} { // not the present state
 		if strings.HasPrefix(name, prefix) {
 			return Ignored
 		}
 	}
 	for _, suffix := range [...]string{"Phase", "State", "Status", "Health", "Result"} {
 		if strings.HasSuffix(name, suffix) {
-			if strings.HasPrefix(name, "backup") { // side work
+			if strings.HasPrefix(name, "backup") { // a failed backup leaves the object ready
 				return Ignored
 			}
 			return PartPhase

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// buffer holds one word or phrase; anything longer is in no list.
+// buffer holds one word or phrase in lower case, so that looking it up does not allocate. No list has a
+// longer one.
 type buffer [24]byte
 
 // fold returns the letters of text in lower case, or nothing if they do not fit.
@@ -26,7 +27,8 @@ func (b *buffer) fold(text string) []byte {
 func isLower(c byte) bool { return 'a' <= c && c <= 'z' }
 func isUpper(c byte) bool { return 'A' <= c && c <= 'Z' }
 
-// nextWord splits at what is not a letter, and at the humps of CamelCase.
+// nextWord returns the first word of text, and the text after it. A word ends at anything but a letter, and
+// where CamelCase starts a new one.
 func nextWord(text string) (word, rest string) {
 	start := 0
 	for start < len(text) && !isLower(text[start]|0x20) {
@@ -66,6 +68,8 @@ func isGerund(word string) bool {
 	return len(word) > 5 && strings.EqualFold(word[len(word)-3:], "ing")
 }
 
+// toneOf looks up the whole of text as one word. A positive word with a negating prefix, such as Unhealthy,
+// is Bad.
 func toneOf(text string) Tone {
 	var b buffer
 	word := b.fold(text)
@@ -82,7 +86,8 @@ func toneOf(text string) Tone {
 	return Neutral
 }
 
-// negate never gives Good: "NoErrors" is no proof of readiness.
+// negate returns the tone of a word that follows a negation. That is never Good: "NoErrors" is no proof of
+// readiness.
 func negate(tone Tone) Tone {
 	if tone >= Busy {
 		return Step

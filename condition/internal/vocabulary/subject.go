@@ -47,12 +47,13 @@ func RunsOnce(kind string) bool {
 	return IsTask(kind) && !repeats
 }
 
-// IsFailedRun reports the phases, short of Fatal, in which a task has ended without success.
+// IsFailedRun reports whether a phase says that a task has ended without success. It leaves out the phases
+// that are Fatal for any kind.
 func IsFailedRun(phase string) bool { return failedRunPhases.has(phase) }
 
-// ContradictsReady reports the reasons that a True Ready condition cannot have
-// if it is right. It is strict, as a healthy object's reason often names work
-// ("WatchingResources") or a fault that is absent ("NoErrors").
+// ContradictsReady reports whether a reason shows that a Ready condition is wrong to be True. It accepts few
+// reasons as such, because a healthy object's reason often names work ("WatchingResources") or a fault that
+// is absent ("NoErrors").
 func ContradictsReady(reason string) bool {
 	switch reason {
 	case "", "Ready", "Succeeded", "Available": // most are these

@@ -48,6 +48,7 @@ var tones = indexByWord(map[Tone]string{
 	Fatal: `failed fail stalled terminal fatal invalid aborted canceled cancelled`,
 })
 
+// indexByWord turns lists of words, separated by white space, into a map from each word to its tone.
 func indexByWord(lists map[Tone]string) map[string]Tone {
 	all := map[string]Tone{}
 	for tone, list := range lists {
