@@ -24,7 +24,9 @@ func (p *Pass) pause(ctx context.Context, name string, isCalled bool) metav1.Con
 }
 
 // putPauseState puts a state in the draft that only a pause, or its end, has changed. No transition is reported.
-func (p *Pass) putPauseState(ctx context.Context, name string, prior *status.Prior, state decide.State) metav1.Condition {
+func (p *Pass) putPauseState(
+	ctx context.Context, name string, prior *status.Prior, state decide.State,
+) metav1.Condition {
 	note := status.Note{Remembered: prior.Note.Remembered, MayBeForeign: prior.Note.MayBeForeign}
 	decided := p.draft.PutWait(ctx, name, status.Decided{State: &state, Note: note}, p.waiter.now())
 	if prior.IsMemoryOnly {

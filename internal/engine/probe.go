@@ -42,8 +42,8 @@ func (p *probe) check(ctx context.Context, in checkInput) (decide.Finding, error
 		return decide.Finding{RetryAfter: retryAfter, IsThrottled: retryAfter > 0}, fmt.Errorf("%s: %w", p.name, err)
 	}
 	found := decide.Finding{
-		State: verdict.State, Reason: verdict.Reason, OwnMessage: verdict.Message, Message: p.name + ": " + verdictText(verdict),
-		RetryAfter: retryAfter,
+		State: verdict.State, Reason: verdict.Reason, OwnMessage: verdict.Message,
+		Message: p.name + ": " + verdictText(verdict), RetryAfter: retryAfter,
 	}
 	found.IsThrottled = retryAfter > 0 && verdict.State == condition.Unknown
 	if in.needsSatisfiers {

@@ -26,7 +26,8 @@ var endings = map[string]struct {
 // report gives a wait's transition its log line, Event and metrics.
 func (w *Waiter) report(ctx context.Context, owner client.Object, t *status.Transitioned) {
 	now, name, before, after := w.now(), t.Name, &t.Before, &t.After
-	if isByAWait := after.InProgress() || endings[after.Reason].log != ""; !isByAWait || !decide.IsTransition(before, after) {
+	end, ended := endings[after.Reason]
+	if isByAWait := after.InProgress() || ended; !isByAWait || !decide.IsTransition(before, after) {
 		return // It went back, or was paused or blocked, before it was saved.
 	}
 	since := now
@@ -42,7 +43,6 @@ func (w *Waiter) report(ctx context.Context, owner client.Object, t *status.Tran
 	if t.Timeout > 0 && t.Timeout != decide.Forever {
 		logger = logger.WithValues("intended", t.Timeout, "remaining", max(t.Timeout-took, 0).Round(decide.Resolution))
 	}
-	end, ended := endings[after.Reason]
 	if !ended {
 		logger.Info("Wait started")
 		w.services.Events.Record(owner, corev1.EventTypeNormal, decide.Waiting, name, after.Text)
