@@ -37,6 +37,7 @@ func Limit(r reconcile.Reconciler, maxFailures int, opts ...LimitOption) reconci
 	return l
 }
 
+// limiter is the Reconciler that [Limit] returns.
 type limiter struct {
 	limitOptions
 	inner       reconcile.Reconciler
@@ -45,6 +46,7 @@ type limiter struct {
 	metrics     limitMetrics
 }
 
+// configure checks Limit's arguments and applies its options.
 func (l *limiter) configure(opts []LimitOption) error {
 	if l.inner == nil {
 		return errors.New("the reconciler is nil: pass the one to wrap")
@@ -126,6 +128,7 @@ func (l *limiter) fail(
 	return reconcile.TerminalError(err)
 }
 
+// reportGiveUp calls the [OnGiveUp] callback, if there is one.
 func (l *limiter) reportGiveUp(ctx context.Context, req reconcile.Request, err error) {
 	if l.onGiveUp == nil {
 		return
@@ -136,6 +139,7 @@ func (l *limiter) reportGiveUp(ctx context.Context, req reconcile.Request, err e
 	}
 }
 
+// catchPanic calls f, and returns a panic in it as an error that holds the stack.
 func catchPanic(f func()) (err error) {
 	defer func() {
 		if value := recover(); value != nil {

@@ -8,9 +8,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// countLifetime ends the counts of objects whose deletion Limit never learns
-// of. It spans two of the cache's default resyncs, each of which renews the
-// count of an object that still exists and fails.
+// countLifetime is how long a count lasts with no new failure. It frees the counts of objects whose deletion
+// Limit never learns of. It spans two of the cache's default resyncs, each of which renews the count of an
+// object that still exists and fails.
 const countLifetime = 24 * time.Hour
 
 // budgetState is where a failure leaves its object's budget.
@@ -24,16 +24,17 @@ const (
 
 // failureCounts counts consecutive failures per object. It is safe for concurrent use.
 type failureCounts struct {
-	size prometheus.Gauge
+	size prometheus.Gauge // the number of counts
 
 	mu        sync.Mutex
 	byRequest map[reconcile.Request]*failureCount
 }
 
+// failureCount is the consecutive failures of one object.
 type failureCount struct {
 	object   identity
 	failures int
-	spent    bool
+	spent    bool // Limit has given up on the object
 	expiry   *time.Timer
 }
 
@@ -41,7 +42,8 @@ func newFailureCounts(size prometheus.Gauge) *failureCounts {
 	return &failureCounts{size: size, byRequest: map[reconcile.Request]*failureCount{}}
 }
 
-// add records a failure, which spends the budget if it is at least number limit.
+// add records a failure, and returns the object's count and the state of its budget. The budget is spent once
+// the count reaches limit. The count starts again if the object's budgetKey has changed.
 func (c *failureCounts) add(req reconcile.Request, object identity, limit int) (int, budgetState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -76,6 +78,7 @@ func (c *failureCounts) clear(req reconcile.Request) {
 	c.removeLocked(req)
 }
 
+// expire removes a count whose lifetime is over, unless a later failure has replaced it.
 func (c *failureCounts) expire(req reconcile.Request, old *failureCount) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -84,6 +87,7 @@ func (c *failureCounts) expire(req reconcile.Request, old *failureCount) {
 	}
 }
 
+// removeLocked forgets a request's count and returns it, or nil if there was none.
 func (c *failureCounts) removeLocked(req reconcile.Request) *failureCount {
 	old := c.byRequest[req]
 	if old != nil {

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// budgetKey is what a budget belongs to: a change in it earns a new one.
+// budgetKey is the state of an object that a retry budget belongs to. A change in it earns a new budget.
 type budgetKey struct {
 	uid        types.UID
 	generation int64
@@ -21,10 +21,11 @@ type budgetKey struct {
 // identity is what Limit could learn about the object behind a request.
 type identity struct {
 	budgetKey
-	known bool
-	err   error // why it is unknown in spite of WithObject
+	known bool  // the object was read, or found to be gone
+	err   error // why the read failed, if it did
 }
 
+// identify reads the object behind a request. Without [WithObject], the identity is unknown.
 func (o *limitOptions) identify(ctx context.Context, req reconcile.Request) identity {
 	if o.reader == nil {
 		return identity{}
@@ -43,8 +44,8 @@ func (o *limitOptions) identify(ctx context.Context, req reconcile.Request) iden
 	}}
 }
 
-// seemsGone falls back on the reconciler's error when the object was not read.
-// That may mistake a missing namesake of another kind for the object, so it is
+// seemsGone reports whether the object no longer exists. If it was not read, the answer comes from the
+// reconciler's error, which may be about a missing object of the same name and another kind. So the answer is
 // only good for forgetting a count, never for denying a retry.
 func (id identity) seemsGone(req reconcile.Request, err error) bool {
 	if id.known {
@@ -53,6 +54,7 @@ func (id identity) seemsGone(req reconcile.Request, err error) bool {
 	return isNotFoundFor(req, err)
 }
 
+// isNotFoundFor reports whether err is a NotFound error for an object with the request's name.
 func isNotFoundFor(req reconcile.Request, err error) bool {
 	var status apierrors.APIStatus
 	if !apierrors.IsNotFound(err) || !errors.As(err, &status) {

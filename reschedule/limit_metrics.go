@@ -34,6 +34,7 @@ func init() {
 	metrics.Registry.MustRegister(limitRetries, limitGiveUps, limitFailing)
 }
 
+// limitMetrics has the series of one controller.
 type limitMetrics struct {
 	retries prometheus.Counter
 	giveUps *prometheus.CounterVec

@@ -51,8 +51,8 @@ func (c Config) pollInterval() time.Duration {
 	return min(max(c.Cooldown/4, 100*time.Millisecond), 5*time.Second)
 }
 
-// maxLateness is how late the head of the queue may be before it is skipped.
-// It exceeds pollInterval, so within it every manager's head has had a look.
+// maxLateness is how late the head of the queue may be before it is skipped. It exceeds pollInterval, so
+// within that time the head of every manager's queue has read the Lease.
 func (c Config) maxLateness() time.Duration {
 	return min(max(c.Cooldown, time.Second), 10*time.Second)
 }

@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// maxReadAge is how long one read of the Lease answers for owners that are new to
-// the gate. It keeps a restart from costing a request for each.
+// maxReadAge is how long one read of the Lease is enough to tell that an owner holds no turn. It keeps a
+// restart from costing a request for each owner.
 const maxReadAge = time.Second
 
 // Done ends the owner's turn. Call it when the rollout has succeeded, is about
@@ -73,15 +73,15 @@ func (g *Gate) pause(ctx context.Context, owner client.Object) error {
 		return err
 	}
 	s.abandonTurnLocked()
-	// Nothing else reconciles a paused owner, so come back for the read that was spared.
+	// Nothing else reconciles a paused owner, so wake it for the read of the Lease that endTurn left out.
 	if g.mayHoldUnseenTurnLocked(s) {
 		g.services.Queue.Wake(s.id.ObjectKey, maxReadAge)
 	}
 	return nil
 }
 
-// endTurn writes what ended makes of the current turn, and wakes the head of the
-// queue. ended is called with mu held, and returns nil if the turn is not to end.
+// endTurn ends a turn in the Lease, and wakes the head of the queue. ended is given the current turn with mu
+// held. It returns the turn to write, or nil if the turn is not to end.
 func (g *Gate) endTurn(ctx context.Context, s *ownerState, ended func(current turn) *turn) error {
 	needsRead := func() bool { return g.mayHoldUnseenTurnLocked(s) && time.Since(g.observed.readAt) >= maxReadAge }
 	g.mu.Lock()
@@ -110,7 +110,7 @@ func (g *Gate) endTurn(ctx context.Context, s *ownerState, ended func(current tu
 	return nil
 }
 
-// mayHoldUnseenTurnLocked is called with mu held.
+// mayHoldUnseenTurnLocked reports whether the owner may have been given a turn since the Lease was last read.
 func (g *Gate) mayHoldUnseenTurnLocked(s *ownerState) bool {
 	return g.observed.readAt.Before(s.mayHoldSince)
 }

@@ -138,8 +138,9 @@ func (g *Gate) stateOf(owner client.Object) (*ownerState, error) {
 	}), nil
 }
 
-// ownerGone ends no turn, for the owner may only have moved to another shard.
-// The head of the queue finds out which.
+// ownerGone takes an owner that has left this manager's cache out of the queue. It does not end the owner's
+// turn, because the owner may only have moved to another shard. The head of the queue finds out whether it
+// still exists.
 func (g *Gate) ownerGone(s *ownerState) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -153,8 +154,8 @@ func (g *Gate) ownerGone(s *ownerState) {
 	}
 }
 
-// updateLease updates the Lease in a reconcile of s's owner. needsRead is called
-// with mu held, and decide is not.
+// updateLease runs a [leaseUpdate] for a reconcile of s's owner, and records what it shows of the turn.
+// needsRead is called with mu held, and decide is not.
 func (g *Gate) updateLease(ctx context.Context, s *ownerState, needsRead func() bool, decide func() *turn) error {
 	g.setUpdatingLease(s, true)
 	defer g.setUpdatingLease(s, false)
@@ -175,7 +176,8 @@ func (g *Gate) setUpdatingLease(s *ownerState, updating bool) {
 	s.updatingLease = updating
 }
 
-// observe takes in what a request in the reconcile of requester showed of the Lease.
+// observe records the turn that a read or write of the Lease showed, and passes a change on to the turn's
+// holder. requester is the owner whose reconcile made the request.
 func (g *Gate) observe(requester *ownerState, t turn, found bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -76,6 +76,7 @@ func (l *leaseClient) update(ctx context.Context, u leaseUpdate) error {
 	}
 }
 
+// lostRace reports whether a write failed because somebody else changed, created or deleted the Lease first.
 func lostRace(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 }
@@ -93,6 +94,8 @@ func (l *leaseClient) readLocked(ctx context.Context) error {
 	return nil
 }
 
+// writeLocked records t in the Lease, which it creates if there was none. The write fails if the Lease has
+// changed since it was last seen.
 func (l *leaseClient) writeLocked(ctx context.Context, t turn) error {
 	lease := l.lease.DeepCopy()
 	if lease == nil {
@@ -113,7 +116,8 @@ func (l *leaseClient) writeLocked(ctx context.Context, t turn) error {
 	return err
 }
 
-// wrapError names all three verbs at once, where the request's own error would name one.
+// wrapError adds the action and the Lease's name to err. If RBAC refused the request, it names all three
+// verbs that a gate needs, where the request's own error would name one.
 func (l *leaseClient) wrapError(action string, err error) error {
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(refusal) {
 		return fmt.Errorf("cannot %s Lease %s (grant get, create and update on leases.coordination.k8s.io): %w", action,
@@ -122,8 +126,9 @@ func (l *leaseClient) wrapError(action string, err error) error {
 	return fmt.Errorf("cannot %s Lease %s: %w", action, l.key, err)
 }
 
-// holderIsGone asks the API server, because the holder may be in a shard that this
-// manager's cache cannot see. In doubt it reports false, so the turn lasts until MaxHold.
+// holderIsGone reports whether the holder of a turn has been deleted, or is being deleted. It asks the API
+// server, because the holder may be in a shard that this manager's cache cannot see. In doubt it reports
+// false, so the turn lasts until MaxHold.
 func holderIsGone(ctx context.Context, c *kube.Client, h holder) bool {
 	if h.Name == "" {
 		return false

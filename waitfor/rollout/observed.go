@@ -11,8 +11,8 @@ type observedTurn struct {
 	readAt time.Time
 }
 
-// update reports whether anything changed. A Lease that records no turn changes
-// nothing: deleting it ends neither the turn nor the cooldown.
+// update records a turn that was read or written, and reports whether it differs from the last one seen. A
+// Lease that records no turn changes nothing: deleting it ends neither the turn nor the cooldown.
 func (o *observedTurn) update(t turn, found bool, now time.Time) bool {
 	o.readAt = time.Now()
 	if !found {
@@ -49,7 +49,7 @@ func (o *observedTurn) nextTurnAt(s *ownerState, hold time.Duration, c Config) t
 	if !s.awaitingDone {
 		return at
 	}
-	// It let its last turn run out. That put it at the back of this manager's queue,
+	// The owner let its last turn run out. That put it at the back of this manager's queue,
 	// which may also be the head, so let the heads of the other managers go first.
 	if o.changedAt.After(at) {
 		at = o.changedAt

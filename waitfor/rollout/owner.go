@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// ownerID has the name beside the UID because the fake client sets no UIDs.
+// ownerID identifies an owner. It has the name beside the UID because the fake client sets no UIDs.
 type ownerID struct {
 	client.ObjectKey
 	uid types.UID
@@ -54,14 +54,15 @@ func (s *ownerState) OwnerGone() { s.onGone(s) }
 
 func (s *ownerState) isWaitingLocked() bool { return s.arrival != 0 }
 
+// setWantedLocked records the revision that the owner wants. A new revision resets its progress.
 func (s *ownerState) setWantedLocked(revision digest) {
 	if s.wanted != revision {
 		s.wanted, s.progress, s.mayHoldSince = revision, notStarted, time.Now()
 	}
 }
 
-// noteTurnLocked updates the progress if t is this owner's turn for the revision that it
-// wants. A turn that it has moved on from does not count when it wants that revision again.
+// noteTurnLocked updates the owner's progress from t, if t is its turn for the revision that it wants. If it
+// goes back to an earlier revision, the turn that it had for that one does not count again.
 func (s *ownerState) noteTurnLocked(t turn) {
 	if t.holder.ownerID() != s.id {
 		return
@@ -90,8 +91,8 @@ func (s *ownerState) abandonTurnLocked() {
 	}
 }
 
-// mayEndTurnLocked reports whether the owner's Done is about t. It is not if another manager
-// took t for a revision that this one has not heard of.
+// mayEndTurnLocked reports whether a call to Done for this owner ends t. The owner must hold t. Even then it
+// does not, if another manager took t for a revision that this one has not heard of.
 func (s *ownerState) mayEndTurnLocked(t turn) bool {
 	hasNotChecked := s.wanted == ""
 	isKnownTurn := s.wanted == t.holder.Revision || s.lastAcquiredAt.Equal(t.acquiredAt)

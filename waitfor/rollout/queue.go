@@ -30,11 +30,10 @@ type waker interface {
 	WakeAt(owner client.ObjectKey, at time.Time)
 }
 
-// queue orders the waiting owners by arrival. An owner is woken when it becomes the
-// head and when it is skipped, so none is left waiting with nothing to wake it.
-// The methods are called with mu held.
+// queue orders the waiting owners by arrival. An owner is woken when it becomes the head and when it is
+// skipped, so none is left waiting with nothing to wake it.
 type queue struct {
-	mu          sync.Locker
+	mu          sync.Locker // Gate.mu
 	waker       waker
 	clock       clock.PassiveClock
 	maxLateness time.Duration
@@ -46,6 +45,7 @@ type queue struct {
 	skipTimer *time.Timer
 }
 
+// headLocked returns the owner that has waited longest, or nil if the queue is empty.
 func (q *queue) headLocked() *ownerState {
 	if len(q.owners) == 0 {
 		return nil
@@ -53,8 +53,8 @@ func (q *queue) headLocked() *ownerState {
 	return q.owners[0]
 }
 
-// joinLocked puts s at the back, or in its old place if it was skipped. The caller must
-// follow it with leave or scheduleCheckLocked.
+// joinLocked puts s at the back, or in its old place if it was skipped. The caller must follow it with
+// leaveLocked or scheduleCheckLocked.
 func (q *queue) joinLocked(s *ownerState) {
 	if !s.isWaitingLocked() {
 		q.lastArrival++
@@ -78,6 +78,8 @@ func (q *queue) leaveLocked(s *ownerState) {
 	s.arrival = 0
 }
 
+// removeLocked takes s out of the queue, and wakes the next owner if s was the head. s keeps its arrival, so
+// joinLocked can give it its place back.
 func (q *queue) removeLocked(s *ownerState) {
 	i, found := q.findLocked(s)
 	if !found {
@@ -93,6 +95,7 @@ func (q *queue) removeLocked(s *ownerState) {
 	}
 }
 
+// findLocked returns the index that s has in the queue, or would have, and whether it is there.
 func (q *queue) findLocked(s *ownerState) (int, bool) {
 	return slices.BinarySearchFunc(q.owners, s.arrival, func(other *ownerState, arrival uint64) int {
 		return cmp.Compare(other.arrival, arrival)
@@ -115,8 +118,8 @@ func (q *queue) scheduleCheckLocked(s *ownerState, at time.Time) {
 		q.waker.Wake(s.id.ObjectKey, fallbackInterval)
 		return
 	}
-	// The two differ under a fake clock. Stepping it brings the check forward, and
-	// while it stands still the Lease is still polled.
+	// Wake it by both the waiter's clock and the real one, which differ under a fake clock. Stepping
+	// that clock then brings the check forward, and while it stands still the Lease is still polled.
 	delay := min(max(at.Sub(q.clock.Now()), 0), fallbackInterval)
 	q.waker.WakeAt(s.id.ObjectKey, at)
 	q.waker.Wake(s.id.ObjectKey, delay)
@@ -132,7 +135,7 @@ func (q *queue) skipIfLateLocked(head *ownerState, delay time.Duration) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		switch {
-		case q.skipTimer != timer: // It was stopped too late.
+		case q.skipTimer != timer: // The timer was stopped after it had fired.
 		case head.updatingLease: // It is the API server that is late.
 			q.waker.Wake(head.id.ObjectKey, q.maxLateness)
 			q.skipIfLateLocked(head, q.maxLateness)

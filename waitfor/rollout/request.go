@@ -7,7 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// allowWithoutTurn notes that the owner may roll out without a turn. One that it holds lasts until Done.
+// allowWithoutTurn records that the owner may roll out without a turn, and takes it out of the queue. A turn
+// that it already holds lasts until Done.
 func (g *Gate) allowWithoutTurn(s *ownerState, wanted digest) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -16,7 +17,7 @@ func (g *Gate) allowWithoutTurn(s *ownerState, wanted digest) {
 	g.stopWaitingLocked(s)
 }
 
-// stopWaitingLocked takes the owner out of the queue. It is called with mu held.
+// stopWaitingLocked takes the owner out of the queue.
 func (g *Gate) stopWaitingLocked(s *ownerState) {
 	if s.isWaitingLocked() {
 		// A write whose reply was lost may have given it the turn.
@@ -84,6 +85,8 @@ type turnPlan struct {
 	checkAgainAt time.Time
 }
 
+// planTurn decides, from the turn as last observed, what to write for a waiting owner and when it checks
+// again.
 func (g *Gate) planTurn(s *ownerState, kind schema.GroupVersionKind) turnPlan {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -120,14 +123,16 @@ func (g *Gate) planTurn(s *ownerState, kind schema.GroupVersionKind) turnPlan {
 	return take
 }
 
-// mayRollOutLocked is called with mu held.
+// mayRollOutLocked reports whether the owner holds the turn for the revision that it wants, or has already
+// finished a turn for it.
 func (g *Gate) mayRollOutLocked(s *ownerState) bool {
 	holdsTurn := !s.releaseUnconfirmed && g.observed.isTurnOf(s.id, g.config, g.services.Clock.Now())
 	isForWanted := g.observed.turn.holder.Revision == s.wanted
 	return s.progress == finished || s.progress == started && holdsTurn && isForWanted
 }
 
-// needsLeaseLocked reports whether a waiting owner must look at the Lease. It is called with mu held.
+// needsLeaseLocked reports whether a waiting owner must read the Lease. After the first read, only the head
+// of the queue and the holder do.
 func (g *Gate) needsLeaseLocked(s *ownerState) bool {
 	// Before the first read, any owner may be the holder from before a restart.
 	neverRead := g.observed.readAt.IsZero()

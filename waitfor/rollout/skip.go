@@ -12,13 +12,14 @@ import (
 	"github.com/kubewait/kubewait/internal/kube"
 )
 
-// staleRecheckDelay brings back an owner that was read from a cache that lags.
+// staleRecheckDelay is how soon an owner is checked again after it was read from a cache that lags.
 const staleRecheckDelay = 100 * time.Millisecond
 
 // skipTurn reports whether an owner that seems new, or newly edited, may roll out with no turn.
 //
-// A cache that lags hides the record of the owner's last rollout, and it would then pass the
-// queue with the next revision too. So once it wants another, the API server must confirm its version.
+// A cache that lags can hide the record of the owner's last rollout, which would let it bypass the queue for
+// the next revision too. So when the wanted revision changes, the API server must confirm the owner's
+// resourceVersion.
 func (g *Gate) skipTurn(
 	ctx context.Context, s *ownerState, kind schema.GroupVersionKind, version string, wanted digest,
 ) (bool, error) {

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// turnAnnotation has a holder as JSON. With the Lease's spec it is a stored
+// turnAnnotation is the Lease's annotation that has the holder, as JSON. With the Lease's spec it is a stored
 // format: fields may be added, never changed.
 const turnAnnotation = "kubewait/turn"
 
@@ -50,7 +50,7 @@ func (h holder) identity() string {
 	return path.Join(h.Namespace, h.Name)
 }
 
-// digest stands for a revision, which may be long or derived from a Secret.
+// digest is a hash that is stored in place of a revision, which may be long or derived from a Secret.
 type digest string
 
 // noRevision marks a turn that a pause ended. No revision has this digest, so the
@@ -71,7 +71,7 @@ type turn struct {
 	held       bool
 }
 
-// readTurn does not find a turn in a Lease that is nil or has never been held.
+// readTurn returns the turn that a Lease records. found is false if the Lease is nil or has never been held.
 func readTurn(lease *coordinationv1.Lease) (t turn, found bool) {
 	if lease == nil {
 		return turn{}, false
@@ -94,7 +94,7 @@ func readTurn(lease *coordinationv1.Lease) (t turn, found bool) {
 	return t, t.held || !t.acquiredAt.IsZero()
 }
 
-// writeTo leaves the fields that are not the gate's as they are.
+// writeTo records the turn in lease. It leaves the fields that are not the gate's as they are.
 func (t turn) writeTo(lease *coordinationv1.Lease, maxHold time.Duration) error {
 	encoded, err := json.Marshal(t.holder)
 	if err != nil {
