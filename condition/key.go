@@ -3,6 +3,8 @@ package condition
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/kubewait/kubewait/internal/conditionkey"
 )
 
@@ -59,6 +61,6 @@ func (c *combination) AsksForReadyPods(conditionkey.Key) bool {
 
 func (b *byKind) AsksForReadyPods(conditionkey.Key) bool {
 	return !slices.ContainsFunc(b.rules, func(rule kindRule) bool {
-		return rule.kind.Group == "" && rule.kind.Kind == "Pod" && !conditionkey.AsksForReadyPods(rule.condition)
+		return rule.appliesTo(schema.GroupKind{Kind: "Pod"}) && !conditionkey.AsksForReadyPods(rule.condition)
 	})
 }

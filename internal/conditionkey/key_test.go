@@ -87,3 +87,10 @@ func TestUsersCodeHasNoKeyAtAnyDepth(t *testing.T) {
 func TestKeyOfReadyAllocatesNothing(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(10, func() { conditionkey.Of(condition.Ready()) }))
 }
+
+func TestARuleForPodsOverrulesReadyInAnyLetterCase(t *testing.T) {
+	for kind, want := range map[string]bool{"Pod": false, "pod": false, "Job": true} {
+		byKind := condition.ReadyByKind(map[schema.GroupKind]condition.Condition{{Kind: kind}: condition.Exists()})
+		assert.Equal(t, want, conditionkey.AsksForReadyPods(byKind), kind)
+	}
+}

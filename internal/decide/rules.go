@@ -81,7 +81,8 @@ func (r *Rules) Resume(s State, now time.Time) State {
 	}
 	s.From = r.From
 	longest := max(r.Backoff.Max, r.Backoff.Longest(s.Attempt))
-	if s.Next.Sub(now)-Resolution > longest {
+	// With no usable time for the next attempt, only a RetryAfter holds it back.
+	if s.Next.IsZero() || s.Next.Sub(now)-Resolution > longest {
 		s.Next = time.Time{}
 		if r.IsPaced() && s.InProgress() {
 			s.Next = s.NotBefore

@@ -166,5 +166,6 @@ func getDocument[Document any](ctx context.Context, c *Client, location string) 
 	case err != nil:
 		return document, fmt.Errorf("reading %s: %w", location, err)
 	}
-	return document, json.Unmarshal(body, &document)
+	err = json.Unmarshal(body, &document)
+	return document, err
 }
