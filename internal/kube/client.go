@@ -3,14 +3,17 @@ package kube
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 )
@@ -64,9 +67,25 @@ func (c *Client) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 	})
 }
 
-// List implements client.Reader.
+// List implements client.Reader. It asks for a large list in pages, each with a timeout of its own. It does not if the
+// caller sets a limit or raw options, or if the reader may be a cache, which has no pages.
 func (c *Client) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	return c.list(ctx, list, "list", opts)
+	if options := new(client.ListOptions).ApplyOptions(opts); c.cluster == nil || options.Limit > 0 || options.Raw != nil {
+		return c.list(ctx, list, "list", opts)
+	}
+	listPage := func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
+		position := &client.ListOptions{Limit: page.Limit, Continue: page.Continue}
+		return list, c.list(ctx, list, "list", append(slices.Clip(opts), position))
+	}
+	all, hasPages, err := pager.New(listPage).List(ctx, metav1.ListOptions{})
+	if err != nil || !hasPages {
+		return err
+	}
+	items, err := meta.ExtractList(all)
+	if err != nil {
+		return err
+	}
+	return meta.SetList(list, items)
 }
 
 // list is List with the verbs that a refusal tells the author to grant.

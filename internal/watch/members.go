@@ -52,7 +52,8 @@ func (shared *sharedReply) listMembers(
 	index.mu.Lock()
 	earlier, oldest := shared.requests, shared.oldestRequestLocked(r.freshness(mustAsk))
 	index.mu.Unlock()
-	err = shared.requestLock.do(ctx, func(ctx context.Context) error {
+	// The list is made with the caller's context, since each of its pages has a timeout of its own.
+	err = shared.requestLock.do(ctx, func(context.Context) error {
 		index.mu.Lock()
 		if usesCache := r.cache != nil; usesCache != ms.usesCache {
 			if shared.validRequest > 0 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -52,7 +53,7 @@ func TestTwentyControllersShareTheirWatches(t *testing.T) {
 		}
 	}
 	awaitAll(waitfor.ReasonWaiting)
-	assert.LessOrEqual(t, mgr.Requests.OpenWatches(testbed.Match{}), 5, "two informers, a guard, and the metadata of two kinds")
+	assert.LessOrEqual(t, mgr.Requests.OpenWatches(testbed.Match{}), 5, "two informers, one that shows access, and the metadata of two kinds")
 	s.create(s.secret("x"))
 	s.create(s.configMap("x"))
 	awaitAll(waitfor.ReasonMet)
@@ -83,6 +84,28 @@ func TestAWaitWorksBehindAProxyThatHoldsAWatchsHeaders(t *testing.T) {
 	s.create(s.configMap("x"))
 	s.awaitReason("a", waitfor.ReasonMet)
 	assert.NotContains(t, reasonsOf(reasons()), waitfor.ReasonCheckFailed)
+}
+
+func TestALargeSelectionIsListedInPages(t *testing.T) {
+	s := newSpace(t)
+	const members = 501
+	var creates errgroup.Group
+	creates.SetLimit(16)
+	for i := range members {
+		creates.Go(func() error { return testbed.Client().Create(t.Context(), s.secret(fmt.Sprint("member-", i))) })
+	}
+	require.NoError(t, creates.Wait())
+	for name, mode := range map[string]waitfor.Mode{"await": waitfor.Await(), "poll": waitfor.Poll(time.Second)} {
+		selection := func() waitfor.Subject {
+			return waitfor.Objects(&corev1.SecretList{}, members, condition.Exists(), client.InNamespace(s.ns))
+		}
+		op := s.start(setup{wait: on(selection, waitfor.Wait{Mode: mode, Timeout: time.Hour})})
+		s.awaitReason(s.createOwner(name).Name, waitfor.ReasonMet)
+		op.Stop()
+		assert.Empty(t, op.Requests.List(testbed.Match{Verb: "list", Resource: "secrets", Where: func(r testbed.Request) bool {
+			return r.Query.Get("limit") == ""
+		}}), name)
+	}
 }
 
 func TestStableForIsMetWhileTheMembersKeepChangingAndStayReady(t *testing.T) {
