@@ -3,6 +3,7 @@ package waittest
 import (
 	"cmp"
 	"context"
+	"encoding"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -89,7 +90,11 @@ func readState(run *scenarioRun) endState {
 	state := stateOf(form, len(namespaces) > 1, objects)
 	for _, outside := range run.outsideStates() {
 		var content any
-		encoded, err := json.Marshal(outside.read())
+		value := outside.read()
+		if hidden := structWithOnlyHiddenFields(reflect.TypeOf(value)); hidden != nil {
+			run.Fatalf("waittest: Also(%q) would compare nothing of a %s: export the fields, or return a map", outside.name, hidden)
+		}
+		encoded, err := json.Marshal(value)
 		if err == nil {
 			err = utiljson.Unmarshal(encoded, &content)
 		}
@@ -100,6 +105,25 @@ func readState(run *scenarioRun) endState {
 		state[key] = append(state[key], form.field("", content))
 	}
 	return state
+}
+
+// structWithOnlyHiddenFields returns t, or the type of its elements, if that is a struct of which JSON shows no field.
+func structWithOnlyHiddenFields(t reflect.Type) reflect.Type {
+	if t == nil || reflect.PointerTo(t).Implements(reflect.TypeFor[json.Marshaler]()) ||
+		reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]()) {
+		return nil
+	}
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		if t.Elem() != t {
+			return structWithOnlyHiddenFields(t.Elem())
+		}
+	case reflect.Struct:
+		if t.NumField() > 0 && !slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported) {
+			return t
+		}
+	}
+	return nil
 }
 
 // listNamespace returns the stored objects of every kind but Event.

@@ -157,4 +157,12 @@ func TestAlsoShowsWhatTheClusterDoesNot(t *testing.T) {
 
 	output = failureOf(t, func(t testing.TB) { waittest.KillAtEachWrite(t, scenario, waittest.SameEndState(" ")) })
 	assert.Contains(t, output, `pass a path such as "spec.ports"`)
+
+	output = failureOf(t, func(t testing.TB) {
+		waittest.KillAtEachWrite(t, func(t testing.TB) {
+			waittest.Also(t, "hidden", func() any { return []struct{ buckets int }{{1}} })
+			scenario(t)
+		}, waittest.SameEndState())
+	})
+	assert.Contains(t, output, "export the fields")
 }
