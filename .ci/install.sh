@@ -95,3 +95,12 @@ use_kubernetes() {
 	export TEST_ASSET_KUBECTL=$prefix/bin/kubectl
 	"$TEST_ASSET_KUBE_APISERVER" --version
 }
+
+# use_admission_plugin NAME FILE has test/envtest start kube-apiserver through a script, FILE, that turns the plugin on.
+use_admission_plugin() {
+	local installed
+	installed=$(go run ./hack/controlplane)
+	printf '#!/usr/bin/env bash\nexec %q --enable-admission-plugins=%q "$@"\n' "$installed/kube-apiserver" "$1" >"$2"
+	chmod +x "$2"
+	export TEST_ASSET_KUBE_APISERVER=$2
+}

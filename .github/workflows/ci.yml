@@ -23,7 +23,7 @@ jobs:
         stages: >-
           ${{ fromJSON((github.event_name == 'push' || github.event_name == 'pull_request')
           && '["", "generated newcomer adopt"]'
-          || '["old-examples old-kubernetes middle", "storms", "histories", "sweeps", "race bench"]') }}
+          || '["old-examples old-kubernetes permissions middle", "storms", "histories", "sweeps", "race bench"]') }}
     steps:
       - uses: actions/checkout@v5
         with:

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) { testbed.Main(m, envtest.Options{}) }
 var (
 	waitsInProgress = []string{"await", "keyed", "hourly", "reschedule", "poll"}
 	waitsThatRanOut = []string{"timed-out", "released"}
-	workflows       = []string{"job-running", "job-ends-unseen", "job-failed", "rolling-out", "ready", "deleting", "deleted-unseen"}
+	workflows       = []string{"job-running", "job-ends-unseen", "job-failed", "rolling-out", "ready", "backing-up", "deleting", "deleted-unseen"}
 )
 
 // The releases take turns, since an operator reconciles the owners of every namespace.
@@ -46,6 +46,9 @@ func upgradeFrom(t *testing.T, r release) {
 	old := start(t, oldBinary, r.name)
 	c.beginWaits()
 	c.beginWorkflows()
+	if r.hasDo {
+		c.beginBackup()
+	}
 	c.create("short", "short")
 	c.create("short-workflow", "short-workflow")
 	c.awaitReason("short", "Signal", waitfor.ReasonWaiting)
@@ -66,6 +69,7 @@ func upgradeFrom(t *testing.T, r release) {
 	c.await(c.owner("deleted-unseen"), condition.Deleted())
 	assertSameWaits(t, waitsBefore, c.waits(t))
 	c.finishWork()
+	c.assertNothingOwnsItself()
 
 	dependents := c.dependents()
 	for name, before := range dependentsBefore {
@@ -74,6 +78,10 @@ func upgradeFrom(t *testing.T, r release) {
 		}
 	}
 
+	if r.hasDo {
+		require.False(t, waitsBefore["backing-up/Backup"].Since.IsZero(), "the backup had no deadline to keep")
+		c.patch(c.owner("backing-up"), `{"metadata":{"annotations":{"backed-up":null}}}`)
+	}
 	require.NoError(t, testbed.Client().DeleteAllOf(t.Context(), &ownerv1.Owner{}, client.InNamespace(c.namespace)))
 	oneEach := map[string]int{}
 	for _, name := range append([]string{"short-workflow"}, workflows...) {
@@ -92,7 +100,7 @@ func upgradeFrom(t *testing.T, r release) {
 			}
 		}
 		assert.Contains(t, today.printed("announced"), "job-running")
-		assert.Contains(t, today.printed("backed-up"), "ready")
+		assert.Subset(t, today.printed("backed-up"), []string{"ready", "backing-up"})
 	}
 }
 
@@ -122,18 +130,38 @@ func (c cluster) beginWorkflows() {
 	c.endJob("job-failed", jobFailed)
 	c.awaitReason("job-failed", "Migration", waitfor.ReasonFailed)
 	c.await(&batchv1.Job{ObjectMeta: c.named("job-failed")}, condition.Deleted())
-	for _, name := range []string{"rolling-out", "ready", "deleting", "deleted-unseen"} {
+	for _, name := range []string{"rolling-out", "ready", "backing-up", "deleting", "deleted-unseen"} {
 		c.endJob(name, jobComplete)
 		c.awaitReason(name, "Web", waitfor.ReasonWaiting)
 		c.await(&batchv1.Job{ObjectMeta: c.named(name)}, condition.Deleted())
 	}
-	for _, name := range []string{"ready", "deleting", "deleted-unseen"} {
+	for _, name := range []string{"ready", "backing-up", "deleting", "deleted-unseen"} {
 		c.rollOut(name)
 		c.awaitReason(name, "Ready", waitfor.ReasonMet)
 	}
 	c.patch(&appsv1.Deployment{ObjectMeta: c.named("deleting")}, `{"metadata":{"finalizers":["upgrade.kubewait.example/hold"]}}`)
 	c.delete(c.owner("deleting"))
 	c.awaitReason("deleting", "Web", waitfor.ReasonWaiting)
+}
+
+// beginBackup leaves an owner in the middle of its OnDelete step. Its objects must outlast the upgrade.
+func (c cluster) beginBackup() {
+	c.patch(c.owner("backing-up"), `{"metadata":{"annotations":{"backed-up":"not yet"}}}`)
+	c.delete(c.owner("backing-up"))
+	c.awaitReason("backing-up", "Backup", waitfor.ReasonWaiting)
+}
+
+// assertNothingOwnsItself looks at the objects that come before the OnDelete step, to which the third release gave
+// such a reference.
+func (c cluster) assertNothingOwnsItself() {
+	for _, name := range []string{"ready", "backing-up"} {
+		for _, obj := range []client.Object{&appsv1.Deployment{}, &corev1.Secret{}} {
+			require.NoError(c.t, testbed.Client().Get(c.t.Context(), client.ObjectKey{Namespace: c.namespace, Name: name}, obj))
+			for _, reference := range obj.GetOwnerReferences() {
+				assert.NotEqual(c.t, obj.GetUID(), reference.UID, "%T %s", obj, name)
+			}
+		}
+	}
 }
 
 // assertSameWaits allows only the changes that the test has brought about.
