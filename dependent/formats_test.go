@@ -128,9 +128,13 @@ func TestStoredFormats(t *testing.T) {
 		f.reconcile()
 		show("an owner with that record from before a restore, whose objects are missing", f.app)
 
+		f = newFixture(t, external("Optional", resource{}).Timeout(time.Hour, waitfor.Proceed()))
+		f.reconcile()
+		show("an owner whose External step with the Proceed policy has been ready", f.app)
+
 		want, err := os.ReadFile("testdata/formats-v4.golden")
 		require.NoError(t, err, "%s", &got)
-		assert.Equal(t, string(want), got.String())
+		assert.Equal(t, string(want), got.String(), "the new text is:\n%s", &got)
 	})
 }
 

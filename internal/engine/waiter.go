@@ -237,6 +237,9 @@ func (w *Waiter) Peek(owner client.Object, wait Wait, formerNames ...string) dec
 	return rules.Resume(state, w.now())
 }
 
+// StoresInStatus reports whether the waiter itself writes waits to the owner's status.
+func (w *Waiter) StoresInStatus() bool { return w.settings.Store == status.ToServer }
+
 // IsStateAnnotation reports whether key is the annotation in which StoreAnnotation keeps waits.
 func IsStateAnnotation(key string) bool { return key == status.Annotation }
 

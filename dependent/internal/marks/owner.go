@@ -113,7 +113,8 @@ func (o Owner) ReadBefore(ctx context.Context, api *kube.Client, version string)
 	switch {
 	case err == nil && len(list.Items) > 0:
 		return &list.Items[0], nil
-	case err == nil, apierrors.IsResourceExpired(err), apierrors.IsBadRequest(err), apierrors.IsInvalid(err):
+	case err == nil, apierrors.IsResourceExpired(err), apierrors.IsGone(err),
+		apierrors.IsBadRequest(err), apierrors.IsInvalid(err):
 		return nil, nil
 	}
 	return nil, fmt.Errorf("reading %s: %w", o, err)

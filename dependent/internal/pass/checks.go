@@ -1,10 +1,10 @@
 package pass
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 
 	"github.com/kubewait/kubewait/dependent/internal/inventory"
 	"github.com/kubewait/kubewait/internal/engine"
@@ -34,10 +34,15 @@ func (v *checkedValue) isCurrent(run *stepRun) bool {
 	return v != nil && v.waitKey == run.memory.waitKey && (v.waitKey != "" || v.generation == run.pass.shared.Generation)
 }
 
-// remembered returns the best value that there is with no check.
-func (m *checkMemory) remembered() (any, error) {
-	if best := cmp.Or(m.met, m.latest); best != nil {
-		return best.content, nil
+// rememberedValue returns what an External step has last given later steps, with no check. That is its value when it
+// was ready. Only the Proceed policy lets later steps run with another.
+func rememberedValue(p *pass, step *Step) (any, error) {
+	switch m := &p.memory.steps[step.Node.Index].checks; {
+	case m.met != nil:
+		return m.met.content, nil
+	case m.latest != nil && step.Wait.OnTimeout == waitfor.Proceed() &&
+		!slices.Contains(p.record.Get().WasReady, step.Name):
+		return m.latest.content, nil
 	}
 	return nil, ErrNoValue
 }
@@ -72,7 +77,8 @@ func withValues(ctx context.Context, run *stepRun, result Result, own value, aga
 	switch {
 	case m.met.isCurrent(run), m.met != nil && !isReady:
 		result.value = knownValue(m.met.content)
-	case result.isChecked || !result.proceeds || !isReady && result.latest.isKnown:
+	case !result.proceeds: // A later step's Delete may ask, and must not be given what an unmet check has left.
+	case result.isChecked || !isReady && result.latest.isKnown:
 		result.value = result.latest
 	default:
 		result.value = lazily(ctx, func() (any, error) { return fetchValue(ctx, run, again, isReady) })

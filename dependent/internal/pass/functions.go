@@ -3,7 +3,9 @@ package pass
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -112,7 +114,25 @@ func ensureExternal(ctx context.Context, run *stepRun, key string) (result Resul
 	again := waitfor.Probe(run.Name, func(ctx context.Context) (condition.Verdict, error) {
 		return call(ctx, run, ensure)
 	})
-	return withValues(ctx, run, result, own, recheck{again, func() any { return own.content }})
+	result = withValues(ctx, run, result, own, recheck{again, func() any { return own.content }})
+	if run.Wait.OnTimeout == waitfor.Proceed() {
+		withholdUnreadyValue(ctx, run, &result)
+	}
+	return result
+}
+
+// withholdUnreadyValue is for an External step with the Proceed policy. Once that has been ready, later steps get only
+// a value with which it was. If a restart has lost that, they get an error, and their objects stay as they are.
+func withholdUnreadyValue(ctx context.Context, run *stepRun, result *Result) {
+	rec := run.pass.record
+	if (result.State == Ready || run.prior.Reason == waitfor.ReasonMet) && rec.SetWasReady(run.Name, true) {
+		result.fail(run.Name, rec.SaveIfPossible(ctx, false))
+	}
+	if result.State == Released && run.memory.checks.met == nil && slices.Contains(rec.Get().WasReady, run.Name) {
+		result.value = lazily(ctx, func() (any, error) {
+			return nil, errors.New("a restart has lost it, and there is none until that step is ready again")
+		})
+	}
 }
 
 // wasReadyForSpec reports whether the step was ready for this spec before the pass. Ensure is called all
@@ -132,31 +152,36 @@ func lastStateOf(run *stepRun) *decide.State {
 
 // doOnce runs a Do step. Its end is in the record as well as in its condition, since either can be lost alone.
 func doOnce(ctx context.Context, run *stepRun, key string) Result {
-	work := workOf(run, key)
-	f := run.Call
-	if work.isDone {
+	current, f := workOf(run, key), run.Call
+	isRecorded := current.isRecorded(run)
+	if isRecorded || run.memory.finishedWork == current {
 		f = nil
 	}
-	result := callUntilMet(ctx, run, f, run.ReadyWait(waitfor.Subject{}, work.waitKey), waitfor.ReasonWaiting)
-	// The record is written before the status, so it waits a pass for the fields that OnReport may set.
-	isReported := run.pass.workflow.getOnReport() == nil || !result.isChecked && run.pass.memory.isReportSaved
+	result := callUntilMet(ctx, run, f, run.ReadyWait(waitfor.Subject{}, current.waitKey), waitfor.ReasonWaiting)
+	// The record is written before the status. A kill between the two would lose what OnReport makes of the work, so
+	// with OnReport the record gets it only once a pass has saved those fields. Memory has it until then.
+	isCalledNow := f != nil && result.isChecked
+	isReported := run.pass.workflow.getOnReport() == nil || !isCalledNow && run.pass.memory.isReportSaved
 	switch {
-	case work.isDone:
-	case result.State != Ready:
+	case isRecorded:
+	case result.State == Ready && isReported:
+		run.pass.record.SetDone(run.Name, current.recordedKey)
+		run.memory.finishedWork = work{}
+	case result.State == Ready:
+		run.memory.finishedWork, result.effects.wakeAfter = current, recheckUnwatched
+	case f != nil:
 		run.pass.record.SetDone(run.Name, "")
-	case isReported:
-		run.pass.record.SetDone(run.Name, work.recordedKey)
-	default:
-		result.effects.wakeAfter = recheckUnwatched
+		run.memory.finishedWork = work{}
 	}
 	result.value, result.latest = knownValue(struct{}{}), knownValue(struct{}{})
 	return result
 }
 
 // work is that of a Do step under one key.
-type work struct {
-	waitKey, recordedKey string
-	isDone               bool
+type work struct{ waitKey, recordedKey string }
+
+func (w work) isRecorded(run *stepRun) bool {
+	return run.pass.record.Get().Done[run.Name] == w.recordedKey
 }
 
 func workOf(run *stepRun, key string) work {
@@ -167,7 +192,6 @@ func workOf(run *stepRun, key string) work {
 	if run.isWorkVoid() { // A status that was restored too must not say that it is done.
 		w.waitKey = w.recordedKey + " " + string(run.pass.shared.Owner.UID)
 	}
-	w.isDone = run.pass.record.Get().Done[run.Name] == w.recordedKey
 	return w
 }
 

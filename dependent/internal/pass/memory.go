@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/events"
+	"github.com/kubewait/kubewait/dependent/internal/inventory"
 	"github.com/kubewait/kubewait/dependent/internal/marks"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/internal/owner"
@@ -113,6 +114,10 @@ type stepMemory struct {
 	hasRun bool
 	// isRetained is the last answer of RetainWhen.
 	isRetained bool
+	// lastApplied has the objects of a step that is read in teardown, since a foreground deletion takes them first.
+	lastApplied []*inventory.Item
+	// finishedWork is that of a Do step, which the record may not have yet.
+	finishedWork work
 	// savesBeforeAnswer is how many saves of the status its pass had tried by then.
 	savesBeforeAnswer int
 	// isEmpty is set from when a step that is switched off is found to have no objects, until it runs again.

@@ -131,6 +131,9 @@ func applyOnce(ctx context.Context, run *stepRun, desired *apply.Desired, needs 
 	if result.IsApplied {
 		run.memory.sawObjectsGo = false
 		recordReferences(run, len(result.Objects) > 0)
+		if run.isReadInTeardown {
+			run.memory.lastApplied = result.Objects
+		}
 	}
 	return result
 }

@@ -162,7 +162,7 @@ func planFunctionStep(ctx context.Context, run *stepRun) (result Result, err err
 		work = workOf(run, key)
 	}
 	stored := storedWait(run, work.waitKey)
-	if (run.Type == Do && !work.isDone || run.Type == External && !wasReadyForSpec(run)) && !stored.Once {
+	if (run.Type == Do && !work.isRecorded(run) || run.Type == External && !wasReadyForSpec(run)) && !stored.Once {
 		result.effects.Changes = changeOf(run, apply.Run, "")
 	}
 	switch {

@@ -92,7 +92,7 @@ func removeSwitchedOff(
 	case later.unapplied != "":
 		// It has nothing to delete, and so is not Blocked. It only passes the wait on to earlier steps.
 		return finishRemoval(run, survey, surveyed, result)
-	case survey.HasWork(surveyed) && isRetainAnswerOutdated(run):
+	case survey.HasWork(surveyed) && surveyed.SwitchErr == nil && isRetainAnswerOutdated(run):
 		result.Progress, result.effects.wakeAfter = block(run, "waits for RetainWhen to see the saved status"), time.Second
 	case run.Type == OnDelete && run.pass.isTeardown:
 		return withWork(result, runOnDelete(ctx, run, survey.CascadeErr))
@@ -184,8 +184,10 @@ func deleteStep(
 func finishRemoval(run *stepRun, survey *removal.Survey, surveyed *removal.SurveyedStep, result Result) Result {
 	p := run.pass
 	run.memory.waitKey, run.memory.checks = "", checkMemory{}
+	run.memory.lastApplied, run.memory.finishedWork = nil, work{}
 	if !p.isTeardown {
 		p.record.SetDone(run.Name, "")
+		p.record.SetWasReady(run.Name, false)
 	}
 	if surveyed != nil {
 		noticeUntouched(run, surveyed, &result)

@@ -82,11 +82,11 @@ func saveStatus(ctx context.Context, p *pass, changes ...func(client.Object)) (e
 	return nil
 }
 
-// countSaves returns how many saves the pass has tried, and how many are still to be made.
-func countSaves(p *pass) (tried, unsaved int) {
+// countSaves returns how many saves the pass has tried.
+func countSaves(p *pass) int {
 	p.status.saving.Lock()
 	defer p.status.saving.Unlock()
-	return len(p.status.copiers), len(p.memory.unsavedStatus)
+	return len(p.status.copiers)
 }
 
 // finishSavingStatus tries what is unsaved once more, and puts what is saved on the caller's owner. No step may

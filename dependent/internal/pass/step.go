@@ -145,6 +145,8 @@ type Step struct {
 	isBackedUp bool
 	// mayBecomeUnreadable is set if the deletion of an earlier step may keep the operator from reading its objects.
 	mayBecomeUnreadable bool
+	// isReadInTeardown is set if a later step's Delete or RetainWhen may read its objects.
+	isReadInTeardown bool
 	// isReadFromReport is set once the reconciler has asked for the step's value.
 	isReadFromReport atomic.Bool
 }

@@ -138,7 +138,7 @@ func askIfRetained(ctx context.Context, run *stepRun) error {
 	if run.RetainWhen == nil {
 		return nil
 	}
-	run.memory.savesBeforeAnswer, _ = countSaves(run.pass)
+	run.memory.savesBeforeAnswer = countSaves(run.pass)
 	isRetained, err := ask(ctx, run, "RetainWhen", run.RetainWhen)
 	if err == nil {
 		run.memory.isRetained, run.objects.Retain = isRetained, isRetained
@@ -146,13 +146,10 @@ func askIfRetained(ctx context.Context, run *stepRun) error {
 	return err
 }
 
-// isRetainAnswerOutdated reports whether RetainWhen has not seen all that SaveStatus was given.
+// isRetainAnswerOutdated reports whether a later step has called SaveStatus since RetainWhen was asked in this pass.
 func isRetainAnswerOutdated(run *stepRun) bool {
-	if run.RetainWhen == nil || slices.Contains(run.pass.record.Get().Teardown.Finished, run.Name) {
-		return false
-	}
-	tried, unsaved := countSaves(run.pass)
-	return unsaved > 0 || tried > run.memory.savesBeforeAnswer
+	return run.RetainWhen != nil && !slices.Contains(run.pass.record.Get().Teardown.Finished, run.Name) &&
+		countSaves(run.pass) > run.memory.savesBeforeAnswer
 }
 
 // askIfRetainedWhileOff asks no more once teardown has let the step's resources go, since what the function
@@ -164,6 +161,9 @@ func askIfRetainedWhileOff(ctx context.Context, run *stepRun) error {
 	case slices.Contains(rec.Teardown.Finished, run.Name):
 		run.memory.isRetained, run.objects.Retain = true, true
 		return nil
+	}
+	if err := saveStatus(ctx, run.pass); err != nil { // The function must see what an earlier pass could not save.
+		return err
 	}
 	run.readsValues = true
 	return askIfRetained(ctx, run)

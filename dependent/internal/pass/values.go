@@ -135,7 +135,7 @@ func findValue(ctx context.Context, run *stepRun, source *Step) (any, error) {
 	case source.Subject != nil:
 		return readWaitValue(ctx, run, source)
 	case source.Type == External:
-		return run.pass.memory.steps[source.Node.Index].checks.remembered()
+		return rememberedValue(run.pass, source)
 	}
 	return storedValue(ctx, run.pass, source, given.inclusion)
 }
@@ -178,7 +178,8 @@ func lazily(ctx context.Context, fetch func() (any, error)) value {
 	}}}
 }
 
-// storedValue reads an Object or Objects step's value from the cluster, without running it.
+// storedValue reads an Object or Objects step's value from the cluster, without running it. If some of its
+// objects have gone before their turn in teardown, those that it last applied stand in.
 func storedValue(ctx context.Context, p *pass, step *Step, inclusion inclusion) (any, error) {
 	objects := &p.objects[step.Node.Index]
 	if !step.HasObjects() || inclusion == inactive || p.memory.steps[step.Node.Index].isEmpty {
@@ -190,6 +191,9 @@ func storedValue(ctx context.Context, p *pass, step *Step, inclusion inclusion) 
 	var items []*inventory.Item
 	for _, obj := range apply.StoredObjects(objects) {
 		items = append(items, inventory.ItemOf(obj))
+	}
+	if last := p.memory.steps[step.Node.Index].lastApplied; p.isTeardown && len(items) < len(last) {
+		return last, nil
 	}
 	if step.Type == Object && len(items) == 0 {
 		return nil, ErrNoValue

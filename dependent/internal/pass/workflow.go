@@ -71,6 +71,7 @@ func NewWorkflow(
 	w.recordConfig = record.Workflow{
 		Name: config.Name, Finalizer: config.Finalizer, Condition: config.Condition,
 		FormerFinalizers: config.FormerFinalizers, Graph: g,
+		WritesStatus: w.waiter.StoresInStatus() && !config.NoSummary,
 	}
 	if config.HasFormer {
 		w.recordConfig.FormerCodeEnd = time.Now()
@@ -126,6 +127,9 @@ func (w *Workflow) completeSettings(step *Step) {
 	step.mayBecomeUnreadable = slices.ContainsFunc(w.steps, func(other *Step) bool {
 		mayGrantAccess := other.Type == External || kinds.MayGrantAccess(other.Settings.Kind.GVK.GroupKind())
 		return step.Node.Follows(other.Node) && (mayGrantAccess || !s.Kind.IsBuiltIn())
+	})
+	step.isReadInTeardown = slices.ContainsFunc(w.steps, func(other *Step) bool {
+		return (other.Type == External || other.RetainWhen != nil) && other.Node.Follows(step.Node)
 	})
 	step.judge = &s.Readiness
 	if s.OneAtATime {

@@ -159,6 +159,15 @@ func (c *Client) SetTakenOver(step, hash string) {
 	c.Update(func(r *Record) { r.TakenOver = withEntry(r.TakenOver, step, hash) })
 }
 
+// SetWasReady adds a step to the record's WasReady, or takes it out. It reports whether that is a change.
+func (c *Client) SetWasReady(step string, wasReady bool) bool {
+	if slices.Contains(c.Get().WasReady, step) == wasReady {
+		return false
+	}
+	c.Update(func(r *Record) { r.WasReady = withName(r.WasReady, step, wasReady) })
+	return true
+}
+
 // SetStarted takes a step out of the record's Unstarted.
 func (c *Client) SetStarted(step string) {
 	if slices.Contains(c.Get().Unstarted, step) {

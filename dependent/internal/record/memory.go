@@ -65,8 +65,8 @@ func (m *Memory) Load(w *Workflow, obj client.Object, owner marks.Owner, conditi
 		stored = Record{}
 	}
 	r := validPart(w, stored, owner)
-	// An earlier format kept the first UID for good. A summary shows that its release has dealt with the restore.
-	if stored.Format < format && conditions.State(w.Condition).Reason != "" {
+	// Formats 1 to 3 kept the first owner's UID for good, so the restore may be long past. A summary shows that it is.
+	if stored.Format < firstFormatWithRestores && conditions.State(w.Condition).Reason != "" {
 		r.Restore.Stage = ""
 	}
 	if known == nil && annotation == "" && isNewOwner(w, obj) {

@@ -16,7 +16,9 @@ import (
 func isNewOwner(w *Workflow, owner client.Object) bool {
 	// A creation time is cut to the second.
 	mayBeFormer := owner.GetCreationTimestamp().Time.Before(w.FormerCodeEnd.Truncate(time.Second))
-	return owner.GetGeneration() <= 1 && !w.HasFinalizer(owner.GetFinalizers()) && !mayBeFormer && !hasStatus(owner)
+	// kubectl replace drops the record and the finalizer. If no status would be left to show that, any edit may be one.
+	mayBeReplaced := owner.GetGeneration() > 1 && !w.WritesStatus
+	return !mayBeReplaced && !w.HasFinalizer(owner.GetFinalizers()) && !mayBeFormer && !hasStatus(owner)
 }
 
 // hasStatus reports whether somebody has written the owner's status. Only managedFields tell that from a default.

@@ -17,7 +17,12 @@ import (
 const (
 	// suffix ends the name of the annotation.
 	suffix = ".record"
-	format = 4
+	// format is the one that is written. decode reads all from firstDecodedFormat on, since each only adds keys to the
+	// one before. earlierformats.go converts the others.
+	format             = 4
+	firstDecodedFormat = 3
+	// firstFormatWithRestores is the first in which a restored owner's record says how far the restore has come.
+	firstFormatWithRestores = 4
 
 	// EveryNamespace takes the place of more than maxNamespaces.
 	EveryNamespace = "*"
@@ -40,6 +45,8 @@ type Record struct {
 	Gone []string `json:"gone,omitempty"`
 	// Unstarted has the External steps that have been blocked ever since the first pass of a new owner.
 	Unstarted []string `json:"unstarted,omitempty"`
+	// WasReady has the External steps with the Proceed policy that have been ready. Only a ready one gives a value then.
+	WasReady []string `json:"wasReady,omitempty"`
 	// Unreferenced has the steps that may lack an object with a reference to the owner, though nobody has taken one away.
 	Unreferenced []string `json:"unreferenced,omitempty"`
 	Jobs         JobEnds  `json:"jobs,omitempty"`
@@ -66,11 +73,11 @@ type JobEnd struct {
 	Step string `json:"step"`
 }
 
-// decode reports false unless the annotation is a record of format 3 or the present one, which only adds to that.
+// decode parses the annotation. It reports false for garbage, and for a format that needs converting.
 func decode(annotation string) (Record, bool) {
 	var r Record
 	err := json.Unmarshal([]byte(annotation), &r)
-	return r, err == nil && (r.Format == 3 || r.Format == format)
+	return r, err == nil && firstDecodedFormat <= r.Format && r.Format <= format
 }
 
 func (r *Record) encode() string {
@@ -83,7 +90,7 @@ func (r *Record) clone() *Record {
 	c := *r
 	c.Steps, c.Gone, c.Jobs = slices.Clone(r.Steps), slices.Clone(r.Gone), maps.Clone(r.Jobs)
 	c.Unreferenced, c.Done, c.Secrets = slices.Clone(r.Unreferenced), maps.Clone(r.Done), maps.Clone(r.Secrets)
-	c.Unstarted = slices.Clone(r.Unstarted)
+	c.Unstarted, c.WasReady = slices.Clone(r.Unstarted), slices.Clone(r.WasReady)
 	c.Restore.Void = slices.Clip(r.Restore.Void)
 	c.Teardown.Finished, c.Teardown.GivenUp = slices.Clip(r.Teardown.Finished), slices.Clip(r.Teardown.GivenUp)
 	return &c
@@ -163,11 +170,17 @@ func (r *Record) Drop(step Step) {
 
 // SetUnreferenced adds the step to Unreferenced, or takes it out.
 func (r *Record) SetUnreferenced(step string, isUnreferenced bool) {
-	r.Unreferenced = without(r.Unreferenced, step)
-	if isUnreferenced {
-		r.Unreferenced = append(r.Unreferenced, step)
-		slices.Sort(r.Unreferenced)
+	r.Unreferenced = withName(r.Unreferenced, step, isUnreferenced)
+}
+
+// withName puts a name in sorted names or takes it out, in place.
+func withName(names []string, name string, isIn bool) []string {
+	names = without(names, name)
+	if isIn {
+		names = append(names, name)
+		slices.Sort(names)
 	}
+	return names
 }
 
 func (r *Record) setJob(name string, end JobEnd) {
@@ -182,7 +195,7 @@ func without(names []string, name string) []string {
 	return slices.DeleteFunc(names, func(other string) bool { return other == name })
 }
 
-// union returns a new map with the entries of both. Those of the second go first.
+// union returns a new map with the entries of both. On a shared key, the second wins.
 func union[M ~map[string]V, V any](first, second M) M {
 	both := make(M, len(first)+len(second))
 	maps.Copy(both, first)
@@ -205,6 +218,9 @@ func (r *Record) fillFrom(known *Record) {
 	r.Unstarted = slices.DeleteFunc(r.Unstarted, func(name string) bool { return !slices.Contains(known.Unstarted, name) })
 	for _, name := range known.Unreferenced {
 		r.SetUnreferenced(name, true)
+	}
+	for _, name := range known.WasReady {
+		r.WasReady = withName(r.WasReady, name, true)
 	}
 	r.Jobs, r.Done, r.Secrets = union(known.Jobs, r.Jobs), union(known.Done, r.Done), union(known.Secrets, r.Secrets)
 	r.TakenOver = union(known.TakenOver, r.TakenOver)

@@ -2,9 +2,11 @@ package record
 
 import (
 	"fmt"
+	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/kubewait/kubewait/dependent/internal/graph"
 	"github.com/kubewait/kubewait/dependent/internal/marks"
@@ -73,4 +75,42 @@ func TestFinishedWorkIsOnlyForItsOwner(t *testing.T) {
 
 	stored.Owner = "shop/original"
 	assert.Equal(t, Record{Format: format, Owner: "shop/web", UID: "present"}, validPartOf(stored))
+}
+
+// wholeRecord has a value in each field, which validPart keeps for recordsOwner.
+func wholeRecord(t *testing.T) Record {
+	names, byName := func() []string { return []string{database.Name} }, func() map[string]string { return map[string]string{database.Name: "a"} }
+	r := Record{
+		Format: format, Owner: "shop/web", UID: "present",
+		Restore: Restore{Earlier: []EarlierOwner{{"shop", "earlier"}}, Stage: RestoreApplying, Void: names()},
+		Steps:   stepList{{Step{"v1 Secret", "Login"}, []string{"far"}}},
+		Gone:    names(), Unstarted: names(), WasReady: names(), Unreferenced: []string{"Login"},
+		Jobs: JobEnds{"shop/job": {}}, Done: byName(), Secrets: byName(), TakenOver: byName(), Salt: "salt",
+		Teardown: Teardown{UID: "present", Cascade: CascadeOrphan},
+	}
+	for field, value := range reflect.ValueOf(r).Fields() {
+		require.False(t, value.IsZero(), "give %s a value here", field.Name)
+	}
+	return r
+}
+
+func TestEveryFieldOutlastsARestart(t *testing.T) {
+	whole := wholeRecord(t)
+	stored, isDecoded := decode(whole.encode())
+	require.True(t, isDecoded)
+	assert.Equal(t, whole, validPartOf(stored))
+}
+
+func TestEveryFieldOutlastsAReplaceOfTheOwner(t *testing.T) {
+	want, r := wholeRecord(t), validPartOf(Record{})
+	r.fillFrom(new(wholeRecord(t)))
+	want.Unstarted = nil // A missing record proves nothing.
+	assert.Equal(t, want, r)
+}
+
+func TestEveryEarlierFormatWithThisShapeIsDecoded(t *testing.T) {
+	for number := 3; number <= format; number++ {
+		_, isDecoded := decode(fmt.Sprintf(`{"format":%d}`, number))
+		assert.True(t, isDecoded, number)
+	}
 }

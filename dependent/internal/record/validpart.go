@@ -18,7 +18,8 @@ const (
 	maxName            = 512
 )
 
-// validPart returns as much of a stored record as is true of this owner and these steps, and is within the bounds.
+// validPart returns a new record, with as much of a stored one as is true of this owner and these steps, and is within
+// the bounds. A field that it does not copy is lost.
 func validPart(w *Workflow, stored Record, owner marks.Owner) *Record {
 	r := &Record{Format: format, Owner: owner.Key().String(), UID: owner.UID}
 	addValidSteps(w, r, stored.Steps)
@@ -30,7 +31,7 @@ func validPart(w *Workflow, stored Record, owner marks.Owner) *Record {
 		isOfStep := func(name string) bool { return name == entry.Name || w.presentName(name) == entry.Name }
 		r.SetUnreferenced(entry.Name, slices.ContainsFunc(stored.Unreferenced, isOfStep))
 	}
-	r.Done, r.Secrets = byPresentName(w, stored.Done), map[string]string{}
+	r.Done, r.WasReady, r.Secrets = byPresentName(w, stored.Done), w.presentNames(stored.WasReady), map[string]string{}
 	for name, digest := range stored.Secrets {
 		if len(r.Secrets) < maxObjects && len(name)+len(digest) <= maxName {
 			r.Secrets[name] = digest

@@ -15,7 +15,9 @@ type Workflow struct {
 	FormerFinalizers []string
 	// FormerCodeEnd is a time after which that code has seen no new owner. It is zero if there was no such code.
 	FormerCodeEnd time.Time
-	Graph         *graph.Graph
+	// WritesStatus is set if every pass leaves a summary in the owner's status.
+	WritesStatus bool
+	Graph        *graph.Graph
 	// Steps has one for each node of the graph.
 	Steps []DeclaredStep
 }

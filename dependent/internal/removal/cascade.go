@@ -29,7 +29,7 @@ func learnCascade(ctx context.Context, in SurveyInput, steps []*SurveyedStep, fo
 			return fmt.Errorf("cannot tell whether the owner is deleted with the Orphan policy: step %s: %w",
 				step.Name, step.Err)
 		}
-		if step.IsRead && step.Err == nil {
+		if step.IsRead && step.Err == nil && !step.isUnread {
 			found.add(ctx, in.Record.Get(), step, formers[step])
 		}
 	}
@@ -77,11 +77,7 @@ func (s *signs) add(ctx context.Context, rec *record.Record, step *SurveyedStep,
 		}
 	}
 	isMissing := step.WasReady && len(own) == 0 && !step.IsInactive && step.Kind != kinds.Job
-	if isMissing && gaveReferences && rec.Has(step.Recorded) {
-		namespaced, err := o.Kube.IsNamespaced(ctx, o.Kind.GVK)
-		wereAllReferenced := o.Owner.Namespace == "" || namespaced && len(rec.Namespaces(step.Recorded)) == 0
-		s.isCollected = s.isCollected || err == nil && wereAllReferenced
-	}
+	s.isCollected = s.isCollected || isMissing && step.gaveReferenceToAll(ctx, rec)
 }
 
 // cascadeOfEvent is for a deletion that no object tells of. An event that shows it begin with no finalizer of a
@@ -96,8 +92,11 @@ func cascadeOfEvent(ctx context.Context, in SurveyInput) (record.Cascade, error)
 		return record.CascadeUnseen, nil
 	}
 	before, err := in.Shared.Owner.ReadBefore(ctx, api, in.DeletionVersion)
-	if before == nil || before.GetDeletionTimestamp() == nil {
-		return record.CascadeDelete, err
+	switch {
+	case before == nil:
+		return record.CascadeUnseen, err
+	case before.GetDeletionTimestamp() == nil:
+		return record.CascadeDelete, nil
 	}
 	return cmp.Or(record.CascadeOf(before), record.CascadeUnseen), nil
 }

@@ -56,6 +56,9 @@ func NewSurvey(ctx context.Context, in SurveyInput) *Survey {
 	formers := findFormerObjects(ctx, in, s.Steps)
 	if in.IsTeardown {
 		s.IsReloaded = in.IsReloaded || reload(ctx, in.Record.Get(), s.Steps)
+		for _, step := range s.Steps {
+			step.excuseLostAccess(ctx, in.Record.Get(), s.Steps)
+		}
 		s.CascadeErr = learnCascade(ctx, in, s.Steps, formers)
 	}
 	if s.CascadeErr == nil {
@@ -97,7 +100,7 @@ func (s *Survey) describe(in SurveyInput) {
 		switch {
 		case step.Objects == nil && step.Intent == WantsNothing:
 			s.add(step, nil, Resource{})
-		case step.IsRead && !s.IsAllWanted:
+		case step.IsRead && !step.isUnread && !s.IsAllWanted:
 			view := step.Objects.View
 			if byLabel[view] == nil {
 				byLabel[view] = map[string]*SurveyedStep{}

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/apply"
 	"github.com/kubewait/kubewait/dependent/internal/graph"
 	"github.com/kubewait/kubewait/dependent/internal/inventory"
+	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/internal/kube"
 )
@@ -38,7 +40,7 @@ type SurveyedStep struct {
 	Err    error
 	// MayHaveCRD is set if its kind seems not to be installed, but its CRD may not be read.
 	MayHaveCRD bool
-	// isUnread is set if it has finished its teardown, and what it has left in place can no longer be read.
+	// isUnread is set if teardown has nothing more to do for the step, and what is left of it can no longer be read.
 	isUnread bool
 }
 
@@ -70,6 +72,32 @@ func (s *SurveyedStep) excuseErr(rec *record.Record) {
 	case s.Err == nil, meta.IsNoMatchError(s.Err), !rec.Has(s.Recorded), s.IsInactive:
 		s.Err = nil
 	case slices.Contains(rec.Teardown.Finished, s.Name):
+		s.Err, s.isUnread = nil, true
+	}
+}
+
+// gaveReferenceToAll reports whether the step has had objects, and has given each a reference to the owner.
+func (s *SurveyedStep) gaveReferenceToAll(ctx context.Context, rec *record.Record) bool {
+	o := s.Objects
+	if o.Retain || slices.Contains(rec.Unreferenced, s.Name) || !rec.Has(s.Recorded) {
+		return false
+	}
+	namespaced, err := o.Kube.IsNamespaced(ctx, o.Kind.GVK)
+	return err == nil && (o.Owner.Namespace == "" || namespaced && len(rec.Namespaces(s.Recorded)) == 0)
+}
+
+// excuseLostAccess lets teardown go on without a step that the operator will never again be allowed to read. That is
+// so if the garbage collector has deleted an earlier step's RoleBinding, as it does in a foreground deletion. The
+// step's objects must need nothing more of the workflow: they are retained, or the garbage collector takes them too.
+func (s *SurveyedStep) excuseLostAccess(ctx context.Context, rec *record.Record, steps []*SurveyedStep) {
+	if !apierrors.IsForbidden(s.Err) || s.SwitchErr != nil || s.Node == nil || s.Kind == kinds.Job {
+		return
+	}
+	isLostGrant := func(earlier *SurveyedStep) bool {
+		return earlier.Node != nil && s.Node.Follows(earlier.Node) && kinds.MayGrantAccess(earlier.Kind) &&
+			earlier.IsRead && earlier.Err == nil && rec.Has(earlier.Recorded) && len(earlier.Objects.All()) == 0
+	}
+	if slices.ContainsFunc(steps, isLostGrant) && (s.Retain || s.gaveReferenceToAll(ctx, rec)) {
 		s.Err, s.isUnread = nil, true
 	}
 }

@@ -99,6 +99,25 @@ func TestOrphaningIsSeenThoughTheInformerHasMissedIt(t *testing.T) {
 	o, db := newOperator(t), &database{}
 	app := o.start(db.step()).create(ownerv1.OwnerSpec{})
 	awaitReady(t, app)
+	o.orphanUnseen(app)
+	assert.True(t, db.exists.Load())
+}
+
+func TestDataStaysIfTheAPIServerNoLongerKnowsHowAMissedDeletionBegan(t *testing.T) {
+	testbed.RequireWorkloads(t)
+	o, data, backup := newOperator(t), dataStep(""), &action{}
+	backup.done.Store(true)
+	app := o.start(data, dependent.OnDelete("Backup", backup.run, waitfor.Await()).After(data)).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	isAboutThePast := func(r testbed.Request) bool { return r.Query.Get("resourceVersionMatch") == "Exact" }
+	o.Requests.Intercept(testbed.Match{Resource: "owners", Where: isAboutThePast}, testbed.Fail(http.StatusGone))
+	o.orphanUnseen(app)
+	intact(t, claimAt(o.ns, "data"))
+}
+
+// orphanUnseen deletes the owner during a gap of its informer, and returns once it has gone.
+func (o *operator) orphanUnseen(app *App) {
+	t := o.t
 	owners := testbed.Match{Verb: "watch", Resource: "owners"}
 	release := o.Requests.HoldWatches(owners)
 	remove(t, app, client.PropagationPolicy(orphaning))
@@ -107,7 +126,6 @@ func TestOrphaningIsSeenThoughTheInformerHasMissedIt(t *testing.T) {
 	o.Requests.CutWatches(owners)
 	release()
 	awaitGone(t, app)
-	assert.True(t, db.exists.Load())
 }
 
 func TestARestartAfterABackupIsGivenUpSkipsNoDelete(t *testing.T) {
@@ -163,8 +181,15 @@ func TestOrphaningSparesAClaimWithAnOutdatedMarkOfRetain(t *testing.T) {
 	unreplaced(t, claim)
 }
 
+// The operator has only the manual's rights, which the stage "permissions" of .ci/run puts to the test.
 func TestTheReferencesOfFormat3ComeOffWithNoNewGeneration(t *testing.T) {
 	o := newOperator(t)
+	rule := func(group, resource string, verbs ...string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
+	}
+	group := ownerv1.GroupVersion.Group
+	o.config = testbed.NewUser(t, rule(group, "owners", "get", "list", "watch", "patch"), rule(group, "owners/status", "patch"),
+		rule(group, "owners/finalizers", "update"), rule("apps", "deployments", "get", "list", "watch", "create", "patch", "delete")).Config
 	ready := func() *dependent.Step[*App, *appsv1.Deployment] { return webStep().ReadyWhen(condition.Exists()) }
 	app := o.start(ready()).create(ownerv1.OwnerSpec{Value: "1"})
 	awaitReady(t, app)
@@ -191,8 +216,17 @@ func asJSON[T any](t *testing.T, value T) string {
 
 func TestAStepThatIsGoneNeedsNoRightsAfterARestart(t *testing.T) {
 	t.Parallel()
-	for title, cleanup := range map[string]dependent.CleanupPolicy{"deleted": dependent.InOrder, "retained": dependent.Retain} {
+	for title, c := range map[string]struct {
+		cleanup dependent.CleanupPolicy
+		policy  metav1.DeletionPropagation
+	}{
+		"deleted":                     {dependent.InOrder, inBackground},
+		"retained":                    {dependent.Retain, inBackground},
+		"collected in the foreground": {dependent.InOrder, inForeground},
+		"retained in the foreground":  {dependent.Retain, inForeground},
+	} {
 		t.Run(title, func(t *testing.T) {
+			testbed.RequireWorkloads(t)
 			o := newOperator(t)
 			user := testbed.NewUser(t, rightsTo(ownerv1.GroupVersion.Group, "*"), rightsTo(rbacv1.GroupName, "*"), rightsTo("", "secrets"))
 			o.config = user.Config
@@ -204,16 +238,24 @@ func TestAStepThatIsGoneNeedsNoRightsAfterARestart(t *testing.T) {
 					Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: user.Name}},
 				}
 			})).After(first)
-			steps := []node{first, access, configStep("Config", configMapAt("", "config")).After(access).Cleanup(cleanup)}
+			steps := []node{first, access, configStep("Config", configMapAt("", "config")).After(access).Cleanup(c.cleanup)}
 			app := o.start(steps...).create(ownerv1.OwnerSpec{})
 			awaitReady(t, app)
 			held := patch(t, &corev1.Secret{ObjectMeta: named(o.ns, "first")}, holdOn)
-			remove(t, app)
-			awaitReason(t, app, "First", "Waiting")
-			o.Stop()
+			if c.policy == inForeground {
+				o.Stop()
+				remove(t, app, client.PropagationPolicy(inForeground))
+				awaitGone(t, &rbacv1.RoleBinding{ObjectMeta: named(o.ns, "access")})
+			} else {
+				remove(t, app)
+				awaitReason(t, app, "First", "Waiting")
+				o.Stop()
+			}
 			patch(t, held, letGo)
 			o.start(steps...)
 			awaitGone(t, app)
+			_, exists := fetch(t, configMapAt(o.ns, "config"))
+			assert.Equal(t, c.cleanup == dependent.Retain, exists)
 		})
 	}
 }

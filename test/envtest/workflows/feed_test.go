@@ -128,12 +128,18 @@ func TestTeardownReadsOnlyTheOwnersNamespaces(t *testing.T) {
 	for _, app := range apps {
 		awaitReady(t, app)
 	}
-	o.Requests.Reset()
-	remove(t, apps[0])
-	awaitGone(t, apps[0], configMapAt(apps[0].Namespace, "settings"))
-	assert.Empty(t, o.Requests.List(testbed.Match{Resource: "configmaps", Where: func(r testbed.Request) bool {
-		return r.Namespace != apps[0].Namespace
-	}}))
+	// An owner at rest needs no list, and one that is not ready does.
+	patch(t, configMapAt(apps[1].Namespace, "settings"), `{"immutable":true}`)
+	awaitReason(t, patch(t, apps[1], `{"spec":{"value":"new"}}`), "Settings", "Failed")
+	for lists, app := range apps[:2] {
+		o.Requests.Reset()
+		remove(t, app)
+		awaitGone(t, app, configMapAt(app.Namespace, "settings"))
+		assert.Empty(t, o.Requests.List(testbed.Match{Verb: "list", Resource: "configmaps", Where: func(r testbed.Request) bool {
+			return r.Namespace != app.Namespace
+		}}))
+		assert.GreaterOrEqual(t, o.Requests.Count(testbed.Match{Verb: "list", Resource: "configmaps"}), lists)
+	}
 }
 
 func TestAWorkflowsWatchEndsWithTheLastOwnerOfItsNamespace(t *testing.T) {

@@ -142,6 +142,37 @@ func TestReleasedStepGivesLaterStepsItsMetValueAndTheReportItsLatest(t *testing.
 	})
 }
 
+func TestReleasedStepThatHasBeenReadyGivesNoOtherValueAfterARestart(t *testing.T) {
+	o, db := newOperator(t), newService("db.example")
+	step := db.step("Database").Timeout(time.Hour, waitfor.Proceed())
+	app := o.start(step, addressStep(step)).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	db.answer("", condition.Verdict{State: condition.Failed}, nil)
+	for range 2 {
+		o.start(step, addressStep(step)).poke(app)
+		require.Equal(t, "db.example", o.connection())
+		assert.Contains(t, awaitReason(t, app, "Connection", "CheckFailed"), "ready again")
+	}
+	db.answer("moved.example", met, nil)
+	awaitReady(t, patch(t, app, `{"spec":{"count":1}}`))
+	assert.Equal(t, "moved.example", o.connection())
+}
+
+func TestDriftChecksOfAFleetAreSpreadOut(t *testing.T) {
+	o, db := newOperator(t), newService("db.example")
+	o.useFakeClock()
+	app := o.start(db.step("Database")).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	delays := map[time.Duration]bool{}
+	for range 5 {
+		o.poke(app)
+		result, _ := o.report.Load().Result()
+		assert.InDelta(t, 9*time.Minute+30*time.Second, result.RequeueAfter, float64(30*time.Second))
+		delays[result.RequeueAfter] = true
+	}
+	assert.Greater(t, len(delays), 1)
+}
+
 func TestDriftIsLookedForByDefaultAndThrottlingLosesNothing(t *testing.T) {
 	o, db := newOperator(t), newService("db.example")
 	clock, step := o.useFakeClock(), db.step("Database")
@@ -250,6 +281,85 @@ func TestTeardownGivesEarlierStepsValues(t *testing.T) {
 	}
 }
 
+func TestDeleteGetsNoValueFromACheckThatWasNotMet(t *testing.T) {
+	o, network, db := newOperator(t), newService("net-1"), newService("")
+	first := network.step("Network")
+	db.needs = first.Value
+	steps := []node{first, db.step("Database").After(first)}
+	app := o.start(steps...).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.Stop()
+	network.answer("", pending, nil)
+	o.start(steps...)
+	awaitReason(t, app, "Network", "Waiting")
+	remove(t, app)
+	assert.Contains(t, awaitReason(t, app, "Database", "CheckFailed"), `"Network" has no value`)
+}
+
+func TestOnDeleteGetsEarlierStepsValues(t *testing.T) {
+	t.Parallel()
+	for want, isRestarted := range map[string]bool{"t v db.example": false, "t v no value": true} {
+		t.Run(want, func(t *testing.T) {
+			o, login, db := newOperator(t), secretStep(), newService("db.example").step("Database")
+			value := dependent.Computed("Value", func(_ context.Context, app *App) (string, error) { return app.Spec.Value, nil })
+			var got atomic.Value
+			backup := dependent.OnDelete("Backup", func(ctx context.Context, _ *App) (condition.Verdict, error) {
+				token, tokenErr := tokenOf(login)(ctx)
+				computed, computedErr := value.Value(ctx)
+				address, err := db.Value(ctx)
+				if errors.Is(err, dependent.ErrNoValue) {
+					address = "no value"
+				}
+				got.Store(token + " " + computed + " " + address)
+				return met, errors.Join(tokenErr, computedErr)
+			}, waitfor.Await()).After(login, value, db)
+			create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login"), StringData: map[string]string{"token": "t"}})
+			app := o.start(login, value, db, backup).create(ownerv1.OwnerSpec{Value: "v"})
+			awaitReady(t, app)
+			if isRestarted {
+				o.Stop()
+			}
+			remove(t, app)
+			if isRestarted {
+				o.start(login, value, db, backup)
+			}
+			awaitGone(t, app)
+			assert.Equal(t, want, got.Load())
+		})
+	}
+}
+
+func TestAForegroundDeletionLeavesTeardownTheValuesOfCollectedObjects(t *testing.T) {
+	t.Parallel()
+	testbed.RequireWorkloads(t)
+	for _, value := range []string{"keep", "delete"} {
+		t.Run(value, func(t *testing.T) {
+			o, db := newOperator(t), newService("")
+			config := configStep("Config", configMapAt("", "config"))
+			db.needs = func(ctx context.Context) (string, error) {
+				stored, err := config.Value(ctx)
+				if err != nil {
+					return "", err
+				}
+				return stored.Data["value"], nil
+			}
+			var busy sync.Mutex
+			o.beforePass = func() { busy.Lock(); defer busy.Unlock() }
+			app := o.start(config, db.step("Database").After(config).RetainWhen(func(ctx context.Context, _ *App) (bool, error) {
+				got, err := db.needs(ctx)
+				return got == "keep", err
+			})).create(ownerv1.OwnerSpec{Value: value})
+			awaitReady(t, app)
+			busy.Lock()
+			remove(t, app, client.PropagationPolicy(inForeground))
+			awaitCollector(t, app)
+			busy.Unlock()
+			awaitGone(t, app)
+			assert.Equal(t, value == "delete", db.deletes.Load() > 0)
+		})
+	}
+}
+
 func TestDeleteIsSkippedOnlyIfEnsureCannotHaveRun(t *testing.T) {
 	t.Parallel()
 	type setup struct {
@@ -262,8 +372,11 @@ func TestDeleteIsSkippedOnlyIfEnsureCannotHaveRun(t *testing.T) {
 		return func(t *testing.T, app *App) { patch(t, app, mergePatch) }
 	}
 	for name, c := range map[string]setup{
-		"a new owner":      {nothing, nothing, true},
-		"a missing record": {nothing, patched(`{"metadata":{"annotations":null}}`), false},
+		"a new owner": {nothing, nothing, true},
+		"a new owner that is edited before its first pass": {patched(`{"spec":{"count":1}}`), nothing, true},
+		"a step that was switched off":                     {patched(turnOff), nothing, false},
+		"a takeover":                                       {func(*testing.T, *App) { time.Sleep(time.Second) }, nothing, false},
+		"a missing record":                                 {nothing, patched(`{"metadata":{"annotations":null}}`), false},
 		"a restore": {patched(`{"metadata":{"annotations":{"` + flowName +
 			`.record":"{\"format\":4,\"uid\":\"earlier\",\"unstarted\":[\"Database\"]}"}}}`), nothing, false},
 		"a former finalizer": {patched(`{"metadata":{"finalizers":["` + flowName + `"]}}`), nothing, false},
@@ -275,10 +388,18 @@ func TestDeleteIsSkippedOnlyIfEnsureCannotHaveRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			o, db, login := newOperator(t), newService(""), secretStep()
 			db.needs = tokenOf(login)
-			steps := []node{login, db.step("Database").After(login)}
+			option := dependent.Computed("Option", func(context.Context, *App) (bool, error) { return true, nil }).IncludeWhen(isOn)
+			steps := []node{login, option, db.step("Database").After(login).Requires(option)}
+			if name == "a takeover" {
+				o.settings.Former = &dependent.Former{}
+			}
 			app := o.create(ownerv1.OwnerSpec{})
 			c.beforeFirstPass(t, app)
-			o.start(steps...)
+			o.start(steps...).poke(app)
+			if app.Spec.Target == "off" {
+				patch(t, app, turnOn)
+				o.poke(app)
+			}
 			awaitReason(t, app, "Database", "Blocked")
 			o.Stop()
 			c.beforeDeletion(t, app)

@@ -1,8 +1,10 @@
 package workflows
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -182,6 +184,25 @@ func TestAnotherControllerThatRebuildsTheConditionsRepeatsNoWork(t *testing.T) {
 		assert.Len(c, o.events(c, "TimedOut"), 1)
 		assert.Len(c, o.events(c, "ConditionOverwritten"), 1)
 	})
+	assert.EqualValues(t, 1, bootstrap.calls.Load())
+}
+
+func TestWorkThatAwaitsTheFieldsOfOnReportIsNotRepeatedIfItsConditionIsErased(t *testing.T) {
+	o, bootstrap := newOperator(t), &action{}
+	bootstrap.done.Store(true)
+	o.onReport = func(app *App, _ dependent.Report) { app.Status.Note = "reported" }
+	o.prepare(dependent.Do("Bootstrap", bootstrap.run, waitfor.Await()))
+	app := o.create(ownerv1.OwnerSpec{})
+	o.Requests.Intercept(statusWrites, testbed.Times(1, func(ctx context.Context, _ testbed.Request, send testbed.Send) (*http.Response, error) {
+		reply, err := send()
+		erase := client.RawPatch(types.MergePatchType, []byte(`{"status":{"conditions":null}}`))
+		assert.NoError(t, testbed.Client().Status().Patch(ctx, app.DeepCopy(), erase))
+		time.Sleep(200 * time.Millisecond) // The next pass reads the erased owner.
+		return reply, err
+	}))
+	o.Run()
+	o.poke(app)
+	await(t, app, func(c *assert.CollectT, app *App) { assert.Contains(c, app.Annotations[flowName+".record"], `"done"`) })
 	assert.EqualValues(t, 1, bootstrap.calls.Load())
 }
 

@@ -28,6 +28,8 @@ type vendor struct {
 	creates, deletes atomic.Int32
 	// duringCreate comes between a create and its save.
 	duringCreate func(context.Context, *App)
+	// isSaving is set just before each write of the ID.
+	isSaving atomic.Bool
 }
 
 // Ensure ignores the error of the save, which must fail it all the same.
@@ -39,7 +41,10 @@ func (v *vendor) Ensure(ctx context.Context, app *App) (string, condition.Verdic
 	if v.duringCreate != nil {
 		v.duringCreate(ctx, app.DeepCopy())
 	}
-	_ = dependent.SaveStatus(ctx, func(app *App) { app.Status.Note = id })
+	_ = dependent.SaveStatus(ctx, func(app *App) {
+		v.isSaving.Store(true)
+		app.Status.Note = id
+	})
 	return "", pending, nil
 }
 
@@ -210,4 +215,25 @@ func TestLostValueThatIsReadInSaveStatusIsAnErrorAndNoDeadlock(t *testing.T) {
 	awaitReason(t, app, "Note", "Waiting")
 	o.start(network, note)
 	assert.Contains(t, awaitReason(t, app, "Note", "Failed"), "before SaveStatus")
+}
+
+func TestARefusedSaveHoldsADeletionWithItsCauseAndNoTimer(t *testing.T) {
+	o, v := newOperator(t), &vendor{}
+	o.prepare(v.step(paced).RetainWhen(func(context.Context, *App) (bool, error) { return false, nil }))
+	var isRefused atomic.Bool
+	isRefused.Store(true)
+	o.Requests.Intercept(statusWrites, func(ctx context.Context, r testbed.Request, send testbed.Send) (*http.Response, error) {
+		if v.isSaving.Swap(false) && isRefused.Load() {
+			return testbed.Fail(http.StatusForbidden)(ctx, r, send)
+		}
+		return send()
+	})
+	o.Run()
+	app := o.create(ownerv1.OwnerSpec{})
+	awaitReason(t, app, "Database", "CheckFailed")
+	remove(t, app)
+	assert.Contains(t, awaitReason(t, app, "Database", "CheckFailed"), "SaveStatus")
+	isRefused.Store(false)
+	awaitGone(t, app)
+	assert.EqualValues(t, []int32{1, 1}, []int32{v.creates.Load(), v.deletes.Load()})
 }
