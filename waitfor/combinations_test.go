@@ -120,3 +120,19 @@ func timesOutAndRecovers(t *testing.T, r *rig, store waitfor.Store, wait waitfor
 	reconcileAt(80 * time.Second)
 	assert.True(t, reconcileAt(90*time.Second).Met(), wait.Key)
 }
+
+// A subject that names nothing as having met it would never become stable.
+func TestEveryKindOfWaitCanBecomeStable(t *testing.T) {
+	for kind, build := range kindsOfWait {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t)
+			r.label("a", "up")
+			wait := build(r)
+			wait.Name, wait.StableFor = "A", time.Minute
+			time.Sleep(90 * time.Second)
+			assert.False(t, r.until(wait).Met(), kind)
+			time.Sleep(time.Minute)
+			assert.True(t, r.until(wait).Met(), kind)
+		})
+	}
+}

@@ -106,7 +106,7 @@ func (r *rig) runForAMinute(waits []waitfor.Wait) {
 	r.until(waits...)
 }
 
-func TestConditionsAreWrittenInFormat3(t *testing.T) {
+func TestConditionsAreWrittenInThePresentFormat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		r.runForAMinute(goldenWaitsV3())
@@ -121,7 +121,7 @@ func TestConditionsAreWrittenInFormat3(t *testing.T) {
 	})
 }
 
-func TestTheAnnotationIsWrittenAndReadInFormat3(t *testing.T) {
+func TestTheAnnotationIsWrittenInThePresentFormat(t *testing.T) {
 	want, err := os.ReadFile("testdata/annotation-v3.json")
 	require.NoError(t, err)
 	synctest.Test(t, func(t *testing.T) {
@@ -129,10 +129,15 @@ func TestTheAnnotationIsWrittenAndReadInFormat3(t *testing.T) {
 		r.runForAMinute(goldenWaitsV3())
 		assert.JSONEq(t, string(want), r.owner().Annotations[stateAnnotation])
 	})
+}
+
+func TestTheAnnotationOfFormat3IsReadWhole(t *testing.T) {
+	stored, err := os.ReadFile("testdata/annotation-v3.json")
+	require.NoError(t, err)
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, inAnnotation)
 		owner := r.owner()
-		owner.Annotations = map[string]string{stateAnnotation: string(want)}
+		owner.Annotations = map[string]string{stateAnnotation: string(stored)}
 		require.NoError(t, r.client.Update(t.Context(), owner))
 		time.Sleep(time.Minute)
 		waits := goldenWaitsV3()

@@ -106,3 +106,19 @@ func TestTheManualListsExactlyTheMetricsThereAre(t *testing.T) {
 	assert.NotEmpty(t, defined)
 	assert.ElementsMatch(t, slices.Compact(defined), listed)
 }
+
+func TestTheManualListsEveryStoredKey(t *testing.T) {
+	page, code := files(t, ".md")[root+"/docs/formats.md"], files(t, ".go")
+	jsonKey, suffixKey := regexp.MustCompile(`json:"(\w+)`), regexp.MustCompile(`Field\("(\w+)"`)
+	for file, key := range map[string]*regexp.Regexp{
+		"dependent/internal/record/record.go": jsonKey, "dependent/internal/record/restore.go": jsonKey,
+		"dependent/internal/record/teardown.go": jsonKey, "internal/status/annotation.go": jsonKey,
+		"internal/suffix/suffix.go": suffixKey,
+	} {
+		matches := key.FindAllStringSubmatch(code[root+"/"+file], -1)
+		assert.NotEmpty(t, matches, file)
+		for _, match := range matches {
+			assert.True(t, strings.Contains(page, "`"+match[1]+"`"), "docs/formats.md lacks the key %s of %s", match[1], file)
+		}
+	}
+}
