@@ -29,7 +29,7 @@ const (
 // a ConfigMap of its own.
 func measureControllers(ctx context.Context, s *settings, t *table) error {
 	const peer = "Watches, and a metadata watch with an uncached Get"
-	var watches []float64
+	var watches, received []float64
 	perform := func(f *fleet, ctx context.Context) (cost, error) {
 		err := inParallel(ctx, f.size, func(ctx context.Context, i int) error {
 			return testbed.Client().Create(ctx, &corev1.Secret{ObjectMeta: named(f.namespace, subjectName(i))})
@@ -39,7 +39,8 @@ func measureControllers(ctx context.Context, s *settings, t *table) error {
 		}
 		spent, err := f.waitAndMeet(ctx)
 		if err == nil {
-			watches = append(watches, float64(f.watches.Load()))
+			watches = append(watches, float64(f.openWatches.takeMost()))
+			received = append(received, float64(f.subjectBytes.Load()))
 		}
 		return spent, err
 	}
@@ -48,7 +49,8 @@ func measureControllers(ctx context.Context, s *settings, t *table) error {
 		ours: manyWaiters, theirs: manyByHand, perform: perform,
 	}.measure(ctx, s, t)
 	if err == nil {
-		t.add(heading{"20 controllers: watches opened", peer, number, upTo(watchesLimit)}, watches[0], watches[1])
+		t.add(heading{"20 controllers: most watches at once", peer, number, upTo(watchesLimit)}, watches[0], watches[1])
+		t.add(heading{"20 controllers: bytes from the subjects' watches", peer, number, atMost(1.25)}, received[0], received[1])
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -13,7 +14,9 @@ type traffic struct {
 	// Events are not among the requests. reads are, and are those with the method GET.
 	// Watches are among the reads, and ownerWrites among the other requests.
 	requests, reads, watches, ownerWrites, events, unanswered atomic.Int64
-	writes                                                    gauge
+	writes, openWatches                                       gauge
+	// subjectBytes counts what has come through the watches of kinds other than the owners'.
+	subjectBytes atomic.Int64
 	// delay is added to each request, in nanoseconds.
 	delay atomic.Int64
 }
@@ -54,8 +57,7 @@ func (c counting) RoundTrip(req *http.Request) (*http.Response, error) {
 	case req.Method == http.MethodGet:
 		c.requests.Add(1)
 		c.reads.Add(1)
-		// An informer first asks for a watch that also lists, and then, if that is refused, for a plain one.
-		if query := req.URL.Query(); query.Get("watch") == "true" && !query.Has("sendInitialEvents") {
+		if isPlainWatch(req) {
 			c.watches.Add(1)
 		}
 	default:
@@ -69,5 +71,37 @@ func (c counting) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.unanswered.Add(1)
 	defer c.unanswered.Add(-1)
 	time.Sleep(time.Duration(c.delay.Load()))
-	return c.next.RoundTrip(req)
+	reply, err := c.next.RoundTrip(req)
+	if err == nil && isPlainWatch(req) {
+		c.openWatches.add(1)
+		reply.Body = &watchBody{ReadCloser: reply.Body, traffic: c.traffic, isOfOwners: strings.HasSuffix(req.URL.Path, "/owners")}
+	}
+	return reply, err
+}
+
+// isPlainWatch leaves out an informer's first try, a watch that also lists. That is refused here.
+func isPlainWatch(req *http.Request) bool {
+	query := req.URL.Query()
+	return query.Get("watch") == "true" && !query.Has("sendInitialEvents")
+}
+
+// watchBody counts a watch's bytes, and its end.
+type watchBody struct {
+	io.ReadCloser
+	traffic    *traffic
+	isOfOwners bool
+	closed     sync.Once
+}
+
+func (b *watchBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if !b.isOfOwners {
+		b.traffic.subjectBytes.Add(int64(n))
+	}
+	return n, err
+}
+
+func (b *watchBody) Close() error {
+	b.closed.Do(func() { b.traffic.openWatches.add(-1) })
+	return b.ReadCloser.Close()
 }
