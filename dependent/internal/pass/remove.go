@@ -87,6 +87,7 @@ func removeSwitchedOff(
 	case later.deleting != "":
 		// Earlier steps then say that they wait for this one's deletion, and not for an apply.
 		result.unappliedStep, result.Progress = "", block(run, "waits for the deletion of "+later.deleting)
+		result.fail(run.Name, removal.RemoveSelfReferences(ctx, survey, surveyed))
 	case later.unapplied != "" && survey.HasWork(surveyed) && run.isRecorded():
 		result.Progress = block(run, "waits for "+later.unapplied+" and the steps after it to be applied without it")
 	case later.unapplied != "":

@@ -34,6 +34,22 @@ func actOnOne(ctx context.Context, s *apply.Step, d Decided, dispose disposer) (
 	}
 }
 
+// RemoveSelfReferences takes the references of format 3 off the objects of a step whose turn in teardown has not come.
+// That may take long, as behind a backup.
+func RemoveSelfReferences(ctx context.Context, survey *Survey, step *SurveyedStep) error {
+	if survey.CascadeErr != nil { // The references may be what tells the cascade.
+		return nil
+	}
+	var errs []error
+	for _, d := range survey.Decided(step) {
+		if d.Object != nil && marks.RefersToItself(d.Object) {
+			_, err := actOnOne(ctx, step.Objects, Decided{d.Object, Decision{Disposal: Undecided}}, cleanAndDelete)
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
 // cleanAndDelete is the disposer of a pass. It first takes off what the workflow no longer needs on the object.
 func cleanAndDelete(ctx context.Context, s *apply.Step, live client.Object, disposal Disposal) (bool, error) {
 	patch := cleaningPatch(s, live, disposal)
