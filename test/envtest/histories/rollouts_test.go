@@ -40,8 +40,8 @@ func (w situation) checkRollouts(earlier situation) *fault {
 		oldInputs, inputs := []string{old.content}, []string{stored.content}
 		for _, source := range w.argumentsOf(s, restartOn) {
 			if slices.Contains(earlier.step(id).uses, use{restartOn, source.id}) {
-				oldInputs = append(oldInputs, earlier.contentOf(earlier.step(source.id))...)
-				inputs = append(inputs, w.contentOf(source)...)
+				oldInputs = append(oldInputs, fmt.Sprint(earlier.contentOf(earlier.step(source.id))))
+				inputs = append(inputs, fmt.Sprint(w.contentOf(source)))
 			}
 		}
 		restarted, changed := restartedPods(old, stored), !slices.Equal(oldInputs, inputs)
