@@ -122,6 +122,8 @@ type stepMemory struct {
 	savesBeforeAnswer int
 	// isEmpty is set from when a step that is switched off is found to have no objects, until it runs again.
 	isEmpty bool
+	// isUnreadable is set if the last survey has found that teardown must do without the step's objects.
+	isUnreadable bool
 	// sawObjectsGo is set from when the cache has lost the step's last object, until one is applied again.
 	sawObjectsGo   bool
 	kindWasMissing bool

@@ -204,7 +204,7 @@ func finishRemoval(run *stepRun, survey *removal.Survey, surveyed *removal.Surve
 		result.State = Inactive
 	case !p.isTeardown:
 		result.State = Excluded
-	case surveyed != nil && (run.Cleanup != InOrder || survey.Has(surveyed, removal.KeepForGood)):
+	case surveyed != nil && (run.Cleanup != InOrder || surveyed.Retain || survey.Has(surveyed, removal.KeepForGood)):
 		result.State = Kept
 	default:
 		result.State = Deleted
@@ -234,7 +234,7 @@ func noticeUntouched(run *stepRun, surveyed *removal.SurveyedStep, result *Resul
 // needs that only if the reading may fail, as it does once a RoleBinding has gone. Each change costs a write.
 func noteGone(run *stepRun) {
 	p := run.pass
-	run.memory.isEmpty = len(run.objects.All()) == 0 && !run.objects.View.IsStale()
+	run.memory.isEmpty = len(run.objects.All()) == 0 && !run.objects.View.IsStale() && !run.memory.isUnreadable
 	switch {
 	case !run.isRecorded(), p.isTeardown && !run.mayBecomeUnreadable:
 	case run.memory.isEmpty:

@@ -69,8 +69,10 @@ func surveySteps(ctx context.Context, p *pass, applied []Result) surveyResult {
 	s.Survey = removal.NewSurvey(ctx, in)
 	p.memory.isReloaded = s.IsReloaded
 	for _, step := range in.Declared {
+		memory := &p.memory.steps[step.Node.Index]
+		memory.isUnreadable = step.IsUnreadable
 		if step.Former != nil && step.Err == nil && s.CascadeErr == nil {
-			p.memory.steps[step.Node.Index].hasSearchedFormer = true
+			memory.hasSearchedFormer = true
 		}
 	}
 	return s

@@ -179,23 +179,24 @@ func lazily(ctx context.Context, fetch func() (any, error)) value {
 }
 
 // storedValue reads an Object or Objects step's value from the cluster, without running it. If some of its
-// objects have gone before their turn in teardown, those that it last applied stand in.
+// objects have gone before their turn in teardown, or can no longer be read, those that it last applied stand in.
 func storedValue(ctx context.Context, p *pass, step *Step, inclusion inclusion) (any, error) {
-	objects := &p.objects[step.Node.Index]
-	if !step.HasObjects() || inclusion == inactive || p.memory.steps[step.Node.Index].isEmpty {
+	objects, memory := &p.objects[step.Node.Index], &p.memory.steps[step.Node.Index]
+	if !step.HasObjects() || inclusion == inactive || memory.isEmpty {
 		return nil, ErrNoValue
 	}
-	if err := removal.LoadRecorded(ctx, objects, p.record.Get().Namespaces(step.recorded)); err != nil {
+	err := removal.LoadRecorded(ctx, objects, p.record.Get().Namespaces(step.recorded))
+	if err != nil && !memory.isUnreadable {
 		return nil, err
 	}
 	var items []*inventory.Item
 	for _, obj := range apply.StoredObjects(objects) {
 		items = append(items, inventory.ItemOf(obj))
 	}
-	if last := p.memory.steps[step.Node.Index].lastApplied; p.isTeardown && len(items) < len(last) {
-		return last, nil
+	if p.isTeardown && len(items) < len(memory.lastApplied) {
+		return memory.lastApplied, nil
 	}
-	if step.Type == Object && len(items) == 0 {
+	if err != nil || step.Type == Object && len(items) == 0 {
 		return nil, ErrNoValue
 	}
 	return items, nil

@@ -29,7 +29,7 @@ func learnCascade(ctx context.Context, in SurveyInput, steps []*SurveyedStep, fo
 			return fmt.Errorf("cannot tell whether the owner is deleted with the Orphan policy: step %s: %w",
 				step.Name, step.Err)
 		}
-		if step.IsRead && step.Err == nil && !step.isUnread {
+		if step.IsRead && step.Err == nil && !step.IsUnreadable {
 			found.add(ctx, in.Record.Get(), step, formers[step])
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
+	"github.com/kubewait/kubewait/dependent/internal/record"
 )
 
 // Intent is what a step wants in this pass.
@@ -52,6 +53,9 @@ type Resource struct {
 	Key  client.ObjectKey
 	UID  types.UID
 
+	// IsPresumed is set if it stands for whatever a step that can no longer be read has in a namespace, which may be
+	// [record.EveryNamespace]. It has no name, and its decision matters only to what may contain it.
+	IsPresumed bool
 	// IsMarkedRetained is set if the object was written by a step with Retain.
 	IsMarkedRetained bool
 	// RefersToOwner is set if the garbage collector deletes the object with the owner.
@@ -77,14 +81,24 @@ func (r Resource) retention() Decision {
 // contains reports whether deleting r destroys other, or its content.
 func (r Resource) contains(other Resource) bool {
 	switch {
-	case r.Kind == kinds.Namespace && other.Key.Namespace == r.Key.Name:
+	case r.IsPresumed:
+		return false
+	case r.Kind == kinds.Namespace && (other.Key.Namespace == r.Key.Name || other.Key.Namespace == record.EveryNamespace):
 	case r.Kind == kinds.CRD && other.Kind == r.Defines:
-	case r.Kind == kinds.Volume && other.Volume == r.Key.Name:
+	case r.Kind == kinds.Volume && (other.Volume == r.Key.Name || other.IsPresumed && other.Kind == kinds.Claim):
 	case r.UID != "" && slices.Contains(other.OtherOwners, r.UID):
 	default:
 		return false
 	}
 	return true
+}
+
+// whyContainerStays is the reason for what contains r, if r stays.
+func (r Resource) whyContainerStays() string {
+	if r.IsPresumed {
+		return fmt.Sprintf("it may hold objects of step %s, which stay and can no longer be read", r.Step.Name)
+	}
+	return fmt.Sprintf("it holds %s %s, which stays", r.Kind.Kind, r.Key.Name)
 }
 
 // Situation is all that a decision depends on.
@@ -98,7 +112,7 @@ type Situation struct {
 	// IsCascadeUnseen is set if nothing shows whether it was meant to.
 	IsCascadeUnseen bool
 	PruneUndeclared bool
-	// Unread names a step whose objects could not be listed, and so are not among Resources.
+	// Unread names a step whose objects could not be listed this time, and so are not among Resources.
 	Unread string
 }
 
@@ -220,7 +234,7 @@ func (s Situation) spareContainers(decisions []Decision) {
 			if !s.Resources[i].contains(content) {
 				return false
 			}
-			decisions[i] = Decision{disposal, fmt.Sprintf("it holds %s %s, which stays", content.Kind.Kind, content.Key.Name)}
+			decisions[i] = Decision{disposal, content.whyContainerStays()}
 			if disposal == Wanted {
 				decisions[i].Disposal = KeepWithOwner
 			}

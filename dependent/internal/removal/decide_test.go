@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
+	"github.com/kubewait/kubewait/dependent/internal/record"
 )
 
 var (
@@ -136,4 +137,39 @@ func TestNamespaceStaysWithAWantedObjectOrOneThatCannotBeRead(t *testing.T) {
 
 	s.Resources, s.Unread = s.Resources[:1], "Config"
 	assert.Equal(t, Decision{Undecided, "it may hold objects of step Config, which cannot be read"}, Decide(s)[0])
+}
+
+func TestWhatMayHoldObjectsThatCanNoLongerBeReadStaysIfTheyDo(t *testing.T) {
+	container := func(kind schema.GroupKind, name string) Resource {
+		step := &Step{Kind: kind, Intent: WantsNothing, AllowDataLoss: true}
+		return Resource{Step: step, Kind: kind, Key: client.ObjectKey{Name: name}, Defines: tableKind}
+	}
+	containers := []Resource{
+		container(kinds.Namespace, "shop"), container(kinds.Namespace, "other"),
+		container(kinds.CRD, "tables"), container(kinds.Volume, "disk"),
+	}
+	for title, c := range map[string]struct {
+		step      Step
+		namespace string
+		want      []string
+	}{
+		"collected":               {Step{Kind: configKind}, "shop", nil},
+		"retained":                {Step{Kind: configKind, Retain: true}, "shop", []string{"shop"}},
+		"in very many namespaces": {Step{Kind: configKind, Retain: true}, record.EveryNamespace, []string{"shop", "other"}},
+		"of a custom kind":        {Step{Kind: tableKind, Retain: true}, "", []string{"tables"}},
+		"claims with no backup":   {Step{Kind: kinds.Claim, GivenUp: "Backup"}, "shop", []string{"shop", "disk"}},
+	} {
+		t.Run(title, func(t *testing.T) {
+			presumed := Resource{Step: &c.step, Kind: c.step.Kind, Key: client.ObjectKey{Namespace: c.namespace}, IsPresumed: true}
+			decisions := Decide(Situation{OwnerIsDeleted: true, Resources: append(slices.Clip(containers), presumed)})
+			var staying []string
+			for i, r := range containers {
+				if decisions[i].Disposal != Delete {
+					assert.Equal(t, KeepForGood, decisions[i].Disposal)
+					staying = append(staying, r.Key.Name)
+				}
+			}
+			assert.Equal(t, c.want, staying)
+		})
+	}
 }

@@ -37,12 +37,10 @@ func actOnOne(ctx context.Context, s *apply.Step, d Decided, dispose disposer) (
 // RemoveSelfReferences takes the references of format 3 off the objects of a step whose turn in teardown has not come.
 // That may take long, as behind a backup.
 func RemoveSelfReferences(ctx context.Context, survey *Survey, step *SurveyedStep) error {
-	if survey.CascadeErr != nil { // The references may be what tells the cascade.
-		return nil
-	}
 	var errs []error
 	for _, d := range survey.Decided(step) {
-		if d.Object != nil && marks.RefersToItself(d.Object) {
+		// Until the cascade is known, the references may be what tells it.
+		if survey.CascadeErr == nil && d.Object != nil && marks.RefersToItself(d.Object) {
 			_, err := actOnOne(ctx, step.Objects, Decided{d.Object, Decision{Disposal: Undecided}}, cleanAndDelete)
 			errs = append(errs, err)
 		}

@@ -94,13 +94,18 @@ func (s *Survey) describe(in SurveyInput) {
 	byLabel := map[*inventory.View]map[string]*SurveyedStep{}
 	for _, step := range s.Steps {
 		s.situation.Steps = append(s.situation.Steps, &step.Step)
-		if step.Err != nil || step.isUnread {
+		if step.Err != nil {
 			s.situation.Unread = cmp.Or(s.situation.Unread, step.Name)
 		}
 		switch {
 		case step.Objects == nil && step.Intent == WantsNothing:
 			s.add(step, nil, Resource{})
-		case step.IsRead && !step.isUnread && !s.IsAllWanted:
+		case step.IsUnreadable:
+			others := in.Record.Get().Namespaces(step.Recorded)
+			for _, namespace := range append(slices.Clip(others), in.Shared.Owner.Namespace) {
+				s.add(step, nil, Resource{Kind: step.Kind, Key: client.ObjectKey{Namespace: namespace}, IsPresumed: true})
+			}
+		case step.IsRead && !s.IsAllWanted:
 			view := step.Objects.View
 			if byLabel[view] == nil {
 				byLabel[view] = map[string]*SurveyedStep{}
@@ -174,7 +179,9 @@ func (s *Survey) decide() map[*SurveyedStep][]Decided {
 	}
 	s.decided, s.givenUp = map[*SurveyedStep][]Decided{}, len(givenUp)
 	for i, decision := range Decide(s.situation) {
-		s.decided[s.steps[i]] = append(s.decided[s.steps[i]], Decided{s.objects[i], decision})
+		if !s.situation.Resources[i].IsPresumed {
+			s.decided[s.steps[i]] = append(s.decided[s.steps[i]], Decided{s.objects[i], decision})
+		}
 	}
 	return s.decided
 }

@@ -40,8 +40,8 @@ type SurveyedStep struct {
 	Err    error
 	// MayHaveCRD is set if its kind seems not to be installed, but its CRD may not be read.
 	MayHaveCRD bool
-	// isUnread is set if teardown has nothing more to do for the step, and what is left of it can no longer be read.
-	isUnread bool
+	// IsUnreadable is set if teardown has nothing more to do for the step, and what is left of it cannot be read.
+	IsUnreadable bool
 }
 
 // FormerSearch is what is known of the names of a step's objects.
@@ -63,16 +63,16 @@ func (s *SurveyedStep) read(ctx context.Context, rec *record.Record) {
 	s.excuseErr(rec)
 }
 
-// excuseErr drops an error that hides no object. A kind that is not installed has none, and neither has a step
+// excuseErr drops an error that hides no work. A kind that is not installed has no objects, and neither has a step
 // that never ran. Those of an inactive step are left alone anyway, as are those that teardown has let go of.
 func (s *SurveyedStep) excuseErr(rec *record.Record) {
 	missing, isMissing := errors.AsType[*kube.NotInstalledError](s.Err)
 	s.MayHaveCRD = isMissing && missing.Unproven
 	switch {
-	case s.Err == nil, meta.IsNoMatchError(s.Err), !rec.Has(s.Recorded), s.IsInactive:
+	case s.Err == nil, meta.IsNoMatchError(s.Err), !rec.Has(s.Recorded):
 		s.Err = nil
-	case slices.Contains(rec.Teardown.Finished, s.Name):
-		s.Err, s.isUnread = nil, true
+	case s.IsInactive, slices.Contains(rec.Teardown.Finished, s.Name):
+		s.Err, s.IsUnreadable = nil, true
 	}
 }
 
@@ -98,7 +98,7 @@ func (s *SurveyedStep) excuseLostAccess(ctx context.Context, rec *record.Record,
 			earlier.IsRead && earlier.Err == nil && rec.Has(earlier.Recorded) && len(earlier.Objects.All()) == 0
 	}
 	if slices.ContainsFunc(steps, isLostGrant) && (s.Retain || s.gaveReferenceToAll(ctx, rec)) {
-		s.Err, s.isUnread = nil, true
+		s.Err, s.IsUnreadable = nil, true
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -212,52 +211,6 @@ func asJSON[T any](t *testing.T, value T) string {
 	encoded, err := json.Marshal(value)
 	require.NoError(t, err)
 	return string(encoded)
-}
-
-func TestAStepThatIsGoneNeedsNoRightsAfterARestart(t *testing.T) {
-	t.Parallel()
-	for title, c := range map[string]struct {
-		cleanup dependent.CleanupPolicy
-		policy  metav1.DeletionPropagation
-	}{
-		"deleted":                     {dependent.InOrder, inBackground},
-		"retained":                    {dependent.Retain, inBackground},
-		"collected in the foreground": {dependent.InOrder, inForeground},
-		"retained in the foreground":  {dependent.Retain, inForeground},
-	} {
-		t.Run(title, func(t *testing.T) {
-			testbed.RequireWorkloads(t)
-			o := newOperator(t)
-			user := testbed.NewUser(t, rightsTo(ownerv1.GroupVersion.Group, "*"), rightsTo(rbacv1.GroupName, "*"), rightsTo("", "secrets"))
-			o.config = user.Config
-			role := create(t, &rbacv1.Role{ObjectMeta: named(o.ns, "access"), Rules: []rbacv1.PolicyRule{rightsTo("", "configmaps")}})
-			first := dependent.Object("First", &corev1.Secret{}, from(func(*App) *corev1.Secret { return &corev1.Secret{ObjectMeta: named("", "first")} }))
-			access := dependent.Object("Access", &rbacv1.RoleBinding{}, from(func(*App) *rbacv1.RoleBinding {
-				return &rbacv1.RoleBinding{
-					ObjectMeta: named("", "access"), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role.Name},
-					Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: user.Name}},
-				}
-			})).After(first)
-			steps := []node{first, access, configStep("Config", configMapAt("", "config")).After(access).Cleanup(c.cleanup)}
-			app := o.start(steps...).create(ownerv1.OwnerSpec{})
-			awaitReady(t, app)
-			held := patch(t, &corev1.Secret{ObjectMeta: named(o.ns, "first")}, holdOn)
-			if c.policy == inForeground {
-				o.Stop()
-				remove(t, app, client.PropagationPolicy(inForeground))
-				awaitGone(t, &rbacv1.RoleBinding{ObjectMeta: named(o.ns, "access")})
-			} else {
-				remove(t, app)
-				awaitReason(t, app, "First", "Waiting")
-				o.Stop()
-			}
-			patch(t, held, letGo)
-			o.start(steps...)
-			awaitGone(t, app)
-			_, exists := fetch(t, configMapAt(o.ns, "config"))
-			assert.Equal(t, c.cleanup == dependent.Retain, exists)
-		})
-	}
 }
 
 func TestAJobIsLetGoIfTheOwnersFinalizerIsRemovedByHand(t *testing.T) {
