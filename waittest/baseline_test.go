@@ -78,3 +78,26 @@ func TestWhatCountsAsAnotherEndState(t *testing.T) {
 		})
 	}
 }
+
+func TestASetOfAlsoIsComparedByItsMembers(t *testing.T) {
+	stateOf := func(content string) endState {
+		var value any
+		require.NoError(t, yaml.Unmarshal([]byte("# YAML\n"+strings.ReplaceAll(content, "$", ": {}")), &value))
+		return endState{objectKey{name: "the cloud"}: {newNormalForm(nil, nil, nil).outsideField(value)}}
+	}
+	for name, c := range map[string]struct {
+		first, second, disturbed string
+		isSame                   bool
+	}{
+		"other random IDs":         {"{a$}", "{b$}", "{c$}", true},
+		"nil for an empty set":     {"{ids: {}}", "{ids: {}}", "{ids: null}", true},
+		"a leak":                   {"{}", "{}", "{a$}", false},
+		"a leak in a field":        {"{ids: {}}", "{ids: null}", "{ids: {a$}}", false},
+		"a duplicate":              {"{a$}", "{a$}", "{a$, b$}", false},
+		"a duplicate of random ID": {"{a$}", "{b$}", "{c$, d$}", false},
+		"a loss":                   {"{a$}", "{a$}", "{}", false},
+	} {
+		differences := baseline{stateOf(c.first), stateOf(c.second)}.differences(stateOf(c.disturbed))
+		assert.Equal(t, c.isSame, len(differences) == 0, "%s: %v", name, differences)
+	}
+}

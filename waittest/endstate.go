@@ -102,7 +102,7 @@ func readState(run *scenarioRun) endState {
 			run.Fatalf("waittest: Also(%q) needs a state that JSON can encode: %v", outside.name, err)
 		}
 		key := objectKey{name: outside.name}
-		state[key] = append(state[key], form.field("", content))
+		state[key] = append(state[key], form.outsideField(content))
 	}
 	return state
 }

@@ -124,10 +124,18 @@ type normalForm struct {
 	standIns   *strings.Replacer
 	ignored    []string
 	generation int64
+	// hasSets makes what is empty a value, since JSON gives an empty object for each member of a map[string]struct{}.
+	hasSets bool
 }
 
 func (n normalForm) text(s string) string {
 	return attempts.ReplaceAllString(timestamp.ReplaceAllString(n.standIns.Replace(s), "<time>"), "attempt=<count>")
+}
+
+// outsideField is field for a state of [Also].
+func (n normalForm) outsideField(value any) *field {
+	n.hasSets = true
+	return n.field("", value)
 }
 
 // field takes decoded JSON.
@@ -159,6 +167,9 @@ func (n normalForm) field(path string, value any) *field {
 	case nil: // Go gives this for an empty list or map as well.
 	default:
 		return &field{value: fmt.Sprint(value)}
+	}
+	if n.hasSets && len(members) == 0 {
+		return &field{value: "{}"}
 	}
 	return &field{members: members}
 }
