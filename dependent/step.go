@@ -226,7 +226,8 @@ func (s *Step[O, T]) Timeout(d time.Duration, p waitfor.Policy) *Step[O, T] {
 }
 
 // CheckTimeout bounds the context of each call or check, as [waitfor.Wait.CheckTimeout] does. The default is a
-// minute for Ensure, Delete and a Probe. [Do], [OnDelete] and applies have none. [waitfor.Forever] lifts it.
+// minute for Ensure, Delete, a Probe, and the functions of [Computed], IncludeWhen, ActiveWhen and RetainWhen.
+// [Do], [OnDelete], desired functions and applies have none. [waitfor.Forever] lifts it.
 func (s *Step[O, T]) CheckTimeout(d time.Duration) *Step[O, T] {
 	s.declared.Wait.CheckTimeout = d
 	return s

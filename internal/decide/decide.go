@@ -49,6 +49,8 @@ type Observation struct {
 	Checked       bool
 	// Unconfirmed marks a cached read, which cannot prove a timeout.
 	Unconfirmed bool
+	// WakesOwner marks one of a row of checks that each write to the owner, and so bring about the next.
+	WakesOwner bool
 }
 
 // Decision is the state that follows a check.
@@ -83,6 +85,9 @@ func (r *Rules) Decide(prior *State, seen *Observation) Decision {
 	d.NotBefore = notBefore(seen)
 	if d.InProgress() {
 		r.advance(&d, prior, seen)
+	}
+	if hold := r.holdAfterWrite(&d.State); seen.WakesOwner && hold > max(seen.RetryAfter, 0) {
+		d.NotBefore = RoundUp(seen.Ended.Add(hold))
 	}
 	hasEndedUnmet := d.Reason == TimedOut || d.Reason == Failed
 	// The policy is about becoming met. A wait that has been, and is checked after Once, fails for another cause.
@@ -122,6 +127,20 @@ func (r *Rules) advance(d *Decision, prior *State, seen *Observation) {
 		d.Delay = max(d.Delay, d.NotBefore.Sub(seen.Ended))
 	}
 	d.Next = RoundUp(seen.Ended.Add(d.Delay))
+}
+
+// holdAfterWrite returns the time without a check that keeps a wait from spinning on its own writes. That is the time
+// until its own timer, if it has one. It is zero for a wait that its backoff holds.
+func (r *Rules) holdAfterWrite(s *State) time.Duration {
+	switch {
+	case r.IsPaced() && s.InProgress():
+		return 0
+	case r.IsPaced() && s.Reason == Met:
+		return DriftCheck - DriftJitter
+	case r.Policy == RequeueAfter && (s.Reason == TimedOut || s.Reason == Failed):
+		return r.PolicyDelay
+	}
+	return slowestRecheck
 }
 
 // notBefore returns the earliest next check that a RetryAfter allows, or zero if there is none. It is no later

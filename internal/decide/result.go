@@ -15,6 +15,9 @@ var (
 )
 
 const (
+	// DriftCheck is the longest time between two checks for drift. Each comes up to DriftJitter sooner.
+	DriftCheck  = 10 * time.Minute
+	DriftJitter = time.Minute
 	// slowestRecheck is the longest delay between the checks of a wait that has ended and goes on checking.
 	slowestRecheck = 30 * time.Second
 	// errorRecheck is the shortest delay after a failed check that nothing else retries.

@@ -45,6 +45,8 @@ type Rules struct {
 	Mode    ModeKind
 	Backoff reschedule.Backoff
 	Timeout time.Duration
+	// HasCheckTimeout is set if the wait says itself how long a check may take.
+	HasCheckTimeout bool
 	// From is when the Timeout begins, or zero for the first check that is not met.
 	From   time.Time
 	Policy PolicyKind
@@ -151,6 +153,8 @@ func (r *Rules) CheckLimit(s *State, now time.Time) time.Duration {
 	case r.Timeout == 0 || r.timeoutStart(s).IsZero():
 		// The rounding of Since must not leave a sliver of time for another check.
 		return max(r.Timeout, r.Timeout+min(r.Timeout, Resolution))
+	case s.Reason == TimedOut && r.HasCheckTimeout: // A slow call must still be able to succeed late.
+		return r.Timeout
 	case r.isExpired(s, now):
 		return min(r.Timeout, lateCheck)
 	}

@@ -42,3 +42,17 @@ func wrapCheckTimeout(ctx context.Context, err error) error {
 	}
 	return fmt.Errorf("%w: %w", cause, err)
 }
+
+// CallWithin calls f with a context that ends after the CheckTimeout d, or with ctx, if f is still running then. Once f
+// has returned the context never ends, since a value that f has built, such as a cloud's client, may keep it.
+func CallWithin(ctx context.Context, d time.Duration, f func(context.Context) error) error {
+	if d == 0 || d == decide.Forever {
+		return f(ctx)
+	}
+	limited, cancel := withCheckTimeout(ctx, d)
+	defer cancel()
+	given, end := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(limited, func() { end(context.Cause(limited)) })
+	defer stop()
+	return wrapCheckTimeout(limited, f(given))
+}

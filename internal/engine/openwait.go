@@ -41,6 +41,7 @@ type OpenWait struct {
 	cancelCheck context.CancelFunc
 	verdict     condition.Verdict
 	err         error
+	wakesOwner  bool
 }
 
 // OpenOptions are what an [OpenWait] has in place of a subject.
@@ -121,12 +122,23 @@ func (o *OpenWait) IsMet() bool { return o.active[0].isMet() }
 // WasMetOnce reports whether the wait has Once, and has been met under its key.
 func (o *OpenWait) WasMetOnce() bool { return o.active[0].state.Once }
 
+// IsOnSchedule reports whether the present check had to wait for the backoff or for Remember. Any other check is made
+// in every pass.
+func (o *OpenWait) IsOnSchedule() bool {
+	a := &o.active[0]
+	return a.rules.IsPaced() && a.state.InProgress() || a.Remember > 0 && a.isMet()
+}
+
+// SetWakesOwner sets [decide.Observation.WakesOwner] for the present check.
+func (o *OpenWait) SetWakesOwner(wakesOwner bool) { o.wakesOwner = wakesOwner }
+
 // Decide ends the present check with its result, which is treated like that of a Probe.
 func (o *OpenWait) Decide(verdict condition.Verdict, err error) {
 	o.verdict, o.err = verdict, wrapCheckTimeout(o.checkCtx, err)
 	o.cancelCheck()
 	a := &o.active[0]
 	seen := observeNow(o.ctx, a.For, a.input(watch.Reader{}, watch.WaitState{}, o.began), o.pass.waiter.services.Clock)
+	seen.WakesOwner = o.wakesOwner
 	o.pass.decideOn(o.ctx, a, &seen, isCompleted(o.ctx, &seen))
 }
 

@@ -11,13 +11,8 @@ import (
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
-const (
-	// driftCheck is the longest time between two checks for drift. Each comes up to driftJitter sooner.
-	driftCheck  = 10 * time.Minute
-	driftJitter = time.Minute
-	// rememberJitterDivisor bounds the jitter of Remember: its timer is late by up to Remember divided by this.
-	rememberJitterDivisor = 5
-)
+// rememberJitterDivisor bounds the jitter of Remember: its timer is late by up to Remember divided by this.
+const rememberJitterDivisor = 5
 
 // activeWait is one wait during one call of Until.
 type activeWait struct {
@@ -32,7 +27,7 @@ type activeWait struct {
 	mayUndoMet bool
 	// mayStayMet is set if the wait is known to have been met under its present key.
 	mayStayMet bool
-	// watchesForDrift has a met wait checked again after driftCheck.
+	// watchesForDrift has a met wait checked again after [decide.DriftCheck].
 	watchesForDrift bool
 	// isStoredAsMet is set if the owner has the wait as met, and this process last decided otherwise.
 	isStoredAsMet bool
@@ -203,7 +198,7 @@ func (a *activeWait) conclude(decision *decide.Decision, seen *decide.Observatio
 		left := a.Remember - max(seen.Ended.Sub(r.At), 0)
 		result.Requeue = max(left, left+r.Jitter, held) // The sum may overflow.
 	case a.watchesForDrift && result.Met && result.Requeue == 0:
-		result.Requeue = max(driftCheck-rand.N(driftJitter), held)
+		result.Requeue = max(decide.DriftCheck-rand.N(decide.DriftJitter), held)
 	}
 	checked := seen.Checked || a.outcome.checked
 	a.state, a.outcome, a.recheck = decision.State, outcomeOf(&result), result.Recheck

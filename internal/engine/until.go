@@ -52,7 +52,7 @@ func (w *Waiter) settled(obj client.Object, waits []Wait) (*owner.Registration, 
 	if err != nil || w.store.IsStale(registration, obj) {
 		return nil, metav1.Condition{}
 	}
-	stored, isSettled := w.store.Settled(registration, obj, waits[0].Name, waits[0].keyHash())
+	stored, isSettled := w.store.Settled(registration, obj, waits[0].Name, KeyHash(waits[0].Key))
 	if !isSettled || waits[0].mistake() != nil || w.needsPassForPause(registration, obj) {
 		return nil, metav1.Condition{}
 	}

@@ -74,9 +74,9 @@ func (w *Wait) mistake() error {
 // rules returns what package decide needs to know of the wait, for an owner at the generation.
 func (w *Wait) rules(generation int64) decide.Rules {
 	rules := decide.Rules{
-		Name: w.Name, Mode: w.Mode.kind, Backoff: w.Mode.backoff, Timeout: w.Timeout,
+		Name: w.Name, Mode: w.Mode.kind, Backoff: w.Mode.backoff, Timeout: w.Timeout, HasCheckTimeout: w.CheckTimeout != 0,
 		Policy: w.OnTimeout.kind, PolicyDelay: w.OnTimeout.after,
-		KeyHash: w.keyHash(), Generation: generation, Once: w.Once, StableFor: w.StableFor,
+		KeyHash: KeyHash(w.Key), Generation: generation, Once: w.Once, StableFor: w.StableFor,
 	}
 	if !w.Since.IsZero() {
 		rules.From = decide.RoundUp(w.Since)
@@ -84,12 +84,12 @@ func (w *Wait) rules(generation int64) decide.Rules {
 	return rules
 }
 
-// keyHash returns the stored form of the wait's Key. It is empty for a wait with no Key.
-func (w *Wait) keyHash() string {
-	if w.Key == "" {
+// KeyHash returns the stored form of a wait's Key. It is empty for a wait with no Key.
+func KeyHash(key string) string {
+	if key == "" {
 		return ""
 	}
-	return shortHash(w.Key)
+	return shortHash(key)
 }
 
 // shortHash is the stored form of a Key, and of whatever else the suffix only compares.

@@ -92,9 +92,12 @@ func prunedPath(sent, stored map[string]any) string {
 	return ""
 }
 
+// HasChanges reports whether a field has got another value.
+func (s SavedFields) HasChanges() bool { return len(s.values) > 0 }
+
 // CopyTo puts the saved fields in the status of an owner, and leaves the rest of that as it is.
 func (s SavedFields) CopyTo(obj client.Object) error {
-	if len(s.values) == 0 {
+	if !s.HasChanges() {
 		return nil
 	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)

@@ -147,7 +147,7 @@ func runOnDelete(ctx context.Context, run *stepRun, cascadeErr error) (result Re
 	if result.State == Released {
 		result.effects.events.AddGivenUp(run.Name, MessageOf(run.Step, &result))
 	}
-	p.record.FinishTeardownOf(run.Name, result.State == Released)
+	p.record.FinishTeardownOf(run.Name, record.TeardownEnd{IsGivenUp: result.State == Released})
 	result.fail(run.Name, p.record.SaveIfPossible(ctx, false))
 	return result
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/panics"
 	"github.com/kubewait/kubewait/dependent/internal/policy"
 	"github.com/kubewait/kubewait/dependent/internal/removal"
+	"github.com/kubewait/kubewait/internal/engine"
 )
 
 type storedReaderKey struct{}
@@ -29,9 +30,12 @@ func Stored(ctx context.Context, into client.Object) (found bool, err error) {
 }
 
 // callDesired calls the author's function, in which [Stored] works through the reader.
-func callDesired(ctx context.Context, run *stepRun) ([]any, *apply.StoredReader, error) {
-	reader := &apply.StoredReader{Step: run.objects, JobEnds: run.pass.record.Get().Jobs}
-	unrendered, err := run.Desired(context.WithValue(ctx, storedReaderKey{}, reader), run.pass.shownOwner())
+func callDesired(ctx context.Context, run *stepRun) (unrendered []any, reader *apply.StoredReader, err error) {
+	reader = &apply.StoredReader{Step: run.objects, JobEnds: run.pass.record.Get().Jobs}
+	err = engine.CallWithin(ctx, run.checkTimeout(), func(ctx context.Context) (err error) {
+		unrendered, err = run.Desired(context.WithValue(ctx, storedReaderKey{}, reader), run.pass.shownOwner())
+		return err
+	})
 	return unrendered, reader, err
 }
 

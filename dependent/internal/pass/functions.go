@@ -73,7 +73,10 @@ func declareSubject(ctx context.Context, run *stepRun) (declared declaredSubject
 	if run.Subject == nil {
 		return declared, nil
 	}
-	declared.value, declared.subject, err = run.Subject(ctx, run.pass.shownOwner())
+	err = engine.CallWithin(ctx, run.checkTimeout(), func(ctx context.Context) (err error) {
+		declared.value, declared.subject, err = run.Subject(ctx, run.pass.shownOwner())
+		return err
+	})
 	if err = run.errorOf(err); err != nil {
 		return declared, err
 	}
@@ -189,8 +192,10 @@ func workOf(run *stepRun, key string) work {
 	if key == "" {
 		w.recordedKey = fmt.Sprint("generation ", engine.Generation(run.pass.owner))
 	}
-	if run.isWorkVoid() { // A status that was restored too must not say that it is done.
-		w.waitKey = w.recordedKey + " " + string(run.pass.shared.Owner.UID)
+	// A status that was restored too must not say that void work is done. The key then outlasts a lost record.
+	ofThisOwner := w.recordedKey + " " + string(run.pass.shared.Owner.UID)
+	if run.isWorkVoid() || run.prior.KeyHash == engine.KeyHash(ofThisOwner) {
+		w.waitKey = ofThisOwner
 	}
 	return w
 }

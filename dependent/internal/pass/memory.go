@@ -120,6 +120,8 @@ type stepMemory struct {
 	finishedWork work
 	// savesBeforeAnswer is how many saves of the status its pass had tried by then.
 	savesBeforeAnswer int
+	// unpacedSaves counts the calls in a row that have changed the status, and that no timer has held back.
+	unpacedSaves int
 	// isEmpty is set from when a step that is switched off is found to have no objects, until it runs again.
 	isEmpty bool
 	// isUnreadable is set if the last survey has found that teardown must do without the step's objects.

@@ -14,6 +14,7 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/graph"
 	"github.com/kubewait/kubewait/dependent/internal/record"
 	"github.com/kubewait/kubewait/dependent/internal/removal"
+	"github.com/kubewait/kubewait/waitfor"
 )
 
 // removeSteps is the third stage. It deletes the steps that are switched off and the objects that have left their
@@ -95,12 +96,22 @@ func removeSwitchedOff(
 		return finishRemoval(run, survey, surveyed, result)
 	case survey.HasWork(surveyed) && surveyed.SwitchErr == nil && isRetainAnswerOutdated(run):
 		result.Progress, result.effects.wakeAfter = block(run, "waits for RetainWhen to see the saved status"), time.Second
+	case survey.HasWork(surveyed) && !run.pass.isTeardown && isStoredAsMetWithNoCheck(run):
+		// If the write after a deletion were lost, and the step switched on again, it would be ready with no resource.
+		run.pass.waits.RemoveWait(run.Name)
+		result.Progress, result.effects.wakeAfter = Progress{State: Deleting, Message: "is about to be deleted"}, shortly
 	case run.Type == OnDelete && run.pass.isTeardown:
 		return withWork(result, runOnDelete(ctx, run, survey.CascadeErr))
 	default:
 		return deleteStep(ctx, run, survey, surveyed, result)
 	}
 	return result
+}
+
+// isStoredAsMetWithNoCheck reports whether the owner has a condition that lets a pass take the step for ready unseen.
+func isStoredAsMetWithNoCheck(run *stepRun) bool {
+	stored := run.pass.waits.Stored(run.Name)
+	return stored.Once || stored.Reason == waitfor.ReasonMet && stored.MustOutlastRestart()
 }
 
 // laterSteps names those that keep a step's resources from going. Each name is empty if there is no such step.
@@ -193,7 +204,7 @@ func finishRemoval(run *stepRun, survey *removal.Survey, surveyed *removal.Surve
 	if surveyed != nil {
 		noticeUntouched(run, surveyed, &result)
 		if isChoiceFinal := p.isTeardown && run.RetainWhen != nil && surveyed.Retain; isChoiceFinal {
-			p.record.FinishTeardownOf(run.Name, false)
+			p.record.FinishTeardownOf(run.Name, record.TeardownEnd{IsRetained: true})
 		}
 		if isDeleted := result.inclusion == excluded && result.proceeds; isDeleted && surveyed.IsRead {
 			noteGone(run)
@@ -239,7 +250,7 @@ func noteGone(run *stepRun) {
 	case !run.isRecorded(), p.isTeardown && !run.mayBecomeUnreadable:
 	case run.memory.isEmpty:
 		p.record.Update(func(r *record.Record) { r.SetEmpty(run.recorded) })
-	case p.isTeardown && run.RetainWhen == nil: // Under RetainWhen that would say that they are retained.
-		p.record.FinishTeardownOf(run.Name, false)
+	case p.isTeardown:
+		p.record.FinishTeardownOf(run.Name, record.TeardownEnd{})
 	}
 }

@@ -101,7 +101,7 @@ func conclude(ctx context.Context, p *pass, results []Result, undeclared holding
 	isComplete = held.reason == "" && !p.record.IsStale()
 	isTornDown := isComplete && p.isTeardown && !slices.ContainsFunc(results, func(r Result) bool { return !r.proceeds })
 	if rec := p.record.Get(); isComplete && (rec.Restore.Stage != "" || len(rec.TakenOver) > 0) {
-		p.record.Update(func(r *record.Record) { r.Restore.Stage, r.TakenOver = "", nil })
+		p.record.Update(func(r *record.Record) { r.Restore.Stage, r.Restore.Checked, r.TakenOver = "", nil, nil })
 	}
 	if isTornDown {
 		err = p.record.RemoveFinalizer(ctx)

@@ -75,10 +75,12 @@ func isRestored(s *apply.Step, obj client.Object) bool {
 }
 
 // voidWorkOnMissingData comes before a step's objects are written. If one is a claim or volume that the restore has
-// not brought back, it saves that the work after it is to be done again.
+// not brought back, it saves that the work after it is to be done again. A step is checked once, so that a claim which
+// a later edit adds is not taken for a lost one.
 func voidWorkOnMissingData(ctx context.Context, run *stepRun, desired *apply.Desired) error {
-	s, p := run.objects, run.pass
-	if p.record.Get().Restore.Stage == "" || !s.Kind.Is(kinds.Claim) && !s.Kind.Is(kinds.Volume) {
+	s, p, restore := run.objects, run.pass, &run.pass.record.Get().Restore
+	hasData := s.Kind.Is(kinds.Claim) || s.Kind.Is(kinds.Volume)
+	if restore.Stage == "" || !hasData || desired.IsPostponed || slices.Contains(restore.Checked, run.Name) {
 		return nil
 	}
 	for _, wanted := range desired.Objects() {
@@ -94,6 +96,7 @@ func voidWorkOnMissingData(ctx context.Context, run *stepRun, desired *apply.Des
 			return p.record.Save(ctx)
 		}
 	}
+	p.record.Update(func(r *record.Record) { r.Restore.Checked = append(r.Restore.Checked, run.Name) })
 	return nil
 }
 

@@ -29,6 +29,8 @@ type stepRun struct {
 	inputs sync.Map
 	// isChangingStatus is set while the function that was given to SaveStatus runs, under the locks of the write.
 	isChangingStatus atomic.Bool
+	// hasChangedStatus is set once a SaveStatus in the present call has saved something new.
+	hasChangedStatus atomic.Bool
 	// saveErr is that of the last SaveStatus in the present call.
 	saveErr atomic.Pointer[error]
 	// missed is why the step's function was not given a value that exists. It may ask on any goroutine.

@@ -67,6 +67,9 @@ func saveStatus(ctx context.Context, p *pass, changes ...func(client.Object)) (e
 		if saved.IsPassStale {
 			p.record.SetStale()
 		}
+		if caller, isInCall := ctx.Value(maySaveKey{}).(*stepRun); isInCall && saved.HasChanges() {
+			caller.hasChangedStatus.Store(true)
+		}
 		shown := p.shownOwner().DeepCopyObject().(client.Object)
 		err = cmp.Or(err, saved.CopyTo(shown)) // Some fields may have been stored beside an error.
 		p.status.copiers = append(p.status.copiers, saved.CopyTo)

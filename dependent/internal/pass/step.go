@@ -103,10 +103,15 @@ func (d *Declaration) ReadyWait(subject waitfor.Subject, key string) engine.Wait
 	return wait
 }
 
-// checkTimeout has the default of an External step. The waiter has that of a Probe.
+// checkTimeout has the defaults of the steps that call the author's function. The waiter has that of a Probe, and a
+// short one for a step that has timed out. A released Do keeps that, since later steps wait for its call.
 func (d *Declaration) checkTimeout() time.Duration {
-	if d.Type == External && d.Wait.CheckTimeout == 0 {
+	switch {
+	case d.Wait.CheckTimeout != 0:
+	case d.Type == External, d.Type == Computed:
 		return engine.DefaultCheckTimeout
+	case d.Call != nil && d.Wait.OnTimeout != waitfor.Proceed():
+		return waitfor.Forever
 	}
 	return d.Wait.CheckTimeout
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/installed"
 	"github.com/kubewait/kubewait/dependent/internal/panics"
 	"github.com/kubewait/kubewait/dependent/internal/record"
+	"github.com/kubewait/kubewait/internal/engine"
 )
 
 // switchesOfRequired excludes the step if one that it requires is switched off.
@@ -79,7 +80,11 @@ func ask(
 	if f == nil {
 		return true, nil
 	}
-	answer, err = f(ctx, run.pass.shownOwner())
+	err = engine.CallWithin(ctx, cmp.Or(run.Wait.CheckTimeout, engine.DefaultCheckTimeout),
+		func(ctx context.Context) (err error) {
+			answer, err = f(ctx, run.pass.shownOwner())
+			return err
+		})
 	if err = run.errorOf(err); err != nil {
 		return false, fmt.Errorf("%s: %w", builder, err)
 	}
@@ -159,7 +164,8 @@ func askIfRetainedWhileOff(ctx context.Context, run *stepRun) error {
 	case run.RetainWhen == nil, slices.Contains(rec.Unstarted, run.Name):
 		return nil
 	case slices.Contains(rec.Teardown.Finished, run.Name):
-		run.memory.isRetained, run.objects.Retain = true, true
+		isRetained := slices.Contains(rec.Teardown.Retained, run.Name)
+		run.memory.isRetained, run.objects.Retain = isRetained, isRetained
 		return nil
 	}
 	if err := saveStatus(ctx, run.pass); err != nil { // The function must see what an earlier pass could not save.

@@ -16,6 +16,10 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
+// maxUnpacedSaves is how many calls in a row may save something new before the step is slowed down. Each such write
+// wakes the owner, so a step that saves the time of day would otherwise be called without a pause.
+const maxUnpacedSaves = 5
+
 // A stepWait is a step's wait while the pass does the step's work, and hands it each verdict.
 type stepWait struct {
 	*engine.OpenWait
@@ -57,6 +61,12 @@ func (w *stepWait) setVerdict(verdict condition.Verdict, err error) {
 	if mistake.Is(err) {
 		verdict, err = apply.Failed(err.Error()), nil
 	}
+	memory := w.run.memory
+	memory.unpacedSaves++
+	if !w.run.hasChangedStatus.Swap(false) || w.IsOnSchedule() {
+		memory.unpacedSaves = 0
+	}
+	w.SetWakesOwner(memory.unpacedSaves >= maxUnpacedSaves)
 	w.Decide(verdict, err)
 }
 

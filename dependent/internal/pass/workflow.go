@@ -116,11 +116,13 @@ func (w *Workflow) completeSettings(step *Step) {
 	s := &step.Settings
 	s.Node, s.FormerManagers = step.Node, w.config.FormerManagers
 	s.Readiness.OfWorkflow, s.Readiness.Kube, s.Readiness.GVK = w.config.ReadyWhen, w.services.Kube, s.Kind.GVK
-	// The garbage collector must not delete the objects before a backup, nor what may stay or contain something that does.
-	isContainer := kinds.ContainsObjects(s.Kind.GVK.GroupKind())
+	// The garbage collector must not delete the objects before a backup, nor what may stay or contain something that
+	// does, nor the operator's right to delete what it leaves.
+	kind := s.Kind.GVK.GroupKind()
 	mustOutlastOther := step.Cleanup != Retain && slices.ContainsFunc(w.steps, func(other *Step) bool {
 		mayKeepSomething := other.Cleanup == Retain || other.RetainWhen != nil || other.Type == OnDelete
-		return other.Type == OnDelete && other.Node.Follows(step.Node) || mayKeepSomething && isContainer
+		mayNeedIt := other.Type == OnDelete || other.RetainWhen != nil && other.HasObjects() && kinds.MayGrantAccess(kind)
+		return mayNeedIt && other.Node.Follows(step.Node) || mayKeepSomething && kinds.ContainsObjects(kind)
 	})
 	s.GivesNoReference = mustOutlastOther || step.RetainWhen != nil
 	// Anything may serve a custom kind.

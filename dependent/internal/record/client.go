@@ -192,14 +192,17 @@ func withEntry(entries map[string]string, key, value string) map[string]string {
 }
 
 // FinishTeardownOf updates the record with the end of a step's part in teardown.
-func (c *Client) FinishTeardownOf(step string, isGivenUp bool) {
+func (c *Client) FinishTeardownOf(step string, end TeardownEnd) {
 	if slices.Contains(c.Get().Teardown.Finished, step) {
 		return
 	}
 	c.Update(func(r *Record) {
 		r.Teardown.UID, r.Teardown.Finished = c.owner.UID, append(r.Teardown.Finished, step)
-		if isGivenUp {
+		if end.IsGivenUp {
 			r.Teardown.GivenUp = append(r.Teardown.GivenUp, step)
+		}
+		if end.IsRetained {
+			r.Teardown.Retained = append(r.Teardown.Retained, step)
 		}
 	})
 }

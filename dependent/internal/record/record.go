@@ -91,7 +91,8 @@ func (r *Record) clone() *Record {
 	c.Steps, c.Gone, c.Jobs = slices.Clone(r.Steps), slices.Clone(r.Gone), maps.Clone(r.Jobs)
 	c.Unreferenced, c.Done, c.Secrets = slices.Clone(r.Unreferenced), maps.Clone(r.Done), maps.Clone(r.Secrets)
 	c.Unstarted, c.WasReady = slices.Clone(r.Unstarted), slices.Clone(r.WasReady)
-	c.Restore.Void = slices.Clip(r.Restore.Void)
+	c.Restore.Void, c.Restore.Checked = slices.Clip(r.Restore.Void), slices.Clip(r.Restore.Checked)
+	c.Teardown.Retained = slices.Clip(r.Teardown.Retained)
 	c.Teardown.Finished, c.Teardown.GivenUp = slices.Clip(r.Teardown.Finished), slices.Clip(r.Teardown.GivenUp)
 	return &c
 }
@@ -203,7 +204,8 @@ func union[M ~map[string]V, V any](first, second M) M {
 	return both
 }
 
-// fillFrom adds what this process knows and r lacks, as it does after kubectl replace.
+// fillFrom adds what this process knows and r lacks, as it does after kubectl replace. What it knows of finished work
+// outweighs r, which may come from a manifest that was saved before that work.
 func (r *Record) fillFrom(known *Record) {
 	for _, entry := range known.Steps {
 		if entry.Kind != NoKind {
@@ -222,7 +224,7 @@ func (r *Record) fillFrom(known *Record) {
 	for _, name := range known.WasReady {
 		r.WasReady = withName(r.WasReady, name, true)
 	}
-	r.Jobs, r.Done, r.Secrets = union(known.Jobs, r.Jobs), union(known.Done, r.Done), union(known.Secrets, r.Secrets)
+	r.Jobs, r.Done, r.Secrets = union(r.Jobs, known.Jobs), union(r.Done, known.Done), union(known.Secrets, r.Secrets)
 	r.TakenOver = union(known.TakenOver, r.TakenOver)
 	r.Restore, r.Salt = known.Restore, cmp.Or(r.Salt, known.Salt)
 	if r.Teardown.UID == "" {

@@ -82,11 +82,11 @@ func wholeRecord(t *testing.T) Record {
 	names, byName := func() []string { return []string{database.Name} }, func() map[string]string { return map[string]string{database.Name: "a"} }
 	r := Record{
 		Format: format, Owner: "shop/web", UID: "present",
-		Restore: Restore{Earlier: []EarlierOwner{{"shop", "earlier"}}, Stage: RestoreApplying, Void: names()},
+		Restore: Restore{Earlier: []EarlierOwner{{"shop", "earlier"}}, Stage: RestoreApplying, Void: names(), Checked: names()},
 		Steps:   stepList{{Step{"v1 Secret", "Login"}, []string{"far"}}},
 		Gone:    names(), Unstarted: names(), WasReady: names(), Unreferenced: []string{"Login"},
 		Jobs: JobEnds{"shop/job": {}}, Done: byName(), Secrets: byName(), TakenOver: byName(), Salt: "salt",
-		Teardown: Teardown{UID: "present", Cascade: CascadeOrphan},
+		Teardown: Teardown{UID: "present", Cascade: CascadeOrphan, Finished: names(), Retained: names()},
 	}
 	for field, value := range reflect.ValueOf(r).Fields() {
 		require.False(t, value.IsZero(), "give %s a value here", field.Name)

@@ -21,6 +21,8 @@ type Restore struct {
 	Stage   RestoreStage   `json:"stage,omitempty"`
 	// Void has the steps whose finished work from before the last restore does not count.
 	Void []string `json:"void,omitempty"`
+	// Checked has the steps whose claims or volumes have all come back, until the Stage is empty.
+	Checked []string `json:"checked,omitempty"`
 }
 
 // An EarlierOwner had the present one's kind and name.
@@ -63,7 +65,7 @@ func (r *Record) VoidWork(names []string) {
 func validRestore(w *Workflow, stored Record, owner marks.Owner) Restore {
 	r := Restore{Earlier: stored.Restore.Earlier, Void: w.presentNames(stored.Restore.Void)}
 	if stage := stored.Restore.Stage; stage == RestoreUnchecked || stage == RestoreApplying {
-		r.Stage = stage
+		r.Stage, r.Checked = stage, w.presentNames(stored.Restore.Checked)
 	}
 	if stored.UID != owner.UID && isUID(stored.UID) {
 		last := EarlierOwner{namespaceOf(stored, owner), stored.UID}

@@ -28,11 +28,16 @@ type Teardown struct {
 	Cascade Cascade   `json:"cascade,omitempty"`
 	// Stripped names an object that had lost its owner reference, for the Event.
 	Stripped string `json:"stripped,omitempty"`
-	// Finished has the OnDelete steps that have ended, and GivenUp those among them that were not met. It also has
-	// the steps that have let go of objects which may not be readable later.
+	// Finished has the steps for which teardown has nothing more to do, if a later pass could not tell: OnDelete steps,
+	// and those that have let go of their resources.
 	Finished []string `json:"finished,omitempty"`
+	// GivenUp has the OnDelete steps among them that were not met, and Retained those whose RetainWhen was true.
 	GivenUp  []string `json:"givenUp,omitempty"`
+	Retained []string `json:"retained,omitempty"`
 }
+
+// TeardownEnd says how a step's part in teardown has ended.
+type TeardownEnd struct{ IsGivenUp, IsRetained bool }
 
 // WhyOrphaned completes a sentence that ends with "because". It is empty unless the deletion leaves
 // everything in place.

@@ -56,7 +56,7 @@ func validPart(w *Workflow, stored Record, owner marks.Owner) *Record {
 	if t := stored.Teardown; t.UID == owner.UID {
 		r.Teardown = Teardown{
 			UID: t.UID, Stripped: text.Clip(t.Stripped, maxName),
-			Finished: w.presentNames(t.Finished), GivenUp: w.presentNames(t.GivenUp),
+			Finished: w.presentNames(t.Finished), GivenUp: w.presentNames(t.GivenUp), Retained: w.presentNames(t.Retained),
 		}
 		switch t.Cascade {
 		case CascadeDelete, CascadeOrphan, CascadeUnseen:

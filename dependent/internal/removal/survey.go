@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -94,16 +95,20 @@ func (s *Survey) describe(in SurveyInput) {
 	byLabel := map[*inventory.View]map[string]*SurveyedStep{}
 	for _, step := range s.Steps {
 		s.situation.Steps = append(s.situation.Steps, &step.Step)
-		if step.Err != nil {
+		// A release that drops a step may drop the right to read its objects too. They stay, as retained ones do.
+		isDropped := in.IsTeardown && step.Node == nil && apierrors.IsForbidden(step.Err)
+		if step.Err != nil && !isDropped {
 			s.situation.Unread = cmp.Or(s.situation.Unread, step.Name)
 		}
 		switch {
 		case step.Objects == nil && step.Intent == WantsNothing:
 			s.add(step, nil, Resource{})
-		case step.IsUnreadable:
+		case step.IsUnreadable, isDropped:
 			others := in.Record.Get().Namespaces(step.Recorded)
 			for _, namespace := range append(slices.Clip(others), in.Shared.Owner.Namespace) {
-				s.add(step, nil, Resource{Kind: step.Kind, Key: client.ObjectKey{Namespace: namespace}, IsPresumed: true})
+				s.add(step, nil, Resource{
+					Kind: step.Kind, Key: client.ObjectKey{Namespace: namespace}, IsPresumed: true, IsMarkedRetained: isDropped,
+				})
 			}
 		case step.IsRead && !s.IsAllWanted:
 			view := step.Objects.View

@@ -3,6 +3,7 @@ package removal
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -90,8 +91,12 @@ func (s *SurveyedStep) gaveReferenceToAll(ctx context.Context, rec *record.Recor
 // so if the garbage collector has deleted an earlier step's RoleBinding, as it does in a foreground deletion. The
 // step's objects must need nothing more of the workflow: they are retained, or the garbage collector takes them too.
 func (s *SurveyedStep) excuseLostAccess(ctx context.Context, rec *record.Record, steps []*SurveyedStep) {
-	if !apierrors.IsForbidden(s.Err) || s.SwitchErr != nil || s.Node == nil || s.Kind == kinds.Job {
+	if !apierrors.IsForbidden(s.Err) || s.SwitchErr != nil || s.Node == nil {
 		return
+	}
+	hasEnded := func(end record.JobEnd) bool { return s.Node.HasName(end.Step) }
+	if s.Kind == kinds.Job && !slices.ContainsFunc(slices.Collect(maps.Values(rec.Jobs)), hasEnded) {
+		return // A running Job may have the workflow's finalizer.
 	}
 	isLostGrant := func(earlier *SurveyedStep) bool {
 		return earlier.Node != nil && s.Node.Follows(earlier.Node) && kinds.MayGrantAccess(earlier.Kind) &&

@@ -3,6 +3,7 @@ package workflows
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"sync/atomic"
@@ -257,4 +258,67 @@ func TestTheMarksOfAnOwnersOwnWorkflowRestartNoPods(t *testing.T) {
 	app = patch(t, app, `{"metadata":{"annotations":`+marksWith("2")+`},"spec":{"count":2}}`)
 	awaitReady(t, app)
 	assert.Equal(t, before, get(t, webAt(o.ns)).Spec.Template)
+}
+
+func TestAClaimThatAnEditAddsAfterARestoreIsNotTakenForALostOne(t *testing.T) {
+	o, bootstrap := newOperator(t), &action{}
+	bootstrap.done.Store(true)
+	data := dependent.Objects("Data", &corev1.PersistentVolumeClaim{}, from(func(app *App) (claims []*corev1.PersistentVolumeClaim) {
+		for i := range app.Spec.Count {
+			claims = append(claims, claimAt("", fmt.Sprint("data-", i)))
+		}
+		return claims
+	})).ReadyWhen(condition.Exists())
+	steps := []node{data, secretStep(), dependent.Do("Bootstrap", bootstrap.run, waitfor.Await()).After(data).Key(func(*App) string { return "first" })}
+	login := create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")})
+	app := o.start(steps...).create(ownerv1.OwnerSpec{Count: 1})
+	awaitReady(t, app)
+	backup := []client.Object{get(t, claimAt(o.ns, "data-0")), get(t, app)}
+	remove(t, app)
+	awaitGone(t, backup...)
+	o.Stop()
+	remove(t, login) // That keeps the restored owner from becoming ready.
+	app = restoreIn(t, o.ns, backup...)
+	o.start(steps...)
+	awaitReason(t, app, "Bootstrap", "Met")
+	o.Stop()
+	patch(t, app, `{"spec":{"count":2}}`)
+	o.start(steps...).poke(app)
+	intact(t, claimAt(o.ns, "data-1"))
+	assert.EqualValues(t, 1, bootstrap.calls.Load())
+}
+
+func TestWorkThatWasDoneAgainAfterARestoreOutlastsTheLossOfTheRecord(t *testing.T) {
+	s := openShop(t)
+	backup := s.backUp()
+	s.lose(backup)
+	s.app = restoreIn(t, s.ns, backup[2])
+	s.start(s.steps()...)
+	awaitReady(t, s.app)
+	require.EqualValues(t, 2, s.bootstrap.calls.Load())
+	s.Stop()
+	patch(t, s.app, `{"metadata":{"annotations":null,"finalizers":null}}`)
+	s.start(s.steps()...).poke(s.app)
+	assert.EqualValues(t, 2, s.bootstrap.calls.Load())
+}
+
+func TestARollbackWithASavedManifestDoesTheWorkOfItsSpecAgain(t *testing.T) {
+	o, job, _ := jobOperator(t, envtest.PodSucceeded)
+	var applied atomic.Value
+	set := dependent.Do("Set", func(_ context.Context, app *App) (condition.Verdict, error) {
+		applied.Store(app.Spec.Value)
+		return met, nil
+	}, waitfor.Await()).Key(func(app *App) string { return app.Spec.Value })
+	app := o.start(set, jobStep(new(int32(0)))).create(ownerv1.OwnerSpec{Value: "v1"})
+	awaitReady(t, app)
+	awaitGone(t, job)
+	saved := get(t, app)
+	awaitReady(t, patch(t, app, `{"spec":{"value":"v2"}}`))
+	awaitGone(t, job)
+	o.poke(app)
+	saved.ResourceVersion = get(t, app).ResourceVersion
+	require.NoError(t, testbed.Client().Update(t.Context(), saved))
+	awaitReady(t, saved)
+	assert.Equal(t, "v1", applied.Load())
+	assert.Equal(t, 3, o.jobRuns())
 }
