@@ -88,7 +88,8 @@ func (o *Object) apply(ctx context.Context, readsFirst bool) (outcome Outcome, e
 			return o.keepEffects(objection, nil)
 		}
 	}
-	o.mayExist = live == nil && (readsFirst || o.memory.uid != "" || o.memory.isForeign)
+	wasFoundByDesired := o.readState != nil && *o.readState != nil
+	o.mayExist = live == nil && (readsFirst || wasFoundByDesired || o.memory.uid != "" || o.memory.isForeign)
 	for reads, lastVersion := 0, ""; err == nil; reads++ {
 		outcome, err = o.applyOver(ctx, live)
 		needsReading := errors.Is(err, errReadFirst) || errors.Is(err, write.ErrChanged)

@@ -62,6 +62,44 @@ func TestStoredReadsTheObjectThatIsTakenOver(t *testing.T) {
 	assert.Equal(t, "inherited", passwordIn(get(t, connectionAt(o.ns))))
 }
 
+func TestStoredReadsSeveralObjectsThatAreTakenOver(t *testing.T) {
+	t.Parallel()
+	for _, adopts := range []bool{false, true} {
+		t.Run(fmt.Sprint("by Adopt: ", adopts), func(t *testing.T) {
+			o, app := newSuccessor(t)
+			names := []string{"a", "b"}
+			step := dependent.Objects("Users", &corev1.Secret{}, func(ctx context.Context, _ *App) (all []*corev1.Secret, _ error) {
+				for _, name := range names {
+					stored := &corev1.Secret{ObjectMeta: named("", name)}
+					if _, err := dependent.Stored(ctx, stored); err != nil {
+						return nil, err
+					}
+					all = append(all, &corev1.Secret{ObjectMeta: named("", name), StringData: map[string]string{"password": passwordIn(stored)}})
+				}
+				return all, nil
+			})
+			if adopts {
+				step = step.Adopt()
+			}
+			for _, name := range names {
+				secret := &corev1.Secret{ObjectMeta: named(o.ns, name), StringData: map[string]string{"password": "of " + name}}
+				if adopts {
+					create(t, secret)
+				} else {
+					createAs(t, oldManager, app, secret)
+				}
+			}
+			require.Equal(t, []string{"Users TakeOver a", "Users TakeOver b"}, outline(o.planOf(app, step)))
+
+			o.start(step)
+			awaitReady(t, app)
+			for _, name := range names {
+				assert.Equal(t, "of "+name, passwordIn(get(t, &corev1.Secret{ObjectMeta: named(o.ns, name)})))
+			}
+		})
+	}
+}
+
 func TestStoredIsNotFooledByALaggingCache(t *testing.T) {
 	o := newOperator(t)
 	app := o.start(connectionStep()).create(ownerv1.OwnerSpec{Value: "80"})
