@@ -163,11 +163,8 @@ func (c *cached) list(ctx context.Context, options client.ListOptions) ([]client
 	return items, err
 }
 
-// lacksIndexFor reports whether the cache is loaded, and cannot evaluate the field selector.
+// lacksIndexFor reports whether the cache, which must have synced, cannot evaluate the field selector.
 func (c *cached) lacksIndexFor(ctx context.Context, options client.ListOptions) bool {
-	if !c.isSynced.Load() {
-		return false
-	}
 	options.Limit = 1
 	_, err := c.list(ctx, options)
 	return err != nil && isUnindexed(err)

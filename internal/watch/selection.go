@@ -65,7 +65,8 @@ func (r Reader) Selection(ctx context.Context, into client.ObjectList, what Sele
 			return Tally{}, err
 		}
 	}
-	if s.cache != nil && s.isByField() && s.cache.lacksIndexFor(ctx, s.Options) {
+	s.isCacheLoading = s.cache != nil && !s.cache.isSynced.Load()
+	if s.cache != nil && s.isByField() && (s.isCacheLoading || s.cache.lacksIndexFor(ctx, s.Options)) {
 		s.cache = nil // The API server may know the field.
 	}
 	s.register(r.Subscriber, s.target(), s.Options.LabelSelector)
@@ -90,6 +91,8 @@ type selectionRead struct {
 	ownersNamespace string
 	// refusal is why a selection that spans namespaces cannot be watched in all of them, or nil.
 	refusal error
+	// isCacheLoading is set if the informer has yet to sync, and so cannot tell whether a field is one of its indexes.
+	isCacheLoading bool
 }
 
 // normalize leaves only what says which objects are selected, with a label selector that is not nil.
@@ -154,7 +157,7 @@ func (s *selectionRead) fromEitherSource(ctx context.Context) (Tally, error) {
 	}
 	t, err := s.confirmed(ctx, s.fromServer)
 	isRefused := s.isByField() && apierrors.IsBadRequest(err) || s.spansNamespaces() && apierrors.IsForbidden(err)
-	if isRefused && s.kind.isSecret {
+	if isRefused && (s.kind.isSecret || s.isCacheLoading) {
 		s.cache, _ = s.kind.openCache(ctx, s.cacheScope())
 		if s.needsCache(ctx) {
 			return s.confirmed(ctx, s.fromCache)

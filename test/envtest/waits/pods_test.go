@@ -2,12 +2,14 @@ package waits
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
@@ -92,4 +94,38 @@ func TestAwaitTakesAFieldSelectorThatTheAPIServerKnows(t *testing.T) {
 			s.awaitReason("a", waitfor.ReasonWaiting)
 		})
 	}
+}
+
+func TestAFieldSelectorGoesToTheAPIServerWhileTheCacheLoads(t *testing.T) {
+	t.Parallel()
+	for selector, want := range map[string]struct{ reason, message string }{
+		"status.phase!=Failed": {waitfor.ReasonMet, "1 of 1 met"},
+		"may.be.an.index=a":    {waitfor.ReasonCheckFailed, "still loading"},
+	} {
+		t.Run(selector, func(t *testing.T) {
+			s := newSpace(t)
+			s.createPod("running", "batch/v1", "Job", corev1.PodRunning)
+			op := s.prepare(setup{wait: on(func() waitfor.Subject {
+				byField := client.MatchingFieldsSelector{Selector: fields.ParseSelectorOrDie(selector)}
+				return waitfor.Objects(&corev1.PodList{}, 1, condition.Ready(), client.InNamespace(s.ns), byField)
+			}, waitfor.Wait{})})
+			op.Requests.Intercept(testbed.Match{Resource: "pods", Where: func(r testbed.Request) bool {
+				return r.Query.Has("sendInitialEvents") || r.Verb == "list" && r.Query.Get("resourceVersion") == "0"
+			}}, testbed.Fail(http.StatusInternalServerError))
+			op.Run()
+			assert.Contains(t, s.awaitReason(s.createOwner("a").Name, want.reason).Message, want.message)
+		})
+	}
+}
+
+func TestAFieldSelectorNeedsOnlyARoleBesideAClusterWideCache(t *testing.T) {
+	s := newSpace(t)
+	user := testbed.NewUser(t, readOwners, patchStatus)
+	user.GrantIn(t, s.ns, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"get", "list", "watch"}})
+	s.createPod("running", "batch/v1", "Job", corev1.PodRunning)
+	s.start(setup{user: user.Config, wideCache: true, wait: on(func() waitfor.Subject {
+		byField := client.MatchingFields{"status.phase": "Running"}
+		return waitfor.Objects(&corev1.PodList{}, 1, condition.Ready(), client.InNamespace(s.ns), byField)
+	}, waitfor.Wait{})})
+	s.awaitReason(s.createOwner("a").Name, waitfor.ReasonMet)
 }
