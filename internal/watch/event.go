@@ -20,6 +20,14 @@ type event struct {
 	verdicts map[string]condition.Verdict
 }
 
+// version is empty for a deletion.
+func (e *event) version() string {
+	if e.object == nil {
+		return ""
+	}
+	return e.object.GetResourceVersion()
+}
+
 // verdict judges the event's object, once for all conditions that have the same key.
 func (e *event) verdict(c *keyedCondition) condition.Verdict {
 	if c.key == "" {

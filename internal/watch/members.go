@@ -168,17 +168,30 @@ func (d *direct) notifySelectionsLocked(e metadataEvent) {
 func (shared *sharedReply) memberChangedLocked(e metadataEvent) {
 	d, ms := shared.direct, shared.members
 	_, isCorrected := ms.corrections[e.key]
-	isMember := e.what != apiwatch.Deleted && ms.options.LabelSelector.Matches(e.labels)
+	hasLabels := ms.options.LabelSelector.Matches(e.labels)
 	switch {
-	case d.listing[shared], kube.AtLeast(ms.listVersion, e.version), !isCorrected && !isMember:
+	case d.listing[shared], kube.AtLeast(ms.listVersion, e.version), !isCorrected && !hasLabels:
 	case isCorrected || !ms.usesCache:
 		shared.validRequest = 0
-		shared.wakeOwnersLocked(nil)
-	default:
+		shared.wakeForMemberLocked(e)
+	case e.what != apiwatch.Deleted:
 		d.awaitingCache = append(d.awaitingCache, memberChange{shared, e})
 		if len(d.awaitingCache) == 1 {
 			go d.awaitCache(d.kind.lifetime)
 		}
+	}
+}
+
+// wakeForMemberLocked wakes the owners for a change of one object that will not be judged.
+func (shared *sharedReply) wakeForMemberLocked(e metadataEvent) {
+	version := e.version
+	if e.what == apiwatch.Deleted || !shared.members.options.LabelSelector.Matches(e.labels) {
+		version = ""
+	}
+	shared.noteMissedEventsLocked()
+	for sub := range shared.subscriptionsLocked {
+		sub.tracker.noteUnjudgedLocked(e.key, version)
+		shared.direct.kind.index.wakeOnceLocked(sub)
 	}
 }
 
@@ -218,5 +231,5 @@ func (c memberChange) reportLocked(isDeleted bool) {
 	if !kube.AtLeast(shared.members.listVersion, c.version) {
 		shared.validRequest = 0
 	}
-	shared.wakeOwnersLocked(nil)
+	shared.wakeForMemberLocked(c.metadataEvent)
 }

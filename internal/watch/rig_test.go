@@ -19,6 +19,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -72,10 +73,11 @@ func (s *store) List(_ context.Context, into client.ObjectList, opts ...client.L
 		return s.refusal
 	}
 	s.reads++
-	list, selector := into.(*corev1.ConfigMapList), (&client.ListOptions{}).ApplyOptions(opts).LabelSelector
+	list, options := into.(*corev1.ConfigMapList), (&client.ListOptions{}).ApplyOptions(opts)
+	selector, byData := options.LabelSelector, options.FieldSelector
 	list.ResourceVersion = strconv.Itoa(s.version)
 	for _, obj := range s.objects {
-		if selector == nil || selector.Matches(labels.Set(obj.Labels)) {
+		if (selector == nil || selector.Matches(labels.Set(obj.Labels))) && (byData == nil || byData.Matches(fields.Set(obj.Data))) {
 			list.Items = append(list.Items, *obj.DeepCopy())
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubewait/kubewait/condition"
@@ -34,6 +35,8 @@ type Tally struct {
 	State    condition.State
 	// SawBreak is set, under NoticeBreaks, if it may have been unmet since the owner's last read.
 	SawBreak bool
+	// listed has the Items, and the objects that the condition leaves out.
+	listed []client.Object
 }
 
 // Selection reads the selected objects into into.
@@ -79,8 +82,11 @@ func (r Reader) Selection(ctx context.Context, into client.ObjectList, what Sele
 	if err != nil {
 		return Tally{}, s.failed(err)
 	}
+	if q.NoticeBreaks && s.IsQuorum {
+		s.tracker.metMembers = metMembersOf(&t)
+	}
 	s.end(t.State == condition.Met, s.detectorOf(&t))
-	t.SawBreak = s.sawBreak()
+	t.SawBreak = s.sawBreak() || s.mayHaveMissedBreak(&t)
 	return t, fill(into, t.Items, what.Options.Limit)
 }
 
@@ -272,7 +278,7 @@ func (s *selectionRead) fromCache(ctx context.Context, mustAsk bool) (items []cl
 
 // tally judges each object, and then the whole.
 func (s *selectionRead) tally(items []client.Object) Tally {
-	t := Tally{Items: items}
+	t := Tally{Items: items, listed: items}
 	if s.query.Condition == nil {
 		return t
 	}
@@ -287,6 +293,49 @@ func (s *selectionRead) tally(items []client.Object) Tally {
 	}
 	t.State = s.Sum(t.Counts)
 	return t
+}
+
+// mayHaveMissedBreak reports whether the changes that went unjudged before this read could hide a break, although
+// the events have shown only one for each object.
+func (s *selectionRead) mayHaveMissedBreak(t *Tally) bool {
+	if s.replaced == nil {
+		return false
+	}
+	s.kind.index.mu.Lock()
+	changed := s.replaced.unjudgedVersions // A tracker that is replaced gets no more events.
+	s.kind.index.mu.Unlock()
+	if len(changed) == 0 {
+		return false
+	}
+	// An object has changed again unless the list has it as its event did. Some lists leave objects out anyway.
+	listed, listsAllLabelled := byKey(t.listed), !s.isByField() && !s.spansNamespaces()
+	for key, version := range changed {
+		obj := listed[key]
+		if obj != nil && obj.GetResourceVersion() != version || obj == nil && version != "" && listsAllLabelled {
+			return true
+		}
+	}
+	if !s.IsQuorum {
+		return false
+	}
+	// One member may have failed before another took its place, so only those that both reads found met count.
+	lasting := Counts{Total: t.Counts.Total}
+	for uid := range s.tracker.metMembers {
+		if s.replaced.metMembers[uid] {
+			lasting.Met++
+		}
+	}
+	return s.Sum(lasting) != condition.Met
+}
+
+func metMembersOf(t *Tally) map[types.UID]bool {
+	met := make(map[types.UID]bool, t.Counts.Met)
+	for i, verdict := range t.Verdicts {
+		if verdict.State == condition.Met {
+			met[t.Items[i].GetUID()] = true
+		}
+	}
+	return met
 }
 
 // detectorOf returns what judges the selection's events from this tally on, or nil if no tracker would use it.

@@ -4,11 +4,15 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/kubewait/kubewait/internal/conditionkey"
 )
 
 const (
 	// maxBacklog is how many events may wait to be judged for one tracker. With more, its owner is woken.
+	// It also bounds the objects whose unjudged changes the tracker keeps.
 	maxBacklog = 16384
 	// maxJudgingDelay is how long events wait to be judged before their owners are woken.
 	maxJudgingDelay = 250 * time.Millisecond
@@ -46,9 +50,13 @@ type tracker struct {
 	isBacklogClaimed bool
 	// hasStoppedJudging is set if events are no longer judged.
 	hasStoppedJudging bool
-	// unjudged counts the changes that the detector has not seen.
-	unjudged int
-	sawBreak bool
+	// unjudgedVersions has the version to which each object has changed without the detector seeing it. That is
+	// empty for one that is gone. unjudged counts such changes where the object or the version is not known.
+	unjudgedVersions map[client.ObjectKey]string
+	unjudged         int
+	// metMembers has the members of a quorum that the read has found met.
+	metMembers map[types.UID]bool
+	sawBreak   bool
 	// refreshing is set once a timer will bring the owner back for a new message.
 	refreshing bool
 }
@@ -85,7 +93,27 @@ func (t *tracker) stopJudgingLocked() {
 	if len(t.backlog) > 0 {
 		t.wakeOwnerLocked()
 	}
-	t.hasStoppedJudging, t.unjudged, t.backlog = true, t.unjudged+len(t.backlog), nil
+	for _, e := range t.backlog {
+		t.noteUnjudgedLocked(e.key, e.version())
+	}
+	t.hasStoppedJudging, t.backlog = true, nil
+}
+
+// noteUnjudgedLocked keeps a change for the next read to judge. An object's second change is a break, since no read
+// can show the version between the two. t may be nil.
+func (t *tracker) noteUnjudgedLocked(key client.ObjectKey, version string) {
+	if t == nil || !t.NoticeBreaks || t.sawBreak {
+		return
+	}
+	earlier, hasChanged := t.unjudgedVersions[key]
+	switch {
+	case hasChanged && earlier != version, len(t.unjudgedVersions) == maxBacklog:
+		t.sawBreak, t.unjudgedVersions = true, nil
+	case t.unjudgedVersions == nil:
+		t.unjudgedVersions = map[client.ObjectKey]string{key: version}
+	default:
+		t.unjudgedVersions[key] = version
+	}
 }
 
 // markEventsMissedLocked stops the judging, and counts as a break, since events may have been missed. t may be nil.
@@ -106,7 +134,7 @@ func (t *tracker) takeEventLocked(e *event) bool {
 	isWorthJudging := t.VerdictOnly && t.subscription.armed || t.NoticeBreaks && !t.sawBreak
 	switch {
 	case t.hasStoppedJudging:
-		t.unjudged++
+		t.noteUnjudgedLocked(e.key, e.version())
 	case !isWorthJudging:
 	case t.judgesAtOnceLocked():
 		t.noteChangeLocked(detectSafely(t.detector, e))
@@ -160,8 +188,8 @@ func (t *tracker) hasSeenBreak() bool {
 	t.judgeBacklog()
 	t.index.mu.Lock()
 	defer t.index.mu.Unlock()
-	// The next read judges the last version. Any before it has gone unjudged.
-	return t.sawBreak || t.unjudged > 1
+	// The next read judges each object's last version. A change of an unknown object may be the second of any.
+	return t.sawBreak || t.unjudged > 1 || t.unjudged == 1 && len(t.unjudgedVersions) > 0
 }
 
 // judgeAll empties the trackers' backlogs. A slow condition delays its own owner and those behind it by
