@@ -42,6 +42,9 @@ func (o *object) check(ctx context.Context, in checkInput) (decide.Finding, erro
 	key := client.ObjectKeyFromObject(o.obj)
 	read, err := in.reader.Object(ctx, key, o.obj, in.query(o.condition))
 	kind := in.reader.Client.KindName(o.obj)
+	if _, isInvalid := errors.AsType[*kube.KeyError](err); isInvalid && in.step != nil { // No retry can mend it.
+		return decide.Finding{State: condition.Failed, Message: kube.Describe(kind, key) + ": " + err.Error()}, nil
+	}
 	if missing, ok := missingKind(err); ok {
 		if absent := o.condition.Evaluate(nil); missing.State == condition.Unknown && absent.State == condition.Met {
 			missing.State, missing.Reason, missing.Message = condition.Met, absent.Reason, verdictText(absent)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubewait/kubewait/condition"
 	"github.com/kubewait/kubewait/internal/decide"
+	"github.com/kubewait/kubewait/internal/kube"
 	"github.com/kubewait/kubewait/internal/watch"
 )
 
@@ -66,6 +67,11 @@ func (*selection) readsCluster() bool { return true }
 
 func (s *selection) check(ctx context.Context, in checkInput) (decide.Finding, error) {
 	kind := in.reader.Client.KindName(s.list)
+	if in.step != nil && s.options.Namespace != "" {
+		if err := kube.CheckKey(kind, true, client.ObjectKey{Namespace: s.options.Namespace}); err != nil {
+			return decide.Finding{State: condition.Failed, Message: s.describe(kind) + ": " + err.Error()}, nil
+		}
+	}
 	what := watch.Selection{Options: s.options, Sum: s.threshold.state, IsQuorum: s.threshold.isQuorum}
 	t, err := in.reader.Selection(ctx, s.list, what, in.query(s.condition))
 	if missing, ok := missingKind(err); ok {

@@ -52,10 +52,9 @@ func (c *Client) Scheme() *runtime.Scheme { return c.client.Scheme() }
 // Get implements client.Reader. It leaves obj as it is if the request fails.
 func (c *Client) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	return c.request(ctx, obj, "get", func(ctx context.Context, gvk schema.GroupVersionKind) error {
-		if key.Namespace == "" {
-			if namespaced, _ := c.client.IsObjectNamespaced(obj); namespaced {
-				return NoNamespace(gvk, key)
-			}
+		isNamespaced, _ := c.client.IsObjectNamespaced(obj)
+		if err := CheckKey(gvk.Kind, isNamespaced, key); err != nil {
+			return err
 		}
 		// Decoding into a used object would keep what the new version has dropped.
 		fresh := Blank(obj)

@@ -9,6 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -96,7 +98,24 @@ func isMissingResource(err error) bool {
 	return details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err)
 }
 
-// NoNamespace is the error for an object of a namespaced kind that has only a name.
-func NoNamespace(gvk schema.GroupVersionKind, key client.ObjectKey) error {
-	return Misconfigured("%s is namespaced: set the namespace of %q", gvk.Kind, key.Name)
+// KeyError says that no object of a kind can have a namespace or name. It wraps a *SetupError.
+type KeyError struct{ error }
+
+func (e *KeyError) Unwrap() error { return e.error }
+
+// CheckKey returns a *KeyError if no object can have the key. A kind may have stricter rules for its names, which
+// only the API server knows.
+func CheckKey(kind string, isNamespaced bool, key client.ObjectKey) error {
+	if reasons := rest.IsValidPathSegmentName(key.Name); len(reasons) > 0 {
+		return &KeyError{Misconfigured("the name %q %s: choose another", key.Name, reasons[0])}
+	}
+	switch {
+	case !isNamespaced:
+	case key.Namespace == "":
+		return &KeyError{Misconfigured("%s is namespaced: set the namespace of %q", kind, key.Name)}
+	case len(validation.IsDNS1123Label(key.Namespace)) > 0:
+		return &KeyError{Misconfigured("the namespace %q cannot exist: use up to 63 lower-case letters, digits and "+
+			"inner hyphens", key.Namespace)}
+	}
+	return nil
 }

@@ -34,8 +34,9 @@ func (r Reader) Object(ctx context.Context, key client.ObjectKey, into client.Ob
 	}
 	if !k.isNamespaced {
 		key.Namespace = ""
-	} else if key.Namespace == "" {
-		return ObjectResult{}, kube.NoNamespace(k.gvk, key)
+	}
+	if err := kube.CheckKey(k.gvk.Kind, k.isNamespaced, key); err != nil {
+		return ObjectResult{}, err
 	}
 	o := objectRead{
 		read: read{kind: k, query: q, tracker: newTracker(&q)}, key: key, minVersion: into.GetResourceVersion(),

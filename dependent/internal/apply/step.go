@@ -16,6 +16,7 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/kinds"
 	"github.com/kubewait/kubewait/dependent/internal/mistake"
 	"github.com/kubewait/kubewait/dependent/internal/write"
+	"github.com/kubewait/kubewait/internal/kube"
 )
 
 // Settings are what the author has declared for an Object or Objects step. They never change.
@@ -139,9 +140,11 @@ func (s *Step) Compare(a, b client.Object) int {
 		compareKeys(client.ObjectKeyFromObject(a), client.ObjectKeyFromObject(b)))
 }
 
-// CompleteKey gives a key the owner's namespace if it needs one, and takes it off if the kind has none.
+// CompleteKey gives a key the owner's namespace if it needs one, and takes it off if the kind has none. A key that
+// no object can have is a mistake.
 func (s *Step) CompleteKey(ctx context.Context, key client.ObjectKey) (client.ObjectKey, error) {
-	switch namespaced, err := s.Kube.IsNamespaced(ctx, s.Kind.GVK); {
+	namespaced, err := s.Kube.IsNamespaced(ctx, s.Kind.GVK)
+	switch {
 	case err != nil:
 		return key, err
 	case !namespaced:
@@ -152,7 +155,7 @@ func (s *Step) CompleteKey(ctx context.Context, key client.ObjectKey) (client.Ob
 	default:
 		key.Namespace = s.Owner.Namespace
 	}
-	return key, nil
+	return key, mistake.Mark(kube.CheckKey(s.Kind.GVK.Kind, namespaced, key))
 }
 
 // Render returns the fields that a result of desired asks for, with its namespace completed.

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -36,11 +35,6 @@ func Render(k Kind, desired any) (*unstructured.Unstructured, error) {
 	}
 	if body.GetName() == "" {
 		return nil, errors.New("desired returned an object with no name: set one, as generateName cannot be applied")
-	}
-	for _, name := range []string{body.GetNamespace(), body.GetName()} {
-		if reasons := rest.IsValidPathSegmentName(name); len(reasons) > 0 {
-			return nil, fmt.Errorf("desired returned the name %q, which %s: choose another", name, reasons[0])
-		}
 	}
 	body.SetGroupVersionKind(k.GVK)
 	delete(body.Object, "status")

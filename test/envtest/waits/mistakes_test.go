@@ -60,6 +60,15 @@ func TestAnInvalidWaitIsATerminalErrorAndWritesNothing(t *testing.T) {
 	assert.Zero(t, op.Requests.Count(testbed.Match{Verb: testbed.Write}))
 }
 
+// Such a name may come from the owner's spec, whose writer sees only the conditions.
+func TestASubjectWithAnInvalidNameShowsOnTheOwner(t *testing.T) {
+	s := newSpace(t)
+	op := s.start(setup{wait: onObject(s.configMap("a/b"), condition.Exists(), waitfor.Wait{})})
+	s.createOwner("a")
+	assert.Contains(t, s.awaitReason("a", waitfor.ReasonCheckFailed).Message, `name "a/b"`)
+	assert.NotErrorIs(t, op.awaitError("a"), reconcile.TerminalError(nil))
+}
+
 func TestAWaiterThatWasNotAddedSaysSo(t *testing.T) {
 	s := newSpace(t)
 	op := s.start(setup{unwired: true, wait: always(waitfor.Wait{For: new(service).subject()})})

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,6 +22,7 @@ import (
 	"github.com/kubewait/kubewait/dependent"
 	"github.com/kubewait/kubewait/internal/testbed"
 	"github.com/kubewait/kubewait/internal/testbed/ownerv1"
+	"github.com/kubewait/kubewait/reschedule"
 	"github.com/kubewait/kubewait/waitfor"
 )
 
@@ -149,6 +151,42 @@ func TestMistakeThatNoRetryCanMendIsFailed(t *testing.T) {
 	}
 	for says := range mistakes {
 		assert.Contains(t, strings.Join(failures, "\n"), says)
+	}
+}
+
+func TestKeyThatNoObjectCanHaveIsFailed(t *testing.T) {
+	o := newOperator(t)
+	waitingFor := func(step string, mode waitfor.Mode, subject waitfor.Subject) node {
+		return dependent.Wait(step, func(context.Context, *App) (string, waitfor.Subject, error) {
+			return "", subject, nil
+		}).Mode(mode).Timeout(time.Hour, waitfor.Fail())
+	}
+	at := func(namespace, name string) waitfor.Subject {
+		return waitfor.Object(configMapAt(namespace, name), condition.Exists())
+	}
+	awaited, hourly := waitfor.Await(), waitfor.Reschedule(reschedule.Every(time.Hour))
+	app := o.start(
+		waitingFor("NoNamespace", awaited, at("", "x")), waitingFor("PacedNoNamespace", hourly, at("", "x")),
+		waitingFor("Slash", awaited, at(o.ns, "a/b")), waitingFor("PacedSlash", hourly, at(o.ns, "a/b")),
+		waitingFor("BadNamespace", awaited, waitfor.All(at("Bad_NS", "x"))),
+		waitingFor("Selection", awaited, waitfor.Objects(&corev1.ConfigMapList{}, 1, condition.Exists(), client.InNamespace("Bad_NS"))),
+		configStep("Desired", configMapAt("Bad_NS", "x")),
+		dependent.Object("Stored", &corev1.ConfigMap{}, func(ctx context.Context, _ *App) (*corev1.ConfigMap, error) {
+			_, err := dependent.Stored(ctx, configMapAt("", "a/b"))
+			return configMapAt("", "valid"), err
+		}),
+	).create(ownerv1.OwnerSpec{})
+	testbed.Eventually(t, func(c *assert.CollectT) { assert.NotEmpty(c, get(t, app).Status.Conditions) })
+	conditions := get(t, app).Status.Conditions
+	for step, says := range map[string]string{
+		"NoNamespace": "set the namespace", "PacedNoNamespace": "set the namespace",
+		"Slash": `name "a/b"`, "PacedSlash": `name "a/b"`, "Stored": `name "a/b"`,
+		"BadNamespace": `namespace "Bad_NS"`, "Selection": `namespace "Bad_NS"`, "Desired": `namespace "Bad_NS"`,
+	} {
+		stored := meta.FindStatusCondition(conditions, step)
+		require.NotNil(t, stored, step)
+		assert.Equal(t, waitfor.ReasonFailed, stored.Reason, step)
+		assert.Contains(t, stored.Message, says, step)
 	}
 }
 
