@@ -100,8 +100,9 @@ func restartInputOf(ctx context.Context, run *stepRun, source *Step) (input appl
 	return input, nil
 }
 
-// recordInputBeforeTakeover comes before the objects of a step that a workload restarts on are first written. If some
-// exist, it saves the hash of their content, since the workload has none yet to tell a change by.
+// recordInputBeforeTakeover comes before the objects of a step that a workload restarts on are first written. It saves
+// the hash of those that exist, since the workload has none yet to tell a change by. That none exists is saved only
+// where former code may have left a workload, to spare every other new owner the write.
 func recordInputBeforeTakeover(ctx context.Context, run *stepRun, desired *apply.Desired) error {
 	if !run.isRestartInput {
 		return nil
@@ -123,7 +124,10 @@ func recordInputBeforeTakeover(ctx context.Context, run *stepRun, desired *apply
 			existing = append(existing, live)
 		}
 	}
-	if len(existing) == 0 {
+	// A complete pass drops the hash, so a step that already proceeds with no objects would save it in every pass.
+	isAboutToCreate := len(desired.Objects()) > 0 && !wasReadyForSpec(run) && !run.prior.Released
+	mayPrecedeTakeover := run.pass.workflow.config.HasFormer && isAboutToCreate
+	if len(existing) == 0 && !mayPrecedeTakeover {
 		return nil
 	}
 	run.pass.record.SetTakenOver(run.Name, policy.HashOfObjects(existing))

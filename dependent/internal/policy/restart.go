@@ -15,6 +15,8 @@ import (
 	"github.com/kubewait/kubewait/dependent/internal/record"
 )
 
+var hashOfNoObjects = HashOfObjects(nil)
+
 // restart carries out RestartOn. A workload has a hash of each input in an annotation of its own. Its Pod template
 // gets an annotation only when one of those hashes changes, so a new input restarts nothing, unless its
 // takeover has changed it.
@@ -45,7 +47,8 @@ func (p *restart) ChangeBody(w *apply.Write) error {
 		for _, name := range input.Names {
 			last = cmp.Or(last, stored[name])
 		}
-		if w.Live != nil {
+		// An input that had no objects is merely new to a workload that the workflow already has.
+		if w.Live != nil && (input.HashBeforeTakeover != hashOfNoObjects || !p.step.IsOurs(w.Live)) {
 			last = cmp.Or(last, input.HashBeforeTakeover)
 		}
 		current := cmp.Or(input.Hash, last)

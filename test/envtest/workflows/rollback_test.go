@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -77,6 +78,36 @@ func TestTakeoverThatChangesAnInputRestartsThePods(t *testing.T) {
 			o.settle(app)
 			assert.Equal(t, restarts, len(get(t, web).Spec.Template.Annotations) > 0)
 			assert.NotContains(t, get(t, app).Annotations[flowName+".record"], "takenOver")
+		})
+	}
+}
+
+func TestTakeoverThatGivesAnInputItsFirstObjectRestartsThePods(t *testing.T) {
+	t.Parallel()
+	for title, tc := range map[string]struct {
+		count int
+		// isWebOurs is set if the workflow has had the workload before it gains the input.
+		isWebOurs, restarts bool
+	}{
+		"a first object": {count: 1, restarts: true}, "still none": {}, "no takeover": {count: 1, isWebOurs: true},
+	} {
+		t.Run(title, func(t *testing.T) {
+			o, app := newSuccessor(t)
+			web, shards := asTheOldOperatorLeftThem(t, app, "ours"), shardsStep()
+			app = patch(t, app, fmt.Sprintf(`{"spec":{"count":%d}}`, tc.count))
+			if tc.isWebOurs {
+				o.start(steadyWebStep())
+				awaitReady(t, app)
+				o.Stop()
+			}
+			steps := []node{shards, steadyWebStep().RestartOn(shards)}
+			plan := o.planOf(get(t, app), steps...)
+			assert.Equal(t, tc.restarts, plan[len(plan)-1].RestartsPods)
+
+			o.start(steps...)
+			awaitReason(t, app, "Shards", "Met")
+			awaitReady(t, app)
+			assert.Equal(t, tc.restarts, len(get(t, web).Spec.Template.Annotations) > 0)
 		})
 	}
 }
