@@ -15,8 +15,9 @@ var (
 )
 
 const (
-	// DriftCheck is the longest time between two checks for drift. Each comes up to DriftJitter sooner.
-	DriftCheck  = 10 * time.Minute
+	// DriftCheck is the longest time between two checks for drift.
+	DriftCheck = 10 * time.Minute
+	// DriftJitter is how much sooner each may come.
 	DriftJitter = time.Minute
 	// slowestRecheck is the longest delay between the checks of a wait that has ended and goes on checking.
 	slowestRecheck = 30 * time.Second

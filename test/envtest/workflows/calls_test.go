@@ -106,9 +106,9 @@ func TestACallAfterTheTimeoutHasAsLongAsBefore(t *testing.T) {
 	}
 }
 
-func hang[T any](ctx context.Context, _ *App) (nothing T, _ error) {
+func hang[T any](ctx context.Context, _ *App) (T, error) {
 	<-ctx.Done()
-	return nothing, ctx.Err()
+	return *new(T), ctx.Err()
 }
 
 func TestCheckTimeoutEndsEachFunctionOfAStep(t *testing.T) {
