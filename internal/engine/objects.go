@@ -69,7 +69,8 @@ func (s *selection) check(ctx context.Context, in checkInput) (decide.Finding, e
 	kind := in.reader.Client.KindName(s.list)
 	if in.step != nil && s.options.Namespace != "" {
 		if err := kube.CheckKey(kind, true, client.ObjectKey{Namespace: s.options.Namespace}); err != nil {
-			return decide.Finding{State: condition.Failed, Message: s.describe(kind) + ": " + err.Error()}, nil
+			failed := decide.Finding{State: condition.Failed, Message: s.describe(kind) + ": " + err.Error()}
+			return failed, nil //nolint:nilerr // No retry mends the namespace.
 		}
 	}
 	what := watch.Selection{Options: s.options, Sum: s.threshold.state, IsQuorum: s.threshold.isQuorum}

@@ -106,7 +106,7 @@ func TestACallAfterTheTimeoutHasAsLongAsBefore(t *testing.T) {
 	}
 }
 
-func hang[T any](ctx context.Context, _ *App) (T, error) {
+func hang[T any](ctx context.Context, _ *App) (T, error) { //nolint:unparam // The steps fix the signature.
 	<-ctx.Done()
 	return *new(T), ctx.Err()
 }
