@@ -197,7 +197,7 @@ func TestVolumeAttributesClassIsReplacedForNewParameters(t *testing.T) {
 		t.Skip("this release of Kubernetes does not serve the kind")
 	}
 	app := o.start(dependent.Object("Class", &storagev1.VolumeAttributesClass{}, from(func(app *App) *storagev1.VolumeAttributesClass {
-		return &storagev1.VolumeAttributesClass{ObjectMeta: class.ObjectMeta, DriverName: "example.com", Parameters: app.Spec.Data}
+		return &storagev1.VolumeAttributesClass{ObjectMeta: named("", o.ns), DriverName: "example.com", Parameters: app.Spec.Data}
 	})).Replace()).create(ownerv1.OwnerSpec{Data: map[string]string{"iops": "1"}})
 	awaitReady(t, app)
 	patch(t, class, `{"metadata":{"finalizers":null}}`) // The controller that would take this off does not run here.
