@@ -17,9 +17,10 @@ import (
 	"github.com/kubewait/kubewait/waitfor"
 )
 
-// listsByLabel are the lists that fill a workflow's cache.
+// listsByLabel are the lists that fill a workflow's cache. Only a first page counts, since the objects of other
+// tests can give a list of all namespaces more.
 var listsByLabel = testbed.Match{Verb: "list", Where: func(r testbed.Request) bool {
-	return r.Query.Has("labelSelector")
+	return r.Query.Has("labelSelector") && !r.Query.Has("continue")
 }}
 
 func TestRestartCostsRequestsOnlyForEachKindAndForWhatHasChanged(t *testing.T) {
