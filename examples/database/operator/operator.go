@@ -64,7 +64,8 @@ func (r *reconciler) buildWorkflow(waiter *waitfor.Waiter) (err error) {
 	certificate := dependent.Object("Certificate", &corev1.Secret{}, newCertificate).CreateOnly().
 		IncludeWhen(desired(func(db *v1.Database) bool { return db.Spec.TLS }))
 	service := dependent.Object("Service", &corev1.Service{}, desired(store.Service))
-	budget := dependent.Object("Budget", &policyv1.PodDisruptionBudget{}, desired(store.Budget))
+	// This alone is not before the backup, so it has an owner reference, which shows how a Database was deleted during downtime.
+	budget := dependent.Object("Budget", &policyv1.PodDisruptionBudget{}, desired(store.Budget)).Cleanup(dependent.GarbageCollect)
 
 	// A volume template cannot change, so a new size replaces the StatefulSet around its running Pod.
 	r.members = dependent.Objects("Members", &appsv1.StatefulSet{}, desired(store.Members)).
@@ -79,7 +80,7 @@ func (r *reconciler) buildWorkflow(waiter *waitfor.Waiter) (err error) {
 		Key(func(*v1.Database) string { return "once" })
 	// If the backup is given up, the claims stay.
 	backup := dependent.OnDelete("Backup", r.backUp, waitfor.Reschedule(reschedule.Every(r.Retry))).
-		After(bootstrap, volumes, budget).Timeout(r.BackupTimeout, waitfor.Proceed())
+		After(bootstrap, volumes).Timeout(r.BackupTimeout, waitfor.Proceed())
 
 	// The finalizer and the field manager are the hand-written operator's.
 	config := dependent.Config{Name: "database.kubewait.example/store", Finalizer: "database.kubewait.example/backup",
