@@ -1,7 +1,9 @@
 package scenario
 
 import (
+	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -92,7 +94,7 @@ func RunTakeover(t *testing.T, server *rest.Config, former, next Setup) {
 	})
 }
 
-// giveObjectsBack follows "Rolling back" in docs/migrating.md.
+// giveObjectsBack does to the objects what "Rolling back" in docs/migrating.md does.
 func (u *user) giveObjectsBack(formerManager string) {
 	objects := []client.Object{
 		&corev1.Secret{ObjectMeta: store.PasswordName(u.db)}, &corev1.Secret{ObjectMeta: store.CertificateName(u.db)},
@@ -106,10 +108,15 @@ func (u *user) giveObjectsBack(formerManager string) {
 		if i := slices.IndexFunc(entries, isApply); i >= 0 {
 			entries[i].Manager = formerManager
 		}
-		obj.SetOwnerReferences(slices.DeleteFunc(obj.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == obj.GetUID() }))
+		maps.DeleteFunc(obj.GetLabels(), isMark)
+		maps.DeleteFunc(obj.GetAnnotations(), isMark)
+		require.NoError(u.t, ctrl.SetControllerReference(u.db, obj, u.Client.Scheme()))
 		require.NoError(u.t, u.Client.Update(u.t.Context(), obj))
 	}
 }
+
+// isMark reports whether a label or an annotation is the workflow's.
+func isMark(key, _ string) bool { return strings.HasPrefix(key, "database.kubewait.example/store.") }
 
 func isApply(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Operation == metav1.ManagedFieldsOperationApply
