@@ -29,7 +29,7 @@ func TestEveryRowRunsAndCountsRight(t *testing.T) {
 	wantLines := map[string]int{
 		"ready": 4, "until": 2, "workflow": 4, "external": 1, "linear": 3, "apply": 3, "requests": 3, "busy": 10,
 		"unmet": 1, "ticks": 3, "selection": 6, "overdue": 2, "outage": 1, "copies": 2, "restart": 5, "strangers": 2, "secrets": 4, "waits": 26,
-		"teardown": 2, "controllers": 3, "rescheduled": 2, "annotation": 2,
+		"teardown": 2, "controllers": 4, "rescheduled": 2, "annotation": 2,
 	}
 	ours := map[string]float64{}
 	for _, r := range s.rows {

@@ -416,6 +416,7 @@ func TestDeleteIsSkippedOnlyIfEnsureCannotHaveRun(t *testing.T) {
 }
 
 func TestRetainWhenGoesByTheLastSpec(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	t.Parallel()
 	isKept := func(_ context.Context, app *App) (bool, error) {
 		if app.Spec.Target == "garbled" {

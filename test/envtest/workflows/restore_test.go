@@ -261,6 +261,7 @@ func TestTheMarksOfAnOwnersOwnWorkflowRestartNoPods(t *testing.T) {
 }
 
 func TestAClaimThatAnEditAddsAfterARestoreIsNotTakenForALostOne(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o, bootstrap := newOperator(t), &action{}
 	bootstrap.done.Store(true)
 	data := dependent.Objects("Data", &corev1.PersistentVolumeClaim{}, from(func(app *App) (claims []*corev1.PersistentVolumeClaim) {

@@ -113,6 +113,7 @@ func TestTakeoverThatGivesAnInputItsFirstObjectRestartsThePods(t *testing.T) {
 }
 
 func TestManualsRollbackEndangersNoData(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	o := newOperator(t)
 	data := dependent.Object("Data", &corev1.ConfigMap{}, from(func(app *App) *corev1.ConfigMap { return configMapAt("", app.Name) }))
 	o.start(data, dependent.OnDelete("Backup", from(func(*App) condition.Verdict { return pending }), waitfor.Await()).After(data))

@@ -37,6 +37,7 @@ func (sharedAccount) Delete(context.Context, *App) (condition.Verdict, error) {
 }
 
 func TestSharedObjectGoesWithItsLastOwner(t *testing.T) {
+	testbed.RequireWorkloads(t)
 	t.Parallel()
 	ns := testbed.Namespace(t)
 	mgr := testbed.NewManagerFor(t, testbed.Config(), ns)
