@@ -19,8 +19,9 @@ type checkMemory struct {
 	// latest is the value of the last check, and met that of the last one that has made the step ready.
 	latest, met *checkedValue
 	// inputs has the values that the last check has read.
-	inputs  map[*Step]any
-	recheck engine.Recheck
+	inputs map[*Step]any
+	// recheck is nil unless a lost value is being fetched again. It is large, and few steps ever need it.
+	recheck *engine.Recheck
 }
 
 type checkedValue struct {
@@ -51,7 +52,7 @@ func rememberedValue(p *pass, step *Step) (any, error) {
 func (m *checkMemory) keep(run *stepRun, content any, isReady bool) {
 	m.latest = &checkedValue{content, run.memory.waitKey, run.pass.shared.Generation}
 	if isReady {
-		m.met, m.recheck = m.latest, engine.Recheck{}
+		m.met, m.recheck = m.latest, nil
 	}
 }
 
@@ -94,7 +95,10 @@ func fetchValue(ctx context.Context, run *stepRun, again recheck, isReady bool) 
 		}
 	}
 	m := &run.memory.checks
-	if err := run.pass.waits.Recheck(ctx, run.ReadyWait(again.subject, ""), &m.recheck); err != nil {
+	if m.recheck == nil {
+		m.recheck = &engine.Recheck{}
+	}
+	if err := run.pass.waits.Recheck(ctx, run.ReadyWait(again.subject, ""), m.recheck); err != nil {
 		return nil, err
 	}
 	m.keep(run, again.content(), isReady)
