@@ -54,7 +54,13 @@ func TestRaceWithStoredIsNoError(t *testing.T) {
 				spec := corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: app.Spec.Value}
 				return &corev1.Service{ObjectMeta: named("", "web"), Spec: spec}, err
 			}).ReadyWhen(condition.Exists())
-			o.onReport = func(_ *App, r dependent.Report) { assert.Equal(t, dependent.StepReady, r.Steps()[0].State) }
+			// This is asserted before the manager stops, as a pass that the stop cuts short reports Waiting.
+			var otherState atomic.Value
+			o.onReport = func(_ *App, r dependent.Report) {
+				if state := r.Steps()[0].State; state != dependent.StepReady {
+					otherState.Store(state)
+				}
+			}
 			app := o.start(step).create(ownerv1.OwnerSpec{Value: "a.example"})
 			awaitReady(t, app)
 			before := get(t, app).Status
@@ -70,6 +76,7 @@ func TestRaceWithStoredIsNoError(t *testing.T) {
 			}
 			awaitReady(t, app)
 			assert.Equal(t, "b.example", get(t, &corev1.Service{ObjectMeta: named(o.ns, "web")}).Spec.ExternalName)
+			assert.Nil(t, otherState.Load())
 		})
 	}
 }

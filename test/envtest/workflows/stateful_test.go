@@ -447,6 +447,22 @@ func TestIfInstalledFollowsItsKindWithNoRightToReadCRDs(t *testing.T) {
 	awaitGone(t, app)
 }
 
+func TestPassWhoseContextHasEndedStoresNothing(t *testing.T) {
+	o := newOperator(t)
+	o.onReport = func(app *App, report dependent.Report) { app.Status.Note = string(report.Steps()[0].State) }
+	app := o.start(configStep("Config", configMapAt("", "config"))).create(ownerv1.OwnerSpec{})
+	awaitReady(t, app)
+	o.settle(app)
+	before := get(t, app).DeepCopy()
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	result, err := o.flow.Reconcile(ended, before.DeepCopy()).Result()
+	require.NoError(t, err)
+	assert.Positive(t, result.RequeueAfter)
+	assert.Equal(t, before, get(t, app))
+}
+
 func TestOnReportSharesTheWriteAndSeesABlockedStepsObject(t *testing.T) {
 	o := newOperator(t)
 	secret, login := create(t, &corev1.Secret{ObjectMeta: named(o.ns, "login")}), secretStep()
